@@ -1,0 +1,3 @@
+from will.cli.main import main
+
+main(prog_name="will")

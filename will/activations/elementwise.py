@@ -1,0 +1,171 @@
+"""Activations of one element at a time. NaN passes through each of them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from will.activations.base import Elementwise
+from will.config.option import option
+from will.expression import erf
+from will.registry import register
+
+
+def sigmoid(x: Any) -> Any:
+    small = np.exp(-np.abs(x))  # cannot overflow
+    return np.where(x < 0, small, 1) / (1 + small)
+
+
+def softplus(x: Any) -> Any:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+@register("none", "linear")
+class Identity(Elementwise):
+    """a = x."""
+
+    def is_identity(self, training: bool) -> bool:
+        return True
+
+    def value(self, x: Any) -> Any:
+        return x
+
+    def slope(self, x: Any, a: Any) -> Any:
+        return 1
+
+
+@register("relu")
+class Relu(Elementwise):
+    """0 where x < threshold, else x. The gradient at the threshold is 0."""
+
+    threshold: float = option(0.0, "Inputs below this give 0.")
+
+    def value(self, x: Any) -> Any:
+        return np.where(x < self.threshold, 0, x)
+
+    def slope(self, x: Any, a: Any) -> Any:
+        return (a if self.threshold >= 0 else x) > self.threshold
+
+
+@register("sigmoid", "sigmoid_ce")
+class Sigmoid(Elementwise):
+    """1 / (1 + exp(-x))."""
+
+    def value(self, x: Any) -> Any:
+        return sigmoid(x)
+
+    def slope(self, x: Any, a: Any) -> Any:
+        return a * (1 - a)
+
+
+@register("tanh")
+class Tanh(Elementwise):
+    """The hyperbolic tangent."""
+
+    def value(self, x: Any) -> Any:
+        return np.tanh(x)
+
+    def slope(self, x: Any, a: Any) -> Any:
+        return 1 - a * a
+
+
+@register("softplus")
+class Softplus(Elementwise):
+    """log(1 + exp(x))."""
+
+    def value(self, x: Any) -> Any:
+        return softplus(x)
+
+    def slope(self, x: Any, a: Any) -> Any:
+        return -np.expm1(-a)
+
+
+@register("leaky_relu", "lrelu")
+class LeakyRelu(Elementwise):
+    """negative_slope * x where x < 0, else x."""
+
+    negative_slope: float = option(0.01, "The slope below 0.", minimum=0, spellings=["coef"])
+
+    def value(self, x: Any) -> Any:
+        return np.where(x < 0, self.negative_slope * x, x)
+
+    def slope(self, x: Any, a: Any) -> Any:
+        return (a > 0) + (a <= 0) * self.negative_slope
+
+
+class _ExponentialLinear(Elementwise):
+    gain = 1.0
+    elu_alpha: float
+
+    def value(self, x: Any) -> Any:
+        return self.gain * np.where(x < 0, self.elu_alpha * np.expm1(np.minimum(x, 0)), x)
+
+    def slope(self, x: Any, a: Any) -> Any:
+        return np.where(a > 0, self.gain, a + self.gain * self.elu_alpha)
+
+
+@register("elu")
+class Elu(_ExponentialLinear):
+    """elu_alpha * (exp(x) - 1) where x < 0, else x."""
+
+    elu_alpha = option(1.0, "The depth that negative inputs tend to.", above=0)
+
+
+@register("selu")
+class Selu(_ExponentialLinear):
+    """elu with the constants that keep mean 0 and variance 1."""
+
+    gain = 1.0507009873554805
+    elu_alpha = 1.6732632423543772
+
+
+@register("gelu")
+class Gelu(Elementwise):
+    """x times the normal distribution's cumulative probability at x."""
+
+    def value(self, x: Any) -> Any:
+        return x * self._probability(x)
+
+    def slope(self, x: Any, a: Any) -> Any:
+        return self._probability(x) + x * np.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+
+    def _probability(self, x: Any) -> Any:
+        return 0.5 + 0.5 * erf(x * math.sqrt(0.5))
+
+
+@register("silu", "swish")
+class Silu(Elementwise):
+    """x * sigmoid(x)."""
+
+    def value(self, x: Any) -> Any:
+        return x * sigmoid(x)
+
+    def slope(self, x: Any, a: Any) -> Any:
+        gate = sigmoid(x)
+        return gate * (1 + x * (1 - gate))
+
+
+@register("clipped_relu")
+class ClippedRelu(Elementwise):
+    """min(max(x, 0), clipped_relu)."""
+
+    clipped_relu: float = option(0.5, "The ceiling.", above=0)
+
+    def value(self, x: Any) -> Any:
+        return np.minimum(np.maximum(x, 0), self.clipped_relu)
+
+    def slope(self, x: Any, a: Any) -> Any:
+        return (a > 0) & (a < self.clipped_relu)
+
+
+@register("scale")
+class Scale(Elementwise):
+    """x * scale."""
+
+    scale: float = option(1.0, "The factor.")
+
+    def value(self, x: Any) -> Any:
+        return x * self.scale
+
+    def slope(self, x: Any, a: Any) -> Any:
+        return self.scale

@@ -1,0 +1,48 @@
+"""Softmax and its logarithm, over the whole sample."""
+
+import numpy as np
+
+from will.activations.base import Activation
+from will.errors import OptionError
+from will.layout import Shape
+from will.matrix import Matrix
+from will.ops import Result, Tensors
+from will.registry import register
+
+
+def log_softmax(x: Matrix) -> Matrix:
+    shifted = x - x.max(axis=0)
+    return shifted - np.log(np.exp(shifted).sum(axis=0))
+
+
+class OverSample(Activation):
+    reads_input = False
+
+    def output_shape(self) -> Shape:
+        if self.input.size == 1:
+            raise OptionError(
+                f"{self.name} of a single node is constant; use active = sigmoid, or two nodes"
+            )
+        return self.input
+
+
+@register("softmax", "softmax_fast", "softmax_ce", "softmax_fast_ce")
+class Softmax(OverSample):
+    """exp(x) / sum of exp(x) over the sample."""
+
+    def forward(self, t: Tensors) -> Result:
+        return np.exp(log_softmax(t.x))
+
+    def backward(self, t: Tensors) -> Matrix:
+        return t.y * (t.dy - (t.y * t.dy).sum(axis=0))
+
+
+@register("softmax_log")
+class LogSoftmax(OverSample):
+    """The logarithm of softmax."""
+
+    def forward(self, t: Tensors) -> Matrix:
+        return log_softmax(t.x)
+
+    def backward(self, t: Tensors) -> Matrix:
+        return t.dy - np.exp(t.y) * t.dy.sum(axis=0)

@@ -1,0 +1,1 @@
+"""Where arrays live and which kernels run. Without the fast backends, will is only slower."""

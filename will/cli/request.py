@@ -1,0 +1,27 @@
+"""What an action is given, and what it gives back."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Request:
+    """The flags that belong to single actions."""
+
+    resume: bool = False
+    predict: tuple[Path, ...] = ()
+    output: Path | None = None
+    graph: Path | None = None
+    export: Path | None = None
+    options: str | None = None
+    as_json: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An action's result: `text` for people, or `facts` under `--json`."""
+
+    text: str
+    facts: dict[str, Any] = field(default_factory=dict)
+    status: int = 0

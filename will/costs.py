@@ -1,0 +1,87 @@
+"""Costs: ops from the net's output and the target to one loss for each sample."""
+
+import numpy as np
+
+from will.activations.elementwise import Sigmoid, sigmoid, softplus
+from will.activations.softmax import LogSoftmax, Softmax, log_softmax
+from will.config.option import option
+from will.errors import OptionError
+from will.layout import Shape
+from will.matrix import Matrix
+from will.ops import Op, Tensors
+from will.registry import chosen_by, register
+
+
+class Cost(Op):
+    """`t.inputs` are the output and the target, and `t.dy` is each sample's share of the batch."""
+
+    chooser = chosen_by(
+        "cost",
+        option(
+            None,
+            "What training minimises, summed over outputs and averaged over the batch; "
+            "by default cross_entropy after a softmax or sigmoid, else mse.",
+            kind=str,
+            inherited=True,
+        ),
+    )
+    reads_output = False
+
+    def absorbs(self, activation: Op | None) -> bool:
+        """Whether this cost takes the input of the net's last activation instead of its output."""
+        return False
+
+    def output_shape(self) -> Shape:
+        return Shape.flat(1)
+
+    def flops(self) -> int:
+        return 3 * self.input.size
+
+
+def default_cost(activation: Op | None) -> str:
+    return "cross_entropy" if type(activation) in (Softmax, LogSoftmax, Sigmoid) else "mse"
+
+
+@register("mse", "rmse")
+class SquaredError(Cost):
+    """Half the squared error, so that the gradient is a - y."""
+
+    def forward(self, t: Tensors) -> Matrix:
+        a, y = t.inputs
+        return ((a - y) ** 2).sum(axis=0) / 2
+
+    def backward(self, t: Tensors) -> Matrix:
+        a, y = t.inputs
+        return (a - y) * t.dy
+
+
+@register("cross_entropy")
+class CrossEntropy(Cost):
+    """-sum of y log a, for each output alone after a sigmoid. With no activation it takes logits.
+
+    It is computed from the logits, where it cannot overflow and its gradient is a - y.
+    """
+
+    binary = False
+
+    def absorbs(self, activation: Op | None) -> bool:
+        if activation is not None and default_cost(activation) != self.name:
+            raise OptionError(
+                f"cross_entropy cannot follow {activation.name}; "
+                "end the net with softmax, sigmoid or none, or choose cost = mse"
+            )
+        self.binary = type(activation) is Sigmoid
+        return activation is not None
+
+    def output_shape(self) -> Shape:
+        self.binary |= self.input.size == 1
+        return super().output_shape()
+
+    def forward(self, t: Tensors) -> Matrix:
+        x, y = t.inputs
+        return (softplus(x) - x * y if self.binary else -y * log_softmax(x)).sum(axis=0)
+
+    def backward(self, t: Tensors) -> Matrix:
+        x, y = t.inputs
+        a = sigmoid(x) if self.binary else np.exp(log_softmax(x)) * y.sum(axis=0)
+        return (a - y) * t.dy

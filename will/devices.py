@@ -1,0 +1,31 @@
+"""Moving arrays between the host and a GPU. Elsewhere, numpy's functions dispatch by type."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from will.errors import InputError
+
+Array: TypeAlias = Any  # numpy's or CuPy's
+
+
+def device_of(array: Array) -> str:
+    return "cpu" if isinstance(array, np.ndarray | np.generic) else "cuda"
+
+
+def to_host(array: Array) -> Array:
+    return array if device_of(array) == "cpu" else array.get()
+
+
+def to_device(array: Array, device: str) -> Array:
+    if device == "cpu":
+        return to_host(array)
+    if device != "cuda":
+        raise InputError(f"unknown device {device!r}; the choices are cpu and cuda")
+    try:
+        import cupy
+    except ImportError as error:
+        raise InputError(
+            "a GPU needs CuPy: install will with its cuda12 or cuda13 extra, to match the driver"
+        ) from error
+    return cupy.asarray(array)

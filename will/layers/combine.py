@@ -1,0 +1,62 @@
+import itertools
+
+import numpy as np
+
+from will.config.option import option
+from will.errors import OptionError
+from will.layers.base import Layer
+from will.layout import Shape
+from will.ops import Result, Tensors
+from will.registry import register
+
+
+@register("combine")
+class Combine(Layer):
+    """Adds its inputs, or stacks their channels, in the order of their section names."""
+
+    combine_type: str = option(
+        "add", "How the inputs are joined.", choices=["add", "concat"], spellings=["concat_type"]
+    )
+    factors: tuple[float, ...] = option(
+        (), "A weight for each input of add; by default 1.", kind=float, many=True
+    )
+    several_inputs = True
+    reads_input = reads_output = False
+
+    def idle_options(self) -> list[str]:
+        return ["factors"] if self.combine_type == "concat" else []
+
+    def output_shape(self) -> Shape:
+        if self.combine_type == "concat":
+            if len({shape[:2] for shape in self.inputs}) > 1:
+                raise OptionError("concat needs inputs of one width and height; pad or pool them")
+            return self.input._replace(channels=sum(shape.channels for shape in self.inputs))
+        if len(set(self.inputs)) > 1:
+            raise OptionError("add needs inputs of one shape; pad, pool or convolve them to match")
+        if len(self.weights) != len(self.inputs):
+            raise OptionError(
+                f"there are {len(self.weights)} factors; give one for each of the "
+                f"{len(self.inputs)} inputs",
+                "factors",
+            )
+        return self.input
+
+    @property
+    def weights(self) -> tuple[float, ...]:
+        return self.factors or (1.0,) * len(self.inputs)
+
+    @property
+    def channel_ranges(self) -> list[slice]:
+        """Where each input lies among the channels of a concat."""
+        ends = itertools.accumulate((shape.channels for shape in self.inputs), initial=0)
+        return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
+
+    def forward(self, t: Tensors) -> Result:
+        if self.combine_type == "concat":
+            return np.concatenate([x.tensor for x in t.inputs], axis=3)
+        return sum(weight * x for weight, x in zip(self.weights, t.inputs, strict=True))
+
+    def backward(self, t: Tensors) -> list[Result]:
+        if self.combine_type == "concat":
+            return [t.dy.tensor[..., channels] for channels in self.channel_ranges]
+        return [weight * t.dy for weight in self.weights]

@@ -1,0 +1,63 @@
+from will.config.option import option
+from will.devices import Array
+from will.errors import OptionError
+from will.layers.base import Weighted
+from will.layers.window import Windowed
+from will.layout import Shape
+from will.matrix import Matrix
+from will.ops import Parameter, Tensors
+from will.registry import register
+
+
+@register("conv", "convolution", "corr", "correlation", "conv2")
+class Conv(Windowed, Weighted):
+    """Cross-correlation: each output pixel is W times the patch under the window, plus b."""
+
+    channel: int = option(1, "Output channels.", minimum=1)
+    dilation: int = option(1, "Distance between the window's places.", minimum=1)
+    groups: int = option(1, "Parts into which the channels split, each read apart.", minimum=1)
+
+    def output_shape(self) -> Shape:
+        if self.input.channels % self.groups or self.channel % self.groups:
+            raise OptionError(
+                f"groups = {self.groups} must divide both the input's {self.input.channels} "
+                f"channels and the layer's {self.channel}",
+                "groups",
+            )
+        self.window = self.slide(tiled=False, dilation=self.dilation)
+        return self.window.output(self.channel)
+
+    def parameters(self) -> dict[str, Parameter]:
+        reads = self.input.channels // self.groups
+        shape = (self.channel, reads, self.window.rows.size, self.window.columns.size)
+        weight = Parameter(shape, order=(2, 3, 1, 0))
+        return self.with_bias(weight, Parameter((self.channel,), "bias", 0.0))
+
+    def flops(self) -> int:
+        return 2 * self.output.size * self.window.size * self.input.channels // self.groups
+
+    def forward(self, t: Tensors) -> Matrix:
+        pixels = self._patches(t.x) @ self._by_group(t.weight)
+        y = Matrix.sharing(pixels.transpose(1, 0, 2).copy()).reshape(self.channel, -1)
+        return y + t.bias if self.need_bias else y
+
+    def backward(self, t: Tensors) -> Array:
+        patches = self._by_group(t.dy) @ self._by_group(t.weight).transpose(0, 2, 1)
+        patches = patches.reshape(self.groups, *t.dy.tensor.shape[:3], self.window.size, -1)
+        patches = patches.transpose(1, 2, 3, 4, 0, 5)
+        return self.window.scatter(patches.reshape(*patches.shape[:4], self.input.channels))
+
+    def parameter_gradients(self, t: Tensors) -> dict[str, Array]:
+        weight = self._patches(t.x).transpose(0, 2, 1) @ self._by_group(t.dy)
+        return {"weight": weight.transpose(1, 0, 2), "bias": t.dy.reshape(self.channel, -1).sum(1)}
+
+    def _patches(self, x: Matrix) -> Array:
+        """(group, output pixel, window place and input channel)."""
+        reads = self.input.channels // self.groups
+        patches = self.window.gather(x.tensor).reshape(-1, self.window.size, self.groups, reads)
+        return patches.transpose(2, 0, 1, 3).reshape(self.groups, len(patches), -1)
+
+    def _by_group(self, matrix: Matrix) -> Array:
+        """(group, anything, output channel), for values whose output channels are fastest."""
+        split = matrix.tensor.reshape(-1, self.groups, self.channel // self.groups)
+        return split.transpose(1, 0, 2)

@@ -1,0 +1,35 @@
+from will.devices import Array
+from will.errors import OptionError
+from will.layers.base import Shaped
+from will.layout import Shape, to_inside, to_outside
+from will.ops import Tensors
+from will.registry import register
+
+
+@register("direct")
+class Direct(Shaped):
+    """Passes its input on, reshaped if a shape is given: width fastest, then height, channel."""
+
+    reads_input = reads_output = False
+
+    def output_shape(self) -> Shape:
+        shape = self.written_shape() or self.input
+        if shape.size != self.input.size:
+            raise OptionError(
+                f"cannot reshape {self.input.size} values into {shape.size} ({shape}); "
+                "change the shape, or use full_connect",
+                "image_width" if self.image_width else "node",
+            )
+        return shape
+
+    def is_identity(self, training: bool) -> bool:
+        return self.output == self.input
+
+    def flops(self) -> int:
+        return 0
+
+    def forward(self, t: Tensors) -> Array:
+        return to_inside(to_outside(t.x.tensor), self.output)
+
+    def backward(self, t: Tensors) -> Array:
+        return to_inside(to_outside(t.dy.tensor), self.input)

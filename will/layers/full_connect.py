@@ -1,0 +1,31 @@
+from will.layers.base import Shaped, Weighted
+from will.matrix import Matrix
+from will.ops import Parameter, Tensors
+from will.registry import register
+
+
+@register("full_connect", "full", "fc")
+class FullConnect(Shaped, Weighted):
+    """Every output reads every input: X = W A + b."""
+
+    def parameters(self) -> dict[str, Parameter]:
+        # Files flatten both sides as channel, row, column; inside, channels are fastest.
+        weight = Parameter(
+            (self.output.size, self.input.size),
+            split=(*self.output.outside, *self.input.outside),
+            order=(4, 5, 3, 1, 2, 0),
+        )
+        bias = Parameter((self.output.size,), "bias", 0.0, self.output.outside, (1, 2, 0))
+        return self.with_bias(weight, bias)
+
+    def flops(self) -> int:
+        return 2 * self.input.size * self.output.size
+
+    def forward(self, t: Tensors) -> Matrix:
+        return t.weight @ t.x + (t.bias if self.need_bias else 0)
+
+    def backward(self, t: Tensors) -> Matrix:
+        return t.weight.T @ t.dy
+
+    def parameter_gradients(self, t: Tensors) -> dict[str, Matrix]:
+        return {"weight": t.dy @ t.x.T, "bias": t.dy.sum(axis=1)}

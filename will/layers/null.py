@@ -1,0 +1,7 @@
+from will.layers.base import Shaped
+from will.registry import register
+
+
+@register("null", "none")
+class Null(Shaped):
+    """The input layer: its X is the data."""

@@ -1,0 +1,113 @@
+"""A net: linked, pruned and ordered layers with known shapes. Nothing is allocated here."""
+
+from __future__ import annotations
+
+import zlib
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from will.costs import Cost
+from will.initialisers import Initialiser
+from will.layers.base import Layer
+from will.layout import Shape
+from will.links import Links
+from will.ops import Op, Parameter
+from will.schedules import Schedule
+from will.solvers.base import Solver
+
+
+@dataclass(eq=False)
+class Node:
+    """An op and the value that it computes."""
+
+    name: str
+    """The prefix of its tensors in a checkpoint: `layer_a`, or `layer_a.bn` for an activation."""
+    layer: str
+    op: Op
+    inputs: tuple[Node, ...] = field(default=(), repr=False)
+    frozen: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        return self.op.output
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        return self.op.parameters()
+
+    @property
+    def learns(self) -> bool:
+        return not self.frozen and any(each.trainable for each in self.parameters.values())
+
+    @property
+    def salt(self) -> int:
+        return zlib.crc32(self.name.encode(errors="replace"))
+
+
+@dataclass(eq=False)
+class NetLayer:
+    """One section of the INI: a connection that computes X, then activations that give A."""
+
+    name: str
+    connection: Layer
+    activations: list[Op]
+    inputs: list[NetLayer] = field(default_factory=list, repr=False)
+    readers: list[NetLayer] = field(default_factory=list, repr=False)
+    nodes: list[Node] = field(default_factory=list, repr=False)
+    """The first computes X and the last A."""
+    solver: Solver | None = None
+    schedule: Schedule | None = None
+    initialiser: Initialiser | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.connection.output
+
+    @property
+    def parameter_count(self) -> int:
+        """Without running statistics, as PyTorch counts."""
+        return sum(p.size for node in self.nodes for p in node.parameters.values() if p.trainable)
+
+    def link(self) -> None:
+        """Infer shapes from the inputs, which are linked already."""
+        sources = tuple(layer.nodes[-1] for layer in self.inputs)
+        self.connection.link(*(node.shape for node in sources))
+        nodes = [Node(self.name, self.name, self.connection, sources)]
+        uses: Counter[str] = Counter()
+        for activation in self.activations:
+            activation.link(self.shape)
+            uses[activation.name] += 1
+            repeat = uses[activation.name] if uses[activation.name] > 1 else ""
+            name = f"{self.name}.{activation.name}{repeat}"
+            if not activation.is_identity(training=True):
+                nodes.append(Node(name, self.name, activation, (nodes[-1],)))
+        self.nodes = nodes
+
+
+class Net:
+    def __init__(self, layers: list[NetLayer], links: Links, cost: Cost) -> None:
+        self.layers = {layer.name: layer for layer in layers}
+        """In the order in which they run."""
+        self.links = links
+        self.nodes = [node for layer in layers for node in layer.nodes]
+        self.input, self.output = self.nodes[0], self.nodes[-1]
+        self.target = Node("target", "", Op())
+        self.target.op.link(self.output.shape)
+        judged = self.output.inputs[0] if cost.absorbs(last_activation(layers[-1])) else self.output
+        cost.link(judged.shape, self.target.shape)
+        self.cost = cost
+        self.loss = Node("cost", self.output.layer, cost, (judged, self.target))
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(layer.parameter_count for layer in self.layers.values())
+
+    @property
+    def flops(self) -> int:
+        """Of one sample's forward pass."""
+        return sum(node.op.flops() for node in self.nodes[1:])
+
+
+def last_activation(layer: NetLayer) -> Op | None:
+    return layer.nodes[-1].op if len(layer.nodes) > 1 else None

@@ -1,0 +1,37 @@
+"""Random numbers that depend only on the seed, the step and an element's place in the batch.
+
+There is no generator state to save, and every device, kernel and replica draws the same values.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from will.devices import Array
+from will.matrix import Matrix
+from will.ops import Tensors
+
+
+def clock_words(seed: int, step: int) -> Array:
+    """The value of `Batch.clock` for one step."""
+    return np.random.SeedSequence([seed, step]).generate_state(2)
+
+
+def random_bits(index: Any, first_word: Any, second_word: Any, salt: Any) -> Any:
+    """32 well-mixed bits for each uint32 index."""
+    return _mix(_mix(index + first_word) ^ (second_word + salt))
+
+
+def _mix(bits: Any) -> Any:
+    """The finaliser of MurmurHash3."""
+    bits = (bits ^ (bits >> 16)) * 0x85EBCA6B
+    bits = (bits ^ (bits >> 13)) * 0xC2B2AE35
+    return bits ^ (bits >> 16)
+
+
+def bits_for(t: Tensors) -> Matrix:
+    """A random uint32 for each element of the op's output."""
+    clock, start = t.batch.clock, t.batch.first * t.y.rows % 2**32
+    index = np.arange(t.y.tensor.size, dtype=np.uint32, like=clock) + start
+    bits = random_bits(index, clock[:1], clock[1:], t.salt)
+    return Matrix.sharing(bits.reshape(t.y.tensor.shape))

@@ -1,0 +1,1 @@
+"""Who takes a training step: one replica, several in this process, or several processes."""

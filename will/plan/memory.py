@@ -1,0 +1,117 @@
+"""Gives each value and gradient a buffer, and lets buffers whose lives do not overlap share."""
+
+from __future__ import annotations
+
+import bisect
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from will.layout import Shape
+from will.net import Node
+from will.plan.steps import Graph, Step
+
+FOREVER = sys.maxsize
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Space that is in use from pass `first` to pass `last`.
+
+    Of n steps, step i runs forward in pass i and backward in pass 2n - 1 - i.
+    """
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    first: int
+    last: int
+    per_sample: bool = True
+    region: int = -1
+
+    def bytes(self, batch: int) -> int:
+        return self.shape.size * self.dtype.itemsize * (batch if self.per_sample else 1)
+
+    def use(self, time: int) -> None:
+        self.last = max(self.last, time)
+
+
+class Memory:
+    """Derives write, add, in place and skip from what the kernels declare."""
+
+    def __init__(self, graph: Graph, steps: list[Step], batch: int, dtype: np.dtype[Any]) -> None:
+        self._graph, self._dtype = graph, dtype
+        self.buffers: list[Buffer] = []
+        self.values = {n: self._new(n.shape, -1, FOREVER) for n in graph.nodes if not n.inputs}
+        self.gradients: dict[Node, Buffer] = {}
+        self.saved: dict[Step, dict[str, Buffer]] = {}
+        self.adds: dict[Step, list[bool]] = {}
+        """For each input of a step, whether its gradient has been begun by an earlier pass."""
+        last_pass = 2 * len(steps) - 1
+        for time, step in enumerate(steps):
+            self._forward(step, time, last_pass - time if step.has_backward else time)
+        for time, step in enumerate(reversed(steps), len(steps)):
+            if step.has_backward:
+                self._backward(step, time)
+        self.regions = _share(self.buffers, batch)
+        """The size in bytes of each stretch of memory that buffers take turns in."""
+
+    def _new(self, shape: Shape, first: int, last: int) -> Buffer:
+        self.buffers.append(Buffer(shape, self._dtype, first, last))
+        return self.buffers[-1]
+
+    def _forward(self, step: Step, time: int, back: int) -> None:
+        kernel, node = step.kernel, step.output
+        for source in step.inputs:
+            self.values[source].use(back if kernel.reads_input else time)
+        if self._may_overwrite(step) and self.values[step.inputs[0]].last == time:
+            self.values[node] = self.values[step.inputs[0]]
+        else:
+            self.values[node] = self._new(node.shape, time, time)
+        self.values[node].use(back if kernel.reads_output else time)
+        if node in self._graph.results:
+            self.values[node].use(FOREVER)
+        self.saved[step] = {
+            name: Buffer(s.shape, np.dtype(s.dtype or self._dtype), time, back, s.per_sample)
+            for name, s in kernel.saved().items()
+        }
+        self.buffers += self.saved[step].values()
+
+    def _backward(self, step: Step, time: int) -> None:
+        if step.output not in self.gradients:  # the loss, whose gradient the caller fills in
+            self.gradients[step.output] = self._new(step.output.shape, -1, FOREVER)
+        dy = self.gradients[step.output]
+        dy.use(time)
+        self.adds[step] = []
+        for source in step.inputs:
+            self.adds[step].append(source in self.gradients)
+            if source in self.gradients:
+                self.gradients[source].use(time)
+            elif source in self._graph.with_gradient:
+                reuse = self._may_overwrite(step) and dy.last == time
+                self.gradients[source] = dy if reuse else self._new(source.shape, time, time)
+
+    def _may_overwrite(self, step: Step) -> bool:
+        source, *others = step.inputs
+        alone = not others and len(self._graph.readers[source]) == 1
+        return step.kernel.in_place and alone and source.shape == step.output.shape
+
+
+def _share(buffers: list[Buffer], batch: int) -> list[int]:
+    """Put each buffer in the smallest free region that holds it, else enlarge the largest."""
+    regions: list[int] = []
+    free: list[tuple[int, int]] = []
+    ended = sorted(buffers, key=lambda buffer: -buffer.last)
+    for buffer in sorted(buffers, key=lambda buffer: buffer.first):
+        while ended[-1].last < buffer.first:
+            region = ended.pop().region
+            bisect.insort(free, (regions[region], region))
+        size = buffer.bytes(batch)
+        if free:
+            _, buffer.region = free.pop(min(bisect.bisect(free, (size, -1)), len(free) - 1))
+        else:
+            buffer.region = len(regions)
+            regions.append(0)
+        regions[buffer.region] = max(regions[buffer.region], size)
+    return regions

@@ -1,0 +1,116 @@
+"""A plan, and the programs that run it on a given number of samples."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from will.devices import Array
+from will.matrix import Matrix
+from will.net import Net, Node
+from will.ops import Batch
+from will.parameters import Parameters
+from will.plan.kernel import Action, Binding, Gradient, Kernel, Site
+from will.plan.memory import Buffer, Memory
+from will.plan.steps import Graph, Step
+
+
+class Machine(Protocol):
+    """What a plan asks of a backend."""
+
+    dtype: np.dtype[Any]
+
+    def choose(self, site: Site) -> Kernel: ...
+    def zeros(self, count: int, dtype: DTypeLike | None = None) -> Array: ...
+    def link(self, actions: Sequence[Action]) -> Action: ...
+
+
+class Plan:
+    """How to compute `results` for up to `batch` samples. Making one allocates nothing.
+
+    A training plan's result is the net's loss, and it has a backward pass.
+    """
+
+    def __init__(
+        self, net: Net, results: Iterable[Node], training: bool, batch: int, backend: Machine
+    ) -> None:
+        self.net, self.batch, self.backend = net, batch, backend
+        self.graph = Graph(net, results, training)
+        self.steps = self.graph.steps(backend.choose, batch, backend.dtype)
+        self.memory = Memory(self.graph, self.steps, batch, backend.dtype)
+        self._regions: list[Array] = []
+
+    @property
+    def bytes(self) -> int:
+        return sum(self.memory.regions)
+
+    def view(self, buffer: Buffer, samples: int) -> Matrix:
+        if not self._regions:
+            self._regions = [self.backend.zeros(size, np.uint8) for size in self.memory.regions]
+        values = self._regions[buffer.region][: buffer.bytes(samples)].view(buffer.dtype)
+        return Matrix.sharing(values.reshape(-1, *buffer.shape.inside))
+
+
+class Pass(NamedTuple):
+    """One step's work in one direction."""
+
+    step: Step
+    direction: str
+    actions: list[Action]
+
+
+class Program:
+    """A plan bound to its buffers. Fill `x`, `target` and `share`, call `run`, read `value`."""
+
+    def __init__(self, plan: Plan, samples: int, parameters: Parameters, batch: Batch) -> None:
+        if not 1 <= samples <= plan.batch:
+            raise ValueError(f"the plan is for 1 to {plan.batch} samples, not {samples}")
+        self.plan, self.samples = plan, samples
+        self._parameters, self._batch = parameters, batch
+        self._prepared_for = -1
+        bound = [(step, self._bind(step)) for step in plan.steps]
+        self.preparations = [Pass(s, "prepare", s.kernel.prepare(b)) for s, b in bound]
+        self.passes = [Pass(s, "forward", s.kernel.forward(b)) for s, b in bound]
+        self.passes += [
+            Pass(s, "backward", s.kernel.backward(b)) for s, b in reversed(bound) if s.has_backward
+        ]
+        self._prepare = plan.backend.link([a for each in self.preparations for a in each.actions])
+        self._compute = plan.backend.link([a for each in self.passes for a in each.actions])
+        self.x = self.value(plan.net.input)
+        self.target = self.value(plan.net.target) if plan.net.target in plan.memory.values else None
+        gradient = plan.memory.gradients.get(plan.net.loss)
+        self.share = plan.view(gradient, samples) if gradient else None
+        """Each sample's weight in the gradient, usually 1 / batch; None without a backward pass."""
+
+    def value(self, node: Node) -> Matrix:
+        """A result or an input, in the layout of the inside."""
+        return self.plan.view(self.plan.memory.values[self.plan.graph.stand_in[node]], self.samples)
+
+    def run(self) -> None:
+        if self._prepared_for != self._parameters.version:
+            self._prepare()
+            self._prepared_for = self._parameters.version
+        self._compute()
+
+    def _bind(self, step: Step) -> Binding:
+        memory, y = self.plan.memory, self.value(step.output)
+
+        def view(buffer: Buffer) -> Matrix:
+            return self.plan.view(buffer, self.samples)
+
+        dx = [
+            Gradient(view(memory.gradients[source]), add) if source in memory.gradients else None
+            for source, add in zip(step.inputs, memory.adds.get(step, ()), strict=False)
+        ]
+        return Binding(
+            inputs=[self.value(source) for source in step.inputs],
+            y=y,
+            dx=dx,
+            dy=view(memory.gradients[step.output]) if step.has_backward else y,
+            saved={name: view(buffer) for name, buffer in memory.saved[step].items()},
+            parameters=self._parameters,
+            batch=self._batch,
+        )

@@ -1,0 +1,1 @@
+"""Solvers: how a gradient changes a weight."""
