@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from will.backends.base import Backend
-from will.backends.choice import choose_backend
 from will.backends.options import OF_THIS_MACHINE
 from will.catalogue import Vocabularies, built_in_registry
 from will.checkpoint import Checkpoint, load_weights, read_checkpoint, write_checkpoint
@@ -23,9 +22,11 @@ from will.files import require_writable, write_atomically
 from will.model import Model
 from will.notices import Notices
 from will.optimiser import Optimiser
+from will.parallel.devices import replica_backend
 from will.parallel.learner import make_learner
 from will.parallel.world import join_world
 from will.reports.progress import Progress
+from will.reports.run_files import run_listeners
 from will.settings import Settings, read_settings
 from will.training import runs
 from will.training.events import EpochDone, Event, Listener, TrainingDone
@@ -65,7 +66,11 @@ class Brain:
     @cached_property
     def backend(self) -> Backend:
         settings = self.settings
-        return choose_backend(settings.device, settings.net, settings.run.batch, self.notices)
+        device, batch = settings.device, settings.run.batch
+        backend = replica_backend(device, settings.net, batch, self.notices, self.world)
+        if device.kernels != "reference":
+            backend.rules[:0] = self.registry.rules
+        return backend
 
     @cached_property
     def model(self) -> Model:
@@ -120,6 +125,7 @@ class Brain:
         write_atomically(folder / "config.ini", self.settings.text.encode())
         epochs: list[EpochDone] = []
         everyone: list[Listener] = [] if self.notices.quiet else [Progress(run.out_interval)]
+        everyone += run_listeners(folder, self.settings, self.model, data, self.notices)
         everyone += listeners
 
         def emit(event: Event) -> None:

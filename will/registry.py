@@ -42,6 +42,8 @@ def register(name: str, *other_names: str) -> Callable[[T], T]:
 class Registry:
     def __init__(self) -> None:
         self._members: dict[str, dict[str, type[Choice]]] = {}
+        self.rules: list[Any] = []
+        """Users' fast kernels, tried before the backend's own."""
 
     def add_module(self, module: ModuleType) -> None:
         """Add every class that the module registers."""

@@ -15,6 +15,7 @@ from will.data.options import DataOptions
 from will.links import link
 from will.net import Net
 from will.notices import Notices
+from will.plugins import load_plugin
 from will.registry import Registry
 from will.training.options import RunOptions
 
@@ -32,6 +33,8 @@ class Settings:
 
 def read_settings(stack: Stack, registry: Registry, notices: Notices, strict: bool) -> Settings:
     reader = Reader(stack)
+    for path in stack.plugins:
+        load_plugin(path, registry)
     run = reader.read(RunOptions, COMMON)
     data = reader.read(DataOptions, COMMON)
     device = reader.read(DeviceOptions, COMMON)

@@ -10,6 +10,14 @@ class DeviceOptions(Options):
         choices=["require"],
         spellings=["gpu"],
     )
+    mp: int = option(1, "Replicas that share each batch.", minimum=1, maximum=256)
+    mp_device: tuple[int, ...] = option(
+        (),
+        "Their GPUs, as nvidia-smi numbers them; by default the idlest.",
+        kind=int,
+        many=True,
+        minimum=0,
+    )
     threads: int | None = option(
         None, "CPU threads; by default the usable cores.", kind=int, minimum=1, maximum=1024
     )
@@ -24,5 +32,5 @@ class DeviceOptions(Options):
     )
 
 
-OF_THIS_MACHINE = ("use_cuda", "threads")
+OF_THIS_MACHINE = ("use_cuda", "mp", "mp_device", "threads")
 """Never taken from a checkpoint."""

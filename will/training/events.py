@@ -40,6 +40,8 @@ class EpochDone:
     train_seconds: float
     scores: dict[str, Score]
     """By data set (train, validation, test), for those that were evaluated."""
+    earlier: tuple[dict[str, Any], ...] = ()
+    """The `to_json` of each earlier epoch, also of those before the run was resumed."""
 
     def to_json(self) -> dict[str, Any]:
         names = ("epoch", "learn_rate", "train_loss", "train_seconds")

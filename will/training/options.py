@@ -24,6 +24,7 @@ class RunOptions(Options):
     test_test: bool = option(True, "Evaluate the test data, if there is any.")
     test_train: bool = option(False, "Evaluate the training data as well.")
     test_max: bool = option(False, "After training, report the accuracy of each class.")
+    tensorboard: bool = option(False, "Write TensorBoard events into the run folder.")
     load_net: bool = option(False, "Start from the weights in load_file.")
     load_file: Path | None = option(None, "A checkpoint or safetensors file.", kind=InputPath)
     save_file: Path | None = option(None, "Gets the weights when training ends.", kind=Path)
@@ -32,5 +33,5 @@ class RunOptions(Options):
     )
 
 
-OF_ONE_RUN = ("load_net", "load_file", "save_file", "output_dir")
+OF_ONE_RUN = ("load_net", "load_file", "save_file", "output_dir", "tensorboard")
 """Never taken from a checkpoint."""

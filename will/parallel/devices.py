@@ -1,0 +1,15 @@
+"""Shares out this machine's cores and cards among replicas."""
+
+from will.backends.base import Backend
+from will.backends.choice import choose_backend
+from will.backends.options import DeviceOptions
+from will.net import Net
+from will.notices import Notices
+from will.parallel.world import World
+
+
+def replica_backend(
+    options: DeviceOptions, net: Net, batch: int, notices: Notices, world: World, replica: int = 0
+) -> Backend:
+    """The backend of one of this process's replicas. Replica 0 leads."""
+    return choose_backend(options, net, batch, notices, replica, options.mp)
