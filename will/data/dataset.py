@@ -1,41 +1,66 @@
-"""Samples in memory, fitted to a net."""
+"""Samples fitted to a net, in memory or mapped from disk."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
+import numpy as np
+
+from will.data.encoding import Encoding
 from will.devices import Array
 
+__all__ = ["Data", "Dataset", "Encoding"]
 
-@dataclass
-class Encoding:
-    """What training learnt about its data. A checkpoint stores it, so later data means the same."""
-
-    classes: list[str] | None = None
-    """None for regression."""
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Encoding:
-        return cls(stored.get("classes"))
+_FINGERPRINTED_BYTES = 64 << 20
 
 
 @dataclass
 class Dataset:
+    """Values are in their own units, and may be read-only; `Feed` scales them for the net."""
+
     name: str
     x: Array
-    """(N, H, W, C): bytes, to be divided by 255, or floats."""
+    """(N, H, W, C): bytes, to be divided by 255, or other numbers, taken as they are."""
     labels: Array | None = None
-    """(N,) class numbers, checked against the net's outputs."""
+    """(N,) class numbers, checked against the net's outputs; 0 or 1 for a single output."""
     targets: Array | None = None
     """(N, H, W, C), like `x`; used in place of the labels' one-hot form if there are both."""
     encoding: Encoding = field(default_factory=Encoding)
+    names: Sequence[str] | Array | None = None
+    """Each sample's path or row number. Without them, samples count from 1."""
+    class_weights: Array | None = None
+    """What a sample of each class counts for in training."""
+    autoencodes: bool = False
+    """The targets are the inputs."""
+    made: bool = False
+    """A DataPreparer made these samples from nothing."""
 
     def __len__(self) -> int:
         return len(self.x)
+
+    @property
+    def has_truth(self) -> bool:
+        return self.labels is not None or self.targets is not None
+
+    def sample_name(self, index: int) -> str:
+        return str(index + 1 if self.names is None else self.names[index])
+
+    def true_values(self, samples: slice | Array = slice(None)) -> Array:
+        """The targets in their own units, as float64 (N, C, H, W)."""
+        assert self.targets is not None
+        values = self.targets[samples].transpose(0, 3, 1, 2)
+        return np.divide(values, 255 if values.dtype == np.uint8 else 1, dtype=float)
+
+    def fingerprint(self) -> str:
+        """Changes when the data does. Of a large set, it reads evenly spaced samples."""
+        checksum = 0
+        for values in (self.x, self.labels, self.targets):
+            if values is not None:
+                spaced = values[:: 1 + values.nbytes // _FINGERPRINTED_BYTES]
+                checksum = zlib.crc32(np.ascontiguousarray(spaced), checksum)
+        return f"{len(self)}-{checksum:08x}"
 
 
 @dataclass

@@ -1,10 +1,11 @@
 """Copies batches from a dataset into a net's buffers."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from will.data.dataset import Dataset
+from will.data.encoding import Scaling
 from will.data.preparer import DataPreparer
 from will.devices import Array
 from will.matrix import Matrix
@@ -23,6 +24,20 @@ class Feeder(Protocol):
         """Write the samples, their targets, and their shares in a batch of `total` samples."""
 
 
+class Conversion(NamedTuple):
+    """The net's value is (stored value - offset) / divisor, with one of each for each channel."""
+
+    offset: Array
+    divisor: Array
+
+    @classmethod
+    def of(cls, samples: Array, scaling: Scaling | None) -> "Conversion":
+        unit, channels = 255.0 if samples.dtype == np.uint8 else 1.0, samples.shape[-1]
+        if scaling is None:
+            return cls(np.zeros(channels), np.full(channels, unit))
+        return cls(np.multiply(scaling.mean, unit), np.multiply(scaling.deviation, unit))
+
+
 class Feed:
     """A feeder for the host. With a preparer it serves training, and may alter the samples."""
 
@@ -30,6 +45,16 @@ class Feed:
         self, dataset: Dataset, preparer: DataPreparer | None = None, seed: int = 0
     ) -> None:
         self.dataset, self._preparer, self._seed = dataset, preparer, seed
+        self.fixed = True
+        """Whether a batch is just the dataset's samples, converted, in every epoch."""
+        encoding, targets = dataset.encoding, dataset.targets
+        self.x_conversion = Conversion.of(dataset.x, encoding.input_scaling)
+        self.target_conversion = (
+            None if targets is None else Conversion.of(targets, encoding.target_scaling)
+        )
+        weights = dataset.class_weights
+        self.sample_weights = None if weights is None else weights[dataset.labels]
+        """A sample's share is its weight over the batch's size. None: every weight is 1."""
 
     def begin_epoch(self, epoch: int) -> Array:
         """The order of this epoch's samples. It depends only on the seed and the epoch."""

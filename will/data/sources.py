@@ -13,6 +13,7 @@ from will.data.preparer import DataPreparer
 from will.devices import Array
 from will.errors import InputError
 from will.layout import Shape
+from will.net import Net
 from will.notices import Notices
 
 
@@ -29,6 +30,8 @@ class Sources:
         shapes: tuple[Shape, Shape],
         seed: int,
         notices: Notices,
+        net: Net | None = None,
+        threads: int = 1,
     ) -> None:
         self._options, self._shapes, self._notices = options, shapes, notices
 
@@ -47,6 +50,10 @@ class Sources:
     ) -> Dataset:
         y = x if self._options.aem else y
         return dataset_from_arrays(name, x, y, self._shapes, encoding)
+
+    def for_prediction(self, path: Path, encoding: Encoding | None) -> Dataset:
+        """An image, a folder or a data file, with or without labels."""
+        return self.from_arrays(*_read_npz(path), encoding, str(path))
 
     def _part(self, part: str, encoding: Encoding | None) -> Dataset | None:
         options = self._options
