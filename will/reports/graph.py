@@ -1,0 +1,202 @@
+"""Pictures of a net, with each layer's shape. Pruned layers are grey. None needs Graphviz."""
+
+import io
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from will.layers.combine import Combine
+from will.layers.pool import Pool
+from will.layers.window import Window
+from will.net import Net, NetLayer
+from will.reports.markup import escape
+from will.reports.placement import Point, place
+from will.reports.table import text_width
+
+
+class _Colours(NamedTuple):
+    fill: str
+    line: str
+    text: str = "#1c2433"
+
+
+_PRUNED = _Colours("#f3f3f3", "#b4b4b4", "#8c8c8c")
+_BY_TYPE = {
+    "null": _Colours("#fff6dc", "#d9ae3c"),
+    "conv": _Colours("#e4eeff", "#6d97e3"),
+    "pool": _Colours("#e0f5ee", "#54b598"),
+    "full_connect": _Colours("#f0e9ff", "#9d83dd"),
+}
+_OTHER = _Colours("#ffebe3", "#e39071")
+_ARROW = "#66708a"
+_HEIGHT, _PADDING, _TITLE_SIZE, _DETAIL_SIZE = 44, 11, 13, 11
+_MOST_PIXELS = 40e6
+
+
+class _Box(NamedTuple):
+    name: str
+    shape: str
+    details: str
+    size: str
+    colours: _Colours
+
+
+class _Text(NamedTuple):
+    x: float
+    y: float
+    """Of the baseline."""
+    words: str
+    size: int
+    ends_at_x: bool
+
+
+def dot(net: Net) -> str:
+    """The net in Graphviz's language."""
+    lines = [
+        "digraph net {",
+        '  node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=11];',
+    ]
+    for box in _boxes(net):
+        label = "\n".join(filter(None, (box.name, box.details, box.shape, box.size)))
+        fill, line, text = box.colours
+        colours = f'fillcolor="{fill}", color="{line}", fontcolor="{text}"'
+        lines.append(f"  {_quoted(box.name)} [label={_quoted(label)}, {colours}];")
+    for source, targets in net.links.readers.items():
+        for target in targets:
+            style = f' [color="{_PRUNED.line}", style=dashed]' * _is_pruned(net, source, target)
+            lines.append(f"  {_quoted(source)} -> {_quoted(target)}{style};")
+    return "\n".join([*lines, "}\n"])
+
+
+def svg(net: Net) -> str:
+    """One `<svg>` element, which is also a whole file."""
+    drawing = _Drawing(net)
+    width, height = drawing.size
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" role="img" aria-label="The layers of the net" '
+        'font-family="system-ui, Helvetica, Arial, sans-serif">'
+    ]
+    for line, head, colour in drawing.arrows():
+        parts.append(f'<polyline points="{_points(line)}" fill="none" stroke="{colour}"/>')
+        parts.append(f'<polygon points="{_points(head)}" fill="{colour}"/>')
+    for (x, y), (fill, outline, ink), texts in drawing.boxes():
+        parts.append(
+            f'<g fill="{ink}"><rect x="{x:.1f}" y="{y}" width="{drawing.box_width}" '
+            f'height="{_HEIGHT}" rx="7" fill="{fill}" stroke="{outline}"/>'
+        )
+        for text in texts:
+            style = ' font-weight="600"' if text.size == _TITLE_SIZE else ' opacity=".8"'
+            style += ' text-anchor="end"' * text.ends_at_x
+            parts.append(
+                f'<text x="{text.x:.1f}" y="{text.y}" font-size="{text.size}"{style}>'
+                f"{escape(text.words)}</text>"
+            )
+        parts.append("</g>")
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def png(net: Net) -> bytes:
+    """Drawn large and reduced, which smooths the edges. Pillow's own font has only ASCII."""
+    from PIL import Image, ImageDraw, ImageFont
+
+    drawing = _Drawing(net)
+    zoom = min(4, math.sqrt(_MOST_PIXELS / math.prod(drawing.size)))
+    width, height = (math.ceil(extent * zoom) for extent in drawing.size)
+    image = Image.new("RGB", (width, height), "white")
+    pen, stroke = ImageDraw.Draw(image), max(round(zoom), 1)
+    fonts = {size: ImageFont.load_default(size * zoom + 1) for size in (_TITLE_SIZE, _DETAIL_SIZE)}
+
+    def zoomed(*points: Point) -> list[float]:
+        return [coordinate * zoom for point in points for coordinate in point]
+
+    for line, head, colour in drawing.arrows():
+        pen.line(zoomed(*line), colour, stroke)
+        pen.polygon(zoomed(*head), colour)
+    for (x, y), (fill, outline, ink), texts in drawing.boxes():
+        corners = zoomed((x, y), (x + drawing.box_width, y + _HEIGHT))
+        pen.rounded_rectangle(corners, 7 * zoom, fill, outline, stroke)
+        for text in texts:
+            anchor = "rs" if text.ends_at_x else "ls"
+            pen.text((text.x * zoom, text.y * zoom), text.words, ink, fonts[text.size], anchor)
+    file = io.BytesIO()
+    image.reduce(2 if zoom >= 2 else 1).save(file, "PNG")
+    return file.getvalue()
+
+
+class _Drawing:
+    """The shapes of a picture, whatever paints them."""
+
+    def __init__(self, net: Net) -> None:
+        self._net, self._boxes = net, _boxes(net)
+        self.box_width = 2 * _PADDING + max(map(_room_for_text, self._boxes))
+        self._placed = place(net.links.readers, set(net.links.pruned), self.box_width, _HEIGHT)
+        self.size = math.ceil(self._placed.width), math.ceil(self._placed.height)
+
+    def boxes(self) -> Iterator[tuple[Point, _Colours, list[_Text]]]:
+        for box in self._boxes:
+            x, y = self._placed.corners[box.name]
+            left, right = x + _PADDING, x + self.box_width - _PADDING
+            texts = [
+                _Text(left, y + 19, box.name, _TITLE_SIZE, False),
+                _Text(right, y + 19, box.shape, _TITLE_SIZE, True),
+                _Text(left, y + 35, box.details, _DETAIL_SIZE, False),
+                _Text(right, y + 35, box.size, _DETAIL_SIZE, True),
+            ]
+            yield (x, y), box.colours, [text for text in texts if text.words]
+
+    def arrows(self) -> Iterator[tuple[list[Point], list[Point], str]]:
+        """Each one's line, head and colour."""
+        for (source, target), (*route, (x, y)) in self._placed.routes.items():
+            base = y - math.copysign(6, y - route[-1][1])
+            colour = _PRUNED.line if _is_pruned(self._net, source, target) else _ARROW
+            yield _curved([*route, (x, base)]), [(x, y), (x - 3.5, base), (x + 3.5, base)], colour
+
+
+def _boxes(net: Net) -> list[_Box]:
+    pruned = [_Box(name, "", "pruned", "", _PRUNED) for name in net.links.pruned]
+    return [*map(_box, net.layers.values()), *pruned]
+
+
+def _box(layer: NetLayer) -> _Box:
+    connection = layer.connection
+    kind = connection.name if layer.inputs else "input"
+    if isinstance(connection, Pool):
+        kind = f"{connection.pool_type} {kind}"
+    elif isinstance(connection, Combine):
+        kind = connection.combine_type
+    if isinstance(window := getattr(connection, "window", None), Window):
+        kind += f" {window.columns.size}x{window.rows.size}"
+    details = ", ".join([kind, *(node.op.name for node in layer.nodes[1:])])
+    size = f"{layer.parameter_count:,} weights" if layer.parameter_count else ""
+    return _Box(layer.name, str(layer.shape), details, size, _BY_TYPE.get(connection.name, _OTHER))
+
+
+def _room_for_text(box: _Box) -> int:
+    """An estimate that holds for wide fonts, since the viewer chooses the font."""
+    title = text_width(f"{box.name}  {box.shape}") * _TITLE_SIZE * 0.66
+    return math.ceil(max(title, text_width(f"{box.details}  {box.size}") * _DETAIL_SIZE * 0.58))
+
+
+def _is_pruned(net: Net, source: str, target: str) -> bool:
+    return source not in net.layers or target not in net.layers
+
+
+def _curved(route: list[Point]) -> list[Point]:
+    """With each sideways move made an S, so that lines leave and reach boxes upright."""
+    points = route[:1]
+    for (x0, y0), (x1, y1) in pairwise(route):
+        steps = 12 if abs(x1 - x0) > 1 else 1
+        for t in (step / steps for step in range(1, steps + 1)):
+            across, down = t * t * (3 - 2 * t), t * (1.5 - 1.5 * t + t * t)
+            points.append((x0 + (x1 - x0) * across, y0 + (y1 - y0) * down))
+    return points
+
+
+def _points(points: list[Point]) -> str:
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -1,0 +1,16 @@
+"""Users' text, made safe to show."""
+
+import html
+import re
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Without control characters, or the lone surrogates of file names in another encoding."""
+    return _UNPRINTABLE.sub("\ufffd", text)
+
+
+def escape(text: str) -> str:
+    """For HTML and SVG, as content or as a quoted attribute."""
+    return html.escape(printable(text))
