@@ -1,0 +1,99 @@
+"""Runs the examples in README.md and docs/: each page from top to bottom, in an empty folder.
+
+A fenced block's info string says what is done with it:
+
+    ini file=net.ini   written to that file, whatever its language
+    python             run; a page's blocks share their names
+    sh                 each line that starts with `will ` is run, and must succeed
+    sh fails           the same, but will must refuse
+    text output        each line must be part of what the block before it printed
+    sh slow            not run
+"""
+
+import contextlib
+import io
+import os
+import re
+import shlex
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from support import ROOT, require, will
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^ *(`{3,})([^`\n]*)\n(.*?)^ *\1 *$", re.MULTILINE | re.DOTALL)
+
+
+def run_page(page):
+    text = page.read_text(encoding="utf-8")
+    names, printed = {"__name__": "__main__"}, ""
+    for block in FENCE.finditer(text):
+        language, *marks = block[2].split() or [""]
+        body, line = textwrap.dedent(block[3]), text.count("\n", 0, block.start(3))
+        place = f"{page.name}:{line}"
+        if files := [Path(mark.removeprefix("file=")) for mark in marks if "file=" in mark]:
+            files[0].parent.mkdir(parents=True, exist_ok=True)
+            files[0].write_text(body, encoding="utf-8")
+        elif "slow" in marks:
+            continue
+        elif "output" in marks:
+            for expected in body.splitlines():
+                assert expected.strip() in printed, f"{place}: the example printed\n{printed}"
+        elif language == "python":
+            printed = run_python(compile("\n" * line + body, str(page), "exec"), names)
+        elif language == "sh":
+            lines = body.replace("\\\n", " ").splitlines()
+            commands = [each for each in lines if each.startswith("will ")]
+            printed = "".join(run_command(each, "fails" in marks, place) for each in commands)
+
+
+def run_python(code, names):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        try:
+            exec(code, names)
+        except ModuleNotFoundError as error:
+            require(error.name)
+            raise
+    return printed.getvalue()
+
+
+def run_command(command, fails, place):
+    _, *arguments = shlex.split(command, comments=True)
+    assert not {"|", "&&", ";", "<"} & set(arguments), f"{place}: of a shell, only > works here"
+    redirected = arguments[-2:-1] == [">"]
+    result = will(*(arguments[:-2] if redirected else arguments))
+    if result.exit_code and "will-nn[" in result.output and not os.environ.get("CI"):
+        pytest.skip(f"{place} needs an extra: {result.output}")
+    assert bool(result.exit_code) == fails, f"{place}: {command}\n{result.output}"
+    if redirected:
+        Path(arguments[-1]).write_text(result.stdout, encoding="utf-8")
+    return result.output
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        run_page(page)
+    finally:
+        for file in tmp_path.glob("*.py"):  # two pages may use one name for their modules
+            sys.modules.pop(file.stem, None)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "```python\nassert 1 == 2\n```",
+        "- a list\n\n  ```python\n  assert 1 == 2\n  ```",
+        "```sh\nwill -c missing.ini \\\n  --summary\n```",
+        "```sh fails\nwill --version\n```",
+        "```sh\nwill --version\n```\n```text output\nwont\n```",
+    ],
+)
+def test_a_broken_example_is_noticed(block, tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(f"# A page\n\n{block}\n")
+    with pytest.raises(AssertionError):
+        run_page(page)

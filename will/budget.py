@@ -1,0 +1,156 @@
+"""The memory that a net needs, and the memory that there is. Nothing is allocated here."""
+
+import math
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from will.backends.base import Backend
+from will.errors import InputError
+from will.layers.window import Window
+from will.net import Net, Node
+from will.parameters import lay_out
+from will.plan.program import Plan
+from will.plan.reference import ReferenceKernel
+
+_TEMPORARIES = 3  # arrays of one size that an op's plain maths holds at once
+
+
+def require_memory(net: Net, backend: Backend, batch: int, training: bool) -> None:
+    """Refuse a net that cannot fit, naming its largest layers and a batch that would."""
+    if problem := shortage(plan_of(net, backend, batch, training)):
+        raise InputError(problem)
+
+
+def plan_of(net: Net, backend: Backend, batch: int, training: bool) -> Plan:
+    return Plan(net, [net.loss if training else net.output], training, batch, backend)
+
+
+def shortage(plan: Plan) -> str:
+    """Why a plan does not fit on its device and what would, or nothing if it fits."""
+    needed, room = needed_bytes(plan), _room(plan)
+    if needed <= room:
+        return ""
+    largest = ", ".join(f"{name} ({amount(size)})" for name, size in _by_layer(plan).most_common(3))
+    fitting = _largest_batch(plan, room)
+    remedy = f"batch = {fitting} would fit" if fitting else "no batch would fit; make them smaller"
+    return (
+        f"{'training' if plan.graph.training else 'running'} this net at batch {plan.batch} needs "
+        f"about {amount(needed)} of memory, and there is {amount(room)}; "
+        f"its largest layers are {largest}; {remedy}"
+    )
+
+
+def needed_bytes(plan: Plan) -> int:
+    """Parameters, buffers, and the largest of the arrays that come and go; without the data."""
+    kept = sum(_parameter_bytes(plan).values())
+    passing = max(_temporary_bytes(plan).values(), default=0)
+    return kept + plan.bytes + passing
+
+
+def amount(size: float) -> str:
+    units = ("kB", "MB", "GB", "TB", "PB", "EB")
+    power = min(max(int(math.log10(max(size, 1))) // 3, 1), len(units))
+    return f"{size / 1000**power:,.1f} {units[power - 1]}"
+
+
+def host_room() -> float:
+    """What this process may still take: physical memory, or less where a limit is set."""
+    import psutil
+
+    used = psutil.Process().memory_info()
+    room = min([psutil.virtual_memory().total, *cgroup_limits()]) - used.rss
+    if sys.platform != "win32":
+        import resource
+
+        in_use = {resource.RLIMIT_AS: used.vms, resource.RLIMIT_DATA: getattr(used, "data", 0)}
+        for kind, size in in_use.items():
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                room = min(room, limit - size)
+    return max(room, 0)
+
+
+def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Of this process's control groups and those above them, as containers and Slurm set."""
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            limit = _text(root / "sys/fs/cgroup" / controllers / folder / name).strip()
+            if limit.isdecimal():
+                yield int(limit)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _room(plan: Plan) -> float:
+    if getattr(plan.backend, "device", "cpu") == "cpu":
+        return host_room()
+    return getattr(plan.backend, "free_memory", lambda: math.inf)()
+
+
+def _parameter_bytes(plan: Plan) -> Counter[str]:
+    """Each layer's weights, and for those that learn, gradients and solver state."""
+    sizes: Counter[str] = Counter()
+    for slot in lay_out(plan.net).values():
+        solver = slot.layer.solver if plan.graph.training else None
+        copies = 1 + slot.learns * (1 + len(solver.state if solver else ()))
+        sizes[slot.layer.name] += copies * slot.parameter.size * plan.backend.dtype.itemsize
+    return sizes
+
+
+def _temporary_bytes(plan: Plan) -> Counter[str]:
+    """The most that each layer takes for a moment, outside the plan's buffers."""
+    sizes: Counter[str] = Counter()
+    for step in plan.steps:
+        for node in step.kernel.nodes:
+            values = max((each.size for each in node.parameters.values()), default=0)
+            if isinstance(step.kernel, ReferenceKernel):
+                values = max(values, plan.batch * _largest_array(node))
+            size = _TEMPORARIES * values * plan.backend.dtype.itemsize
+            sizes[node.layer] = max(sizes[node.layer], size)
+    return sizes
+
+
+def _largest_array(node: Node) -> int:
+    """Values for each sample. A windowed op pads its input, and copies out every patch."""
+    sizes = [node.shape.size, *(source.shape.size for source in node.inputs)]
+    if isinstance(window := getattr(node.op, "window", None), Window):
+        places = (window.size * window.output(1).pixels, window.rows.extent * window.columns.extent)
+        sizes.append(max(places) * node.op.input.channels)
+    return max(sizes)
+
+
+def _by_layer(plan: Plan) -> Counter[str]:
+    sizes = _parameter_bytes(plan) + _temporary_bytes(plan)
+    for values in (plan.memory.values, plan.memory.gradients):
+        for layer, buffer in {(node.layer, buffer) for node, buffer in values.items()}:
+            sizes[layer or plan.net.output.layer] += buffer.bytes(plan.batch)
+    return sizes
+
+
+def _largest_batch(plan: Plan, room: float) -> int:
+    """Memory grows about linearly with the batch, so a guess from two plans is nearly right."""
+
+    def needs(batch: int) -> int:
+        graph = plan.graph
+        return needed_bytes(Plan(plan.net, graph.results, graph.training, batch, plan.backend))
+
+    least = needs(1)
+    if least > room:
+        return 0
+    aim = least + 0.9 * (room - least)  # a margin, since the room differs a little between runs
+    batch, needed = plan.batch, needed_bytes(plan)
+    while needed > aim and batch > 1:
+        batch = min(batch - 1, 1 + int((batch - 1) * (aim - least) / (needed - least)))
+        needed = needs(batch)
+    return batch
