@@ -1,5 +1,7 @@
 """Costs: ops from the net's output and the target to one loss for each sample."""
 
+from typing import Any
+
 import numpy as np
 
 from will.activations.elementwise import Sigmoid, sigmoid, softplus
@@ -55,6 +57,40 @@ class SquaredError(Cost):
         return (a - y) * t.dy
 
 
+@register("l1")
+class AbsoluteError(Cost):
+    """|a - y|."""
+
+    def forward(self, t: Tensors) -> Matrix:
+        a, y = t.inputs
+        return abs(a - y).sum(axis=0)
+
+    def backward(self, t: Tensors) -> Matrix:
+        a, y = t.inputs
+        return np.sign(a - y) * t.dy
+
+
+@register("huber")
+class Huber(Cost):
+    """Half the squared error up to huber_delta, and a straight line beyond it."""
+
+    huber_delta: float = option(
+        1.0, "The error at which the square turns into a line.", above=0, inherited=True
+    )
+
+    def forward(self, t: Tensors) -> Matrix:
+        a, y = t.inputs
+        slope = self._slope(a - y)
+        return (slope * (a - y - slope / 2)).sum(axis=0)
+
+    def backward(self, t: Tensors) -> Matrix:
+        a, y = t.inputs
+        return self._slope(a - y) * t.dy
+
+    def _slope(self, error: Any) -> Any:
+        return np.minimum(np.maximum(error, -self.huber_delta), self.huber_delta)
+
+
 @register("cross_entropy")
 class CrossEntropy(Cost):
     """-sum of y log a, for each output alone after a sigmoid. With no activation it takes logits.
@@ -62,6 +98,13 @@ class CrossEntropy(Cost):
     It is computed from the logits, where it cannot overflow and its gradient is a - y.
     """
 
+    label_smoothing: float = option(
+        0.0,
+        "The share of each target that is spread evenly over the classes.",
+        minimum=0,
+        below=1,
+        inherited=True,
+    )
     binary = False
 
     def absorbs(self, activation: Op | None) -> bool:
@@ -78,10 +121,15 @@ class CrossEntropy(Cost):
         return super().output_shape()
 
     def forward(self, t: Tensors) -> Matrix:
-        x, y = t.inputs
+        x, y = t.x, self._smoothed(t.inputs[1])
         return (softplus(x) - x * y if self.binary else -y * log_softmax(x)).sum(axis=0)
 
     def backward(self, t: Tensors) -> Matrix:
-        x, y = t.inputs
+        x, y = t.x, self._smoothed(t.inputs[1])
         a = sigmoid(x) if self.binary else np.exp(log_softmax(x)) * y.sum(axis=0)
         return (a - y) * t.dy
+
+    def _smoothed(self, y: Matrix) -> Matrix:
+        classes = 2 if self.binary else self.input.size
+        smoothing = self.label_smoothing
+        return (1 - smoothing) * y + smoothing / classes if smoothing else y

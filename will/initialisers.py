@@ -39,3 +39,47 @@ class Msra(Initialiser):
 
     def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
         return random.normal(0, math.sqrt(2 / fans(shape)[0]), shape)
+
+
+@register("lecun")
+class Lecun(Initialiser):
+    """Normal, with deviation sqrt(1 / in)."""
+
+    def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+        return random.normal(0, math.sqrt(1 / fans(shape)[0]), shape)
+
+
+@register("gaussian")
+class Gaussian(Initialiser):
+    """Normal, with deviation init_deviation."""
+
+    init_deviation: float = option(1.0, "The weights' deviation.", above=0, inherited=True)
+
+    def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+        return random.normal(0, self.init_deviation, shape)
+
+
+@register("uniform")
+class Uniform(Initialiser):
+    """Uniform within init_limit."""
+
+    init_limit: float | None = option(
+        None,
+        "The largest weight; by default sqrt(1 / in), as in PyTorch's layers.",
+        kind=float,
+        above=0,
+        inherited=True,
+    )
+
+    def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+        return random.uniform(-1, 1, shape) * (self.init_limit or math.sqrt(1 / fans(shape)[0]))
+
+
+@register("constant")
+class Constant(Initialiser):
+    """Every weight is init_value."""
+
+    init_value: float = option(0.0, "The weights' value.", inherited=True)
+
+    def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+        return np.full(shape, self.init_value)

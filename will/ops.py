@@ -117,6 +117,8 @@ class Op(Choice):
     """Whether the backward pass reads `t.y`."""
     in_place: bool = False
     """Whether y may share memory with x, and the gradient of x with that of y."""
+    true_gradient: bool = True
+    """False if `backward` is on purpose not the derivative, so that no check can confirm it."""
 
     inputs: tuple[Shape, ...]
     output: Shape

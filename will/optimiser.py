@@ -27,7 +27,7 @@ class _Group:
     schedule: Schedule | None
 
     def rate(self, moment: Moment) -> float:
-        return self.solver.learn_rate_base * self.schedule.factor(moment) if self.schedule else 0.0
+        return self.solver.learn_rate_base * self.schedule.warmed(moment) if self.schedule else 0.0
 
     def scalars(self, moment: Moment) -> list[float]:
         return [self.rate(moment), *self.solver.constants(moment.step + 1)]

@@ -1,8 +1,14 @@
 """How the learning rate changes as training goes."""
 
+import itertools
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from will.config.option import option
+from will.errors import OptionError
 from will.registry import Choice, chosen_by, register
 
 
@@ -13,6 +19,15 @@ class Moment:
     step: int
     steps_per_epoch: int
     epochs: int
+
+    @property
+    def epoch(self) -> int:
+        """The one that the next step belongs to, counted from 1."""
+        return self.step // self.steps_per_epoch + 1
+
+    @property
+    def total_steps(self) -> int:
+        return self.steps_per_epoch * self.epochs
 
 
 class Schedule(Choice):
@@ -25,10 +40,32 @@ class Schedule(Choice):
             inherited=True,
         ),
     )
+    warmup_epoches: float = option(
+        0.0,
+        "The rate rises in a straight line over these first epochs.",
+        minimum=0,
+        spellings=["warmup_epochs"],
+        inherited=True,
+    )
 
     def factor(self, moment: Moment) -> float:
         """What `learn_rate_base` is multiplied by for the next step."""
         raise NotImplementedError
+
+    def warmed(self, moment: Moment) -> float:
+        """The factor, with the warm-up."""
+        return self.factor(moment) * _progress(moment.step + 1, self.warmup_steps(moment))
+
+    def warmup_steps(self, moment: Moment) -> float:
+        return self.warmup_epoches * moment.steps_per_epoch
+
+
+def _progress(done: float, whole: float) -> float:
+    return min(max(done / whole, 0.0), 1.0) if whole > 0 else 1.0
+
+
+def _half_wave(start: float, end: float, progress: float) -> float:
+    return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
 
 
 @register("fixed")
@@ -50,3 +87,104 @@ class Inverse(Schedule):
 
     def factor(self, moment: Moment) -> float:
         return (1 + self.gamma * moment.step) ** -self.power
+
+
+@register("exp")
+class Exponential(Schedule):
+    """gamma ** finished epochs."""
+
+    gamma: float = option(
+        0.9, "Each epoch's factor.", above=0, maximum=1, spellings=["lr_gamma"], inherited=True
+    )
+
+    def cautions(self) -> Iterator[tuple[str, str]]:
+        if self.gamma < 0.01:  # most likely left over from inv
+            yield "gamma", f"with exp, gamma = {self.gamma:g} all but ends learning after one epoch"
+
+    def factor(self, moment: Moment) -> float:
+        return self.gamma ** (moment.epoch - 1)
+
+
+@register("step")
+class Stepped(Schedule):
+    """The next of lr_step_rate whenever the epoch's number, from 1, is a multiple of lr_step."""
+
+    lr_step: int = option(1, "Epochs from one change to the next.", minimum=1, inherited=True)
+    lr_step_rate: tuple[float, ...] = option(
+        (1.0,), "The factors; the last one stays.", kind=float, many=True, minimum=0, inherited=True
+    )
+
+    def validate(self) -> None:
+        if not self.lr_step_rate:
+            raise OptionError("lr_step_rate needs factors, like 1, 0.1, 0.01", "lr_step_rate")
+
+    def cautions(self) -> Iterator[tuple[str, str]]:
+        if len(self.lr_step_rate) == 1:
+            yield "lr_step_rate", "step changes nothing without a list like lr_step_rate = 1, 0.1"
+
+    def factor(self, moment: Moment) -> float:
+        return self.lr_step_rate[min(moment.epoch // self.lr_step, len(self.lr_step_rate) - 1)]
+
+
+@register("linear_inter")
+class LinearInterpolation(Schedule):
+    """Straight lines between the points of lr_inter_set, and level outside them."""
+
+    lr_inter_set: tuple[float, ...] = option(
+        (),
+        "Pairs of an epoch, from 1, and its factor: 1 1, 10 0.1.",
+        kind=float,
+        many=True,
+        minimum=0,
+        inherited=True,
+    )
+
+    def validate(self) -> None:
+        points = self.lr_inter_set
+        rising = all(first < second for first, second in itertools.pairwise(points[::2]))
+        if not points or len(points) % 2 or not rising:
+            raise OptionError(
+                f"{self.name} needs pairs of a rising epoch and its factor, like "
+                "lr_inter_set = 1 1, 10 0.1",
+                "lr_inter_set",
+            )
+
+    def factor(self, moment: Moment) -> float:
+        return float(np.interp(moment.epoch, self.lr_inter_set[::2], self.lr_inter_set[1::2]))
+
+
+@register("scale_inter")
+class GeometricInterpolation(LinearInterpolation):
+    """Like linear_inter, but between two points each epoch multiplies the rate alike."""
+
+    def validate(self) -> None:
+        super().validate()
+        if 0 in self.lr_inter_set[1::2]:
+            raise OptionError("scale_inter cannot reach a factor of 0", "lr_inter_set")
+
+    def factor(self, moment: Moment) -> float:
+        logarithms = np.log(self.lr_inter_set[1::2])
+        return math.exp(np.interp(moment.epoch, self.lr_inter_set[::2], logarithms))
+
+
+@register("cosine")
+class Cosine(Schedule):
+    """Half a cosine wave, from the base rate at the end of the warm-up to 0 after the last step."""
+
+    def factor(self, moment: Moment) -> float:
+        warmup = self.warmup_steps(moment)
+        if moment.step < warmup:
+            return 1.0
+        return _half_wave(1, 0, _progress(moment.step - warmup, moment.total_steps - warmup))
+
+
+@register("one_cycle")
+class OneCycle(Schedule):
+    """Up from 1/25 of the base rate to all of it at 30% of the run, then down to almost 0."""
+
+    def factor(self, moment: Moment) -> float:
+        first, last = 1 / 25, 1 / 25e4  # as in PyTorch
+        peak = max(0.3 * moment.total_steps - 1, 0)
+        if moment.step <= peak:
+            return _half_wave(first, 1, _progress(moment.step, peak))
+        return _half_wave(1, last, _progress(moment.step - peak, moment.total_steps - 1 - peak))

@@ -90,7 +90,7 @@ class LeakyRelu(Elementwise):
         return np.where(x < 0, self.negative_slope * x, x)
 
     def slope(self, x: Any, a: Any) -> Any:
-        return (a > 0) + (a <= 0) * self.negative_slope
+        return np.where(a > 0, np.sign(a), self.negative_slope)  # a plain 1 would make it double
 
 
 class _ExponentialLinear(Elementwise):

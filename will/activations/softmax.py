@@ -1,10 +1,10 @@
-"""Softmax and its logarithm, over the whole sample."""
+"""Softmax, its logarithm and its hard limit, over the whole sample."""
 
 import numpy as np
 
 from will.activations.base import Activation
 from will.errors import OptionError
-from will.layout import Shape
+from will.layout import Shape, to_inside, to_outside
 from will.matrix import Matrix
 from will.ops import Result, Tensors
 from will.registry import register
@@ -46,3 +46,18 @@ class LogSoftmax(OverSample):
 
     def backward(self, t: Tensors) -> Matrix:
         return t.dy - np.exp(t.y) * t.dy.sum(axis=0)
+
+
+@register("findmax")
+class FindMax(OverSample):
+    """1 at the first largest value and 0 elsewhere. The gradient passes straight through."""
+
+    reads_output = true_gradient = False
+
+    def forward(self, t: Tensors) -> Result:
+        x = to_outside(t.x.tensor).reshape(t.x.columns, -1)
+        wins = x.argmax(axis=1)[:, None] == np.arange(self.input.size, like=x)
+        return to_inside(np.where(np.isnan(x), x, wins), self.input)
+
+    def backward(self, t: Tensors) -> Matrix:
+        return t.dy

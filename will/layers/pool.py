@@ -15,7 +15,11 @@ _POOL_TYPES = {name: name for name in ("max", "average", "average_padding")}
 
 @register("pool", "pooling")
 class Pool(Windowed):
-    """The maximum or the mean under the window, channel by channel."""
+    """The maximum or the mean under the window, channel by channel.
+
+    With `reverse` the window slides over the output, and each input value fills one of its
+    positions. Where windows overlap, the values add up.
+    """
 
     pool_type: str = option(
         "max",
@@ -23,36 +27,66 @@ class Pool(Windowed):
         choices=_POOL_TYPES | {"average_no_padding": "average"},
     )
     ceil_mode: bool = option(False, "Keep a last window that hangs over the edge.")
+    reverse: bool = option(False, "Upsample, to stride * (input - 1) + window - 2 * padding.")
+    nearest: bool = option(
+        True, "With reverse, repeat each value; 0 shares it out among its window's places."
+    )
     reads_output = False
 
+    def validate(self) -> None:
+        if self.reverse and self.pool_type == "max" and "pool_type" in self.origins:
+            raise OptionError(
+                "reverse cannot undo a maximum, whose place is lost; leave pool_type out",
+                "pool_type",
+            )
+
+    def idle_options(self) -> list[str]:
+        return ["ceil_mode"] if self.reverse else ["nearest"]
+
     def output_shape(self) -> Shape:
+        if self.reverse and self.pool_type == "max":
+            self.pool_type = "average"
         self.reads_input = self.pool_type == "max"
-        self.window = self.slide(tiled=True, round_up=self.ceil_mode)
-        for slide in (self.window.rows, self.window.columns):
+        self.window = self.slide(tiled=True, round_up=self.ceil_mode, reverse=self.reverse)
+        rows, columns = self.window.rows, self.window.columns
+        for slide in (rows, columns):
             if slide.after >= slide.size:
                 raise OptionError(
                     f"a padding of {slide.after} leaves windows of {slide.size} with nothing but "
                     "padding in them; make it smaller than the window",
                     "padding_width",
                 )
+        if self.reverse:
+            return Shape(columns.length, rows.length, self.input.channels)
         return self.window.output(self.input.channels)
 
     def flops(self) -> int:
-        return self.output.size * self.window.size
+        return self.window.output(self.input.channels).size * self.window.size
 
     def forward(self, t: Tensors) -> Array:
+        x = t.x.tensor
         if self.pool_type == "max":
-            return self.window.gather(t.x.tensor, -np.inf).max(axis=3)
-        return self.window.gather(t.x.tensor).sum(axis=3) / self.divisors(t.y.tensor)
+            return self.window.gather(x, -np.inf).max(axis=3)
+        return self._spread(x) if self.reverse else self._collect(x)
 
     def backward(self, t: Tensors) -> Array:
         dy = t.dy.tensor
         if self.pool_type != "max":
-            share = (dy / self.divisors(dy))[:, :, :, None]
-            return self.window.scatter(np.repeat(share, self.window.size, axis=3))
+            return self._collect(dy) if self.reverse else self._spread(dy)
         winner = self.window.gather(t.x.tensor, -np.inf).argmax(axis=3)[:, :, :, None]
         places = np.arange(self.window.size, like=dy)[:, None]
         return self.window.scatter(np.where(winner == places, dy[:, :, :, None], 0))
+
+    def _collect(self, large: Array) -> Array:
+        return self._divided(self.window.gather(large).sum(axis=3))
+
+    def _spread(self, small: Array) -> Array:
+        """The transpose of `_collect`."""
+        share = self._divided(small)[:, :, :, None]
+        return self.window.scatter(np.repeat(share, self.window.size, axis=3))
+
+    def _divided(self, small: Array) -> Array:
+        return small if self.reverse and self.nearest else small / self.divisors(small)
 
     def divisors(self, like: Array) -> Array:
         """How many places each window averages, as (H', W', 1)."""

@@ -97,6 +97,15 @@ class Window:
         return [(row, column) for row in self.rows.taps() for column in self.columns.taps()]
 
 
+def _length_before_pooling(steps: int, size: int, stride: int, padding: int | str) -> int:
+    if not isinstance(padding, int):
+        return steps * stride
+    length = stride * (steps - 1) + size - 2 * padding
+    if length < 1:
+        raise OptionError(f"a padding of {padding} leaves no output; reduce it", "padding_width")
+    return length
+
+
 def _extent(default: Any, meaning: str, whole: str, axis: int, *spellings: str, **more: Any) -> Any:
     """One of a width and height pair: also `whole_w` or `whole_h`, and `whole = w, h`."""
     short = f"{whole}_{'wh'[axis]}"
@@ -130,13 +139,22 @@ class Windowed(Layer):
         None, "Padding above and below.", "padding", 1, minimum=0, choices=["same"]
     )
 
-    def slide(self, tiled: bool, dilation: int = 1, round_up: bool = False) -> Window:
-        """The window on this layer's input. A `tiled` one steps by its own size by default."""
+    def slide(
+        self, tiled: bool, dilation: int = 1, round_up: bool = False, reverse: bool = False
+    ) -> Window:
+        """The window on this layer's input. A `tiled` one steps by its own size by default.
+
+        In `reverse` it is the window on a larger image, with a position for each input pixel.
+        """
 
         def along(length: int, size: int | str, stride: int | None, padding: int | str) -> Slide:
+            if reverse and not isinstance(size, int):
+                raise OptionError("reverse needs a window's size, not global", "window_width")
             size = size if isinstance(size, int) else length
             stride = stride or (size if tiled else 1)
-            return Slide.padded(length, size, stride, padding, dilation, round_up)
+            if reverse:
+                length = _length_before_pooling(length, size, stride, padding)
+            return Slide.padded(length, size, stride, padding, dilation, round_up and not reverse)
 
         columns = along(self.input.width, self.window_width, self.stride_width, self.padding_width)
         rows = along(
