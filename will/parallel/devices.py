@@ -1,7 +1,10 @@
 """Shares out this machine's cores and cards among replicas."""
 
+import copy
+
 from will.backends.base import Backend
 from will.backends.choice import choose_backend
+from will.backends.cores import usable_cores
 from will.backends.options import DeviceOptions
 from will.net import Net
 from will.notices import Notices
@@ -12,4 +15,7 @@ def replica_backend(
     options: DeviceOptions, net: Net, batch: int, notices: Notices, world: World, replica: int = 0
 ) -> Backend:
     """The backend of one of this process's replicas. Replica 0 leads."""
-    return choose_backend(options, net, batch, notices, replica, options.mp)
+    seat, options = world.seat, copy.copy(options)
+    options.threads = options.threads or max(1, usable_cores() // (seat.core_sharers * options.mp))
+    place, sharers = seat.place * options.mp + replica, seat.card_sharers * options.mp
+    return choose_backend(options, net, batch, notices, place, sharers)

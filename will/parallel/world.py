@@ -1,6 +1,11 @@
 """The processes that train together."""
 
+import itertools
 from typing import TypeVar
+
+from will.devices import Array
+from will.errors import InputError
+from will.parallel.launcher import Seat, launched_processes
 
 T = TypeVar("T")
 
@@ -10,22 +15,60 @@ class World:
 
     rank = 0
     size = 1
+    seat = Seat()
 
     @property
     def leads(self) -> bool:
         """Only the leader prints and saves."""
         return self.rank == 0
 
+    @property
+    def label(self) -> str:
+        """A prefix for a message that is this process's own."""
+        return "" if self.leads else f"rank {self.rank}: "
+
     def from_leader(self, value: T) -> T:
         return value
+
+    def from_all(self, value: T) -> list[T]:
+        return [value]
+
+    def add_up(self, values: Array) -> None:
+        """Replace a contiguous array, on any device, with its sum over all processes."""
 
     def anyone(self, flag: bool) -> bool:
         """Whether any process raises the flag."""
         return flag
 
+    def require_same(self, what: str, text: str) -> None:
+        """Refuse, in every process, unless all hold the same text."""
+        leaders = self.from_leader(text)
+        for rank, other in enumerate(self.from_all(None if text == leaders else text)):
+            if other is not None:
+                lines = itertools.zip_longest(leaders.split("\n"), other.split("\n"))
+                first, second = next((a, b) for a, b in lines if a != b)
+                raise InputError(
+                    f"the ranks differ in their {what}: rank 0 has {_quoted(first)} where "
+                    f"rank {rank} has {_quoted(second)}; give every rank the same {what}"
+                )
+
+    def must_report(self) -> bool:
+        """After a failure: whether this process is the one to say so."""
+        return True
+
     def abort(self, status: int) -> None:
         """End the other processes, after this one has failed."""
 
 
+def _quoted(line: str | None) -> str:
+    return f"'{line}'" if line else "nothing"
+
+
 def join_world() -> World:
-    return World()
+    """MPI is loaded only if a launcher has started several processes."""
+    count, variable = launched_processes()
+    if count == 1:
+        return World()
+    from will.parallel.mpi import mpi_world
+
+    return mpi_world(f"will was started as one of {count} processes ({variable} = {count})")
