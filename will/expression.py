@@ -15,11 +15,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from will.errors import WillError
+
+CONDITIONS = frozenset(
+    {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+    | {"logical_and", "logical_or", "logical_not"}
+)
+"""The operations whose result is true or false."""
+
 OPERATIONS = frozenset(
     {"add", "subtract", "multiply", "divide", "negative", "power", "absolute", "sign", "floor"}
     | {"maximum", "minimum", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "erf"}
-    | {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
-    | {"logical_and", "logical_or", "logical_not", "where"}
+    | {"where", *CONDITIONS}
 )
 """What a backend must be able to compile. A comparison counts as 0 or 1 in arithmetic."""
 
@@ -70,12 +77,36 @@ class Trace:
                 results.append(operations[operation](*(results[at] for at in operands)))
         return [results[at] for at in self.outputs]
 
+    def __call__(self, *arguments: Any) -> Any:
+        """The first output for arrays, matrices or symbols, in the first argument's float type."""
+        number = getattr(arguments[0], "dtype", np.dtype(float)).type
+
+        def run(operation: str, *operands: Any) -> Any:
+            # numpy would make float64 of a bare constant, and knows no true - false.
+            typed = (number(each) if isinstance(each, float) else each for each in operands)
+            result = compute(operation, *typed)
+            is_mask = operation in CONDITIONS and not isinstance(result, Symbol)
+            return result * number(1) if is_mask else result
+
+        operations = {name: functools.partial(run, name) for name in OPERATIONS}
+        return self.evaluate(arguments, operations)[0]
+
+
+def compute(operation: str, *operands: Any) -> Any:
+    """Do one of `OPERATIONS`. On plain numbers it gives inf or NaN where Python would raise."""
+    function = erf if operation == "erf" else getattr(np, operation)
+    if all(isinstance(each, int | float) for each in operands):
+        with np.errstate(all="ignore"):
+            return float(function(*map(float, operands)))
+    return function(*operands)
+
 
 class Symbol(NDArrayOperatorsMixin):
     """Stands for every element of an array while a function is traced."""
 
     def __init__(self, tape: dict[Instruction, int], instruction: Instruction) -> None:
         self._tape = tape
+        self.operation = instruction.operation
         self.place = tape.setdefault(instruction, len(tape))
 
     def apply(self, operation: str, *operands: Any) -> Symbol:
@@ -96,7 +127,12 @@ class Symbol(NDArrayOperatorsMixin):
             x, low, high = arguments
             x = x if low is None else np.maximum(x, low)
             return x if high is None else np.minimum(x, high)
+        if options:
+            raise NotElementwiseError(f"it gives keywords to {function.__name__}")
         return self.apply(function.__name__, *arguments)
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise NotElementwiseError("it needs whole arrays")
 
     def __bool__(self) -> bool:
         raise NotElementwiseError("it branches on a value; np.where does that for each element")
@@ -115,7 +151,9 @@ def trace(function: Callable[..., Any], arity: int) -> Trace:
     tape: dict[Instruction, int] = {}
     try:
         results = function(*(Symbol(tape, Instruction("input", value=at)) for at in range(arity)))
-    except (AttributeError, TypeError) as error:
+    except (NotElementwiseError, WillError):
+        raise
+    except Exception as error:  # a user's function may hand the symbol to any library
         raise NotElementwiseError(f"it needs whole arrays ({error})") from error
     results = results if isinstance(results, tuple | list) else (results,)
     outputs = [_symbol(tape, result).place for result in results]

@@ -1,9 +1,11 @@
 """What activations have in common."""
 
+from functools import cached_property
 from typing import Any
 
 from will.config.option import option
-from will.expression import NotElementwiseError, trace
+from will.derivative import derived_slope
+from will.expression import NotElementwiseError, Trace, trace
 from will.layout import Shape
 from will.matrix import Matrix
 from will.ops import Op, Tensors
@@ -21,12 +23,25 @@ class Elementwise(Activation):
 
     in_place = True
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "value" in vars(cls) and "slope" not in vars(cls):
+            # An inherited slope belongs to another function.
+            cls.slope = Elementwise.slope  # type: ignore[method-assign]
+
     def value(self, x: Any) -> Any:
         raise NotImplementedError
 
     def slope(self, x: Any, a: Any) -> Any:
-        """The derivative at x, where a = value(x). If it needs only a, x is not kept."""
-        raise NotImplementedError
+        """The derivative at x, where a = value(x). If it needs only a, x is not kept.
+
+        By default it is derived from `value`.
+        """
+        return self._derived_slope(x, a)
+
+    @cached_property
+    def _derived_slope(self) -> Trace:
+        return derived_slope(self.value, 1, "slope(self, x, a)", given_output=True)
 
     def link(self, *inputs: Shape) -> None:
         super().link(*inputs)
