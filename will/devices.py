@@ -28,4 +28,15 @@ def to_device(array: Array, device: str) -> Array:
         raise InputError(
             "a GPU needs CuPy: install will with its cuda12 or cuda13 extra, to match the driver"
         ) from error
-    return cupy.asarray(array)
+    try:
+        return cupy.asarray(array)
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise InputError(f"no GPU can be used ({error}); see that nvidia-smi lists one") from error
+
+
+def copy_into(target: Array, values: Array) -> None:
+    """Copy a host array into a C-ordered one, whichever card that is on."""
+    if device_of(target) == "cpu":
+        target[...] = values
+    else:
+        target.set(np.ascontiguousarray(values, target.dtype))

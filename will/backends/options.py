@@ -30,6 +30,9 @@ class DeviceOptions(Options):
     real: str = option(
         "float", "The type of all numbers.", choices=["float", "double"], spellings=["data_type"]
     )
+    tf32: bool = option(
+        False, "On a GPU, let float products round their factors to 10 bits (TF32), for speed."
+    )
 
 
 OF_THIS_MACHINE = ("use_cuda", "mp", "mp_device", "threads")

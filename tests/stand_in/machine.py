@@ -1,0 +1,122 @@
+"""The cards' state: memory, what is current, what is still in flight, and what has happened."""
+
+import ctypes
+import threading
+import weakref
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+@dataclass(eq=False)
+class FakeCard:
+    number: int
+    """nvidia-smi's."""
+    memory: int = 8 << 30
+    used: int = 0
+    temperature: int = 40
+    multiprocessors: int = 80
+    bus: int | None = None
+    ordinal: int = field(default=0, init=False)
+    # The card is as slow as it may be: nothing that is queued is done until the host waits for it.
+    issued: int = field(default=0, init=False)
+    done: int = field(default=0, init=False)
+    copies: list = field(default_factory=list, init=False)
+
+    @property
+    def address(self):
+        return f"0000:{self.number + 10 if self.bus is None else self.bus:02X}:00.0"
+
+
+class Machine:
+    def __init__(self, cards):
+        self.cards = cards
+        for ordinal, card in enumerate(cards):
+            card.ordinal = ordinal
+        self.counts = Counter()
+        """uploads, upload_bytes, pageable_uploads, downloads, peer_copies, launches, products,
+        waits (until the card is idle) and throttles (for an event with more work behind it)."""
+        self.calls = set()
+        """(name in CuPy, positional arguments, keywords) of all that went through numpy's names."""
+        self.sources = set()
+        self.launched = Counter()
+        self.compute_types = set()
+        self.edit_source = lambda source: source
+        """Lets a test plant a fault in a kernel."""
+        self._thread = threading.local()
+        self._lock = threading.RLock()
+
+    @property
+    def current(self):
+        return getattr(self._thread, "card", None) or self.cards[0]
+
+    @current.setter
+    def current(self, card):
+        self._thread.card = card
+
+    def count(self, name, amount=1):
+        with self._lock:
+            self.counts[name] += amount
+
+    def allocate(self, values):
+        card, size = self.current, values.nbytes
+        with self._lock:
+            if card.used + size > card.memory:
+                raise OutOfMemoryError(
+                    f"Out of memory allocating {size:,} bytes "
+                    f"(allocated so far: {card.used:,} bytes)."
+                )
+            card.used += size
+        weakref.finalize(values, lambda: setattr(card, "used", card.used - size))
+        return values
+
+    def issue(self, card):
+        with self._lock:
+            card.issued += 1
+            return card.issued
+
+    def upload(self, card, source, target):
+        """A copy from pinned memory reads it later, so that memory must stay, and stay the same."""
+        self.count("uploads")
+        self.count("upload_bytes", source.nbytes)
+        owner = source
+        while getattr(owner, "base", None) is not None:
+            owner = owner.base
+        owner = getattr(owner, "obj", owner)
+        if not isinstance(owner, PinnedMemory):
+            self.count("pageable_uploads")
+            return
+        target = target if target.base is None else target.base
+        with self._lock:
+            card.copies.append(
+                (self.issue(card), weakref.ref(owner), bytes(owner), weakref.ref(target))
+            )
+
+    def wait(self, card, until=None):
+        with self._lock:
+            until = card.issued if until is None else until
+            self.count("waits" if until == card.issued else "throttles")
+            card.done = max(card.done, until)
+            while card.copies and card.copies[0][0] <= card.done:
+                _, source, sent, target = card.copies.pop(0)
+                if target() is not None:
+                    assert source() is not None, "pinned memory was freed under a copy in flight"
+                    assert bytes(source()) == sent, "pinned memory changed under a copy in flight"
+
+
+class PinnedMemory(bytearray):
+    __hash__ = object.__hash__
+
+    def __init__(self, size):
+        super().__init__(b"\xff" * size)  # NaN, for whoever takes it for zeros
+
+
+def memory_at(address, size):
+    return (ctypes.c_char * size).from_address(address)

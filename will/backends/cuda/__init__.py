@@ -1,0 +1,1 @@
+"""NVIDIA cards, through CuPy, which is imported only once a driver has been found."""

@@ -1,0 +1,114 @@
+"""Fills a net's buffers on a card: from data that stays there, or through pinned memory."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from will.data.feed import Conversion, Feed
+from will.devices import Array
+from will.matrix import Matrix
+
+if TYPE_CHECKING:
+    from will.backends.cuda.backend import CudaBackend
+
+_PIECE = 4 << 20  # bytes of a data set that are pinned at a time
+
+
+class CudaFeeder:
+    def __init__(self, feed: Feed, backend: CudaBackend) -> None:
+        self._feed, self._backend = feed, backend
+
+    def fill(
+        self,
+        indices: Array,
+        x: Matrix,
+        target: Matrix | None,
+        share: Matrix | None = None,
+        step: int = 0,
+        total: int = 1,
+    ) -> None:
+        if self._resident:
+            self._resident.fill(indices, x, target, share, total)
+            return
+        # The host makes this batch while the card is still busy with earlier ones.
+        staging = self._backend.staging
+        pinned_x = Matrix.sharing(staging.like(x.tensor))
+        pinned_target, pinned_share = (
+            None if each is None else Matrix.sharing(staging.like(each.tensor))
+            for each in (target, share)
+        )
+        self._feed.fill(indices, pinned_x, pinned_target, pinned_share, step, total)
+        for matrix, pinned in ((x, pinned_x), (target, pinned_target), (share, pinned_share)):
+            if matrix is not None and pinned is not None:
+                staging.send(matrix.tensor, pinned.tensor)
+
+    @cached_property
+    def _resident(self) -> _Resident | None:
+        """Decided at the first batch, when the net has taken its own memory."""
+        dataset, backend = self._feed.dataset, self._backend
+        if not self._feed.fixed:
+            return None
+        arrays = {id(each): each for each in (dataset.x, dataset.targets, dataset.labels)}
+        size = sum(each.nbytes for each in arrays.values() if each is not None)
+        if size <= backend.free_memory() // 2:
+            return _Resident(self._feed, backend)
+        backend.notices.notice(
+            f"{dataset.name} ({size / 1e6:,.1f} MB) would take over half of the free memory of "
+            f"{backend.identity}, so it is sent batch by batch"
+        )
+        return None
+
+
+class _Resident:
+    """A data set on the card, in its stored type. A step sends only its samples' numbers."""
+
+    def __init__(self, feed: Feed, backend: CudaBackend) -> None:
+        self._backend, dataset = backend, feed.dataset
+        self._x = self._keep(dataset.x)
+        self._x_conversion = self._keep_conversion(feed.x_conversion, dataset.x)
+        self._targets = self._x if dataset.targets is dataset.x else self._keep(dataset.targets)
+        self._target_conversion = feed.target_conversion and self._keep_conversion(
+            feed.target_conversion, dataset.targets
+        )
+        self._labels = self._keep(dataset.labels)
+        self._weights = self._keep(feed.sample_weights)
+
+    def fill(
+        self, indices: Array, x: Matrix, target: Matrix | None, share: Matrix | None, total: int
+    ) -> None:
+        import cupy
+
+        chosen = cupy.empty(len(indices), np.int64)
+        self._backend.upload(chosen, indices)
+        _convert(self._x[chosen], self._x_conversion, x)
+        if target is not None and self._target_conversion:
+            _convert(self._targets[chosen], self._target_conversion, target)
+        elif target is not None:
+            labels = self._labels[chosen]
+            one_hot = target.rows > 1
+            target[:] = cupy.arange(target.rows)[:, None] == labels if one_hot else labels
+        if share is not None:
+            share[:] = (1 if self._weights is None else self._weights[chosen]) / total
+
+    def _keep(self, values: Array | None) -> Array:
+        import cupy
+
+        if values is None:
+            return None
+        kept = cupy.empty(values.shape, values.dtype.newbyteorder("="))
+        rows = max(1, _PIECE // max(1, values[:1].nbytes))
+        for start in range(0, len(values), rows):
+            self._backend.upload(kept[start : start + rows], values[start : start + rows])
+        return kept
+
+    def _keep_conversion(self, conversion: Conversion, samples: Array) -> Conversion:
+        # In the wider of the two types: a table's offset may need more digits than the net has.
+        dtype = np.promote_types(samples.dtype, self._backend.dtype)
+        return Conversion(*(self._keep(each.astype(dtype)) for each in conversion))
+
+
+def _convert(samples: Array, conversion: Conversion, into: Matrix) -> None:
+    np.divide(samples - conversion.offset, conversion.divisor, out=into.tensor)
