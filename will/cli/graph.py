@@ -1,8 +1,8 @@
 from collections.abc import Callable
 
 from will.brain import Brain
+from will.cli.outputs import by_suffix
 from will.cli.request import Answer, Request
-from will.errors import InputError
 from will.files import require_writable, write_atomically
 from will.net import Net
 from will.reports import graph
@@ -17,13 +17,10 @@ _PAINTERS: dict[str, Callable[[Net], bytes]] = {
 def run(brain: Brain, request: Request) -> Answer:
     path = request.graph
     assert path is not None
-    paint = _PAINTERS.get(path.suffix.lower())
-    if paint is None:
-        raise InputError(f"{path}: --graph writes {', '.join(_PAINTERS)}; end the name with one")
+    paint = by_suffix(path, "--graph", _PAINTERS)
     net = brain.settings.net
     if paint is graph.png and not "".join(net.links.readers).isascii():
         brain.notices.notice(f"{path}: its font has only ASCII letters; .svg shows all names")
-    if brain.world.leads:
-        require_writable(path)
-        write_atomically(path, paint(net))
+    require_writable(path)
+    write_atomically(path, paint(net))
     return Answer(f"saved {path}", {"graph": str(path)})

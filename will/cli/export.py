@@ -1,0 +1,49 @@
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+
+from will.brain import Brain
+from will.checkpoint import write_checkpoint
+from will.cli.outputs import by_suffix, require_apart
+from will.cli.request import Answer, Request
+from will.errors import InputError
+from will.files import require_writable, write_atomically
+from will.raw_weights import write_raw_weights
+
+
+def run(brain: Brain, request: Request) -> Answer:
+    path = request.export
+    assert path is not None
+    write = by_suffix(path, "--export", _WRITERS)
+    if write is _onnx and not find_spec("onnx"):
+        raise InputError(f"{path}: exporting to ONNX needs the onnx package; run: pip install onnx")
+    checkpoint = brain.restore()
+    require_apart(path, [checkpoint])
+    require_writable(path)
+    write(brain, path)
+    return Answer(f"saved {path}", {"export": str(path), "checkpoint": str(checkpoint)})
+
+
+def _onnx(brain: Brain, path: Path) -> None:
+    from will.export.onnx import to_onnx
+
+    write_atomically(path, to_onnx(brain.model, brain.encoding).SerializeToString())
+    if brain.model.backend.dtype.itemsize > 4:
+        brain.notices.notice(f"{path} computes in float, while this net has real = double")
+
+
+def _safetensors(brain: Brain, path: Path) -> None:
+    write_checkpoint(path, brain.snapshot())
+
+
+def _raw(brain: Brain, path: Path) -> None:
+    write_raw_weights(path, brain.settings.net, brain.snapshot().tensors)
+    if (encoding := brain.encoding) and (encoding.input_scaling or encoding.target_scaling):
+        brain.notices.warn(f"{path} holds only weights, and they expect normalised data")
+
+
+_WRITERS: dict[str, Callable[[Brain, Path], None]] = {
+    ".onnx": _onnx,
+    ".safetensors": _safetensors,
+    ".bin": _raw,
+}

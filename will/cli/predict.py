@@ -1,0 +1,26 @@
+import numpy as np
+
+from will.brain import Brain
+from will.cli.outputs import require_apart
+from will.cli.request import Answer, Request
+from will.files import require_writable, write_atomically
+from will.reports.predictions import Predictions, presumed_encoding
+
+
+def run(brain: Brain, request: Request) -> Answer:
+    checkpoint, output = brain.restore(), request.output
+    if output:
+        require_apart(output, [checkpoint, *request.predict, *brain.stack.files])
+        require_writable(output)
+    encoding = brain.encoding or presumed_encoding(brain.settings.net)
+    datasets = [brain.sources.for_prediction(path, encoding) for path in request.predict]
+    predictions = Predictions(brain.model, encoding, datasets)
+    if failed := int(np.isnan(predictions.outputs).any(axis=1).sum()):
+        brain.notices.warn(f"the net gave NaN for {failed:,} of the samples")
+    facts = {"checkpoint": str(checkpoint), "device": brain.backend.device}
+    if request.as_json:
+        facts |= predictions.to_json()
+    if output is None:
+        return Answer("" if request.as_json else "\n".join(predictions.csv_lines()), facts)
+    write_atomically(output, "\n".join([*predictions.csv_lines(), ""]).encode())
+    return Answer(f"saved {output}", facts | {"output": str(output)})

@@ -1,0 +1,76 @@
+"""What a model says of new samples, as CSV or JSON."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from will.costs import CrossEntropy
+from will.data.dataset import Dataset, Encoding
+from will.evaluation import NO_CLASS, output_names, predicted_classes
+from will.model import Model
+from will.net import Net
+from will.reports.markup import printable
+
+_FORMULA = re.compile("[\t\r]|\\s*[-=+@\uff0d\uff1d\uff0b\uff20]")  # also the full-width signs
+_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
+_NEEDS_QUOTES = re.compile('[,;\t"\r\n]')  # with the separators of other locales
+
+
+class Predictions:
+    """The outputs are layer_out's A, in the target's own units, flattened width first."""
+
+    def __init__(self, model: Model, encoding: Encoding, datasets: Sequence[Dataset]) -> None:
+        count = model.net.output.shape.size
+        self.classes = encoding.classes
+        self.columns = (
+            self.classes[-count:] if self.classes else output_names(count, encoding.target_names)
+        )
+        self.samples = [name for each in datasets for name in _names(each, len(datasets) > 1)]
+        outputs = np.concatenate([model.predict(each) for each in datasets])
+        self.outputs = encoding.in_target_units(outputs).reshape(len(outputs), -1)
+        self.predictions: list[str | float | None] = [None] * len(outputs)
+        """A class, or the value of a single output."""
+        if self.classes:
+            chosen = predicted_classes(model.net, outputs).tolist()
+            self.predictions = [None if at == NO_CLASS else self.classes[at] for at in chosen]
+        elif count == 1:
+            self.predictions = self.outputs[:, 0].tolist()
+
+    def to_json(self) -> dict[str, Any]:
+        rows = zip(self.samples, self.predictions, self.outputs.tolist(), strict=True)
+        keys = ("sample", "prediction", "outputs")
+        facts = {"predictions": [dict(zip(keys, row, strict=True)) for row in rows]}
+        return (
+            {"columns": self.columns} | facts | ({"classes": self.classes} if self.classes else {})
+        )
+
+    def csv_lines(self) -> Iterator[str]:
+        number = "%.7g" if self.outputs.dtype == np.float32 else "%.12g"
+        numbers = ",".join([number] * len(self.columns))
+        cells = {name: _text_cell(name) for name in self.classes or ()}
+        yield ",".join(map(_text_cell, ["sample", "prediction", *self.columns]))
+        for sample, said, outputs in zip(self.samples, self.predictions, self.outputs, strict=True):
+            cell = number % said if isinstance(said, float) else "" if said is None else cells[said]
+            yield f"{_text_cell(sample)},{cell},{numbers % tuple(outputs.tolist())}"
+
+
+def presumed_encoding(net: Net) -> Encoding:
+    """For weights that came without one. A net judged by cross-entropy has numbered classes."""
+    if not isinstance(net.cost, CrossEntropy) or not net.output.shape.is_flat:
+        return Encoding()
+    return Encoding(list(map(str, range(max(net.output.shape.size, 2)))))
+
+
+def _names(dataset: Dataset, among_others: bool) -> Iterator[str]:
+    """Among several files' samples, a row's number alone would not say which one it is."""
+    for name in map(dataset.sample_name, range(len(dataset))):
+        yield f"{dataset.name}:{name}" if among_others and name.isdecimal() else name
+
+
+def _text_cell(text: str) -> str:
+    """With an apostrophe before whatever a spreadsheet would take for a formula."""
+    is_formula = _FORMULA.match(text) and not _NUMBER.fullmatch(text)
+    text = "'" * bool(is_formula) + printable(text)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
