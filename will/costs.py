@@ -1,5 +1,6 @@
 """Costs: ops from the net's output and the target to one loss for each sample."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from will.activations.elementwise import Sigmoid, sigmoid, softplus
 from will.activations.softmax import LogSoftmax, Softmax, log_softmax
 from will.config.option import option
+from will.derivative import derived_slope
 from will.errors import OptionError
+from will.expression import Trace
 from will.layout import Shape
 from will.matrix import Matrix
 from will.ops import Op, Tensors
@@ -44,51 +47,68 @@ def default_cost(activation: Op | None) -> str:
     return "cross_entropy" if type(activation) in (Softmax, LogSoftmax, Sigmoid) else "mse"
 
 
-@register("mse", "rmse")
-class SquaredError(Cost):
-    """Half the squared error, so that the gradient is a - y."""
+class ElementwiseCost(Cost):
+    """A sample's loss is the sum of `term` over its outputs a and their targets y."""
+
+    def term(self, a: Any, y: Any) -> Any:
+        raise NotImplementedError
+
+    def slope(self, a: Any, y: Any) -> Any:
+        """The derivative of `term` by a. By default it is derived."""
+        return self._derived_slope(a, y)
+
+    @cached_property
+    def _derived_slope(self) -> Trace:
+        return derived_slope(self.term, 2, "slope(self, a, y)")
+
+    def link(self, *inputs: Shape) -> None:
+        super().link(*inputs)
+        if type(self).slope is ElementwiseCost.slope:
+            _ = self._derived_slope  # refuses now, not at the first step, if it cannot be derived
 
     def forward(self, t: Tensors) -> Matrix:
-        a, y = t.inputs
-        return ((a - y) ** 2).sum(axis=0) / 2
+        return self.term(*t.inputs).sum(axis=0)
 
     def backward(self, t: Tensors) -> Matrix:
-        a, y = t.inputs
-        return (a - y) * t.dy
+        return self.slope(*t.inputs) * np.multiply(np.ones_like(t.x), t.dy)
+
+
+@register("mse", "rmse")
+class SquaredError(ElementwiseCost):
+    """Half the squared error, so that the gradient is a - y."""
+
+    def term(self, a: Any, y: Any) -> Any:
+        return (a - y) * (a - y) / 2
+
+    def slope(self, a: Any, y: Any) -> Any:
+        return a - y
 
 
 @register("l1")
-class AbsoluteError(Cost):
+class AbsoluteError(ElementwiseCost):
     """|a - y|."""
 
-    def forward(self, t: Tensors) -> Matrix:
-        a, y = t.inputs
-        return abs(a - y).sum(axis=0)
+    def term(self, a: Any, y: Any) -> Any:
+        return np.abs(a - y)
 
-    def backward(self, t: Tensors) -> Matrix:
-        a, y = t.inputs
-        return np.sign(a - y) * t.dy
+    def slope(self, a: Any, y: Any) -> Any:
+        return np.sign(a - y)
 
 
 @register("huber")
-class Huber(Cost):
+class Huber(ElementwiseCost):
     """Half the squared error up to huber_delta, and a straight line beyond it."""
 
     huber_delta: float = option(
         1.0, "The error at which the square turns into a line.", above=0, inherited=True
     )
 
-    def forward(self, t: Tensors) -> Matrix:
-        a, y = t.inputs
-        slope = self._slope(a - y)
-        return (slope * (a - y - slope / 2)).sum(axis=0)
+    def term(self, a: Any, y: Any) -> Any:
+        slope = self.slope(a, y)
+        return slope * (a - y - slope / 2)
 
-    def backward(self, t: Tensors) -> Matrix:
-        a, y = t.inputs
-        return self._slope(a - y) * t.dy
-
-    def _slope(self, error: Any) -> Any:
-        return np.minimum(np.maximum(error, -self.huber_delta), self.huber_delta)
+    def slope(self, a: Any, y: Any) -> Any:
+        return np.minimum(np.maximum(a - y, -self.huber_delta), self.huber_delta)
 
 
 @register("cross_entropy")

@@ -7,9 +7,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from will.config.ini import section_name
+from will.config.option import suggestion
 from will.costs import Cost
+from will.errors import OptionError
 from will.initialisers import Initialiser
 from will.layers.base import Layer
+from will.layers.full_connect import FullConnect
 from will.layout import Shape
 from will.links import Links
 from will.ops import Op, Parameter
@@ -72,6 +76,8 @@ class NetLayer:
     def link(self) -> None:
         """Infer shapes from the inputs, which are linked already."""
         sources = tuple(layer.nodes[-1] for layer in self.inputs)
+        if isinstance(self.connection, FullConnect) and self.connection.reference:
+            self.connection.referenced = self._earlier(self.connection.reference).shape
         self.connection.link(*(node.shape for node in sources))
         nodes = [Node(self.name, self.name, self.connection, sources)]
         uses: Counter[str] = Counter()
@@ -83,6 +89,22 @@ class NetLayer:
             if not activation.is_identity(training=True):
                 nodes.append(Node(name, self.name, activation, (nodes[-1],)))
         self.nodes = nodes
+
+    def _earlier(self, name: str) -> NetLayer:
+        """The layer of that name among those that feed this one, however far back."""
+        earlier: dict[str, NetLayer] = {}
+        waiting = list(self.inputs)
+        while waiting:
+            layer = waiting.pop()
+            if layer.name not in earlier:
+                earlier[layer.name] = layer
+                waiting += layer.inputs
+        if section_name(name) not in earlier:
+            hint = suggestion(name, earlier)
+            raise OptionError(
+                f"reference = {name}: no such layer feeds this one{hint}", "reference"
+            )
+        return earlier[section_name(name)]
 
 
 class Net:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from will.devices import Array, to_device, to_host
+from will.devices import Array, copy_into, to_host
 from will.matrix import Matrix
 from will.net import Net, NetLayer, Node
 from will.ops import Parameter
@@ -38,9 +38,7 @@ class Slot:
         return self.parameter.to_stored(to_host(block[self.start : self.stop]))
 
     def put(self, block: Array, stored: Array) -> None:
-        view = self.view(block)
-        inside = np.ascontiguousarray(self.parameter.to_inside(stored), view.dtype)
-        view.tensor[...] = to_device(inside, view.device)
+        copy_into(self.view(block).tensor, self.parameter.to_inside(stored))
 
 
 def update_group(layer: NetLayer, parameter: Parameter) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """What layers have in common."""
 
+import itertools
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -8,6 +9,8 @@ from will.errors import OptionError
 from will.layout import Shape
 from will.ops import Op, Parameter
 from will.registry import chosen_by
+
+SIZE_KEYS = ("node", "image_width", "image_height", "channel")
 
 
 class Layer(Op):
@@ -30,9 +33,16 @@ class Weighted(Layer):
 class Shaped(Layer):
     """A layer whose output's shape is written out: a count of nodes, or an image."""
 
+    data: tuple[int, ...] = option(
+        (),
+        "The shape as a list: node, or width, height[, channel].",
+        kind=int,
+        many=True,
+        minimum=1,
+    )
     node: int | None = option(None, "Size of a flat output.", kind=int, minimum=0)
     image_width: int | None = option(
-        None, "Width of an image.", kind=int, minimum=0, spellings=("width",), part=("data", 0)
+        None, "Width of an image.", kind=int, minimum=0, spellings=("width",)
     )
     image_height: int | None = option(
         None,
@@ -40,14 +50,14 @@ class Shaped(Layer):
         kind=int,
         minimum=0,
         spellings=("height",),
-        part=("data", 1),
     )
     channel: int | None = option(None, "Channels of an image; by default 1.", kind=int, minimum=1)
 
     def written_shape(self) -> Shape | None:
-        if self.image_width:
-            return Shape(self.image_width, self.image_height or self.image_width, self.channel or 1)
-        return Shape.flat(self.node) if self.node else None
+        node, width, height, channels = self._sizes()
+        if width:
+            return Shape(width, height or width, channels or 1)
+        return Shape.flat(node) if node else None
 
     def output_shape(self) -> Shape:
         if shape := self.written_shape():
@@ -55,12 +65,26 @@ class Shaped(Layer):
         raise OptionError("has no size; set node, or image_width, image_height and channel")
 
     def validate(self) -> None:
-        if self.image_height and not self.image_width:
+        _, width, height, _ = self._sizes()
+        if len(self.data) > 3:
+            raise OptionError("data takes a width, a height and channels at most", "data")
+        if height and not width:
             raise OptionError("image_height needs an image_width", "image_height")
 
     def cautions(self) -> Iterator[tuple[str, str]]:
-        shape = self.written_shape()
-        if shape and self.node and self.node not in (shape.size, shape.pixels):
-            yield "node", f"node = {self.node} is ignored: the image, {shape}, has {shape.size}"
-        if shape and not self.image_width and (self.channel or 1) > 1:
+        (node, width, _, channels), shape = self._sizes(), self.written_shape()
+        if shape and node and node not in (shape.size, shape.pixels):
+            yield "node", f"node = {node} is ignored: the image, {shape}, has {shape.size}"
+        if not width and channels > 1:
             yield "channel", "channel is ignored without an image_width"
+
+    def _sizes(self) -> list[int]:
+        """The values of `SIZE_KEYS`, 0 where unset. Of `data` and a single key, the later wins."""
+        listed = dict(zip(SIZE_KEYS[1:], self.data, strict=False))
+        if len(self.data) == 1:
+            listed = {"node": self.data[0], "image_width": 0, "image_height": 0}
+        later = set(itertools.dropwhile(lambda key: key != "data", self.origins))
+        return [
+            listed[key] if key in listed and key not in later else getattr(self, key) or 0
+            for key in SIZE_KEYS
+        ]

@@ -1,4 +1,6 @@
-from will.layers.base import Shaped, Weighted
+from will.config.option import option
+from will.layers.base import SIZE_KEYS, Shaped, Weighted
+from will.layout import Shape
 from will.matrix import Matrix
 from will.ops import Parameter, Tensors
 from will.registry import register
@@ -7,6 +9,16 @@ from will.registry import register
 @register("full_connect", "full", "fc")
 class FullConnect(Shaped, Weighted):
     """Every output reads every input: X = W A + b."""
+
+    reference: str = option("", "An earlier layer, whose shape the output takes.")
+    referenced: Shape | None = None
+    """That layer's shape, which the net fills in."""
+
+    def idle_options(self) -> list[str]:
+        return ["data", *SIZE_KEYS] if self.reference else []
+
+    def output_shape(self) -> Shape:
+        return self.referenced or super().output_shape()
 
     def parameters(self) -> dict[str, Parameter]:
         # Files flatten both sides as channel, row, column; inside, channels are fastest.
