@@ -1,6 +1,6 @@
 // What CUDA gives a kernel, for the host. It includes nothing that is slow to compile.
 #define __global__
-#define __device__ static
+#define __device__
 #define __forceinline__ inline
 
 struct Index { unsigned x; };

@@ -1,20 +1,32 @@
 """One card: its arrays, its rules, and plain words for what can go wrong on it."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from will.backends.base import Backend
+from will.backends.cuda.batch_norm import batch_norm
 from will.backends.cuda.cards import INSTALL, BrokenCudaError, Card, gist
+from will.backends.cuda.cross_entropy import cross_entropy
+from will.backends.cuda.elementwise import activation, dropout
 from will.backends.cuda.feeder import CudaFeeder
+from will.backends.cuda.pooling import pooling
+from will.backends.cuda.products import convolution, full_connect
 from will.backends.cuda.staging import Staging
+from will.backends.cuda.toolbox import Toolbox
+from will.backends.cuda.trial import kernel_fault, update_fault
+from will.backends.cuda.update import MOST_UPDATES, fused_update
 from will.data.feed import Feed, Feeder
 from will.devices import Array
 from will.errors import InputError, WillError
 from will.notices import Notices
+from will.plan.kernel import Action, Kernel, Rule, Site
+from will.plan.update import Update
 
+RULES = (convolution, full_connect, pooling, batch_norm, activation, dropout, cross_entropy)
 _CUDA_ERRORS = ("CUDARuntimeError", "CUDADriverError", "CUBLASError", "CompileException")
 """By name, since importing cuBLAS's class loads the library, whose absence is one of the faults."""
 
@@ -38,6 +50,11 @@ class CudaBackend(Backend):
         self.card = card.ordinal
         self.identity, self.notices = card, notices
         self.staging = Staging()
+        self._tools = Toolbox(self.dtype, tf32)
+        self._tuned, self._checks = tuned, checks
+        self._tried: set[Hashable] = set()
+        self._failed: set[str] = set()
+        self.rules = [self._on_trial(rule) for rule in RULES if tuned]
         self._try_out()
 
     def describe(self) -> str:
@@ -66,6 +83,18 @@ class CudaBackend(Backend):
     def feeder(self, feed: Feed) -> Feeder:
         return CudaFeeder(feed, self)
 
+    def update(self, updates: Sequence[Update]) -> list[Action]:
+        traced = [each for each in updates if each.trace and self._tuned]
+        actions: list[Action] = [each for each in updates if not (each.trace and self._tuned)]
+        with self.running():
+            for start in range(0, len(traced), MOST_UPDATES):
+                some = traced[start : start + MOST_UPDATES]
+                key = tuple(each.trace for each in some)
+                trial = functools.partial(update_fault, self._tools, some)
+                passes = self._passes("update", "the solver", key, trial)
+                actions += [fused_update(self._tools, some)] if passes else some
+        return actions
+
     @contextmanager
     def running(self) -> Iterator[None]:
         """Makes this card the thread's current one."""
@@ -89,6 +118,50 @@ class CudaBackend(Backend):
                     "or set kernels = reference or use_cuda = 0"
                 ) from error
             raise
+
+    def _on_trial(self, rule: Callable[[Toolbox, Site], Kernel | str | None]) -> Rule:
+        """The rule, offering only kernels that have matched the reference on this card."""
+
+        @functools.wraps(rule)
+        def offer(site: Site) -> Kernel | str | None:
+            kernel = rule(self._tools, site)
+            if not isinstance(kernel, Kernel):
+                return kernel
+            first = kernel.nodes[0]
+            key = (
+                *((node.op.identity(), node.op.inputs) for node in kernel.nodes),
+                *(node in site.with_gradient for node in (first, *site.sources(first))),
+                site.trains(first),
+                first.learns,
+            )
+            trial = functools.partial(kernel_fault, self._tools, kernel, site)
+            if self._passes(rule.__name__, f"[{first.layer}]", key, trial):
+                return kernel
+            return f"the CUDA {rule.__name__} kernel failed its trial on this card"
+
+        return offer
+
+    def _passes(
+        self, rule: str, where: str, key: Hashable, trial: Callable[[], str | None]
+    ) -> bool:
+        """A rule is tried once for each kernel that it builds. After one failure it is not used."""
+        if self._checks and key not in self._tried and rule not in self._failed:
+            try:
+                with self.running(), self._tools.small_scratch():
+                    fault = trial()
+            except InputError:
+                raise
+            except WillError as error:
+                fault = gist(error.__cause__ or error)
+            if fault:
+                self._failed.add(rule)
+                self.notices.warn(
+                    f"THE CUDA {rule.upper()} KERNEL IS WRONG on {self.identity}: for {where}, "
+                    f"{fault}. The slower reference runs on the card in its place. Please report "
+                    "this, with the output of will --test"
+                )
+            self._tried.add(key)
+        return rule not in self._failed
 
     def _try_out(self) -> None:
         """CuPy loads NVRTC and cuBLAS at their first use: find out now whether they are there."""
