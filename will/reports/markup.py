@@ -14,3 +14,8 @@ def printable(text: str) -> str:
 def escape(text: str) -> str:
     """For HTML and SVG, as content or as a quoted attribute."""
     return html.escape(printable(text))
+
+
+def card(title: str, note: str, body: str) -> str:
+    """A section of the report. Each argument is HTML already."""
+    return f"<section><h2>{title}<small>{note}</small></h2>{body}</section>"

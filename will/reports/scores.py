@@ -63,7 +63,7 @@ def target_rows(score: Score) -> Rows:
 
 def mistake_rows(score: Score) -> Rows:
     return [("sample", "true", "predicted", "loss")] + [
-        (printable(each.sample), _value(each.truth), prediction(each), figure("loss", each.loss))
+        (printable(each.sample), truth(each), prediction(each), figure("loss", each.loss))
         for each in score.mistakes
     ]
 
@@ -76,10 +76,14 @@ def confusion_rows(score: Score) -> Rows:
     counts = score.confusion[truths, guesses] * (truths != guesses)
     order = np.argsort(-counts, kind="stable")[:_MOST_CONFUSIONS]
     return [("true", "predicted", "samples", "of the class")] + [
-        (classes[truth], classes[guess], f"{count:,}", f"{count / support[truth]:.1%}")
-        for truth, guess, count in zip(truths[order], guesses[order], counts[order], strict=True)
+        (classes[true], classes[guess], f"{count:,}", f"{count / support[true]:.1%}")
+        for true, guess, count in zip(truths[order], guesses[order], counts[order], strict=True)
         if count
     ]
+
+
+def truth(mistake: Mistake) -> str:
+    return _value(mistake.truth)
 
 
 def prediction(mistake: Mistake) -> str:

@@ -1,0 +1,80 @@
+"""The report's sections on one score: classes or targets, and the worst mistakes."""
+
+import numpy as np
+
+from will.data.dataset import Dataset
+from will.evaluation import Mistake, Score
+from will.reports import scores
+from will.reports.markup import card, escape
+from will.reports.pictures import as_picture, heat_map, strength, thumbnail
+
+_MOST_CLASSES_COUNTED, _MOST_CLASSES_DRAWN = 20, 1000
+
+
+def score_cards(score: Score, dataset: Dataset | None, note: str) -> str:
+    """`dataset` is the one that was scored."""
+    if score.confusion is None:
+        cards = card("Errors", f"in the target's units; {note}", _table(scores.target_rows(score)))
+    else:
+        cards = card("Confusion", f"rows are true classes; {note}", _confusion(score))
+        cards += card("Classes", note, _table(scores.class_rows(score)))
+    mistakes = card("Worst mistakes", note, _mistakes(score, dataset)) if score.mistakes else ""
+    return f'<div class="cards">{cards}</div>{mistakes}'
+
+
+def _confusion(score: Score) -> str:
+    assert score.confusion is not None and score.classes is not None
+    if len(score.classes) > _MOST_CLASSES_DRAWN:
+        return _table(scores.confusion_rows(score), texts=2)
+    shares = score.confusion / np.maximum(score.support, 1)[:, None]
+    if len(score.classes) > _MOST_CLASSES_COUNTED:
+        picture = f'<img class="heat" alt="The confusion matrix" src="{heat_map(shares)}">'
+        return picture + _table(scores.confusion_rows(score), texts=2)
+    names = list(map(escape, score.classes))
+    upright = " upright" * (max(map(len, score.classes)) > 3)
+    heads = "".join(f'<th><span title="{name}">{name}</span></th>' for name in names)
+    rows = []
+    for row, (counts, depths) in enumerate(zip(score.confusion, strength(shares), strict=True)):
+        cells = [f'<th><span title="{names[row]}">{names[row]}</span></th>']
+        for column, (count, depth) in enumerate(zip(counts, depths, strict=True)):
+            kind = ("right" if row == column else "wrong") + " deep" * bool(depth > 0.7)
+            cells.append(f'<td class="{kind}" style="--depth:{depth:.2f}">{count or ""}</td>')
+        rows.append(f"<tr>{''.join(cells)}</tr>")
+    return (
+        f'<div class="scrolls"><table class="matrix{upright}"><thead><tr><th></th>{heads}</tr>'
+        f"</thead><tbody>{''.join(rows)}</tbody></table></div>"
+    )
+
+
+def _mistakes(score: Score, dataset: Dataset | None) -> str:
+    if dataset is None or as_picture(dataset.x[0]) is None:
+        return _table(scores.mistake_rows(score), texts=3)
+    return f'<div class="gallery">{"".join(_figure(m, dataset) for m in score.mistakes)}</div>'
+
+
+def _figure(mistake: Mistake, dataset: Dataset) -> str:
+    picture = as_picture(dataset.x[mistake.at])
+    assert picture is not None
+    pictures = [picture]
+    predicted, truth = scores.prediction(mistake), scores.truth(mistake)
+    caption = f"<b>is {escape(truth)}</b><span>said {escape(predicted)}</span>"
+    if isinstance(mistake.prediction, np.ndarray) and mistake.prediction.size == picture.size:
+        height, width, channels = picture.shape
+        output = mistake.prediction.reshape(channels, height, width).transpose(1, 2, 0)
+        pictures.append(output.clip(0, 1) if picture.dtype == np.uint8 else output)
+        caption = f"<b>in, out</b><span>loss {scores.figure('loss', mistake.loss)}</span>"
+    name = escape(mistake.sample)
+    images = "".join(f'<img alt="{name}" src="{thumbnail(each)}">' for each in pictures)
+    return f'<figure title="sample {name}">{images}<figcaption>{caption}</figcaption></figure>'
+
+
+def _table(rows: scores.Rows, texts: int = 1) -> str:
+    """The first row is the header. The first `texts` columns hold text, and the rest numbers."""
+
+    def line(cells: tuple[str, ...], tag: str) -> str:
+        kinds = [' class="text"'] * texts + [""] * (len(cells) - texts)
+        pairs = zip(kinds, map(escape, cells), strict=True)
+        return f"<tr>{''.join(f'<{tag}{kind}>{cell}</{tag}>' for kind, cell in pairs)}</tr>"
+
+    lines = line(rows[0], "th") + "".join(line(cells, "td") for cells in rows[1:])
+    return f'<div class="scrolls"><table class="list">{lines}</table></div>'
