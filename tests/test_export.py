@@ -150,7 +150,9 @@ def test_branches_match(shape, keys):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.ini")), ids=lambda p: p.name)
 def test_each_shipped_config_matches(path):
-    assert_matches(model_of(path.read_text(encoding="utf-8")))
+    text = path.read_text(encoding="utf-8")
+    beneath = "" if "[layer_in]" in text else f"{path.with_name('mnist-cv.ini')}, "
+    assert_matches(model_of(f"[will]\nload_ini = {beneath}{path}"))
 
 
 def everything(x):
