@@ -3,9 +3,21 @@
 The names in `__all__`, as the manual describes them, are the public interface.
 """
 
+from will.activations.base import Activation, Elementwise
 from will.brain import Brain
-from will.errors import InputError, WillError
+from will.config.option import option
+from will.costs import Cost
+from will.data.preparer import DataPreparer
+from will.errors import InputError, OptionError, WillError
+from will.formula_cost import ElementwiseCost
+from will.layers.base import Layer
+from will.layout import Shape
 from will.matrix import CUDA_CPU, CUDA_GPU, MATRIX_DATA_INSIDE, MATRIX_DATA_OUTSIDE, Matrix
+from will.ops import Parameter, Saved, Tensors
+from will.registry import register
+from will.rules import rule
+from will.solvers.base import Solver
+from will.training.events import EpochDone, EpochStarted, StepsDone, TrainingDone
 from will.version import __version__
 
 __all__ = [
@@ -13,9 +25,28 @@ __all__ = [
     "CUDA_GPU",
     "MATRIX_DATA_INSIDE",
     "MATRIX_DATA_OUTSIDE",
+    "Activation",
     "Brain",
+    "Cost",
+    "DataPreparer",
+    "Elementwise",
+    "ElementwiseCost",
+    "EpochDone",
+    "EpochStarted",
     "InputError",
+    "Layer",
     "Matrix",
+    "OptionError",
+    "Parameter",
+    "Saved",
+    "Shape",
+    "Solver",
+    "StepsDone",
+    "Tensors",
+    "TrainingDone",
     "WillError",
     "__version__",
+    "option",
+    "register",
+    "rule",
 ]

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import inspect
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, TypeVar
 
-from will.config.option import Option, Options
+from will.config.ini import Origin, fold
+from will.config.option import InputPath, Option, Options
 from will.config.reader import Reader
 from will.errors import InputError
 
 T = TypeVar("T", bound=type)
+
+_NAME = re.compile(r"[^\W\d_]\w*")
+_KINDS = (bool, int, float, str, Path, InputPath)
+_KEPT_NAMES = ("name", "input", "inputs", "output", "origins", "type", "active", "next")
 
 
 class Choice(Options):
@@ -21,6 +29,58 @@ class Choice(Options):
     """The key that picks a member. Its choices are whatever is registered."""
     name: ClassVar[str]
     other_names: ClassVar[tuple[str, ...]] = ()
+    declared_at: ClassVar[Origin]
+
+    @classmethod
+    def misdeclarations(cls) -> Iterator[str]:
+        """What is wrong with a user's class, as far as that shows before it runs."""
+        for name, declaration in cls.declared.items():
+            if name in _KEPT_NAMES or any(_defines(base, name) for base in cls.__mro__[1:]):
+                yield f"an option cannot be called {name}; choose another name"
+            if declaration.kind not in _KINDS:
+                yield f"the option {name} needs kind=int, float, bool or str (a list: many=True)"
+        for name, method in inspect.getmembers(cls, _is_unwritten):
+            if name != "backward" or not cls.overrides("gradients"):
+                yield f"it needs a method {name}({', '.join(inspect.signature(method).parameters)})"
+        try:
+            inspect.signature(cls).bind()
+        except TypeError:
+            yield "its __init__ cannot take arguments; declare them with will.option"
+
+    @classmethod
+    def overrides(cls, method: str) -> bool:
+        """Whether a method is a user's."""
+        return hasattr(cls, method) and not _is_built_in(getattr(cls, method))
+
+
+def _is_built_in(thing: Any) -> bool:
+    return str(getattr(thing, "__module__", "")).startswith("will.")
+
+
+def _is_unwritten(method: Any) -> bool:
+    """Whether this is a base class's method that only raises NotImplementedError."""
+    is_ours = inspect.isfunction(method) and _is_built_in(method)
+    return is_ours and method.__code__.co_names == ("NotImplementedError",)
+
+
+def _defines(base: type, name: str) -> bool:
+    return _is_built_in(base) and name in vars(base) and not isinstance(vars(base)[name], Option)
+
+
+def same_definition(first: type[Choice], second: type[Choice]) -> bool:
+    """Also true of a class whose file or notebook cell was run twice."""
+    if first is second or first.__qualname__ != second.__qualname__:
+        return first is second
+    files = {Path(each.declared_at.source).resolve() for each in (first, second)}
+    return first.__module__ == second.__module__ or len(files) == 1
+
+
+def place_of_decorator() -> Origin:
+    """The file and line from which this function's caller was called."""
+    frame = inspect.currentframe()
+    assert frame and frame.f_back and frame.f_back.f_back
+    caller = frame.f_back.f_back
+    return Origin(caller.f_code.co_filename, caller.f_lineno)
 
 
 def chosen_by(key: str, declaration: Option) -> Option:
@@ -29,14 +89,28 @@ def chosen_by(key: str, declaration: Option) -> Option:
 
 def register(name: str, *other_names: str) -> Callable[[T], T]:
     """Give a layer, activation, solver or the like the name that INI files use for it."""
+    for word in (name, *other_names):
+        if not isinstance(word, str) or not _NAME.fullmatch(word):
+            raise InputError(f'register takes a name, as in @will.register("my_op"), not {word!r}')
+    place = place_of_decorator()
 
     def label(member: T) -> T:
-        if not issubclass(member, Choice):
-            raise TypeError(f"{member.__name__} must derive from Layer, Activation, Solver or Cost")
-        member.name, member.other_names = name, other_names
+        if not (isinstance(member, type) and hasattr(member, "chooser")):
+            raise InputError(
+                f"{name} must be a class that derives from will.Layer, Activation, Elementwise, "
+                "Cost, ElementwiseCost, Solver or DataPreparer"
+            )
+        assert issubclass(member, Choice)
+        member.name, member.other_names, member.declared_at = name, other_names, place
+        if member.chooser.inherited:  # a solver's or cost's options stand in [will], as it does
+            member.declared = {k: replace(v, inherited=True) for k, v in member.declared.items()}
         return member
 
     return label
+
+
+def _is_registered(thing: Any) -> bool:
+    return isinstance(thing, type) and issubclass(thing, Choice) and "declared_at" in vars(thing)
 
 
 class Registry:
@@ -44,17 +118,30 @@ class Registry:
         self._members: dict[str, dict[str, type[Choice]]] = {}
         self.rules: list[Any] = []
         """Users' fast kernels, tried before the backend's own."""
+        self.plugins: list[Path] = []
+        """The Python files that have been run, resolved."""
 
     def add_module(self, module: ModuleType) -> None:
         """Add every class that the module registers."""
-        for value in vars(module).values():
-            if isinstance(value, type) and issubclass(value, Choice) and "name" in vars(value):
-                self.add(value)
+        for value in filter(_is_registered, vars(module).values()):
+            self.add(value)
 
-    def add(self, member: type[Choice]) -> None:
-        family = self._members.setdefault(member.chooser.name, {})
-        if family.setdefault(member.name, member) is not member:
-            raise InputError(f"{member.chooser.name} = {member.name} is taken; choose another name")
+    def add(self, thing: type[Choice]) -> None:
+        """Add a class marked by `register` or `rule`. It replaces an earlier run of its source."""
+        if not _is_registered(thing):
+            what = getattr(thing, "__name__", repr(thing))
+            raise InputError(f'{what} has no name for INI files; put @will.register("...") above it')
+        if "as_rule" in vars(thing):
+            others = [each for each in self.rules if not same_definition(each.fast, thing)]
+            self.rules[:] = [*others, vars(thing)["as_rule"]]
+            return
+        family = self._members.setdefault(thing.chooser.name, {})
+        if not _is_built_in(thing):
+            mistakes = [*thing.misdeclarations(), *_clashes(thing, family)]
+            if mistakes:
+                where = f"{thing.declared_at}: {thing.__name__}: "
+                raise InputError("\n".join(where + mistake for mistake in mistakes))
+        family[thing.name] = thing
 
     def members(self, family: type[Choice]) -> dict[str, Any]:
         return self._members.get(family.chooser.name, {})
@@ -75,3 +162,12 @@ class Registry:
         yield self.chooser(family)
         for member in self.members(family).values():
             yield from member.declared.values()
+
+
+def _clashes(new: type[Choice], family: dict[str, type[Choice]]) -> Iterator[str]:
+    for member in family.values():
+        taken = set(map(fold, (member.name, *member.other_names)))
+        for name in (new.name, *new.other_names):
+            if fold(name) in taken and not same_definition(member, new):
+                owner = "will" if _is_built_in(member) else member.declared_at
+                yield f"{new.chooser.name} = {name} is taken by {owner}; choose another name"

@@ -1,5 +1,6 @@
 """What activations have in common."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +29,13 @@ class Elementwise(Activation):
         if "value" in vars(cls) and "slope" not in vars(cls):
             # An inherited slope belongs to another function.
             cls.slope = Elementwise.slope  # type: ignore[method-assign]
+
+    @classmethod
+    def misdeclarations(cls) -> Iterator[str]:
+        yield from super().misdeclarations()
+        # Compiled kernels would pass these by.
+        for method in filter(cls.overrides, ("forward", "backward", "gradients", "parameters")):
+            yield f"an Elementwise has only value and slope; for {method}, derive from Activation"
 
     def value(self, x: Any) -> Any:
         raise NotImplementedError
