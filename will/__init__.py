@@ -6,10 +6,9 @@ The names in `__all__`, as the manual describes them, are the public interface.
 from will.activations.base import Activation, Elementwise
 from will.brain import Brain
 from will.config.option import option
-from will.costs import Cost
+from will.costs import Cost, ElementwiseCost
 from will.data.preparer import DataPreparer
 from will.errors import InputError, OptionError, WillError
-from will.formula_cost import ElementwiseCost
 from will.layers.base import Layer
 from will.layout import Shape
 from will.matrix import CUDA_CPU, CUDA_GPU, MATRIX_DATA_INSIDE, MATRIX_DATA_OUTSIDE, Matrix

@@ -1,50 +1,16 @@
-"""Costs that are a sum of one term for each output: from an INI's formula, or from Python."""
+"""The cost that an INI gives as a formula."""
 
-from functools import cached_property
 from typing import Any
-
-import numpy as np
 
 from will.activations.formula import FromFormula
 from will.config.ini import COMMON
 from will.config.option import option
 from will.config.reader import Reader
-from will.costs import Cost
-from will.derivative import derived_slope
+from will.costs import Cost, ElementwiseCost
 from will.errors import OptionError
-from will.expression import Trace
 from will.formula import Formula, read_formula
-from will.layout import Shape
 from will.links import LAST
-from will.matrix import Matrix
-from will.ops import Tensors
 from will.registry import register
-
-
-class ElementwiseCost(Cost):
-    """A sample's loss is the sum of `term` over its outputs a and their targets y."""
-
-    def term(self, a: Any, y: Any) -> Any:
-        raise NotImplementedError
-
-    def slope(self, a: Any, y: Any) -> Any:
-        """The derivative of `term` by a. By default it is derived."""
-        return self._derived_slope(a, y)
-
-    @cached_property
-    def _derived_slope(self) -> Trace:
-        return derived_slope(self.term, 2, "slope(self, a, y)")
-
-    def link(self, *inputs: Shape) -> None:
-        super().link(*inputs)
-        if type(self).slope is ElementwiseCost.slope:
-            _ = self._derived_slope
-
-    def forward(self, t: Tensors) -> Matrix:
-        return self.term(*t.inputs).sum(axis=0)
-
-    def backward(self, t: Tensors) -> Matrix:
-        return self.slope(*t.inputs) * np.multiply(np.ones_like(t.x), t.dy)
 
 
 @register("formula")

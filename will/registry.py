@@ -130,7 +130,9 @@ class Registry:
         """Add a class marked by `register` or `rule`. It replaces an earlier run of its source."""
         if not _is_registered(thing):
             what = getattr(thing, "__name__", repr(thing))
-            raise InputError(f'{what} has no name for INI files; put @will.register("...") above it')
+            raise InputError(
+                f'{what} has no name for INI files; put @will.register("...") above it'
+            )
         if "as_rule" in vars(thing):
             others = [each for each in self.rules if not same_definition(each.fast, thing)]
             self.rules[:] = [*others, vars(thing)["as_rule"]]

@@ -1,0 +1,105 @@
+"""The small nets of `will --test`. Between them they use every op, and reach every rule.
+
+Sizes are odd and unequal, so that no kernel's last, partial tile goes untried.
+"""
+
+from typing import NamedTuple
+
+from will.catalogue import built_in_registry
+from will.config.ini import COMMON
+from will.config.stack import Stack
+from will.links import FIRST, LAST
+from will.notices import Notices
+from will.settings import Settings, read_settings
+
+
+class Case(NamedTuple):
+    """Layers, each `key = value; ...`, called layer_in, layer_1 and so on up to layer_out.
+
+    Each feeds the following one, unless it has a `next`.
+    """
+
+    layers: list[str]
+    common: str = ""
+
+    def settings(self) -> Settings:
+        names = [FIRST, *(f"layer_{at}" for at in range(1, len(self.layers) - 1)), LAST]
+        stack = Stack()
+        stack.set(COMMON, f"batch = 5; {self.common}")
+        for name, keys, follower in zip(names, self.layers, [*names[1:], ""], strict=True):
+            stack.set(name, keys if "next" in keys else f"{keys}; next = {follower}")
+        return read_settings(stack, built_in_registry(), Notices(quiet=True), strict=True)
+
+
+_IMAGE = "width = 13; height = 10; channel = 3"
+_FRONT = "type = conv; channel = 6; window = 2"
+_CLASSES = "type = full_connect; node = 7; active = softmax"
+
+
+def _between(*layers: str, common: str = "") -> Case:
+    """After a layer that learns, so that the gradient of each one's input is needed as well."""
+    return Case([_IMAGE, _FRONT, *layers, _CLASSES], common)
+
+
+def _flat(hidden: str, last: str, common: str) -> Case:
+    layers = [f"type = full_connect; node = 37; {hidden}", f"type = full_connect; node = 5; {last}"]
+    return Case(["node = 19", *layers], common)
+
+
+CASES = {
+    "full_connect, sgd": _flat("active = relu", "active = softmax", "weight_decay = 0.1"),
+    "no bias, nag": _flat("active = tanh; need_bias = 0", "", "solver = nag; clip_norm = 1"),
+    "sigmoid, adam": _flat("active = silu", "active = sigmoid", "solver = adam; weight_decay = 1"),
+    "l1, ada_delta": _flat("active = selu, dropout", "", "cost = l1; solver = ada_delta"),
+    "huber, rms_prop": _flat("active = bn, elu", "", "cost = huber; solver = rms_prop"),
+    "smoothing, ada_grad": _flat(
+        "active = softmax", "active = softmax_log", "label_smoothing = 0.1; solver = ada_grad"
+    ),
+    "formulas": _flat(
+        "active = formula; formula = where(x > 0, log1p(x) + (x > 1) * x, sin(x) * erf(x))",
+        "",
+        "cost = formula; formula = abs(a - y) ** 1.5 + floor(2 * y) * sqrt(max(a, 0) + 1)",
+    ),
+    "conv 3x3": _between("type = conv; channel = 19; window = 3; padding = same; active = relu"),
+    "conv 5x5": _between("type = conv; channel = 18; window = 5", "type = pool; window = 2"),
+    "conv 1x1": _between("type = conv; channel = 21; window = 1; stride = 2; need_bias = 0"),
+    "conv, strided": _between(
+        "type = conv; channel = 10; window = 3, 2; stride = 2, 1; padding = 2, 1; "
+        "groups = 2; dilation = 2; active = gelu"
+    ),
+    "conv, depthwise": _between("type = conv; channel = 6; groups = 6; window = 3; padding = 1"),
+    "conv and max pool": Case(
+        [
+            "width = 14; height = 11",
+            "type = conv; channel = 20; window = 5; active = relu",
+            "type = pool; window = 2",
+            _CLASSES,
+        ]
+    ),
+    "max pool": _between(
+        "type = pool; window = 3; stride = 2; padding = 1; ceil_mode = 1; active = leaky_relu"
+    ),
+    "average pools": _between(
+        "type = pool; pool_type = average; window = 3, 2; stride = 1; padding = 1",
+        "type = pool; pool_type = average_padding; window = 3; stride = 2; padding = 1",
+        "type = pool; reverse = 1; window = 2; active = softplus",
+        "type = pool; pool_type = average; window = global",
+    ),
+    "residual": _between(
+        "type = conv; channel = 9; window = 1; active = bn, relu; next = layer_3, layer_4",
+        "type = conv; channel = 9; window = 3; padding = 1; active = bn",
+        "type = combine; active = relu",
+    ),
+    "branches": _between(
+        "type = direct; next = layer_3, layer_4, layer_5",
+        "type = extract; channels = 4, 0, 4; active = clipped_relu; next = layer_6",
+        "type = direct; active = scale; scale = 0.5",
+        "type = combine; factors = 0.5, -2",
+        "type = combine; combine_type = concat; active = dropout",
+        "type = direct; width = 9; height = 4; channel = 27",
+    ),
+    "frozen": Case([_IMAGE, f"{_FRONT}; active = bn, relu; need_train = 0", _FRONT, _CLASSES]),
+    "normalisers": _between("type = direct; active = lrn, dn, lcn, bn; bn_type = per_active"),
+    "st, recurrent": _between("type = direct; active = st, recurrent; rnn_type = lstm"),
+    "findmax": _flat("active = findmax", "active = softmax", "normalized_dweight = 1"),
+}
