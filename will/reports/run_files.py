@@ -118,7 +118,9 @@ class TensorBoard:
 
     def __init__(self, folder: Path, notices: Notices) -> None:
         if not find_spec("tensorboardX"):
-            raise InputError("tensorboard = 1 needs tensorboardX; run: pip install tensorboardX")
+            raise InputError(
+                "tensorboard = 1 needs the extra will-nn[tensorboard]; run: pip install tensorboardX"
+            )
         self._folder, self._notices = folder, notices
         self._writer: Any = None
 

@@ -1,0 +1,117 @@
+import csv
+import io
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from support import assert_close, chain_ini, model_of, will, will_json, write
+
+from will.data.dataset import Dataset
+from will.data.encoding import Encoding, Scaling
+from will.reports.predictions import Predictions
+
+
+def rows_of(text):
+    return list(csv.reader(io.StringIO(text, newline="")))
+
+
+def predicted(outputs, names=None, **keys):
+    """The CSV of a net that passes its input on."""
+    x, encoding = np.array(outputs, float)[:, None, None], Encoding(**keys)
+    model = model_of(chain_ini(f"node = {x.shape[-1]}", "type = direct"), batch=2)
+    predictions = Predictions(model, encoding, [Dataset("d", x, encoding=encoding, names=names)])
+    return rows_of("\n".join(predictions.csv_lines()))
+
+
+@pytest.fixture
+def run():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(11, 4)), np.arange(11) % 3
+    np.savez("d.npz", x=x, y=y)
+    np.savez("new.npz", x=x[:2])
+    common = "train_data_file = d.npz; test_data_file = d.npz; train_epoches = 2; batch = 4"
+    write("n.ini", chain_ini("node = 4", "type = fc; node = 3; active = softmax", common=common))
+    return will_json("-c", "n.ini", "--train") | {"x": x, "y": y}
+
+
+def test_a_checkpoint_alone_predicts_what_its_weights_say(run):
+    Path("n.ini").unlink()
+    result = will("-m", run["checkpoint"], "--predict", "d.npz")
+    header, *rows = rows_of(result.stdout)
+    assert header == ["sample", "prediction", "0", "1", "2"]
+    assert [row[0] for row in rows] == list(map(str, range(1, 12)))
+    stored = safetensors.numpy.load_file(run["checkpoint"])
+    odds = np.exp(run["x"] @ stored["layer_out.weight"].T + stored["layer_out.bias"])
+    assert_close([row[2:] for row in rows], odds / odds.sum(1, keepdims=True), 1e-5)
+    assert np.mean([int(row[1]) for row in rows] == run["y"]) == run["test_accuracy"]
+
+
+def test_stdout_the_file_and_json_agree(run):
+    arguments = ("-c", "n.ini", "--predict", "new.npz", "--predict", "d.npz")
+    text = will(*arguments).stdout
+    facts = will_json(*arguments, "-o", "out/p.csv")
+    assert Path("out/p.csv").read_text() == text
+    rows = rows_of(text)[1:]
+    assert [row[0] for row in rows[:3]] == ["new.npz:1", "new.npz:2", "d.npz:1"]
+    assert [row[:2] for row in rows] == [
+        [p["sample"], p["prediction"]] for p in facts["predictions"]
+    ]
+    assert_close([row[2:] for row in rows], [p["outputs"] for p in facts["predictions"]], 1e-6)
+
+
+def test_plain_weights_predict_numbered_classes(run):
+    safetensors.numpy.save_file(safetensors.numpy.load_file(run["checkpoint"]), "plain.safetensors")
+    arguments = ("-c", "n.ini", "--predict", "new.npz")
+    assert will(*arguments, "-m", "plain.safetensors").stdout == will(*arguments).stdout != ""
+
+
+def test_the_output_never_replaces_an_input(run):
+    for name in ("./d.npz", "n.ini", run["checkpoint"]):
+        before = Path(name).read_bytes()
+        assert will("-c", "n.ini", "--predict", "d.npz", "-o", name).exit_code == 2
+        assert Path(name).read_bytes() == before
+
+
+def test_a_bad_path_prints_no_rows(run):
+    result = will("-c", "n.ini", "--predict", "d.npz", "--predict", "missing.png")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "missing.png" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["=1+1", "+a", "-2+3", "@SUM(A1)", "\tx", " =1", "\uff1d1", '=a,"b']
+)
+def test_formulas_stay_text(name):
+    safe = f"'{name}"
+    assert predicted([[1, 0]], [name], classes=[name, "b"]) == [
+        ["sample", "prediction", safe, "b"],
+        [safe, safe, "1", "0"],
+    ]
+
+
+@pytest.mark.parametrize("name", ["-1", "+2.5", "a=b", "a;=b", 'a,"b"\nc', "猫"])
+def test_other_names_are_kept(name):
+    assert predicted([[1, 0]], [name], classes=[name, "b"])[1] == [name, name, "1", "0"]
+
+
+def test_one_output_names_either_class_and_nan_none():
+    assert predicted([[0.25], [0.75], [math.nan]], classes=["no", "yes"]) == [
+        ["sample", "prediction", "yes"],
+        ["1", "no", "0.25"],
+        ["2", "yes", "0.75"],
+        ["3", "", "nan"],
+    ]
+
+
+def test_regressions_come_in_the_targets_units():
+    scaling = Scaling((1e9,), (2.0,))
+    assert predicted([[-0.25]], target_names=["price"], target_scaling=scaling) == [
+        ["sample", "prediction", "price"],
+        ["1", "999999999.5", "999999999.5"],
+    ]
+    assert predicted([[1, -2]]) == [
+        ["sample", "prediction", "output_0", "output_1"],
+        ["1", "", "1", "-2"],
+    ]
