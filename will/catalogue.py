@@ -2,13 +2,13 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterator
+from pathlib import Path
 
-from will.assembly import layer_options
+from will.assembly import LAYER_FAMILIES, layer_options
 from will.backends.options import DeviceOptions
 from will.config.ini import COMMON
-from will.config.option import InputPath, Option, Options, option
-from will.config.reader import Vocabulary, vocabulary
+from will.config.option import InputPath, Options, option
+from will.config.vocabulary import Vocabulary
 from will.data import preparer
 from will.data.options import DataOptions
 from will.registry import Registry
@@ -21,6 +21,7 @@ _BUILT_IN = (
     "schedules",
     "initialisers",
     "costs",
+    "formula_cost",
     "data.preparer",
 )
 
@@ -28,13 +29,20 @@ _BUILT_IN = (
 class StackOptions(Options):
     """Other files."""
 
-    load_ini: tuple[str, ...] = option(
+    load_ini: tuple[Path, ...] = option(
         (), "INI files to include. They override the including file.", kind=InputPath, many=True
+    )
+    plugins: tuple[Path, ...] = option(
+        (),
+        "Python files that register ops of your own. Reading the config runs their code.",
+        kind=InputPath,
+        many=True,
     )
 
 
 COMMON_GROUPS = (RunOptions, DataOptions, DeviceOptions, StackOptions)
 RESERVED_SECTIONS = (COMMON, preparer.SECTION)
+FAMILIES = (*LAYER_FAMILIES, preparer.DataPreparer)
 
 
 def built_in_registry() -> Registry:
@@ -47,21 +55,14 @@ def built_in_registry() -> Registry:
     return registry
 
 
-class Vocabularies:
+class Vocabularies(Vocabulary):
     """The options of each kind of section, with whatever the registry holds now."""
 
     def __init__(self, registry: Registry) -> None:
-        self._layer = vocabulary(layer_options(registry))
-        self._reserved = {
-            COMMON: vocabulary(_common_options(registry)),
-            preparer.SECTION: vocabulary(registry.options(preparer.DataPreparer)),
+        layer = list(layer_options(registry))
+        common = [each for group in COMMON_GROUPS for each in group.declared.values()]
+        named = {
+            COMMON: common + [each for each in layer if each.inherited],
+            preparer.SECTION: list(registry.options(preparer.DataPreparer)),
         }
-
-    def __call__(self, section: str) -> Vocabulary:
-        return self._reserved.get(section, self._layer)
-
-
-def _common_options(registry: Registry) -> Iterator[Option]:
-    for group in COMMON_GROUPS:
-        yield from group.declared.values()
-    yield from (each for each in layer_options(registry) if each.inherited)
+        super().__init__(named, layer)

@@ -1,15 +1,21 @@
 """Which sections form the net, and in what order they run. Nothing here recurses."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from will.config.ini import section_name
-from will.config.option import option, suggestion
-from will.config.reader import MOST_LISTED, Reader
+from will.config.findings import listed
+from will.config.ini import Finding, Origin, excerpt, section_name, without_comment
+from will.config.option import option, split_list
+from will.config.reader import Reader
+from will.errors import InputError
 from will.registry import chosen_by
 
 FIRST, LAST = "layer_in", "layer_out"
 NEXT = chosen_by("next", option((), "The layers that read this one.", kind=str, many=True))
+MOST_LAYERS = 10_000
+NO_LAYERS = (
+    f"this config has no layers; a net runs from [{FIRST}] to [{LAST}]; name its INI with -c"
+)
 
 Edges = Mapping[str, list[str]]
 
@@ -19,6 +25,7 @@ class Links:
     order: list[str]
     """The layers between layer_in and layer_out, each after its inputs. Empty after a mistake."""
     inputs: Edges
+    """Of the layers that are kept; after a mistake, of those that were probably meant to be."""
     readers: Edges
     """Of every layer, pruned or not."""
 
@@ -30,47 +37,83 @@ class Links:
 def link(reader: Reader, reserved: Iterable[str]) -> Links:
     """Follow `next` from section to section. `reserved` sections cannot be layers."""
     readers = _read_next(reader, reader.sections.keys() - set(reserved))
-    if missing := [name for name in (FIRST, LAST) if name not in readers]:
-        found = f"its layers are {_listed(readers)}" if readers else "this config has no layers"
-        reader.errors.append(
-            f"there is no [{missing[0]}]: a net runs from [{FIRST}] to [{LAST}]; {found}"
-        )
-        return Links([], {}, readers)
-    ahead = _reachable(FIRST, readers)
+    ahead, behind = _reachable(FIRST, readers), _reachable(LAST, _reversed(readers))
     if LAST not in ahead:
-        ends = _listed(name for name in readers if name in ahead and not readers[name])
-        where = f"it ends at {ends}, which needs a next" if ends else "it runs in a circle"
-        reader.refuse(FIRST, f"following next never reaches {LAST}: {where}")
-        return Links([], {}, readers)
-    kept = ahead & _reachable(LAST, _reversed(readers))
-    edges = {name: [to for to in readers[name] if to in kept] for name in readers if name in kept}
+        _explain_the_gap(reader, readers, ahead)
+        return Links([], _reversed(_among(readers, ahead | behind)), readers)
+    edges = _among(readers, ahead & behind)
     inputs = _reversed(edges)
     order = _depth_first(edges, inputs)
-    if len(order) < len(kept):
-        cycle = _cycle(kept - set(order), inputs)
-        message = f"the layers form a cycle: {' -> '.join(cycle)}; remove one of these links"
-        reader.refuse(cycle[0], message, reader.origin(NEXT, cycle[0]))
+    if len(order) < len(edges):
+        _refuse_cycle(reader, _cycle(edges.keys() - set(order), inputs))
         order = []
     return Links(order, inputs, readers)
 
 
 def _read_next(reader: Reader, sections: set[str]) -> dict[str, list[str]]:
     readers: dict[str, list[str]] = {}
+    lost: list[tuple[str, str]] = []
     waiting = [name for name in reader.sections if name.startswith("layer")]
+    _require_few(reader, waiting)
     for name in waiting:  # grows as `next` names further sections
-        if name in readers:
-            continue
-        readers[name] = []
-        for target in dict.fromkeys(map(section_name, reader.value(NEXT, name))):
-            if target in sections:
-                readers[name].append(target)
-                waiting.append(target)
-            else:
-                worth_a_hint = len(reader.warnings) < MOST_LISTED
-                hint = suggestion(target, sorted(sections - {name})) if worth_a_hint else ""
-                message = f"next names {target}, but there is no such layer{hint}"
-                reader.warn(name, message, reader.origin(NEXT, name))
+        if name not in readers:
+            targets = _targets(reader, name, sections)
+            readers[name] = [target for target in targets if target in sections]
+            lost += [(name, target) for target in targets if target not in sections]
+            waiting += readers[name]
+            _require_few(reader, readers)
+    candidates = sorted(sections)
+    for name, target in lost:
+        hint = reader.hint(target, (each for each in candidates if each != name))
+        message = f"next names {excerpt(target)}, but there is no such layer{hint}"
+        reader.warn(name, message, reader.origin(NEXT, name))
     return readers
+
+
+def _targets(reader: Reader, name: str, sections: set[str]) -> list[str]:
+    """A section's name may hold `#`; where the names do not fit as they are, it is a comment."""
+    entry = reader.take(NEXT, name)
+    text = entry.value if entry else ""
+    if not sections.issuperset(map(section_name, split_list(text))):
+        text = without_comment(text)
+    return list(dict.fromkeys(map(section_name, split_list(text))))
+
+
+def _require_few(reader: Reader, layers: Collection[str]) -> None:
+    if len(layers) > MOST_LAYERS:
+        message = f"is one layer too many: a config may have {MOST_LAYERS:,}"
+        raise InputError(str(reader.locate(list(layers)[MOST_LAYERS], message)))
+
+
+def _explain_the_gap(reader: Reader, readers: Edges, ahead: set[str]) -> None:
+    if not readers:
+        reader.errors.append(Finding(None, NO_LAYERS))
+    elif missing := [f"[{name}]" for name in (FIRST, LAST) if name not in readers]:
+        source = reader.sections[next(iter(readers))].source
+        message = (
+            f"there is no {' and no '.join(missing)}: a net runs from [{FIRST}] to [{LAST}], "
+            f"and the layers here are {listed(readers, 10)}"
+        )
+        reader.errors.append(Finding(Origin(source), message))
+    elif ends := [name for name in readers if name in ahead and not readers[name]]:
+        message = f"following next from {FIRST} never reaches {LAST}: it ends at {listed(ends, 10)}"
+        reader.refuse(ends[0], f"{message}; add or mend a next", reader.origin(NEXT, ends[0]))
+    else:
+        _refuse_cycle(reader, _cycle(ahead, readers)[::-1])
+
+
+def _refuse_cycle(reader: Reader, cycle: list[str]) -> None:
+    """Blames the link that leads back up the file, as that is the likely slip."""
+    rank = {name: at for at, name in enumerate(reader.sections)}
+    start = cycle.index(min(cycle, key=rank.__getitem__))
+    cycle = cycle[start:-1] + cycle[: start + 1]
+    shown = cycle if len(cycle) <= 20 else [*cycle[:10], "...", *cycle[-10:]]
+    message = f"the layers form a cycle: {' -> '.join(shown)}; remove one of these links"
+    reader.refuse(cycle[-2], message, reader.origin(NEXT, cycle[-2]))
+
+
+def _among(edges: Edges, kept: set[str]) -> Edges:
+    return {name: [to for to in edges[name] if to in kept] for name in edges if name in kept}
 
 
 def _reversed(edges: Edges) -> dict[str, list[str]]:
@@ -83,7 +126,8 @@ def _reversed(edges: Edges) -> dict[str, list[str]]:
 
 
 def _reachable(start: str, edges: Edges) -> set[str]:
-    seen, waiting = {start}, [start]
+    waiting = [start] if start in edges else []
+    seen = set(waiting)
     while waiting:
         fresh = set(edges[waiting.pop()]) - seen
         seen |= fresh
@@ -112,8 +156,3 @@ def _cycle(stuck: set[str], inputs: Edges) -> list[str]:
         place[name] = len(place)
         name = next(source for source in inputs[name] if source in stuck)
     return [name, *reversed(list(place)[place[name] :])]
-
-
-def _listed(names: Iterable[str]) -> str:
-    names = list(names)
-    return ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")

@@ -1,52 +1,118 @@
 """Reads a whole stack, and reports all of its mistakes before any data is loaded."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from will.assembly import assemble
 from will.backends.options import DeviceOptions
-from will.catalogue import RESERVED_SECTIONS, Vocabularies
-from will.config.ini import COMMON
-from will.config.option import suggestion
+from will.catalogue import FAMILIES, RESERVED_SECTIONS, StackOptions, Vocabularies
+from will.config.dialect import IGNORED_SECTIONS
+from will.config.ini import COMMON, Entry, Origin
+from will.config.option import UnknownWordError
 from will.config.reader import Reader
-from will.config.render import render
-from will.config.stack import Stack
-from will.data import preparer
+from will.config.render import merge, render
+from will.config.stack import OVERRIDE, PLUGINS, Stack
+from will.config.vocabulary import account_for_unused
 from will.data.options import DataOptions
-from will.links import link
+from will.data.preparer import SECTION as PREPARER
+from will.data.preparer import DataPreparer
+from will.errors import InputError
+from will.links import FIRST, LAST, Links, link
 from will.net import Net
 from will.notices import Notices
 from will.plugins import load_plugin
 from will.registry import Registry
 from will.training.options import RunOptions
 
+_PLUGINS = StackOptions.declared[PLUGINS]
+
 
 @dataclass(frozen=True)
 class Settings:
     run: RunOptions
     data: DataOptions
-    preparer: preparer.DataPreparer
+    preparer: DataPreparer
     device: DeviceOptions
     net: Net
     text: str
     """The merged config, as one INI."""
+    untrainable: str = ""
+    """Why a checkpoint's config serves only to run the net: its preparer is not at hand."""
 
 
 def read_settings(stack: Stack, registry: Registry, notices: Notices, strict: bool) -> Settings:
     reader = Reader(stack)
-    for path in stack.plugins:
-        load_plugin(path, registry)
+    reader.choosers = {family.chooser.name for family in FAMILIES}
+    load_plugins(stack, registry, reader)
     run = reader.read(RunOptions, COMMON)
     data = reader.read(DataOptions, COMMON)
     device = reader.read(DeviceOptions, COMMON)
-    data_preparer = registry.read(preparer.DataPreparer, reader, preparer.SECTION)
+    if untrainable := _lacking_preparer(reader, registry):
+        preparer = registry.members(DataPreparer)[DataPreparer.chooser.default]()
+    else:
+        preparer = registry.read(DataPreparer, reader, PREPARER)
     links = link(reader, RESERVED_SECTIONS)
     net = assemble(links, reader, registry)
-    for section in reader.sections:
-        if section not in RESERVED_SECTIONS and section not in links.readers:
-            hint = suggestion(section, [*RESERVED_SECTIONS, "layer_in", "layer_out"])
-            reader.warn(section, f"is ignored: it is no known section, and no next names it{hint}")
-    vocabularies = Vocabularies(registry)
-    reader.account_for_the_rest(vocabularies, [*RESERVED_SECTIONS, *links.order])
+    _warn_of_stray_sections(reader, links)
+    vocabulary = Vocabularies(registry)
+    read = [COMMON, *([] if untrainable else [PREPARER]), *links.inputs]
+    unknown = account_for_unused(reader, vocabulary, read)
     reader.report(notices, strict)
     assert net is not None
-    return Settings(run, data, data_preparer, device, net, render(stack, vocabularies))
+    # A later will may know a key that this one ignored; the checkpoint must not change its meaning.
+    sections = {*RESERVED_SECTIONS, *links.readers}
+    heeded = [e for e in all_entries(stack) if e.section in sections and e not in unknown]
+    return Settings(
+        run, data, preparer, device, net, render(merge(heeded, vocabulary)), untrainable
+    )
+
+
+def load_plugins(stack: Stack, registry: Registry, reader: Reader | None = None) -> None:
+    """Run the files in `plugins` and `--plugin`. Without them, other messages would mislead."""
+    reader = reader or Reader(stack)
+    origin = reader.origin(_PLUGINS, COMMON)
+    for path in reader.value(_PLUGINS, COMMON):
+        try:
+            load_plugin(path, registry)
+        except InputError as error:
+            raise InputError(f"{origin}: [{COMMON}] {PLUGINS}: {error}") from error
+    for path in stack.plugins:
+        load_plugin(path, registry)
+
+
+def all_entries(stack: Stack) -> list[Entry]:
+    """The stack's entries, with `--plugin` added to the `plugins` key."""
+    if not stack.plugins:
+        return stack.entries
+    paths: list[Path] = [*Reader(stack).value(_PLUGINS, COMMON), *stack.plugins]
+    names = ", ".join(dict.fromkeys(Path(path).as_posix() for path in paths))
+    return [*stack.entries, Entry(COMMON, PLUGINS, names, Origin("--plugin"))]
+
+
+def _lacking_preparer(reader: Reader, registry: Registry) -> str:
+    chooser = registry.chooser(DataPreparer)
+    entry = reader.find(chooser, PREPARER)
+    try:
+        if entry and entry.origin.stored:
+            chooser.parse(entry.value, entry.origin)
+    except UnknownWordError:
+        assert entry is not None
+        return str(reader.lacking(entry))
+    return ""
+
+
+def _warn_of_stray_sections(reader: Reader, links: Links) -> None:
+    known = [*RESERVED_SECTIONS, FIRST, LAST, *links.inputs]
+    for section, origin in reader.sections.items():
+        if section in RESERVED_SECTIONS or section in links.inputs:
+            continue
+        if section not in links.readers and section in IGNORED_SECTIONS:
+            remedy = IGNORED_SECTIONS[section]
+            reader.warn(
+                section, f"is a section of the original will that this one ignores; {remedy}"
+            )
+        elif section not in links.readers or origin == OVERRIDE:
+            hint = reader.hint(section, known)
+            reader.warn(
+                section, f"is ignored: it is an unknown section, and no next names it{hint}"
+            )

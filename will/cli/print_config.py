@@ -1,9 +1,33 @@
 from will.brain import Brain
 from will.catalogue import Vocabularies
 from will.cli.request import Answer, Request
-from will.config.render import render
+from will.config.render import merge, render
+from will.errors import InputError
+from will.links import NO_LAYERS
+from will.settings import all_entries
 
 
 def run(brain: Brain, request: Request) -> Answer:
-    text = render(brain.stack, Vocabularies(brain.registry), origins=True)
-    return Answer(text.rstrip(), {"config": text})
+    """A config with mistakes is printed too, since seeing who set what is how they are found."""
+    mistakes = _mistakes(brain)
+    merged = merge(all_entries(brain.stack), Vocabularies(brain.registry))
+    text = render(merged, origins=True)
+    sections = {
+        section: {entry.key: {"value": entry.value, "origin": str(entry.origin)} for entry in found}
+        for section, found in merged.items()
+    }
+    facts = {"config": text, "sections": sections}
+    if not mistakes:
+        return Answer(text.rstrip(), facts)
+    for line in mistakes:
+        brain.notices.write(f"error: {line}")
+    return Answer(text.rstrip(), facts | {"error": "\n".join(mistakes)}, InputError.exit_status)
+
+
+def _mistakes(brain: Brain) -> list[str]:
+    """Having no layers is none: a file of solver keys is meant to be stacked on a net."""
+    try:
+        _ = brain.settings
+    except InputError as error:
+        return [line for line in str(error).splitlines() if line != NO_LAYERS]
+    return []

@@ -1,10 +1,13 @@
 from will.brain import Brain
+from will.budget import plan_of, shortage
 from will.cli.request import Answer, Request
-from will.plan.program import Plan
 from will.reports.summary import summarise, summary_text
 
 
 def run(brain: Brain, request: Request) -> Answer:
-    net, backend = brain.settings.net, brain.backend
-    facts = summarise(Plan(net, [net.loss], True, brain.settings.run.batch, backend))
-    return Answer(summary_text(facts, backend.describe()), facts | {"device": backend.device})
+    backend = brain.backend
+    plan = plan_of(brain.settings.net, backend, brain.settings.run.batch, training=True)
+    if problem := shortage(plan):
+        brain.notices.warn(problem)
+    facts = summarise(plan) | {"device": backend.device, "fits": not problem}
+    return Answer(summary_text(facts, backend.describe()), facts)

@@ -6,17 +6,23 @@ import difflib
 import functools
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from will.config.ini import Origin, fold, without_comment
+from will.config.ini import QUOTES, Origin, fold, without_comment
 
-_FLAGS = {"1": True, "true": True, "yes": True, "on": True}
-_FLAGS |= {"0": False, "false": False, "no": False, "off": False}
-_QUOTES = "\"'\u201c\u201d\u2018\u2019"
+_FLAGS = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
+_QUOTES = "".join((*QUOTES, *QUOTES.values()))
+# As in `window = 5x3`, and in the original's `1;0.1;0.01`, which is no number and a comment.
+_BETWEEN_NUMBERS = re.compile(r"(?<=[\d.])(?:[;\uff1b](?=\s*[-+.]?\d)| ?[x\u00d7] ?(?=[1-9]))")
+_NUMBER_SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0b\uff0e\u3002\uff45\uff25", "---+..ee")
+_LONGEST_COMPARED = 60
+
+
+class UnknownWordError(ValueError):
+    """A value that is none of an option's choices."""
 
 
 class InputPath:
@@ -45,47 +51,55 @@ class Option:
         whole = (self.part[0],) if self.part else ()
         return frozenset(map(fold, (self.name, *self.spellings, *whole)))
 
+    def is_whole(self, key: str) -> bool:
+        """Whether `key` sets this option as one item of a list, as `window` does `window_width`."""
+        return self.part is not None and fold(key) == fold(self.part[0])
+
     def parse(self, text: str, origin: Origin, key: str = "") -> Any:
         """The value that `key = text` gives, or a ValueError that says what would be right."""
-        if self.kind not in (InputPath, Path):
-            text = without_comment(text)
-        if not text:
+        items = self.items(text, key)
+        if not items:
             return self.default
-        if self.part and fold(key) == fold(self.part[0]):
-            parts = split_list(text) or [text]
-            return self._parse_one(parts[min(self.part[1], len(parts) - 1)], origin)
-        if self.many:
-            items = split_list(text, spaces=self.kind in (int, float))
-            return tuple(self._parse_one(item, origin) for item in items)
-        return self._parse_one(text, origin)
+        if self.part and self.is_whole(key):
+            return self._parse_one(items[min(self.part[1], len(items) - 1)], origin)
+        values = tuple(self._parse_one(item, origin) for item in items)
+        return values if self.many else values[0]
+
+    def items(self, text: str, key: str = "") -> list[str]:
+        """The words of a value. Paths and free text may hold `;` and `#`; nothing else can."""
+        numbers = self.kind in (int, float)
+        listed = self.many or self.is_whole(key)
+        if numbers and listed:
+            text = _BETWEEN_NUMBERS.sub(",", text)
+        if numbers or self.kind is bool or self.choices:
+            text = without_comment(text)
+        return split_list(text, spaces=numbers) if listed else [text] * bool(text)
 
     def _parse_one(self, text: str, origin: Origin) -> Any:
         if self.kind is InputPath:
             return find_input(text, origin.folder)
         if self.kind is Path:
             return _path(text)
-        word = fold(unicodedata.normalize("NFKC", text))
-        for spelling, choice in self.choices.items():
-            if fold(spelling) == word:
-                return choice
-        if self.kind is bool and word in _FLAGS:
-            return _FLAGS[word]
+        word = fold(text)
+        if word in self._choice_of:
+            return self._choice_of[word]
+        if self.kind is bool and (flag := _FLAGS.get(word, _number(text))) in (0, 1):
+            return bool(flag)
         if self.kind in (int, float):
             return self._parse_number(text)
         if self.kind is str and not self.choices:
             return text
-        raise ValueError(f"it must be {self.accepts}{suggestion(text, self.choices)}")
+        raise UnknownWordError(f"it must be {self.accepts}{suggestion(text, self.choices)}")
+
+    @functools.cached_property
+    def _choice_of(self) -> dict[str, str]:
+        return {fold(spelling): choice for spelling, choice in self.choices.items()}
 
     def _parse_number(self, text: str) -> float:
-        plain = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
-        if "," in plain:
+        if "," in text or "\uff0c" in text:
             raise ValueError("a comma cannot stand in a number; write one number, like 0.5 or 1000")
-        try:
-            number = int(plain) if plain.isdecimal() and len(plain) < 20 else float(plain)
-        except ValueError:
-            number = math.nan
-        if not self._allows(number):
-            raise ValueError(f"it must be {self.accepts}")
+        if not self._allows(number := _number(text)):
+            raise ValueError(f"it must be {self.accepts}{suggestion(text, self.choices)}")
         return self.kind(number)
 
     def _allows(self, number: float) -> bool:
@@ -112,7 +126,7 @@ class Option:
             "at most": self.maximum,
             "below": self.below,
         }
-        limits = " and ".join(f"{w} {bound:g}" for w, bound in bounds.items() if bound is not None)
+        limits = " and ".join(f"{w} {bound}" for w, bound in bounds.items() if bound is not None)
         text = ", ".join(filter(None, (nouns.get(self.kind, "a path"), limits)))
         return f"{text}, or {words}" if words else text
 
@@ -139,11 +153,16 @@ def option(
     `part=("window", 1)` lets the second item of `window = w, h` set it. An `inherited` option is
     taken from `[will]` where its own section is silent.
     """
+    if kind is None and isinstance(default, tuple | list) and default:
+        default, kind, many = tuple(default), type(default[0]), True
+    kind = kind or (Path if isinstance(default, Path) else type(default))
+    if kind not in (int, float, bool, str, Path, InputPath):
+        raise TypeError(f"option({default!r}, ...) needs kind=int, float, bool or str")
     return Option(
         name="",
         default=default,
         meaning=meaning,
-        kind=kind or type(default),
+        kind=kind,
         many=many,
         choices=dict(choices) if isinstance(choices, Mapping) else {c: c for c in choices},
         minimum=minimum,
@@ -170,6 +189,8 @@ class Options:
         for name, value in vars(cls).items():
             if isinstance(value, Option) and not value.name:
                 declared[name] = replace(value, name=name)
+            elif name in declared and isinstance(value, int | float | str | tuple):
+                declared[name] = replace(declared[name], default=value)
         for name, default in vars(cls).get("defaults", {}).items():
             declared[name] = replace(declared[name], default=default)
         cls.declared = declared
@@ -178,7 +199,7 @@ class Options:
         if unknown := sorted(values.keys() - self.declared.keys()):
             raise TypeError(f"{type(self).__name__} has no option {unknown[0]}")
         self.origins: dict[str, Origin] = {}
-        """Where each option that an INI set came from."""
+        """Where each option that an INI set came from, in the order of the stack."""
         for name, declaration in self.declared.items():
             setattr(self, name, values.get(name, declaration.default))
 
@@ -210,8 +231,8 @@ def split_list(text: str, spaces: bool = False) -> list[str]:
 
 def suggestion(word: str, names: Iterable[str]) -> str:
     """`; did you mean X?` for the nearest name, or nothing."""
-    by_fold = {fold(name): name for name in names}
-    nearest = difflib.get_close_matches(fold(word)[:100], by_fold, n=1, cutoff=0.6)
+    by_fold = {fold(name[:_LONGEST_COMPARED]): name for name in names}
+    nearest = difflib.get_close_matches(fold(word[:_LONGEST_COMPARED]), by_fold, n=1, cutoff=0.6)
     return f"; did you mean {by_fold[nearest[0]]}?" if nearest else ""
 
 
@@ -226,5 +247,21 @@ def find_input(text: str, folder: Path | None) -> Path:
 
 
 def _path(text: str) -> Path:
+    if any(each < " " for each in text):
+        raise ValueError("a path cannot hold a control character; in Python, write / for \\")
     path = Path(text.replace("\\", "/"))
-    return path.expanduser() if path.parts[:1] == ("~",) else path
+    try:
+        return path.expanduser() if path.parts[:1] == ("~",) else path
+    except RuntimeError as error:
+        raise ValueError(
+            "there is no home folder for ~ to stand for; write the path out"
+        ) from error
+
+
+def _number(text: str) -> float:
+    """NaN for what is no number. Whole numbers keep all of their digits."""
+    plain = text.translate(_NUMBER_SIGNS)
+    try:
+        return int(plain) if plain.isdecimal() and len(plain) <= 20 else float(plain)
+    except ValueError:
+        return math.nan

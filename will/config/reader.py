@@ -1,171 +1,132 @@
-"""Fills declared options from a stack, and gathers every mistake before reporting any."""
+"""Fills declared options from a stack. A mistake is recorded, and reading goes on."""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Container
+from pathlib import Path
 from typing import Any, TypeVar
 
-from will.config.dialect import DEAD_KEYS
-from will.config.ini import COMMON, Entry, Origin, fold
-from will.config.option import Option, Options, suggestion
-from will.config.stack import Stack
-from will.errors import InputError, OptionError
-from will.notices import Notices
+from will.config.findings import Findings, listed
+from will.config.ini import COMMON, Entry, Finding, Origin, excerpt, fold
+from will.config.option import Option, Options, UnknownWordError
+from will.config.stack import Stack, repeated
+from will.errors import OptionError
 
 T = TypeVar("T", bound=Options)
 
-MOST_LISTED = 40
 
-Vocabulary = Mapping[str, list[Option]]
-"""Every option that could stand in one kind of section, under each of its folded keys."""
-
-
-def vocabulary(options: Iterable[Option]) -> Vocabulary:
-    by_key: dict[str, list[Option]] = {}
-    for declaration in options:
-        for key in declaration.keys:
-            by_key.setdefault(key, []).append(declaration)
-    return by_key
-
-
-class Reader:
+class Reader(Findings):
     def __init__(self, stack: Stack) -> None:
-        self.errors = list(stack.mistakes)
-        self.warnings: list[str] = []
-        self.notices: list[str] = []
-        self.sections: dict[str, Origin] = {}
-        """Each section's name, with the place where it first appears."""
+        super().__init__(stack)
+        self.choosers: Container[str] = ()
+        """The keys to whose choices a plugin can add."""
+        self._stored_plugins = stack.stored_plugins
         self._entries: dict[str, list[Entry]] = defaultdict(list)
-        self._by_key: dict[tuple[str, str], list[tuple[int, Entry]]] = defaultdict(list)
+        self._by_key: dict[tuple[str, str], list[Entry]] = defaultdict(list)
         self._used: set[Entry] = set()
-        for rank, entry in enumerate(stack.entries):
-            self.sections.setdefault(entry.section, entry.origin)
+        self._common: dict[tuple[Any, ...], Entry | None] = {}
+        self._rank = {entry: rank for rank, entry in enumerate(stack.entries)}
+        for entry in self._rank:
             if entry.key:
                 self._entries[entry.section].append(entry)
-                self._by_key[entry.section, fold(entry.key)].append((rank, entry))
+                self._by_key[entry.section, fold(entry.key)].append(entry)
 
     def read(self, kind: type[T], section: str) -> T:
-        """An instance with the section's values. A bad one is recorded, and left at its default."""
+        """An instance with the section's values. A bad one is left at its default."""
         errors_before = len(self.errors)
         options = kind()
-        found = {name: self._find(each, section) for name, each in kind.declared.items()}
-        for name, entries in found.items():
-            if entries:
-                setattr(options, name, self._parse(kind.declared[name], entries[-1]))
-                if entries[-1].value:
-                    options.origins[name] = entries[-1].origin
+        found = {name: e for name, each in kind.declared.items() if (e := self.find(each, section))}
+        for name, entry in sorted(found.items(), key=lambda pair: self._rank[pair[1]]):
+            setattr(options, name, self.parse(kind.declared[name], entry))
+            options.origins[name] = entry.origin
+            self._refuse_spare_items(kind, kind.declared[name], entry)
         idle = set(options.idle_options())
-        self._used.update(e for name, entries in found.items() if name not in idle for e in entries)
-        if len(self.errors) == errors_before:
-            try:
-                options.validate()
-            except OptionError as error:
-                self.refuse(section, str(error), options.origins.get(error.key))
-            for name, warning in options.cautions():
-                self.warn(section, warning, options.origins.get(name))
+        self._used.update(entry for name, entry in found.items() if name not in idle)
+        if len(self.errors) > errors_before:
+            return options
+
+        def place(key: str) -> tuple[str, Origin | None]:
+            return (found[key].section, found[key].origin) if key in found else (section, None)
+
+        try:
+            options.validate()
+        except OptionError as error:
+            where, origin = place(error.key)
+            self.refuse(where, str(error), origin)
+        for name, warning in options.cautions():
+            where, origin = place(name)
+            self.warn(where, warning, origin)
         return options
 
     def value(self, declaration: Option, section: str) -> Any:
         """One option's value, for options whose choices are known only at run time."""
-        entries = self._find(declaration, section)
-        self._used.update(entries)
-        return self._parse(declaration, entries[-1]) if entries else declaration.default
+        entry = self.take(declaration, section)
+        return self.parse(declaration, entry) if entry else declaration.default
 
     def origin(self, declaration: Option, section: str) -> Origin | None:
-        entries = self._find(declaration, section)
-        return entries[-1].origin if entries else None
+        entry = self.find(declaration, section)
+        return entry.origin if entry else None
 
-    def refuse(self, section: str, message: str, origin: Origin | None = None) -> None:
-        self.errors.append(self._locate(section, message, origin))
+    def take(self, declaration: Option, section: str) -> Entry | None:
+        """Find an entry, and note that it has an effect."""
+        if entry := self.find(declaration, section):
+            self._used.add(entry)
+        return entry
 
-    def warn(self, section: str, message: str, origin: Origin | None = None) -> None:
-        self.warnings.append(self._locate(section, message, origin))
+    def unused(self, section: str) -> list[Entry]:
+        return [entry for entry in self._entries[section] if entry not in self._used]
 
-    def _locate(self, section: str, message: str, origin: Origin | None) -> str:
-        origin = origin or self.sections.get(section)
-        return f"{origin}: [{section}] {message}" if origin else f"[{section}] {message}"
+    def find(self, declaration: Option, section: str) -> Entry | None:
+        """The entry that decides an option, under any spelling; None for the default."""
+        entry = None if section == COMMON else self._last(declaration, section)
+        if section == COMMON or (entry is None and declaration.inherited):
+            # Every layer asks again, so the answer is kept.
+            question = (declaration.keys, declaration.kind)
+            if question not in self._common:
+                self._common[question] = self._last(declaration, COMMON)
+            return self._common[question]
+        return entry
 
-    def _find(self, declaration: Option, section: str) -> list[Entry]:
-        """The entries that set an option, under any spelling; the last one wins."""
-        ranked = [pair for key in declaration.keys for pair in self._by_key.get((section, key), ())]
-        entries = [entry for _, entry in sorted(ranked, key=lambda pair: pair[0])]
-        self._warn_of_repeats(entries, declaration)
-        if declaration.inherited and section != COMMON and not (entries and entries[-1].value):
-            self._used.update(entries)
-            return self._find(declaration, COMMON)
-        return entries
-
-    def _warn_of_repeats(self, entries: list[Entry], declaration: Option) -> None:
-        whole = fold(declaration.part[0]) if declaration.part else None
+    def _last(self, declaration: Option, section: str) -> Entry | None:
+        entries = [e for key in declaration.keys for e in self._by_key.get((section, key), ())]
+        entries.sort(key=self._rank.__getitem__)
+        if declaration.kind is Path:  # a checkpoint never says where to write
+            entries = [entry for entry in entries if not entry.origin.stored]
         for first, second in itertools.pairwise(entries):
-            refines = fold(first.key) == whole != fold(second.key)
-            same_file = first.origin.source == second.origin.source
-            if same_file and first.origin.line < second.origin.line and not refines:
-                message = f"{second.key} was already set on line {first.origin.line}; the last wins"
-                self.warn(second.section, message, second.origin)
+            self._used.add(first)
+            refines = declaration.is_whole(first.key) and not declaration.is_whole(second.key)
+            if not refines and not second.origin.stored:
+                self.warnings += repeated(first, second)
+        return entries[-1] if entries and entries[-1].value else None
 
-    def _parse(self, declaration: Option, entry: Entry) -> Any:
+    def parse(self, declaration: Option, entry: Entry) -> Any:
         try:
             return declaration.parse(entry.value, entry.origin, entry.key)
         except ValueError as error:
-            self.refuse(entry.section, f"{entry.key} = {entry.value[:80]}: {error}", entry.origin)
+            if isinstance(error, UnknownWordError) and self._names_a_plugin(declaration, entry):
+                self.errors.append(self.lacking(entry))
+            else:
+                self._refuse_value(entry, str(error))
             return declaration.default
 
-    def account_for_the_rest(
-        self, vocabulary_of: Callable[[str], Vocabulary | None], sections: Iterable[str]
-    ) -> None:
-        """Tell idle keys from unknown ones, in the sections that were read."""
-        idle: list[Entry] = []
-        for section in sections:
-            known = vocabulary_of(section) or {}
-            for entry in self._entries[section]:
-                if entry in self._used:
-                    continue
-                if declarations := known.get(fold(entry.key)):
-                    self._require_some_reading(declarations, entry)
-                    idle.append(entry)
-                elif fold(entry.key) in DEAD_KEYS:
-                    idle.append(entry)
-                else:
-                    self._warn_of_unknown(entry, known)
-        if names := dict.fromkeys(_describe(entry) for entry in idle if entry.value):
-            self.notices.append(
-                "these keys have no effect, being obsolete or not used by the chosen type, "
-                f"solver or schedule: {', '.join(names)}"
-            )
+    def _names_a_plugin(self, declaration: Option, entry: Entry) -> bool:
+        return entry.origin.stored and declaration.name in self.choosers
 
-    def _require_some_reading(self, declarations: list[Option], entry: Entry) -> None:
-        """An idle key with a bad value is still a mistake."""
-        for declaration in declarations[1:]:
-            try:
-                declaration.parse(entry.value, entry.origin, entry.key)
-            except ValueError:
-                continue
-            return
-        self._parse(declarations[0], entry)
+    def lacking(self, entry: Entry) -> Finding:
+        """What to say of a checkpoint's op that is not registered."""
+        names = listed(self._stored_plugins)
+        source = f"it was trained with {names}" if names else "it does not name the file"
+        message = (
+            f"{entry.key} = {excerpt(entry.value)}: this checkpoint needs a plugin, and {source}; "
+            "will runs no code for a checkpoint, so pass that file with --plugin if you trust it"
+        )
+        return self.locate(entry.section, message, entry.origin)
 
-    def _warn_of_unknown(self, entry: Entry, known: Vocabulary) -> None:
-        hint = ""
-        if len(self.warnings) < MOST_LISTED:
-            hint = suggestion(entry.key, (each[0].name for each in known.values()))
-        message = f"unknown key {entry.key}{hint or '; see will --options'}"
-        self.warn(entry.section, message, entry.origin)
+    def _refuse_value(self, entry: Entry, why: str) -> None:
+        self.refuse(entry.section, f"{entry.key} = {excerpt(entry.value)}: {why}", entry.origin)
 
-    def report(self, notices: Notices, strict: bool) -> None:
-        """Say what was gathered, and raise one error that lists every mistake."""
-        errors = list(dict.fromkeys(self.errors + (self.warnings if strict else [])))
-        for warning in [] if strict else _shortened(list(dict.fromkeys(self.warnings))):
-            notices.warn(warning)
-        if errors:
-            raise InputError("\n".join(_shortened(errors)))
-        for notice in self.notices:
-            notices.notice(notice)
-
-
-def _describe(entry: Entry) -> str:
-    return entry.key if entry.section == COMMON else f"{entry.section}.{entry.key}"
-
-
-def _shortened(messages: list[str]) -> list[str]:
-    left_out = len(messages) - MOST_LISTED
-    return [*messages[:MOST_LISTED], f"and {left_out} more"] if left_out > 0 else messages
+    def _refuse_spare_items(self, kind: type[Options], declaration: Option, entry: Entry) -> None:
+        if declaration.is_whole(entry.key):
+            names = [name for name, each in kind.declared.items() if each.is_whole(entry.key)]
+            if len(declaration.items(entry.value, entry.key)) > len(names):
+                self._refuse_value(entry, f"it takes {len(names)} values at most: {listed(names)}")

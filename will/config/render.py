@@ -1,50 +1,66 @@
-"""Writes a stack back as one INI that gives the same run."""
+"""Writes entries back as one INI that gives the same run."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from dataclasses import replace
 
-from will.config.ini import COMMON, Entry, fold, quote
-from will.config.option import InputPath, Option, find_input, split_list
-from will.config.reader import Vocabulary
-from will.config.stack import Stack
+from will.config.ini import COMMON, Entry, fold, printable, quote
+from will.config.option import InputPath, Option, find_input
+from will.config.vocabulary import Known, Vocabulary
+
+Merged = dict[str, list[Entry]]
 
 
-def render(
-    stack: Stack, vocabulary_of: Callable[[str], Vocabulary | None], origins: bool = False
-) -> str:
-    """With `origins`, a comment on each value names the file and line that set it."""
-    sections: dict[str, dict[str, tuple[str, Entry]]] = {COMMON: {}}
-    for entry in stack.entries:
-        winners = sections.setdefault(entry.section, {})
+def merge(entries: Iterable[Entry], vocabulary: Vocabulary) -> Merged:
+    """Each section's deciding entries, in their order, with today's spellings."""
+    sections: Merged = {COMMON: []}
+    for entry in entries:
+        found = sections.setdefault(entry.section, [])
         if entry.key:
-            declarations = (vocabulary_of(entry.section) or {}).get(fold(entry.key), [])
-            key = _usual_spelling(entry.key, declarations)
-            # Reinserting keeps the order, which decides between `window` and `window_width`.
-            winners.pop(fold(key), None)
-            winners[fold(key)] = (f"{key} = {quote(_value(entry, declarations))}", entry)
+            found.append(entry)
+    return {name: _winners(found, vocabulary(name)) for name, found in sections.items()}
+
+
+def render(merged: Merged, origins: bool = False) -> str:
+    """With `origins`, a comment on each value names the file and line that set it."""
     blocks = []
-    for section, winners in sections.items():
-        lines = [
-            f"{line:<39} # {entry.origin}" if origins else line.rstrip()
-            for line, entry in winners.values()
-        ]
-        blocks.append("\n".join([f"[{section}]", *lines]))
-    return "\n\n".join(blocks) + "\n"
+    for section, entries in merged.items():
+        lines = [f"[{section}]"]
+        for entry in entries:
+            line = f"{entry.key} = {quote(entry.value)}".rstrip()
+            lines.append(f"{line:<39} # {printable(str(entry.origin))}" if origins else line)
+        blocks.append("\n".join(lines))
+    # A file name that is not valid text must not keep a checkpoint from being saved.
+    return ("\n\n".join(blocks) + "\n").encode(errors="replace").decode()
 
 
-def _usual_spelling(key: str, declarations: list[Option]) -> str:
-    names = {
-        each.part[0] if each.part and fold(each.part[0]) == fold(key) else each.name
-        for each in declarations
-    }
-    return names.pop() if len(names) == 1 else key
+def _winners(entries: list[Entry], known: Known) -> list[Entry]:
+    """`window = 5` stays below a later `window_width`, since it still sets the height."""
+    winners: list[Entry] = []
+    decided: set[str] = set()
+    for entry in reversed(entries):
+        declarations = known.get(fold(entry.key), [])
+        names = {each.name for each in declarations} or {fold(entry.key)}
+        if not names <= decided:
+            key = _usual_spelling(entry.key, declarations, known)
+            winners.append(replace(entry, key=key, value=_value(entry, declarations)))
+        decided |= names
+    return winners[::-1]
+
+
+def _usual_spelling(key: str, declarations: list[Option], known: Known) -> str:
+    """An option's own name, provided that it means what `key` does to every type."""
+    names = (
+        each.part[0] if each.part and each.is_whole(key) else each.name for each in declarations
+    )
+    return next((name for name in names if known[fold(name)] == declarations), key)
 
 
 def _value(entry: Entry, declarations: list[Option]) -> str:
     """A path found beside its INI is spelt so that it is found without that INI."""
-    if not entry.value or not declarations or declarations[0].kind is not InputPath:
+    if not declarations or declarations[0].kind is not InputPath:
         return entry.value
-    names = split_list(entry.value) if declarations[0].many else [entry.value]
     try:
+        names = declarations[0].items(entry.value)
         return ", ".join(find_input(name, entry.origin.folder).as_posix() for name in names)
     except ValueError:
         return entry.value

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from will.parameters import lay_out
+from will.budget import amount, needed_bytes
+from will.layout import Shape
 from will.plan.program import Plan
 from will.reports.table import table
 
@@ -21,7 +22,9 @@ def summarise(plan: Plan) -> dict[str, Any]:
             "name": name,
             "type": layer.connection.name,
             "active": [node.op.name for node in layer.nodes[1:]],
+            "inputs": [source.name for source in layer.inputs],
             "shape": list(layer.shape),
+            "frozen": layer.nodes[0].frozen,
             "parameters": layer.parameter_count,
             "flops": sum(node.op.flops() for node in layer.nodes if node.inputs),
             "kernels": kernels[name],
@@ -32,27 +35,19 @@ def summarise(plan: Plan) -> dict[str, Any]:
         "parameters": net.parameter_count,
         "flops": net.flops,
         "batch": plan.batch,
-        "memory_bytes": plan.bytes + _parameter_bytes(plan),
+        "memory_bytes": needed_bytes(plan),
         "layers": layers,
         "pruned": net.links.pruned,
     }
-
-
-def _parameter_bytes(plan: Plan) -> int:
-    """Weights, and for those that learn, gradients and solver state."""
-    count = 0
-    for slot in lay_out(plan.net).values():
-        solver = slot.layer.solver
-        count += slot.parameter.size * (2 + len(solver.state) if slot.learns and solver else 1)
-    return count * plan.backend.dtype.itemsize
 
 
 def summary_text(facts: dict[str, Any], device: str) -> str:
     rows = [("layer", "type", "active", "output", "parameters", "FLOPs", "kernel")]
     for layer in facts["layers"]:
         first, *more = layer["kernels"] or [""]
-        shape = "x".join(map(str, layer["shape"])).removeprefix("1x1x")
-        counts = (f"{layer['parameters']:,}", f"{layer['flops']:,}")
+        shape = str(Shape(*layer["shape"]))
+        frozen = "frozen " if layer["frozen"] and layer["parameters"] else ""
+        counts = (f"{frozen}{layer['parameters']:,}", f"{layer['flops']:,}")
         rows.append(
             (layer["name"], layer["type"], ", ".join(layer["active"]), shape, *counts, first)
         )
@@ -62,7 +57,7 @@ def summary_text(facts: dict[str, Any], device: str) -> str:
         "",
         f"{facts['parameters']:,} parameters; {facts['flops']:,} FLOPs for one sample, forward",
         f"training at batch {facts['batch']} on {device}, needs about "
-        f"{facts['memory_bytes'] / 1e6:,.1f} MB beside the data",
+        f"{amount(facts['memory_bytes'])} beside the data",
     ]
     if facts["pruned"]:
         lines.append(f"pruned: {', '.join(facts['pruned'])}")

@@ -1,0 +1,25 @@
+from dataclasses import asdict
+
+from will.brain import Brain
+from will.cli.request import Answer, Request
+from will.config import dialect
+from will.config.option import suggestion
+from will.errors import InputError
+from will.reports.options import as_text, search, topics
+from will.settings import load_plugins
+
+
+def run(brain: Brain, request: Request) -> Answer:
+    load_plugins(brain.stack, brain.registry)
+    everything = topics(brain.registry)
+    word = (request.options or "").strip()
+    found = search(everything, word) if word else everything
+    if not found and dialect.is_harmless(word, ""):
+        remedy = dialect.remedy(word) or "it can be left out"
+        raise InputError(f"{word} is a key of the original will that this one ignores; {remedy}")
+    if not found:
+        names = [key.name for topic in everything for key in topic.keys]
+        names += [member.name for topic in everything for member in topic.members]
+        hint = suggestion(word, names) or "; --options alone lists them all"
+        raise InputError(f"no option mentions {word}{hint}")
+    return Answer(as_text(found), {"options": [asdict(topic) for topic in found]})
