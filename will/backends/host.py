@@ -8,10 +8,26 @@ from will.backends.options import DeviceOptions
 from will.net import Net
 from will.notices import Notices
 
+_TINY_STEP = 1_000_000  # FLOPs of a forward pass over one batch
+
 
 def host_backend(
     options: DeviceOptions, net: Net, batch: int, notices: Notices, sharers: int = 1
 ) -> Backend:
     """`sharers` replicas or ranks divide this machine's cores between them."""
     threads = options.threads or max(1, usable_cores() // sharers)
-    return Backend(np.float64 if options.real == "double" else np.float32, threads)
+    dtype = np.float64 if options.real == "double" else np.float32
+    if options.kernels == "reference":
+        return Backend(dtype, threads)
+    if options.kernels == "auto" and net.flops * batch < _TINY_STEP:
+        return Backend(dtype, threads, why="the net is too small to gain by compiling")
+    if dtype is np.float64:
+        notices.notice("real = double runs on the reference, since compiled kernels are float32")
+        return Backend(dtype, threads, why="real = double")
+    try:
+        from will.backends.cpu.backend import CompiledBackend
+
+        return CompiledBackend(threads, notices)
+    except (ImportError, OSError) as error:
+        notices.warn(f"kernels cannot be compiled here ({error}); running on the slower reference")
+        return Backend(dtype, threads, why="kernels cannot be compiled here")

@@ -28,6 +28,7 @@ class Site:
     """The most samples that will be run at once."""
     training: bool
     dtype: np.dtype[Any]
+    device: str
     with_gradient: Container[Node]
     """The nodes whose gradient the backward pass needs."""
 

@@ -22,6 +22,7 @@ class Machine(Protocol):
     """What a plan asks of a backend."""
 
     dtype: np.dtype[Any]
+    device: str
 
     def choose(self, site: Site) -> Kernel: ...
     def zeros(self, count: int, dtype: DTypeLike | None = None) -> Array: ...
@@ -39,7 +40,7 @@ class Plan:
     ) -> None:
         self.net, self.batch, self.backend = net, batch, backend
         self.graph = Graph(net, results, training)
-        self.steps = self.graph.steps(backend.choose, batch, backend.dtype)
+        self.steps = self.graph.steps(backend.choose, batch, backend.dtype, backend.device)
         self.memory = Memory(self.graph, self.steps, batch, backend.dtype)
         self._regions: list[Array] = []
 

@@ -51,7 +51,7 @@ class Graph:
         return [self.stand_in[source] for source in node.inputs]
 
     def steps(
-        self, choose: Callable[[Site], Kernel], batch: int, dtype: np.dtype[Any]
+        self, choose: Callable[[Site], Kernel], batch: int, dtype: np.dtype[Any], device: str
     ) -> list[Step]:
         """Each step runs at the place of its last node, when all of its inputs are ready."""
         taken: set[Node] = set()
@@ -61,7 +61,7 @@ class Graph:
                 continue
             chain = self._chain(node, taken)
             kernel = choose(
-                Site(chain, self.sources, batch, self.training, dtype, self.with_gradient)
+                Site(chain, self.sources, batch, self.training, dtype, device, self.with_gradient)
             )
             taken.update(kernel.nodes)
             inputs = [

@@ -1,0 +1,89 @@
+"""Runs several ops on one block of samples after another, while the block is in the cache."""
+
+from collections.abc import Iterator, Sequence
+
+from will.backends.cpu.parts.base import Block, Part
+from will.backends.cpu.routines.product import even_parts
+from will.backends.cpu.tasks import Crew, Task
+from will.devices import Array
+from will.net import Node
+from will.ops import Saved
+from will.plan.kernel import Action, Binding, Kernel, Site
+
+_BLOCK_FLOATS = 96 << 10  # fits the second-level cache of common processors, beside the weights
+
+
+class Chain(Kernel):
+    """What passes between parts reaches main memory only if the backward pass reads it."""
+
+    def __init__(
+        self, crew: Crew, site: Site, nodes: Sequence[Node], parts: Sequence[Part]
+    ) -> None:
+        self.crew, self.nodes, self.parts = crew, tuple(nodes), parts
+        self.description = parts[0].description
+        self._has_backward = nodes[-1] in site.with_gradient
+        by_cache = _BLOCK_FLOATS // sum(part.footprint for part in parts)
+        block = min(max(by_cache, *(part.least_block for part in parts)), site.batch)
+        taken, flows = 1, site.sources(nodes[0])[0] in site.with_gradient
+        for part in parts:
+            part.most_samples, part.others = block, slice(taken, taken + part.other_count)
+            part.wants_dx, flows = flows, part.has_backward
+            taken += part.other_count
+        self.reads_input = any(p.reads_input for p in parts if p is parts[0] or p.other_count)
+        self.reads_output = parts[-1].reads_output
+
+    def saved(self) -> dict[str, Saved]:
+        kept = {key: value for part in self.parts for key, value in part.saved().items()}
+        for at, (maker, reader) in enumerate(zip(self.parts, self.parts[1:], strict=False)):
+            if self._has_backward and (maker.reads_output or reader.reads_input):
+                kept[f"after {at}"] = Saved(maker.output)
+        return kept
+
+    def prepare(self, binding: Binding) -> list[Action]:
+        return [action for part in self.parts for action in part.prepare(binding)]
+
+    def forward(self, binding: Binding) -> list[Action]:
+        first = [action for part in self.parts for action in part.before_forward(binding)]
+        shares = self._shares(binding)
+        for block in self._blocks(shares, binding):
+            x, *kept = self._values(block)
+            for part, into in zip(self.parts, kept, strict=True):
+                x = part.forward(block, x, into)
+        return [*first, self.crew.stage(shares)]
+
+    def backward(self, binding: Binding) -> list[Action]:
+        actions: list[Action] = []
+        head, dx = self.parts[0], binding.dx[0]
+        for sweep in range(head.sweeps):
+            shares = self._shares(binding)
+            for block in self._blocks(shares, binding, sweep):
+                values, dy = self._values(block), binding.dy.tensor[block.samples]
+                for at, part in reversed(list(enumerate(self.parts))):
+                    into, add = None, False
+                    if part is head and dx:
+                        into, add = dx.matrix.tensor[block.samples], dx.add
+                    if part.has_backward:
+                        dy = part.backward(block, values[at], values[at + 1], dy, into, add)
+            actions += [self.crew.stage(shares), *head.after_sweep(binding, len(shares), sweep)]
+        return actions
+
+    def _shares(self, binding: Binding) -> list[tuple[Task, slice]]:
+        samples = binding.y.columns
+        return self.crew.split(samples, samples * sum(part.work for part in self.parts))
+
+    def _blocks(
+        self, shares: Sequence[tuple[Task, slice]], binding: Binding, sweep: int = 0
+    ) -> Iterator[Block]:
+        for task, share in shares:
+            count = share.stop - share.start
+            for some in even_parts(count, -(-count // self.parts[0].most_samples)):
+                samples = slice(share.start + some.start, share.start + some.stop)
+                with task.scope():
+                    yield Block(task, samples, binding, not some.start, some.stop == count, sweep)
+
+    def _values(self, block: Block) -> list[Array]:
+        """The block's input, and each part's output where it is kept."""
+        binding = block.binding
+        between = [binding.saved.get(f"after {at}") for at in range(len(self.parts) - 1)]
+        matrices = [binding.inputs[0], *between, binding.y]
+        return [None if each is None else each.tensor[block.samples] for each in matrices]

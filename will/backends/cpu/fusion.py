@@ -1,0 +1,114 @@
+"""Which ops make a chain: a conv, pointwise ops, a pool and more pointwise ops, all optional."""
+
+import itertools
+from collections.abc import Iterator
+
+from will.activations import elementwise
+from will.backends.cpu.chain import Chain
+from will.backends.cpu.parts.base import Part
+from will.backends.cpu.parts.conv import Depthwise, Direct
+from will.backends.cpu.parts.normalising import Normalising
+from will.backends.cpu.parts.pointwise import Affine, Link, Pointwise, link_for
+from will.backends.cpu.parts.pool import Pooling
+from will.backends.cpu.parts.toom_cook import TILE_LENGTHS
+from will.backends.cpu.parts.winograd import Winograd
+from will.backends.cpu.tasks import Crew
+from will.layers.conv import Conv
+from will.layers.pool import Pool
+from will.net import Node
+from will.ops import Op
+from will.plan.kernel import Kernel, Site
+
+_NEVER_FALLING = (
+    *(elementwise.Relu, elementwise.LeakyRelu, elementwise.ClippedRelu, elementwise.Elu),
+    *(elementwise.Selu, elementwise.Sigmoid, elementwise.Tanh, elementwise.Softplus),
+)
+
+
+def chain_rule(crew: Crew, site: Site) -> Kernel | str | None:
+    waiting, parts = list(site.chain), list[Part]()
+
+    def take_pointwise() -> None:
+        previous = site.chain[len(site.chain) - len(waiting) - 1] if parts else None
+        if part := _pointwise(crew, site, waiting, previous):
+            parts.append(part)
+            del waiting[: len(part.nodes)]
+
+    if type(first := waiting[0].op) is Conv:
+        parts.append(convolution(crew, site, waiting.pop(0), first))
+    # The maximum of rising values is the value of the maximum, and there are fewer of those.
+    if len(waiting) > 1 and _never_falls(waiting[0].op) and _is_max_pool(waiting[1].op):
+        activation, pool = waiting.pop(0), waiting.pop(0)
+        parts.append(_pooling(crew, site, pool))
+        parts.append(Pointwise(crew, site, [activation], _links(site, [activation], None)))
+        parts[-1].input = parts[-1].output = pool.shape
+    else:
+        take_pointwise()
+        if waiting and type(waiting[0].op) is Pool:
+            parts.append(_pooling(crew, site, waiting.pop(0)))
+            if parts[0].sweeps == 1:
+                take_pointwise()
+    if not parts:
+        refusal = link_for(site, site.chain[0], None)
+        return refusal if isinstance(refusal, str) else None
+    return Chain(crew, site, site.chain[: len(site.chain) - len(waiting)], parts)
+
+
+def convolution(crew: Crew, site: Site, node: Node, op: Conv) -> Part:
+    """The method with the fewest instructions. Only shapes decide, so a seed keeps its bits."""
+    if 1 < op.groups == op.channel == op.input.channels:
+        return Depthwise(crew, site, node, op)
+    direct = Direct(crew, site, node, op)
+    best = min(_winograds(crew, site, node, op), key=lambda part: part.work, default=None)
+    if best is None:
+        direct.description = "direct, since Winograd does not fit this window"
+    elif best.work >= direct.work:
+        direct.description = "direct, since Winograd would save nothing"
+    else:
+        best.description = f"{best.name}, for {best.work / direct.work:.0%} of the direct work"
+        return best
+    return direct
+
+
+def _winograds(crew: Crew, site: Site, node: Node, op: Conv) -> Iterator[Winograd]:
+    slides = (op.window.rows, op.window.columns)
+    if op.groups == op.dilation == 1 < op.window.size and all(s.stride == 1 for s in slides):
+        lengths = [[n for n in TILE_LENGTHS if n > s.size] if s.size > 1 else [1] for s in slides]
+        for down, across in itertools.product(*lengths):
+            yield Winograd(crew, site, node, op, (down, across))
+
+
+def _pooling(crew: Crew, site: Site, node: Node) -> Part:
+    assert isinstance(node.op, Pool)
+    return Pooling(crew, site, node, node.op)
+
+
+def _pointwise(crew: Crew, site: Site, nodes: list[Node], previous: Node | None) -> Part | None:
+    if not (links := _links(site, nodes, previous)):
+        return None
+    kind = Normalising if _needs_batch(site, links[0]) else Pointwise
+    return kind(crew, site, nodes[: len(links)], links)
+
+
+def _links(site: Site, nodes: list[Node], previous: Node | None) -> list[Link]:
+    """The longest run at the front. A bn that needs the whole batch can only begin a chain."""
+    links: list[Link] = []
+    for node in nodes:
+        link = link_for(site, node, previous)
+        if not isinstance(link, Link) or (previous and _needs_batch(site, link)):
+            break
+        links.append(link)
+        previous = node
+    return links
+
+
+def _needs_batch(site: Site, link: Link) -> bool:
+    return isinstance(link, Affine) and site.trains(link.node)
+
+
+def _never_falls(op: Op) -> bool:
+    return type(op) in _NEVER_FALLING and getattr(op, "threshold", 0) >= 0
+
+
+def _is_max_pool(op: Op) -> bool:
+    return type(op) is Pool and op.pool_type == "max"

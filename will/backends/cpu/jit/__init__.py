@@ -1,0 +1,1 @@
+"""Generates vector code with LLVM, caches it, and runs lists of calls on a team of threads."""

@@ -1,0 +1,1 @@
+"""The compiled loops. Each takes numpy views, and knows nothing of nets or threads."""

@@ -1,0 +1,173 @@
+"""What kernels write their work into: one list of calls for each thread, with scratch space."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from will.backends.cpu.jit.routine import Call, steps
+from will.backends.cpu.jit.target import Target
+from will.backends.cpu.jit.team import Team
+from will.backends.cpu.routines.each import COPY, each
+from will.backends.cpu.routines.product import even_parts, panels, product
+from will.devices import Array
+from will.expression import Trace, trace
+
+_ZERO = trace(lambda: 0, 0)
+_LINE = 16  # floats in a cache line
+_SMALLEST_CHUNK = 1 << 20
+_PANEL_FLOATS = 32 << 10
+_ROWS_WORTH_PACKING = 24
+_LEAST_WORK = 2000  # vector instructions; a smaller task is not worth another thread's waking
+
+
+class Scratch:
+    """One thread's stack of memory. Every kernel starts at its bottom, so it stays in the cache."""
+
+    def __init__(self, zeros: Callable[[int], Array]) -> None:
+        self._zeros = zeros
+        self._chunks: list[Array] = []
+        self.top = (0, 0)
+
+    def take(self, count: int) -> Array:
+        chunk, start = self.top
+        while chunk < len(self._chunks) and start + count > len(self._chunks[chunk]):
+            chunk, start = chunk + 1, 0
+        if chunk == len(self._chunks):
+            self._chunks.append(self._zeros(max(count, _SMALLEST_CHUNK)))
+        self.top = (chunk, start + -(-count // _LINE) * _LINE)
+        return self._chunks[chunk][start : start + count]
+
+
+class Task:
+    def __init__(self, index: int, target: Target, scratch: Scratch) -> None:
+        self.index, self.target, self._scratch = index, target, scratch
+        self.calls: list[Call] = []
+        scratch.top = (0, 0)
+
+    def padded(self, channels: int) -> int:
+        return -(-channels // self.target.lanes) * self.target.lanes
+
+    def scratch(self, *shape: int) -> Array:
+        """Space of unknown content, each of whose rows has room for whole vectors."""
+        whole = (*shape[:-1], self.padded(shape[-1]))
+        return self._scratch.take(math.prod(whole)).reshape(whole)[..., : shape[-1]]
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Scratch taken within is free again afterwards."""
+        top = self._scratch.top
+        yield
+        self._scratch.top = top
+
+    def each(
+        self,
+        function: Trace | Callable[..., Any],
+        inputs: Sequence[Array | None],
+        outputs: Sequence[Array] = (),
+        adds: Sequence[bool] = (),
+        sums: Sequence[Array] = (),
+    ) -> None:
+        self.calls.append(each(self.target.lanes, function, inputs, outputs, adds, sums))
+
+    def copy(self, source: Array, into: Array, add: bool = False) -> None:
+        self.each(COPY, [source], [into], [add])
+
+    def clear(self, into: Array) -> None:
+        self.each(_ZERO, [], [into])
+
+    def multiply(
+        self, a: Array, b: Array, c: Array, bias: Array | None = None, add: bool = False
+    ) -> None:
+        """c = a @ b, with the shapes of `product`, in pieces of b that stay in the cache."""
+        depth = b.shape[-2]
+        for panel in panels(self.target, b.shape[-1]):
+            start = "c" if add else "zero" if bias is None else "bias"
+            pieces = -(-depth * (panel.stop - panel.start) // _PANEL_FLOATS)
+            for stretch in even_parts(depth, pieces):
+                with self.scope():
+                    piece = self._packed(b[..., stretch, panel], math.prod(c.shape[:-1]))
+                    first = None if bias is None else bias[panel]
+                    self.calls.append(
+                        product(self.target, a, piece, c[..., panel], stretch, start, first)
+                    )
+                start = "c"
+
+    def _packed(self, piece: Array, rows: int) -> Array:
+        """A compact copy of a piece that is transposed, or whose rows lie far apart."""
+        row_step, step = steps(piece)[-2:]
+        scattered = piece.ndim == 2 and row_step > 8 * _LINE and rows >= _ROWS_WORTH_PACKING
+        if step <= 1 and not scattered:
+            return piece
+        packed = self.scratch(*piece.shape)
+        self.copy(piece, packed)
+        return packed
+
+
+class Stage:
+    """An action made of tasks that run side by side. Neighbouring stages become one native call."""
+
+    def __init__(self, crew: Crew, tasks: Sequence[Task]) -> None:
+        self._crew = crew
+        self.tasks = [task.calls for task in tasks if task.calls]
+
+    @cached_property
+    def _run(self) -> Callable[[], None]:
+        return self._crew.team.link([self.tasks])
+
+    def __call__(self) -> None:
+        self._run()
+
+
+class Crew:
+    """What the kernels of one backend share."""
+
+    def __init__(
+        self, target: Target, threads: int, zeros: Callable[..., Array], team: Team
+    ) -> None:
+        self.target, self.threads, self.zeros, self.team = target, threads, zeros, team
+        self.scratches = [Scratch(zeros) for _ in range(threads)]
+
+    def vectors(self, channels: int) -> int:
+        return -(-channels // self.target.lanes)
+
+    def task_count(self, work: float) -> int:
+        return max(1, min(self.threads, int(work / _LEAST_WORK)))
+
+    def tasks(self, count: int) -> list[Task]:
+        return [Task(index, self.target, self.scratches[index]) for index in range(count)]
+
+    def split(self, count: int, work: float, unit: int = 1) -> list[tuple[Task, slice]]:
+        """A task for each share of `count` things that together cost `work` vector instructions."""
+        shares = even_parts(count, self.task_count(work), unit)
+        return list(zip(self.tasks(len(shares)), shares, strict=True))
+
+    def stage(self, shares: Sequence[tuple[Task, slice]]) -> Stage:
+        return Stage(self, [task for task, _ in shares])
+
+    def sum_rows(self, rows: Array, total: Array) -> Stage:
+        """Add up what each task has gathered, always in the same order."""
+        total = total.reshape(1, -1)
+        shares = self.split(total.size, rows.size / _LINE * 4, _LINE)
+        for task, part in shares:
+            for index, row in enumerate(rows):
+                task.copy(row[None, part], total[:, part], add=index > 0)
+        return self.stage(shares)
+
+
+def has_room(array: Array, lanes: int) -> bool:
+    """Whether its rows lie far enough apart to be read and written as whole vectors."""
+    return array.strides[-2] >= -(-array.shape[-1] // lanes) * lanes * array.itemsize
+
+
+def wide(array: Array, lanes: int) -> Array:
+    """The view with its rows widened to whole vectors."""
+    if not has_room(array, lanes):
+        raise ValueError("the rows would overlap")
+    width = -(-array.shape[-1] // lanes) * lanes
+    return np.lib.stride_tricks.as_strided(array, (*array.shape[:-1], width))
