@@ -16,7 +16,7 @@ def run(brain: Brain, request: Request) -> Answer:
     assert path is not None
     write = by_suffix(path, "--export", _WRITERS)
     if write is _onnx and not find_spec("onnx"):
-        raise InputError(f"{path}: ONNX needs the extra will-nn[onnx]; run: pip install onnx")
+        raise InputError(f"{path}: ONNX needs will-nn[onnx]; run: pip install onnx")
     checkpoint = brain.restore()
     require_apart(path, [checkpoint])
     require_writable(path)

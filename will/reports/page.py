@@ -1,7 +1,6 @@
 """A run's report: one HTML page that needs no other file, and runs no script."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ from will.reports.chart import chart
 from will.reports.markup import card, escape
 from will.reports.score_cards import score_cards
 from will.reports.scores import METRIC_NAMES, figure
+from will.reports.standing import Standing
 from will.settings import Settings
-from will.training.events import EpochDone, TrainingDone
 from will.version import __version__
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -27,32 +26,6 @@ _DATA_SETS = {
 }
 """By the prefix of their figures in the history."""
 _LARGEST_DRAWN = 1e100
-
-
-@dataclass
-class Standing:
-    """Where a run stands."""
-
-    state: str = "starting"
-    earlier: Sequence[dict[str, Any]] = ()
-    latest: EpochDone | None = None
-    scores: Mapping[str, Score] = field(default_factory=dict)
-    scored_epoch: int = 0
-
-    @property
-    def history(self) -> list[dict[str, Any]]:
-        return [*self.earlier, *([self.latest.to_json()] if self.latest else [])]
-
-    def after_epoch(self, event: EpochDone) -> None:
-        self.state, self.earlier, self.latest = "training", event.earlier, event
-        if event.scores:
-            self.scores, self.scored_epoch = event.scores, event.epoch
-
-    def after_training(self, event: TrainingDone) -> None:
-        self.state = "stopped early" if event.stopped_early else "finished"
-        self.earlier, self.latest, self.scores = event.history, None, event.scores
-        last = event.history[-1] if event.history else {}
-        self.scored_epoch = last.get("best_epoch" if event.stopped_early else "epoch", 0)
 
 
 class Page:

@@ -1,8 +1,9 @@
 """The files of a run folder that people read. Failing to write one never ends the run."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from time import monotonic
@@ -13,7 +14,7 @@ from will.errors import InputError, WillError
 from will.files import write_atomically
 from will.model import Model
 from will.notices import Notices
-from will.reports.page import Page, Standing
+from will.reports.standing import Standing
 from will.settings import Settings
 from will.training.events import EpochDone, Event, TrainingDone
 
@@ -32,10 +33,16 @@ def run_listeners(
     folder: Path, settings: Settings, model: Model, data: Data, notices: Notices
 ) -> list[RunListener]:
     """Listeners that keep those files up to date. Only the leading process makes them."""
-    page = Page(folder, settings, model.backend.describe(), data)
+
+    @cache
+    def painter() -> Callable[[Standing], str]:
+        from will.reports.page import Page  # late, to keep it out of the time before the first step
+
+        return Page(folder, settings, model.backend.describe(), data).html
+
     listeners: list[RunListener] = [
         Log(folder / "log.csv", notices),
-        Report(folder / "report.html", page, notices),
+        Report(folder / "report.html", lambda standing: painter()(standing), notices),
     ]
     if settings.run.tensorboard:
         listeners.append(TensorBoard(folder / "tensorboard", notices))
@@ -84,7 +91,7 @@ class Log:
 class Report:
     """Renews the page after an epoch, unless epochs are so short that this would slow them."""
 
-    def __init__(self, path: Path, page: Page, notices: Notices) -> None:
+    def __init__(self, path: Path, page: Callable[[Standing], str], notices: Notices) -> None:
         self._path, self._page, self._notices = path, page, notices
         self._standing = Standing()
         self._due, self._last_cost = monotonic() + _LEAST_PAUSE, 0.0
@@ -106,7 +113,7 @@ class Report:
     def _write(self) -> None:
         began = monotonic()
         with _or_warn(self._path, self._notices):
-            write_atomically(self._path, self._page.html(self._standing).encode())
+            write_atomically(self._path, self._page(self._standing).encode())
         cost = monotonic() - began
         # One slow write, such as the first with its imports, says little about the next.
         self._due = began + max(_LEAST_PAUSE, _PAUSE_PER_COST * min(cost, self._last_cost))
@@ -119,7 +126,7 @@ class TensorBoard:
     def __init__(self, folder: Path, notices: Notices) -> None:
         if not find_spec("tensorboardX"):
             raise InputError(
-                "tensorboard = 1 needs the extra will-nn[tensorboard]; run: pip install tensorboardX"
+                "tensorboard = 1 needs will-nn[tensorboard]; run: pip install tensorboardX"
             )
         self._folder, self._notices = folder, notices
         self._writer: Any = None
