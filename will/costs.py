@@ -1,5 +1,6 @@
 """Costs: ops from the net's output and the target to one loss for each sample."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +50,13 @@ def default_cost(activation: Op | None) -> str:
 
 class ElementwiseCost(Cost):
     """A sample's loss is the sum of `term` over its outputs a and their targets y."""
+
+    @classmethod
+    def misdeclarations(cls) -> Iterator[str]:
+        yield from super().misdeclarations()
+        # Compiled kernels would pass these by.
+        for method in filter(cls.overrides, ("forward", "backward", "gradients")):
+            yield f"an ElementwiseCost has only term and slope; for {method}, derive from Cost"
 
     def term(self, a: Any, y: Any) -> Any:
         raise NotImplementedError

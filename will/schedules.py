@@ -114,10 +114,6 @@ class Stepped(Schedule):
         (1.0,), "The factors; the last one stays.", kind=float, many=True, minimum=0, inherited=True
     )
 
-    def validate(self) -> None:
-        if not self.lr_step_rate:
-            raise OptionError("lr_step_rate needs factors, like 1, 0.1, 0.01", "lr_step_rate")
-
     def cautions(self) -> Iterator[tuple[str, str]]:
         if len(self.lr_step_rate) == 1:
             yield "lr_step_rate", "step changes nothing without a list like lr_step_rate = 1, 0.1"

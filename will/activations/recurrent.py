@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from will.activations.base import Activation
-from will.activations.elementwise import sigmoid
 from will.config.option import option
 from will.devices import Array
 from will.ops import Parameter, Tensors
@@ -18,6 +17,11 @@ Cell = Callable[[Array, Array, Array, Array], tuple[Array, Array, Back]]
 
 Its `Back` turns the gradients of those two into the gradients of its four arguments.
 """
+
+
+def _gate(x: Array) -> Array:
+    """The sigmoid, in a form that is cheaper but loses the digits of tiny results."""
+    return 0.5 + 0.5 * np.tanh(0.5 * x)
 
 
 def _relu(fed: Array, looped: Array, h: Array, c: Array) -> tuple[Array, Array, Back]:
@@ -32,7 +36,7 @@ def _tanh(fed: Array, looped: Array, h: Array, c: Array) -> tuple[Array, Array, 
 
 def _lstm(fed: Array, looped: Array, h: Array, c: Array) -> tuple[Array, Array, Back]:
     i, f, g, o = np.split(fed + looped, 4)
-    i, f, g, o = sigmoid(i), sigmoid(f), np.tanh(g), sigmoid(o)
+    i, f, g, o = _gate(i), _gate(f), np.tanh(g), _gate(o)
     new_c = f * c + i * g
     shown = np.tanh(new_c)
 
@@ -47,7 +51,7 @@ def _lstm(fed: Array, looped: Array, h: Array, c: Array) -> tuple[Array, Array, 
 
 def _gru(fed: Array, looped: Array, h: Array, c: Array) -> tuple[Array, Array, Back]:
     (fed_r, fed_z, fed_n), (looped_r, looped_z, looped_n) = np.split(fed, 3), np.split(looped, 3)
-    r, z = sigmoid(fed_r + looped_r), sigmoid(fed_z + looped_z)
+    r, z = _gate(fed_r + looped_r), _gate(fed_z + looped_z)
     n = np.tanh(fed_n + r * looped_n)
 
     def back(dh: Array, dc: Array) -> tuple[Array, Array, Any, Any]:

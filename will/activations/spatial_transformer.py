@@ -54,11 +54,19 @@ class SpatialTransformer(Activation):
         of_weights = {"weight": of_affine @ t.x.T, "bias": of_affine.sum(axis=1)}
         if not of_inputs:
             return (), of_weights
-        # A product with every pixel's share, since scattered sums on a GPU vary from run to run.
-        by_column = _shares(columns, self.input.width)[..., None] * dy[:, :, None]
-        by_row = _shares(rows, self.input.height).transpose(0, 2, 1)
-        dx = by_row @ by_column.reshape(*dy.shape[:2], -1)
-        return dx.reshape(len(dy), -1) + (t.weight.T @ of_affine).tensor, of_weights
+        dx = self._spread(dy, rows, columns).reshape(len(dy), -1)
+        return dx + (t.weight.T @ of_affine).tensor, of_weights
+
+    def _spread(self, dy: Array, rows: Array, columns: Array) -> Array:
+        """The transpose of sampling, as products: scattered sums on a GPU vary from run to run."""
+        width, height, channels = self.input
+        dx = np.zeros_like(dy, shape=(len(dy), height, width * channels))
+        for start in range(0, self.input.pixels, width):  # a row at a time, to bound the memory
+            row = slice(start, start + width)
+            across = _shares(columns[:, row], width)[..., None] * dy[:, row, None]
+            down = _shares(rows[:, row], height).transpose(0, 2, 1)
+            dx += down @ across.reshape(len(dy), width, -1)
+        return dx
 
     def _grid(self, like: Array) -> Array:
         """(x, y, 1) at the centre of each pixel, as (3, pixels)."""
@@ -82,15 +90,17 @@ def _corners(images: Array, rows: Array, columns: Array) -> list[tuple[Array, Ar
     samples, height, width, channels = images.shape
     framed = np.zeros_like(images, shape=(samples, height + 2, width + 2, channels))
     framed[:, 1:-1, 1:-1] = images
-    sample = np.arange(samples, like=images)[:, None]
+    pixels = framed.reshape(-1, channels)
+    first_rows = np.arange(samples, like=images)[:, None] * (height + 2)
 
     def neighbours(places: Array, length: int) -> list[Array]:
-        # fmax turns NaN into a valid index; the NaN itself still reaches the result.
-        before = np.floor(places[..., 0])
-        return [np.fmin(np.fmax(before + step, 0), length + 1).astype(np.intp) for step in (1, 2)]
+        """Whatever lies beyond the image is read from the frame of zeros."""
+        before = np.floor(places[..., 0]).astype(np.intp)
+        return [(before + step).clip(0, length + 1) for step in (1, 2)]
 
     left, right = neighbours(columns, width)
-    return [(framed[sample, y, left], framed[sample, y, right]) for y in neighbours(rows, height)]
+    starts = [(first_rows + row) * (width + 2) for row in neighbours(rows, height)]
+    return [(pixels.take(at + left, axis=0), pixels.take(at + right, axis=0)) for at in starts]
 
 
 def _between(before: Array, after: Array, places: Array) -> Array:

@@ -22,8 +22,10 @@ class Extract(Layer):
     )
     reads_input = reads_output = False
 
-    picked: tuple[int, ...]
-    """For each channel of the output, the input's channel. One may come several times."""
+    @cached_property
+    def picked(self) -> tuple[int, ...]:
+        """For each channel of the output, the input's channel. One may come several times."""
+        return self.channels or tuple(range(self.start, self.start + self.channel))
 
     def idle_options(self) -> list[str]:
         return ["start", "channel"] if self.channels else []
@@ -36,8 +38,7 @@ class Extract(Layer):
                 f"{self.input.channels - 1}",
                 "channels" if self.channels else "channel" if self.channel > 1 else "start",
             )
-        self.picked = self.channels or tuple(range(self.start, last + 1))
-        return self.input._replace(channels=len(self.picked))
+        return self.input._replace(channels=len(self.channels) or self.channel)
 
     def flops(self) -> int:
         return 0
