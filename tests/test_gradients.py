@@ -2,24 +2,15 @@
 
 import numpy as np
 import pytest
-from support import assert_close, chain_ini, model_of, random_batch, training_pass
+from op_cases import COSTS, OPS, around, ending_in
+from support import assert_close, model_of, random_batch, settings_of, training_pass
 
-IMAGE = "width = 7; height = 6; channel = 2"
-# A layer with weights comes first, so that the gradient of each op's input is checked as well.
-FRONT = "type = conv; channel = 4; window = 2"
-OPS = [
-    "type = full_connect; node = 5",
-    "type = full_connect; width = 3; height = 2; channel = 2; need_bias = 0",
-    "type = conv; channel = 3; window = 3, 2",
-    "type = conv; channel = 3; window = 3; stride = 2, 1; padding = 1, 2",
-    "type = conv; channel = 6; window = 2; groups = 2; dilation = 2; padding = same",
-    "type = pool; window = 2",
-    "type = pool; window = 3; stride = 2; padding = 1; ceil_mode = 1",
-    "type = pool; pool_type = average; window = 3, 2; padding = 1; ceil_mode = 1",
-    "type = pool; pool_type = average_padding; window = 3; stride = 2; padding = 1",
-    "type = pool; pool_type = average; window = global",
-    *(f"type = direct; active = {name}" for name in ("relu", "sigmoid", "tanh", "softmax")),
-]
+from will.activations.base import Activation
+from will.catalogue import built_in_registry
+from will.costs import Cost
+from will.layers.base import Layer
+
+NETS = {op: around(op) for op in OPS} | {cost: ending_in(cost) for cost in COSTS}
 
 
 def assert_gradients_match_differences(text):
@@ -32,20 +23,30 @@ def assert_gradients_match_differences(text):
         for direction in random.normal(size=(3, *gradient.shape)):
             losses = []
             for sign in (1, -1):
-                model.parameters.load(weights | {name: weights[name] + sign * 1e-6 * direction})
+                model.parameters.load(weights | {name: weights[name] + sign * 1e-7 * direction})
                 losses.append(training_pass(model, x, y)[0])
-            measured.append((losses[0] - losses[1]) / 2e-6)
+            measured.append((losses[0] - losses[1]) / 2e-7)
             predicted.append((gradient * direction).sum())
         assert_close(predicted, measured, 1e-5, name)
 
 
-@pytest.mark.parametrize("op", OPS)
-def test_op(op):
-    assert_gradients_match_differences(chain_ini(IMAGE, FRONT, op, "type = full; node = 3"))
+@pytest.mark.parametrize("case", [case for case in NETS if "findmax" not in case])
+def test_gradients_match_differences(case):
+    assert_gradients_match_differences(NETS[case])
 
 
-@pytest.mark.parametrize("active", ["softmax", "sigmoid", "none"])
-@pytest.mark.parametrize("cost", ["cross_entropy", "mse"])
-def test_cost(cost, active):
-    last = f"type = full; node = 4; active = {active}"
-    assert_gradients_match_differences(chain_ini(IMAGE, FRONT, last, common=f"cost = {cost}"))
+def test_the_check_notices_a_gradient_that_is_not_the_derivative():
+    with pytest.raises(AssertionError, match="layer_1"):
+        assert_gradients_match_differences(around("type = direct; active = findmax"))
+
+
+def test_no_op_escapes_the_cases():
+    used = set()
+    for text in NETS.values():
+        net = settings_of(text).net
+        used.add(type(net.cost))
+        for layer in net.layers.values():
+            used.update(map(type, [layer.connection, *layer.activations]))
+    registry = built_in_registry()
+    for family in (Layer, Activation, Cost):
+        assert [name for name, op in registry.members(family).items() if op not in used] == []

@@ -1,0 +1,183 @@
+"""Every layer, activation and cost as a line of INI, beside the same maths in PyTorch.
+
+An oracle takes torch.nn.functional, its (N, C, H, W) input, and its layer's tensors by name.
+"""
+
+from support import chain_ini
+
+IMAGE = "width = 8; height = 6; channel = 2"
+# A layer with weights comes first, so that the gradient of each op's input is checked as well.
+FRONT = "type = conv; channel = 4; window = 2; active = tanh, scale; scale = 3"
+
+
+def around(op, common=""):
+    """A net in which `op` is layer_2, and reads 7 x 5 x 4 values."""
+    return chain_ini(IMAGE, FRONT, op, "type = full; node = 3", common=common)
+
+
+def ending_in(cost):
+    """A net whose layer_out has these keys."""
+    return chain_ini(IMAGE, FRONT, f"type = full; node = 4; {cost}")
+
+
+def whole_sample(function):
+    return lambda F, x, w: function(x.flatten(1)).reshape(x.shape)
+
+
+def one_hot_with_straight_gradient(x):
+    return (x == x.amax(1, keepdim=True)) + (x - x.detach())
+
+
+def batch_norm(F, x, w, name="bn", training=True, **more):
+    tensors = [w[f"{name}.{key}"] for key in ("running_mean", "running_var", "weight", "bias")]
+    return F.batch_norm(x, *tensors, training, **more)
+
+
+def spread(F, x, window, stride, padding):
+    ones = x.new_ones(x.shape[1], 1, *window)
+    return F.conv_transpose2d(x, ones, None, stride, padding, groups=x.shape[1])
+
+
+def local_mean(F, x, n):
+    return F.avg_pool2d(x, n, 1, n // 2, count_include_pad=False)[..., : x.shape[2], : x.shape[3]]
+
+
+def divisive(F, x, n=5, alpha=1, beta=0.5, k=1e-5):
+    return x / (k + alpha * local_mean(F, x * x, n)) ** beta
+
+
+def transformer(F, x, w):
+    affine = F.linear(x.flatten(1), w["st.weight"], w["st.bias"]).reshape(-1, 2, 3)
+    grid = F.affine_grid(affine, x.shape, align_corners=False)
+    return F.grid_sample(x, grid, align_corners=False)
+
+
+def recurrent(kind, **options):
+    def oracle(F, x, w):
+        import torch
+
+        rows = x.transpose(1, 2)
+        size = rows[0, 0].numel()
+        module = getattr(torch.nn, kind)(size, size, batch_first=True, dtype=x.dtype, **options)
+        tensors = {name.removeprefix("recurrent."): tensor for name, tensor in w.items()}
+        states, _ = torch.func.functional_call(module, tensors, rows.flatten(2), strict=True)
+        return states.reshape(rows.shape).transpose(1, 2)
+
+    return oracle
+
+
+def conv(**options):
+    return lambda F, x, w: F.conv2d(x, w["weight"], w.get("bias"), **options)
+
+
+LAYERS = {
+    "full_connect; node = 5": lambda F, x, w: F.linear(x.flatten(1), w["weight"], w["bias"]),
+    "full_connect; data = 3, 2, 4": lambda F, x, w: F.linear(
+        x.flatten(1), w["weight"], w["bias"]
+    ).reshape(-1, 4, 2, 3),
+    "full_connect; reference = layer_in; need_bias = 0": lambda F, x, w: F.linear(
+        x.flatten(1), w["weight"]
+    ).reshape(-1, 2, 6, 8),
+    "conv; channel = 3; window = 3, 2": conv(),
+    "corr; channel = 3; window = 3; stride = 2, 1; padding = 1, 2": conv(
+        stride=(1, 2), padding=(2, 1)
+    ),
+    "conv; channel = 6; window = 2; groups = 2; dilation = 2; padding = same": conv(
+        groups=2, dilation=2, padding="same"
+    ),
+    "conv; channel = 4; window = 4, 2; groups = 4; padding = same; need_bias = 0": (
+        lambda F, x, w: F.conv2d(F.pad(x, (1, 2, 0, 1)), w["weight"], groups=4)
+    ),
+    "pool; window = 2": lambda F, x, w: F.max_pool2d(x, 2),
+    "pool; window = 2; ceil_mode = 1": lambda F, x, w: F.max_pool2d(x, 2, ceil_mode=True),
+    "pool; window = 3; stride = 2; padding = 1; ceil_mode = 1": lambda F, x, w: F.max_pool2d(
+        x, 3, 2, 1, ceil_mode=True
+    ),
+    "pool; pool_type = average; window = 3, 2; padding = 1; ceil_mode = 1": (
+        lambda F, x, w: F.avg_pool2d(x, (2, 3), None, 1, True, count_include_pad=False)
+    ),
+    "pool; pool_type = average_padding; window = 4; stride = 3; padding = 1; ceil_mode = 1": (
+        lambda F, x, w: F.avg_pool2d(x, 4, 3, 1, True)
+    ),
+    "pool; pool_type = average; window = global": lambda F, x, w: F.adaptive_avg_pool2d(x, 1),
+    "pool; reverse = 1; window = 2, 3": lambda F, x, w: F.interpolate(x, scale_factor=(3, 2)),
+    "pool; reverse = 1; window = 2; nearest = 0": lambda F, x, w: (
+        F.interpolate(x, scale_factor=2) / 4
+    ),
+    "pool; reverse = 1; window = 3; stride = 2; padding = 1, 0": lambda F, x, w: spread(
+        F, x, (3, 3), 2, (0, 1)
+    ),
+    "pool; reverse = 1; window = 4; stride = 2; padding = same": lambda F, x, w: spread(
+        F, x, (4, 4), 2, 1
+    ),
+    "direct; width = 2; height = 10; channel = 7": lambda F, x, w: x.reshape(-1, 7, 10, 2),
+    "direct; node = 140": lambda F, x, w: x.flatten(1),
+    "combine; factors = -0.5": lambda F, x, w: -0.5 * x,
+    "extract; start = 1; channel = 2": lambda F, x, w: x[:, 1:3],
+    "extract; channels = 3, 0, 1, 1": lambda F, x, w: x[:, [3, 0, 1, 1]],
+}
+
+ACTIVATIONS = {
+    "none": lambda F, x, w: x,
+    **{
+        name: lambda F, x, w, name=name: getattr(F, name)(x)
+        for name in ("relu", "sigmoid", "tanh", "softplus", "leaky_relu", "elu", "selu", "gelu")
+    },
+    "silu": lambda F, x, w: F.silu(x),
+    "relu; threshold = 0.4": lambda F, x, w: F.threshold(x, 0.4, 0),
+    "relu; threshold = -0.4": lambda F, x, w: F.threshold(x, -0.4, 0),
+    "lrelu; coef = 1.5": lambda F, x, w: F.leaky_relu(x, 1.5),
+    "elu; elu_alpha = 0.3": lambda F, x, w: F.elu(x, 0.3),
+    "clipped_relu": lambda F, x, w: x.clamp(0, 0.5),
+    "clipped_relu; clipped_relu = 0.7": lambda F, x, w: x.clamp(0, 0.7),
+    "scale; scale = -2.5": lambda F, x, w: -2.5 * x,
+    "formula; formula = x * sigmoid(1.702 * x)": lambda F, x, w: x * (1.702 * x).sigmoid(),
+    "softmax": whole_sample(lambda x: x.softmax(1)),
+    "softmax_log": whole_sample(lambda x: x.log_softmax(1)),
+    "findmax": whole_sample(one_hot_with_straight_gradient),
+    "dropout; dropout_rate = 0.3": None,  # PyTorch draws other masks
+    "bn": batch_norm,
+    "bn; bn_type = per_active; bn_epsilon = 0.1; bn_momentum = 0.5": lambda F, x, w: batch_norm(
+        F, x.flatten(1), w, momentum=0.5, eps=0.1
+    ),
+    "bn, sigmoid, bn": lambda F, x, w: batch_norm(F, batch_norm(F, x, w).sigmoid(), w, "bn2"),
+    "lrn": lambda F, x, w: F.local_response_norm(x, 5, 1e-4, 0.75, 2),
+    "lrn; lrn_n = 2; lrn_alpha = 3; lrn_beta = 0.6; lrn_k = 1": (
+        lambda F, x, w: F.local_response_norm(x, 2, 3, 0.6, 1)
+    ),
+    "dn": lambda F, x, w: divisive(F, x),
+    "dn; dn_n = 4; dn_alpha = 2; dn_beta = 0.7; dn_k = 0.1": lambda F, x, w: divisive(
+        F, x, 4, 2, 0.7, 0.1
+    ),
+    "lcn": lambda F, x, w: divisive(F, x - local_mean(F, x, 5)),
+    "lcn; lcn_n = 2": lambda F, x, w: divisive(F, x - local_mean(F, x, 2), 2),
+    "st": transformer,
+    "recurrent": recurrent("RNN", num_layers=2, nonlinearity="relu"),
+    "recurrent; rnn_type = tanh; rnn_num_layers = 1": recurrent("RNN"),
+    "recurrent; rnn_type = lstm": recurrent("LSTM", num_layers=2),
+    "recurrent; rnn_type = gru; rnn_num_layers = 3": recurrent("GRU", num_layers=3),
+}
+
+OPS = {f"type = {keys}": oracle for keys, oracle in LAYERS.items()}
+OPS |= {f"type = direct; active = {keys}": oracle for keys, oracle in ACTIVATIONS.items()}
+
+SUM = {"reduction": "sum"}
+COSTS = {
+    "active = none": lambda F, x, y: F.mse_loss(x, y, **SUM) / 2,
+    "active = softmax; cost = rmse": lambda F, x, y: F.mse_loss(x.softmax(1), y, **SUM) / 2,
+    "active = tanh; cost = l1": lambda F, x, y: F.l1_loss(x.tanh(), y, **SUM),
+    "cost = huber": lambda F, x, y: F.huber_loss(x, y, **SUM),
+    "cost = huber; huber_delta = 2.5": lambda F, x, y: F.huber_loss(x, y, delta=2.5, **SUM),
+    "cost = formula; formula = (a - y) ** 4": lambda F, x, y: ((x - y) ** 4).sum(),
+    "active = softmax": lambda F, x, y: F.cross_entropy(x, y, **SUM),
+    "active = softmax_log": lambda F, x, y: F.cross_entropy(x, y, **SUM),
+    "cost = cross_entropy": lambda F, x, y: F.cross_entropy(x, y, **SUM),
+    "active = tanh, softmax; label_smoothing = 0.2": lambda F, x, y: F.cross_entropy(
+        x.tanh(), y, label_smoothing=0.2, **SUM
+    ),
+    "active = sigmoid": lambda F, x, y: F.binary_cross_entropy(x.sigmoid(), y, **SUM),
+    "active = sigmoid; label_smoothing = 0.2": lambda F, x, y: F.binary_cross_entropy(
+        x.sigmoid(), 0.8 * y + 0.1, **SUM
+    ),
+}
+"""These oracles take layer_out's X and the target, and give the batch's summed loss."""
