@@ -1,156 +1,168 @@
-"""The facade: loads the INI stack, and brings net, weights and data together."""
+"""The Python interface. docs/python.md says which names are public."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from will.backends.base import Backend
-from will.backends.options import OF_THIS_MACHINE
-from will.catalogue import Vocabularies, built_in_registry
-from will.checkpoint import Checkpoint, load_weights, read_checkpoint, write_checkpoint
-from will.config.ini import COMMON
-from will.config.stack import Stack
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from will.checkpoint import write_checkpoint
+from will.config import ini
 from will.data.dataset import Data, Encoding
-from will.data.feed import Feed
-from will.data.sources import Sources
 from will.errors import InputError
 from will.evaluation import evaluate
-from will.files import require_writable, write_atomically
-from will.model import Model
-from will.notices import Notices
-from will.optimiser import Optimiser
-from will.parallel.devices import replica_backend
-from will.parallel.learner import make_learner
-from will.parallel.world import join_world
-from will.reports.progress import Progress
-from will.reports.run_files import run_listeners
-from will.settings import Settings, read_settings
-from will.training import runs
-from will.training.events import EpochDone, Event, Listener, TrainingDone
-from will.training.loop import Trainer
-from will.training.options import OF_ONE_RUN
+from will.files import require_writable
+from will.fitting import Fitting, Loader
+from will.training.events import Listener
+from will.training.signals import Stop
+from will.views import DataView, NetView
+from will.workspace import Workspace, as_array
+
+T = TypeVar("T")
 
 
-class Brain:
-    """Load INI files, then train or test. Brains share nothing with each other."""
+class Brain(Workspace):
+    """Load INI files, then train, test and predict. Brains share nothing with each other.
 
-    def __init__(self, *, strict: bool = False, quiet: bool = False) -> None:
-        self.world = join_world()
-        self.stack = Stack()
-        self.registry = built_in_registry()
-        self.notices = Notices(quiet=quiet or not self.world.leads)
-        self.encoding: Encoding | None = None
-        self._strict = strict
-        self._model_file: Path | None = None
+    `strict` makes config warnings errors; `quiet` drops progress and notices.
+    """
 
-    def load(self, file: str | Path) -> None:
-        """Add an INI file, above those loaded so far."""
-        self.stack.load(file)
+    _stop: Stop | None = None
 
-    def load_model(self, file: str | Path) -> None:
-        """Take the weights from a checkpoint, and put its config at the bottom of the stack."""
-        self._model_file = Path(file)
-        common = Vocabularies(self.registry)(COMMON)
-        banned = {
-            key for key, (first, *_) in common.items() if first.name in OF_ONE_RUN + OF_THIS_MACHINE
-        }
-        self.stack.rest_on(read_checkpoint(self._model_file).config, str(file), banned)
+    def load(self, file: str | PathLike[str]) -> None:
+        """Add an INI file, above everything loaded or set so far."""
+        self.forget()
+        self.stack.load(Path(file))
 
-    @cached_property
-    def settings(self) -> Settings:
-        return read_settings(self.stack, self.registry, self.notices, self._strict)
+    def load_model(self, file: str | PathLike[str]) -> None:
+        """Like `-m`: take a checkpoint's weights, and its config as the bottom of the stack."""
+        self.name_model(Path(file))
 
-    @cached_property
-    def backend(self) -> Backend:
-        settings = self.settings
-        device, batch = settings.device, settings.run.batch
-        backend = replica_backend(device, settings.net, batch, self.notices, self.world)
-        if device.kernels != "reference":
-            backend.rules[:0] = self.registry.rules
-        return backend
+    def set_options(self, section: str = ini.COMMON, text: str = "", /, **values: object) -> None:
+        """Set `key = value; key = value`, or keywords, in a section: by default in [will]."""
+        if not text and "=" in section:
+            section, text = ini.COMMON, section
+        if not section.strip() or not (text or values):
+            raise InputError('set_options takes a section and options: ("layer_a", "node = 10")')
+        self.forget()
+        self.stack.set(section, text)
+        for key, value in values.items():
+            self.stack.set_one(section, f"{key} = {ini.quote(_spelt(value))}")
 
-    @cached_property
-    def model(self) -> Model:
-        run = self.settings.run
-        return Model(self.settings.net, self.backend, run.batch, run.seed)
+    def register(self, thing: T) -> T:
+        """Add a layer, activation, solver or the like to this Brain. It works as a decorator."""
+        self.forget()
+        self.registry.add(thing)  # type: ignore[arg-type]
+        return thing
 
-    @cached_property
-    def sources(self) -> Sources:
-        settings = self.settings
-        shapes = (settings.net.input.shape, settings.net.output.shape)
-        return Sources(settings.data, settings.preparer, shapes, settings.run.seed, self.notices)
+    def init(self) -> None:
+        """Check the config, build the net and load the weights that the config names."""
+        self.prepare()
+
+    def run(
+        self, *, callbacks: Iterable[Listener] = (), resume: bool = False
+    ) -> list[dict[str, Any]]:
+        """Train on the data that the config names. Returns a row for each epoch."""
+        return self._fit(None, callbacks, resume)
+
+    def train(
+        self,
+        x: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        validation: tuple[ArrayLike, ArrayLike | None] | None = None,
+        callbacks: Iterable[Listener] = (),
+        resume: bool = False,
+    ) -> list[dict[str, Any]]:
+        """Like `run`, on arrays with samples first. An autoencoder needs no `y`."""
+
+        def load(encoding: Encoding | None) -> Data:
+            data = self.sources.training_data(as_array(x), self._targets(y), encoding)
+            if validation is None:
+                return data
+            if data.validation is not None:
+                raise InputError("the config has validation data already; give only one of the two")
+            arrays = as_array(validation[0]), self._targets(validation[1])
+            return replace(data, validation=self.sources.from_arrays(*arrays, data.encoding))
+
+        return self._fit(load, callbacks, resume)
+
+    def stop(self) -> None:
+        """From a callback or another thread: end training after this step, and save."""
+        if self._stop:
+            self._stop.wanted = True
+
+    def test(self, x: ArrayLike | None = None, y: ArrayLike | None = None) -> dict[str, Any]:
+        """The figures of `--test --json`, for these arrays or else for the config's test data."""
+        model = self.ready_model()
+        if x is None:
+            dataset = self.test_data().test
+            assert dataset is not None
+        else:
+            dataset = self.sources.from_arrays(as_array(x), self._targets(y), self.encoding)
+        return evaluate(model, dataset).to_json()
+
+    def predict(self, x: ArrayLike) -> NDArray[np.floating[Any]]:
+        """layer_out's A: (N, outputs), or (N, C, H, W) for images; regression in its own units."""
+        self.prepare()
+        outputs = self.outputs(self.inputs(x))
+        return outputs[:, :, 0, 0] if self.settings.net.output.shape.is_flat else outputs
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the present weights as a checkpoint."""
+        self.prepare()
+        if self.world.leads:
+            require_writable(Path(path))
+            write_checkpoint(Path(path), self.snapshot())
 
     @property
-    def output_dir(self) -> Path:
-        files = self.stack.files or ([self._model_file] if self._model_file else [])
-        return self.settings.run.output_dir or runs.default_output_dir(files)
+    def classes(self) -> list[str] | None:
+        """The name of each class, in the order of the outputs."""
+        self.prepare()
+        return list(self.encoding.classes) if self.encoding and self.encoding.classes else None
 
-    def restore(self) -> Path:
-        """Load the trained weights that testing, predicting and exporting use; say which."""
-        run = self.settings.run
-        path = self._model_file or (run.load_file if run.load_net else None)
-        path = path or runs.latest_checkpoint(self.output_dir) or run.save_file
-        if path is None:
-            raise InputError("there are no trained weights; train first, or name them with -m")
-        self._load_weights(path)
-        self.notices.notice(f"using the weights in {path}")
-        return path
+    @property
+    def net(self) -> NetView:
+        return NetView(self)
 
-    def snapshot(self) -> Checkpoint:
-        """The present weights, with what is needed to use them elsewhere."""
-        return Checkpoint(self.model.parameters.stored(), self.settings.text, self.encoding)
-
-    def fit(self, listeners: Iterable[Listener] = ()) -> tuple[Data, TrainingDone]:
-        run = self.settings.run
-        start = self._model_file or (run.load_file if run.load_net else None)
-        if start and start == run.save_file and not start.exists():
-            self.notices.notice(f"{start} does not exist yet, so this run starts from new weights")
-        elif start:
-            self._load_weights(start)
-        data = self.sources.load(self.encoding)
-        self.encoding = data.encoding
+    @property
+    def train_data_cpu_(self) -> DataView:
+        self.prepare()
+        data = self.data = self.data or self.sources.load(self.encoding)
         if data.train is None:
             raise InputError("there is no training data; set train_data_file, or use_mnist = 1")
-        judged = {"train": data.train} if run.test_train else {}
-        judged |= {"test": data.test} if data.test and run.test_test else {}
-        if not run.train_epoches:
-            scores = {name: evaluate(self.model, each) for name, each in judged.items()}
-            return data, TrainingDone([], scores, None, None)
-        if run.save_file:
-            require_writable(run.save_file)
-        folder = runs.new_run(self.output_dir)
-        write_atomically(folder / "config.ini", self.settings.text.encode())
-        epochs: list[EpochDone] = []
-        everyone: list[Listener] = [] if self.notices.quiet else [Progress(run.out_interval)]
-        everyone += run_listeners(folder, self.settings, self.model, data, self.notices)
-        everyone += listeners
+        return DataView(self, data.train)
 
-        def emit(event: Event) -> None:
-            if isinstance(event, EpochDone):
-                epochs.append(event)
-                write_checkpoint(folder / runs.LAST, self.snapshot())
-            for listener in everyone:
-                listener(event)
+    def getNet(self) -> NetView:
+        return self.net
 
-        with self.backend.running():
-            optimiser = Optimiser(self.model, run.clip_norm)
-            learner = make_learner(
-                self.model, optimiser, run.seed, self.settings.device, self.world, self.notices
-            )
-        Trainer(
-            learner, Feed(data.train, self.settings.preparer, run.seed), judged, run, emit
-        ).run()
-        if run.save_file:
-            write_checkpoint(run.save_file, self.snapshot())
-        history: list[dict[str, Any]] = [epoch.to_json() for epoch in epochs]
-        done = TrainingDone(history, epochs[-1].scores, folder, run.save_file or folder / runs.LAST)
-        emit(done)
-        return data, done
+    setOptions = set_options
 
-    def _load_weights(self, path: Path) -> None:
-        checkpoint = read_checkpoint(path)
-        load_weights(self.model.parameters, checkpoint, path)
-        self.encoding = checkpoint.encoding
+    def _fit(
+        self, load: Loader | None, callbacks: Iterable[Listener], resume: bool
+    ) -> list[dict[str, Any]]:
+        fitting = Fitting(self, callbacks)
+        self._stop = fitting.stop
+        done = fitting.run(load, resume)
+        if not self.notices.quiet:
+            for line in fitting.outcome(done):
+                self.notices.write(line)
+        return done.history
+
+    def _targets(self, y: ArrayLike | None) -> Any:
+        if y is None and not self.settings.data.aem:
+            raise InputError("y is missing; only an autoencoder (aem = 1) needs no targets")
+        return None if y is None else as_array(y)
+
+
+def _spelt(value: object) -> str:
+    if isinstance(value, list | tuple | np.ndarray):
+        return ", ".join(map(_spelt, value))
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
+    return "" if value is None else str(value)

@@ -1,5 +1,7 @@
 """What will raises on purpose. Anything else is a bug in will."""
 
+from typing import Any
+
 
 class WillError(Exception):
     """A run failed. The message says where, why and what to do."""
@@ -19,3 +21,16 @@ class OptionError(InputError):
     def __init__(self, message: str, key: str = "") -> None:
         super().__init__(message)
         self.key = key
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal ended training, and the run was saved. `facts` are for `--json`."""
+
+    def __init__(self, message: str, facts: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.facts = facts or {}
+
+
+def lack_of_memory(error: MemoryError) -> str:
+    detail = f" ({error})" if str(error) else ""
+    return f"there is not enough memory{detail}; use a smaller batch, a smaller net or less data"

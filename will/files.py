@@ -2,7 +2,10 @@
 
 import codecs
 import os
+import time
 import uuid
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from will.errors import InputError, WillError
@@ -14,6 +17,9 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_DRAFT = ".part"
+_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)
+"""Windows refuses to replace a file while a viewer or a virus scanner has it open."""
 
 
 def decode(raw: bytes, name: str) -> str:
@@ -48,36 +54,85 @@ def read_bytes(path: Path, most: int = -1) -> bytes:
     try:
         with path.open("rb") as file:
             return file.read(most)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read: {reason(error)}") from error
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def reason(error: Exception) -> str:
+    """The system's words, without Python's."""
+    return getattr(error, "strerror", None) or str(error)
+
+
+def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
     """Replace `path` in one step, so that a crash or a full disk leaves the old file whole."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        if _is_stream(path):
+            with path.open("wb") as file:
+                file.writelines(parts)
+        else:
+            _replace(Path(os.path.realpath(path)), parts)
+    except (OSError, ValueError) as error:
+        raise WillError(f"{path}: cannot be written: {reason(error)}") from error
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, such as the null device, is written to and never replaced."""
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def _draft_for(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex[:12]}{_DRAFT}")
+
+
+def _replace(path: Path, parts: Iterable[bytes | memoryview]) -> None:
+    draft = _draft_for(path)
     try:
         with draft.open("xb") as file:
-            file.write(content)
+            file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
+        for pause in _PAUSES:
+            try:
+                draft.replace(path)
+                return
+            except PermissionError:
+                time.sleep(pause)
         draft.replace(path)
-    except OSError as error:
-        raise WillError(f"{path}: cannot be written: {error.strerror}") from error
     finally:
-        if draft.exists():
+        with suppress(OSError):
+            draft.unlink()
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that killed processes left. Only for a folder in which nobody else is writing."""
+    for draft in folder.glob(f".*{_DRAFT}"):
+        with suppress(OSError):
             draft.unlink()
 
 
 def require_writable(path: Path) -> None:
     """Create the folder of an output file, or refuse now rather than after hours of training."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name a file")
-    probe = path.with_name(f".{uuid.uuid4().hex[:8]}.part")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        probe.touch(exist_ok=False)
-        probe.unlink()
-    except OSError as error:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder; name a file")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise InputError(f"{path} is read-only; name another file")
+        if not _is_stream(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            probe = _draft_for(Path(os.path.realpath(path)))
+            probe.touch(exist_ok=False)
+            probe.unlink()
+    except (OSError, ValueError) as error:
         raise InputError(
-            f"{path}: cannot write in {path.parent}: {error.strerror}; choose another folder"
+            f"{path}: cannot write in {path.parent}: {reason(error)}; choose another folder"
         ) from error
+
+
+def same_path(first: Path | str | None, second: Path | str | None) -> bool:
+    """Whether both are given and name one file, which need not exist."""
+    if not first or not second:
+        return False
+    try:
+        return len({os.path.normcase(os.path.realpath(path)) for path in (first, second)}) == 1
+    except (OSError, ValueError):
+        return False

@@ -41,7 +41,7 @@ class Matrix(NDArrayOperatorsMixin):
             raise ValueError(f"from_array takes (rows, columns), not {array.shape}; see sharing()")
         if dtype is None and array.dtype.kind != "f":
             array = array.astype(np.float32)
-        return cls._owning(np.atleast_2d(array.T).copy())
+        return cls.owning(np.atleast_2d(array.T).copy())
 
     @classmethod
     def sharing(cls, tensor: Array) -> Matrix:
@@ -53,7 +53,8 @@ class Matrix(NDArrayOperatorsMixin):
         return matrix
 
     @classmethod
-    def _owning(cls, tensor: Array) -> Matrix:
+    def owning(cls, tensor: Array) -> Matrix:
+        """Like `sharing`, for an array that nobody else holds."""
         matrix = cls.sharing(tensor if tensor.flags.c_contiguous else tensor.copy())
         matrix.owns_data = True
         return matrix
@@ -90,7 +91,7 @@ class Matrix(NDArrayOperatorsMixin):
 
     @property
     def T(self) -> Matrix:
-        return Matrix._owning(self.array.copy())
+        return Matrix.owning(self.array.copy())
 
     def reshape(self, *dims: int) -> Matrix:
         """The same memory with other extents, fastest first. One of them may be -1."""
@@ -104,11 +105,11 @@ class Matrix(NDArrayOperatorsMixin):
         moved = self if place is None else self.to("cpu" if place == CUDA_CPU else "cuda")
         if moved is not self:
             return moved
-        return self.share() if data == MATRIX_DATA_OUTSIDE else Matrix._owning(self.tensor.copy())
+        return self.share() if data == MATRIX_DATA_OUTSIDE else Matrix.owning(self.tensor.copy())
 
     def to(self, device: str) -> Matrix:
         """This matrix if it is on `device` already, else a copy there."""
-        return self if device == self.device else Matrix._owning(to_device(self.tensor, device))
+        return self if device == self.device else Matrix.owning(to_device(self.tensor, device))
 
     def hadamard(self, other: Matrix) -> Matrix:
         if other.shape != self.shape:
@@ -128,7 +129,7 @@ class Matrix(NDArrayOperatorsMixin):
     def _reduce(self, method: str, axis: int | None) -> Any:
         if axis is None:
             return float(getattr(self.tensor, method)())
-        return Matrix._owning(getattr(self.array, method)(axis=axis, keepdims=True).T)
+        return Matrix.owning(getattr(self.array, method)(axis=axis, keepdims=True).T)
 
     def __getitem__(self, index: Any) -> Any:
         return self.array[index]
@@ -189,7 +190,7 @@ def _as_matrix(result: Any, operands: Any) -> Any:
     """Wrap a 2-D result, with the extents of the first operand that has its shape."""
     if getattr(result, "ndim", 0) != 2:
         return result
-    matrix = Matrix._owning(result.T)
+    matrix = Matrix.owning(result.T)
     for operand in operands:
         if isinstance(operand, Matrix) and operand.shape == matrix.shape:
             matrix.tensor = matrix.tensor.reshape(operand.tensor.shape)

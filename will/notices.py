@@ -1,17 +1,43 @@
 """How the library tells its user something without deciding where the words go."""
 
+import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from typing import TextIO
+
+# Messages quote strangers' files, whose control characters must not reach a terminal.
+_VISIBLE = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *range(127, 160))}
 
 
-def _to_stderr(text: str) -> None:
-    print(text, file=sys.stderr)
+def to_stderr(text: str) -> None:
+    """A console that has gone, or that lacks some characters, never ends a run."""
+    stream = sys.stderr
+    if stream is None:
+        return
+    try:
+        print(printable(text.translate(_VISIBLE), stream), file=stream, flush=True)
+    except (OSError, ValueError):
+        silence(stream)
+
+
+def printable(text: str, stream: TextIO) -> str:
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def silence(stream: TextIO) -> None:
+    """Point a broken stream at the null device, or Python would fail on flushing it at exit."""
+    with suppress(OSError, ValueError):
+        target, null = stream.fileno(), os.open(os.devnull, os.O_WRONLY)
+        os.dup2(null, target)
+        os.close(null)
 
 
 class Notices:
     """Says each thing once. `quiet` drops notices, never warnings."""
 
-    def __init__(self, write: Callable[[str], None] = _to_stderr, quiet: bool = False) -> None:
+    def __init__(self, write: Callable[[str], None] = to_stderr, quiet: bool = False) -> None:
         self.write = write
         self.quiet = quiet
         self._said: set[str] = set()

@@ -2,17 +2,22 @@
 
 import importlib
 import json
+import os
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
 import click
 
-from will.cli.request import Answer, Request
-from will.errors import WillError
+from will.brain import Brain
+from will.cli.console import INTERRUPTED, Console
+from will.cli.request import Request
+from will.errors import InputError, Interrupted, WillError, lack_of_memory
+from will.files import reason
+from will.parallel.world import World, join_world
 from will.version import __version__
 
-INTERRUPTED = 130
 _ACTIONS = (
     *("options", "print_config", "summary", "graph", "profile", "check"),
     *("train", "test", "predict", "export"),
@@ -21,7 +26,24 @@ _ACTIONS = (
 _FILE = click.Path(path_type=Path, readable=False)
 
 
+class _Command(click.Command):
+    """Under `--json`, even a mistake in the flags is answered with a JSON object."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        as_json = "--json" in args
+        try:
+            rest = super().parse_args(ctx, args)
+            _require_sense(ctx.params)
+        except click.UsageError as error:
+            if as_json:
+                click.echo(json.dumps({"error": error.format_message()}))
+            error.ctx = ctx
+            raise
+        return rest
+
+
 @click.command(
+    cls=_Command,
     context_settings={"help_option_names": ["--help", "-h", "-?"]},
     no_args_is_help=True,
     epilog="Try:  will -c mnist-cv.ini --train",
@@ -64,38 +86,65 @@ _FILE = click.Path(path_type=Path, readable=False)
 @click.version_option(__version__, message="will %(version)s")
 def main(**flags: Any) -> None:
     """Train a neural net that INI files describe."""
-    actions = [name for name in _ACTIONS if flags[name] not in (False, None, ())]
+    console = Console(flags["as_json"])
+    world = World()
+    try:
+        with console.guarding():
+            world = join_world()
+            console.muted = not world.leads
+            _perform(flags, console)
+    except BaseException as error:
+        message, facts, status = _explain(error)
+        console.muted = not world.must_report()
+        console.fail(message, facts, status, world.label)
+        console.finish()
+        world.abort(status)
+    else:
+        console.finish()
+    sys.exit(console.status)
+
+
+def _actions(flags: dict[str, Any]) -> list[str]:
+    return [name for name in _ACTIONS if flags[name] not in (False, None, ())]
+
+
+def _require_sense(flags: dict[str, Any]) -> None:
+    actions = _actions(flags)
+    for flag, action in (("resume", "train"), ("output", "predict")):
+        if flags[flag] and action not in actions:
+            raise click.UsageError(f"--{flag} goes with --{action}")
     if not actions:
         raise click.UsageError("name an action, such as --train, --test or --summary")
-    try:
-        answers = _perform(actions, flags)
-    except WillError as error:
-        for line in str(error).splitlines():
-            click.echo(f"error: {line}", err=True)
-        answers = [Answer("", {"error": str(error)}, error.exit_status)]
-    except KeyboardInterrupt:
-        answers = [Answer("", {"error": "interrupted"}, INTERRUPTED)]
-    if flags["as_json"]:
-        click.echo(json.dumps({k: v for answer in answers for k, v in answer.facts.items()}))
-    sys.exit(max(answer.status for answer in answers))
 
 
-def _perform(actions: list[str], flags: dict[str, Any]) -> list[Answer]:
-    from will.brain import Brain
-
+def _perform(flags: dict[str, Any], console: Console) -> None:
     brain = Brain(strict=flags["strict"], quiet=flags["quiet"])
     brain.stack.plugins += flags["plugins"]
     if flags["model"]:
         brain.load_model(flags["model"])
     for names in flags["configs"]:
-        for name in [names] if Path(names).is_file() else filter(str.strip, names.split(",")):
+        for name in [names] if os.path.isfile(names) else filter(str.strip, names.split(",")):  # noqa: PTH113 - it never raises
             brain.load(name.strip())
     for override in flags["overrides"]:
         brain.stack.override(override)
     request = Request(**{name: flags[name] for name in Request.__dataclass_fields__})
-    answers = []
-    for action in actions:
-        answers.append(importlib.import_module(f"will.cli.{action}").run(brain, request))
-        if answers[-1].text and not request.as_json:
-            click.echo(answers[-1].text)
-    return answers
+    for action in _actions(flags):
+        if action == "train" or brain.world.leads:
+            console.answer(importlib.import_module(f"will.cli.{action}").run(brain, request))
+
+
+def _explain(error: BaseException) -> tuple[str, dict[str, Any], int]:
+    """The message, the facts for `--json`, and the exit status."""
+    if isinstance(error, Interrupted):
+        return str(error), error.facts, INTERRUPTED
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted", {}, INTERRUPTED
+    if isinstance(error, WillError):
+        return str(error), {}, error.exit_status
+    if isinstance(error, MemoryError):
+        return lack_of_memory(error), {}, InputError.exit_status
+    if isinstance(error, OSError):
+        return f"{error.filename or 'the system'}: {reason(error)}", {}, WillError.exit_status
+    traceback.print_exception(error)
+    message = f"{type(error).__name__}: {error}; this is a bug in will, or in a plugin"
+    return message, {}, WillError.exit_status

@@ -1,22 +1,19 @@
+from typing import Any
+
 from will.brain import Brain
 from will.cli.request import Answer, Request
-from will.reports.scores import brief, detailed
+from will.cli.test import facts_of
+from will.fitting import Fitting
 
 
 def run(brain: Brain, request: Request) -> Answer:
-    data, done = brain.fit()
-    facts = {
-        "parameters": brain.settings.net.parameter_count,
-        "device": brain.backend.device,
-        "train_samples": len(data.train or ()),
-        "epochs": done.history,
-        "run_dir": done.run_dir and str(done.run_dir),
-        "checkpoint": done.checkpoint and str(done.checkpoint),
-    }
-    if "test" in done.scores:
-        facts |= done.scores["test"].to_json()
-    describe = detailed if brain.settings.run.test_max else brief
-    lines = [describe(name, score) for name, score in done.scores.items()]
-    if done.checkpoint:
-        lines.append(f"saved {done.checkpoint}")
-    return Answer("\n".join(lines), facts)
+    fitting = Fitting(brain)
+    done = fitting.run(resuming=request.resume)
+    facts: dict[str, Any] = facts_of(brain, done.scores, done.checkpoint)
+    facts |= {"epochs": done.history, "run_dir": done.run_dir}
+    if brain.data and brain.data.train:
+        facts["train_samples"] = len(brain.data.train)
+    if done.history:
+        facts |= {key: done.history[-1][key] for key in ("best_epoch", "best_by")}
+        facts["stopped_early"] = done.stopped_early
+    return Answer("\n".join(fitting.outcome(done)), facts)

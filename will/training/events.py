@@ -14,6 +14,8 @@ class EpochStarted:
     """Counted from 1."""
     epochs: int
     samples: int
+    done: int = 0
+    """Of those samples, how many were trained on before the run was resumed."""
 
 
 @dataclass(frozen=True)

@@ -1,64 +1,165 @@
-"""The training loop."""
+"""The training loop. Every process runs it, and takes each turn together with the others."""
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NoReturn
 
-from will.data.dataset import Dataset
 from will.data.feed import Feed
+from will.devices import Array
 from will.errors import WillError
-from will.evaluation import evaluate
+from will.evaluation import Score
 from will.parallel.learner import Learner
+from will.parallel.world import World
 from will.schedules import Moment
+from will.training import divergence
+from will.training.divergence import Sound, first_unsound
 from will.training.events import EpochDone, EpochStarted, Listener, StepsDone
+from will.training.judge import Judge
+from will.training.keeper import Keeper
+from will.training.leader import on_leader
 from will.training.options import RunOptions
+from will.training.signals import Stop
+from will.training.state import RunState
 
 
+@dataclass
 class Trainer:
-    def __init__(
-        self,
-        learner: Learner,
-        feed: Feed,
-        judged: Mapping[str, Dataset],
-        options: RunOptions,
-        emit: Listener,
-    ) -> None:
-        self._learner, self._feed, self._judged = learner, feed, judged
-        self._options, self._emit = options, emit
-        self._step = 0
+    """Advances `state` until the run is finished or told to stop. Either way it is saved."""
 
-    def run(self) -> None:
-        with self._learner.model.backend.running():
+    learner: Learner
+    feed: Feed
+    judge: Judge
+    keeper: Keeper
+    state: RunState
+    options: RunOptions
+    stop: Stop
+    world: World
+    emit: Listener
+
+    def run(self) -> dict[str, Score]:
+        """Returns the scores that are known for the weights that it leaves."""
+        scores: dict[str, Score] = {}
+        with self.learner.model.backend.running():
             try:
-                self._learner.begin(self._feed)
-                for epoch in range(1, self._options.train_epoches + 1):
-                    self._emit(self._epoch(epoch))
+                self.learner.begin(self.feed)
+                self._sound, self._saved_at = self._snapshot(), time.monotonic()
+                while not self.state.finished:
+                    if not self._train_epoch():
+                        return {}
+                    scores = self._close_epoch()
+                    if self.world.anyone(self.stop.wanted):
+                        break
             finally:
-                self._learner.close()
+                self.learner.close()
+        return scores
 
-    def _epoch(self, epoch: int) -> EpochDone:
-        options, model = self._options, self._learner.model
-        began = time.perf_counter()
-        order = self._feed.begin_epoch(epoch)
-        self._emit(EpochStarted(epoch, options.train_epoches, len(order)))
-        starts = range(0, len(order), options.batch)
-        rate = self._learner.optimiser.rate(Moment(self._step, len(starts), options.train_epoches))
-        loss = 0.0
-        for start in starts:
-            moment = Moment(self._step, len(starts), options.train_epoches)
-            self._learner.step(order[start : start + options.batch], moment)
-            self._step += 1
-            done = min(start + options.batch, len(order))
-            if done == len(order) or self._step % model.backend.steps_between_looks == 0:
-                loss += self._learner.take_loss()
-                if not math.isfinite(loss):
-                    raise WillError(f"the loss is {loss} at step {self._step}; lower the rate")
-                self._emit(StepsDone(epoch, self._step, done, loss / done))
-        seconds = time.perf_counter() - began
-        due = epoch == options.train_epoches or (
-            options.test_epoch and not epoch % options.test_epoch
+    def _train_epoch(self) -> bool:
+        """Take the epoch's remaining steps. False if it was stopped before its end."""
+        state, epoch = self.state, self.state.epoch + 1
+        between_looks = self.learner.model.backend.steps_between_looks
+        began = time.perf_counter() - state.seconds
+        self._order = order = self.feed.begin_epoch(epoch)
+        self._first_step = state.step - math.ceil(state.samples / self.options.batch)
+        self._sound_samples = state.samples
+        self.emit(EpochStarted(epoch, state.epochs, len(order), state.samples))
+        for indices, moment in self._steps(state.samples, len(order), state.step):
+            self.learner.step(indices, moment)
+            state.step += 1
+            state.samples += len(indices)
+            if state.step % between_looks and state.samples < len(order):
+                continue
+            state.loss_sum += self.learner.take_loss()
+            state.seconds = time.perf_counter() - began
+            if not math.isfinite(state.loss_sum):
+                self._diverged()
+            self.emit(StepsDone(epoch, state.step, state.samples, state.loss_sum / state.samples))
+            if state.samples < len(order) and self.world.anyone(self._wants_saving()):
+                self._save(self._sound_snapshot())
+                if self.world.anyone(self.stop.wanted):
+                    return False
+                began = time.perf_counter() - state.seconds
+        return True
+
+    def _steps(self, start: int, stop: int, step: int) -> Iterator[tuple[Array, Moment]]:
+        batch = self.options.batch
+        for at, first in enumerate(range(start, stop, batch)):
+            yield self._order[first : first + batch], self._moment(step + at)
+
+    def _moment(self, step: int) -> Moment:
+        return Moment(step, math.ceil(len(self._order) / self.options.batch), self.state.epochs)
+
+    def _close_epoch(self) -> dict[str, Score]:
+        state, judge = self.state, self.judge
+        snapshot, epoch = self._sound_snapshot(), state.epoch + 1
+        scores = judge.after_epoch(epoch)
+        self._require_finite(scores)
+        train_loss = state.loss_sum / state.samples
+        losses = {name: score.loss for name, score in scores.items()} | {"train": train_loss}
+        loss = losses.get(judge.best_by)
+        if loss is not None and (not state.best_epoch or loss < state.best_loss):
+            state.best_epoch, state.best_loss = epoch, float(loss)
+        done = EpochDone(
+            epoch=epoch,
+            epochs=state.epochs,
+            learn_rate=self.learner.optimiser.rate(self._moment(self._first_step)),
+            train_samples=state.samples,
+            train_loss=train_loss,
+            train_seconds=state.seconds,
+            scores=scores,
+            earlier=tuple(state.history),
+            best_epoch=state.best_epoch or None,
+            best_by=judge.best_by,
         )
-        scores = {name: evaluate(model, data) for name, data in self._judged.items() if due}
-        return EpochDone(
-            epoch, options.train_epoches, rate, len(order), loss / len(order), seconds, scores
+        state.history.append(done.to_json())
+        state.epoch, state.samples, state.loss_sum, state.seconds = epoch, 0, 0.0, 0.0
+        state.stopped_early = state.out_of_patience(self.options.early_stop)
+        self._save(snapshot)
+        self.emit(done)
+        return scores
+
+    def _wants_saving(self) -> bool:
+        overdue = time.monotonic() - self._saved_at >= 60 * self.options.save_minutes
+        return self.stop.wanted or overdue
+
+    def _snapshot(self) -> Sound:
+        weights = self.learner.model.parameters.stored()
+        return Sound(weights, self.learner.optimiser.stored(), self.state.step)
+
+    def _sound_snapshot(self) -> Sound:
+        """A step's loss is taken before its update, so it does not vouch for the weights."""
+        snapshot = self._snapshot()
+        if self.world.anyone(first_unsound(snapshot.weights) is not None):
+            self._diverged()
+        return snapshot
+
+    def _save(self, snapshot: Sound) -> None:
+        self.keeper.keep(snapshot.weights, snapshot.solver, self.state)
+        self._sound, self._sound_samples = snapshot, self.state.samples
+        self._saved_at = time.monotonic()
+
+    def _require_finite(self, scores: dict[str, Score]) -> None:
+        for name in (name for name, score in scores.items() if not math.isfinite(score.loss)):
+            place = on_leader(
+                self.world,
+                partial(divergence.trace_evaluation, self.learner.model, self.judge.sets[name]),
+            )
+            self._give_up(f"the {name} loss is NaN or infinite after step {self.state.step}", place)
+
+    def _diverged(self) -> NoReturn:
+        steps = self._steps(self._sound_samples, self.state.samples, self._sound.step)
+        trace = partial(
+            divergence.trace_training, self.learner.model, self.feed, self.options, self._sound
+        )
+        step, place = on_leader(self.world, lambda: trace(steps)) or (self.state.step, "")
+        self._give_up(f"training turned NaN or infinite at step {step}", place)
+
+    def _give_up(self, what: str, place: str) -> NoReturn:
+        self.learner.model.parameters.load(self._sound.weights)
+        where = f", first in {place}" if place else "; repeating the steps did not show where"
+        raise WillError(
+            f"{what}, in epoch {self.state.epoch + 1}{where}\n{divergence.REMEDIES}\n"
+            f"no checkpoint was overwritten: {self.keeper.what_is_left()}"
         )

@@ -1,6 +1,11 @@
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from will.config.option import InputPath, Options, option
+from will.errors import OptionError
+from will.training.numbering import numbered_path
+
+_USUAL_SAVE_EPOCH = 10
 
 
 class RunOptions(Options):
@@ -24,14 +29,67 @@ class RunOptions(Options):
     test_test: bool = option(True, "Evaluate the test data, if there is any.")
     test_train: bool = option(False, "Evaluate the training data as well.")
     test_max: bool = option(False, "After training, report the accuracy of each class.")
+    early_stop: int = option(
+        0, "Stop after this many epochs without a better validation loss; 0: never.", minimum=0
+    )
     tensorboard: bool = option(False, "Write TensorBoard events into the run folder.")
     load_net: bool = option(False, "Start from the weights in load_file.")
-    load_file: Path | None = option(None, "A checkpoint or safetensors file.", kind=InputPath)
-    save_file: Path | None = option(None, "Gets the weights when training ends.", kind=Path)
+    load_file: Path | None = option(
+        None, "A checkpoint, a plain safetensors file or the original's raw file.", kind=InputPath
+    )
+    fine_tune: bool = option(
+        False, "Of the starting weights, load the layers that fit by name; reset the others."
+    )
+    freeze_loaded: bool = option(
+        False, "With fine_tune: train only the layers that were reset, and the last with weights."
+    )
+    save_file: Path | None = option(
+        None, "Gets the last weights, or the best after an early stop.", kind=Path
+    )
+    save_epoch: int | None = option(
+        None,
+        "Keep a numbered checkpoint every n epochs; by default never, or 10 with a save_format.",
+        kind=int,
+        minimum=0,
+    )
+    save_format: Path | None = option(
+        None,
+        "Their names, with {epoch}, {date} and {time}, or %d for the epoch and %f for the "
+        "accuracy; by default epoch-{epoch}.safetensors in the run's folder.",
+        kind=Path,
+    )
+    save_minutes: float = option(
+        3.0, "Within an epoch, renew last.safetensors this often.", above=0
+    )
     output_dir: Path | None = option(
         None, "Holds a numbered folder for each run; by default runs/<the INIs' names>.", kind=Path
     )
 
+    @property
+    def numbering_period(self) -> int:
+        if self.save_epoch is None:
+            return _USUAL_SAVE_EPOCH if self.save_format else 0
+        return self.save_epoch
 
-OF_ONE_RUN = ("load_net", "load_file", "save_file", "output_dir", "tensorboard")
+    def validate(self) -> None:
+        if self.load_net and self.load_file is None:
+            raise OptionError(
+                "load_net = 1 needs a load_file; name one, or set it to 0", "load_net"
+            )
+        if self.freeze_loaded and not self.fine_tune:
+            raise OptionError("freeze_loaded = 1 needs fine_tune = 1", "freeze_loaded")
+
+    def cautions(self) -> Iterator[tuple[str, str]]:
+        pattern = self.save_format
+        if pattern and numbered_path(pattern, 1, None) == pattern:
+            yield "save_format", "save_format has no {epoch} or %d, so each save replaces the last"
+
+    def idle_options(self) -> Iterable[str]:
+        return () if self.load_net else ("load_file",)
+
+
+OF_ONE_RUN = (
+    *("load_net", "load_file", "fine_tune", "freeze_loaded", "plugins"),
+    *("save_file", "save_epoch", "save_format", "save_minutes", "output_dir", "tensorboard"),
+)
 """Never taken from a checkpoint."""

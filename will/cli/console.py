@@ -1,0 +1,82 @@
+"""Results to stdout and errors to stderr, whatever those are connected to."""
+
+import errno
+import io
+import json
+import math
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from will.cli.request import Answer
+from will.errors import WillError
+from will.files import reason
+from will.notices import silence, to_stderr
+
+INTERRUPTED = 130
+_READER_HAS_GONE = (errno.EPIPE, errno.EINVAL)  # the second is Windows's
+
+
+class Console:
+    def __init__(self, as_json: bool) -> None:
+        self.status = 0
+        self.muted = False
+        """Of several processes, only one speaks."""
+        self._as_json = as_json
+        self._facts: dict[str, Any] = {}
+        self._stdout = sys.stdout
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+
+    @contextmanager
+    def guarding(self) -> Iterator[None]:
+        """Under `--json`, what a plugin prints goes to stderr."""
+        try:
+            with redirect_stdout(sys.stderr) if self._as_json else nullcontext():
+                yield
+        except BrokenPipeError:
+            silence(self._stdout)
+
+    def answer(self, answer: Answer) -> None:
+        self._facts |= answer.facts
+        self.status = max(self.status, answer.status)
+        if answer.text and not self._as_json:
+            self._print(f"{answer.text}\n")
+
+    def fail(self, message: str, facts: dict[str, Any], status: int, label: str = "") -> None:
+        self._facts |= facts | {"error": message}
+        self.status = status
+        kind = "" if status == INTERRUPTED else "error: "
+        for line in [] if self.muted else message.splitlines():
+            to_stderr(f"{kind}{label}{line}")
+
+    def finish(self) -> None:
+        self._print(f"{json.dumps(_plain(self._facts))}\n" if self._as_json else "")
+
+    def _print(self, text: str) -> None:
+        if self.muted or self._stdout is None:
+            return
+        try:
+            self._stdout.write(text)
+            self._stdout.flush()
+        except OSError as error:
+            silence(self._stdout)
+            if error.errno not in _READER_HAS_GONE:
+                self.fail(f"cannot write the result: {reason(error)}", {}, WillError.exit_status)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity: they become null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value

@@ -1,0 +1,101 @@
+"""Finds where NaN or infinity first appeared.
+
+By the time a loss shows it, the update has spread it to every layer. Training is deterministic, so
+the steps since the last sound weights are taken again, and the fatal one is run op by op.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from will.backends.base import Backend
+from will.data.dataset import Dataset
+from will.data.feed import Feed
+from will.devices import Array
+from will.model import Model
+from will.net import Node
+from will.noise import clock_words
+from will.optimiser import Optimiser
+from will.parallel.learner import Learner
+from will.schedules import Moment
+from will.training.options import RunOptions
+
+REMEDIES = (
+    "the usual remedies: a lower learn_rate_base, clip_norm = 1, warmup_epoches = 1, or "
+    "normalize = standard in [data_preparer]; also look for extreme values in the data"
+)
+
+
+@dataclass(frozen=True)
+class Sound:
+    """Finite weights, the solver's state with them, and the steps that led there."""
+
+    weights: dict[str, Array]
+    solver: dict[str, Array]
+    step: int
+
+
+def first_unsound(tensors: Mapping[str, Array]) -> str | None:
+    return next((name for name, values in tensors.items() if not np.isfinite(values).all()), None)
+
+
+def trace_training(
+    model: Model,
+    feed: Feed,
+    options: RunOptions,
+    sound: Sound,
+    steps: Iterable[tuple[Array, Moment]],
+) -> tuple[int, str] | None:
+    """The first bad one of `steps`, counted from 1, and the place. It changes the weights."""
+    parameters = model.parameters
+    parameters.load(sound.weights)
+    learner = Learner(model, Optimiser(model, options.clip_norm), options.seed)
+    learner.optimiser.load(sound.solver)
+    learner.begin(feed)
+    for indices, moment in steps:
+        before = parameters.values.copy()
+        learner.step(indices, moment)
+        if math.isfinite(learner.take_loss()) and np.isfinite(parameters.values).all():
+            continue
+        weights = {name: slot.fetch(before) for name, slot in parameters.slots.items()}
+        place = _trace_step(_reference(model, weights), feed, indices, moment.step, options.seed)
+        updated = first_unsound(parameters.stored())
+        return moment.step + 1, place or (f"the update of {updated}" if updated else "the loss")
+    return None
+
+
+def trace_evaluation(model: Model, dataset: Dataset) -> str:
+    plain, nodes = _reference(model, model.parameters.stored()), [*model.net.nodes, model.net.loss]
+    for _, values in plain.infer(dataset, nodes):
+        if place := first_unsound(dict(zip(map(_describe, nodes), values, strict=True))):
+            return place
+    return "the loss"
+
+
+def _reference(model: Model, weights: dict[str, Array]) -> Model:
+    """The same net on the host, with no op fused into another."""
+    plain = Model(model.net, Backend(model.backend.dtype), model.batch_size)
+    plain.parameters.load(weights)
+    return plain
+
+
+def _trace_step(model: Model, feed: Feed, indices: Array, step: int, seed: int) -> str | None:
+    net, parameters = model.net, model.parameters
+    nodes = [*net.nodes, net.loss]
+    with model.backend.running():
+        program = model.program(nodes, len(indices), training=True)
+        model.batch.total = len(indices)
+        model.backend.upload(model.batch.clock, clock_words(seed, step))
+        feed.fill(indices, program.x, program.target, program.share, step, len(indices))
+        program.run()
+    places = {_describe(node): program.value(node).tensor for node in nodes}
+    for slot in reversed(list(parameters.learning())):
+        places[f"the gradient of {slot.name}"] = slot.fetch(parameters.gradients)
+    return first_unsound(places)
+
+
+def _describe(node: Node) -> str:
+    what = "the cost" if node.name == "cost" else "the output"
+    return f"{what} of {node.layer} ({node.op.name})"

@@ -1,0 +1,104 @@
+"""Where a run stands. With the weights and the solver's state, it is all that resuming needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from will.errors import InputError
+
+_LARGEST = 2**53
+
+
+@dataclass
+class RunState:
+    """The `will_progress` of last.safetensors. The names are part of the checkpoint format."""
+
+    stack: str = ""
+    """The stems of the run's INI files."""
+    started_from: str = ""
+    """The file of its first weights. Like `saved_to`, it is compared and never opened."""
+    saved_to: str = ""
+    frozen: list[str] = field(default_factory=list)
+    """The ops that `freeze_loaded` froze."""
+    data: dict[str, str] = field(default_factory=dict)
+    """A fingerprint of each data set."""
+    epochs: int = 0
+    epoch: int = 0
+    """How many are finished."""
+    step: int = 0
+    steps_per_epoch: int = 0
+    samples: int = 0
+    """Of the unfinished epoch, like `loss_sum` and `seconds`."""
+    loss_sum: float = 0.0
+    seconds: float = 0.0
+    best_epoch: int = 0
+    """0 while there is none."""
+    best_loss: float = 0.0
+    best_by: str = ""
+    stopped_early: bool = False
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def finished(self) -> bool:
+        return self.stopped_early or self.epoch >= self.epochs
+
+    @property
+    def position(self) -> str:
+        if self.samples:
+            return f"step {self.step}, in epoch {self.epoch + 1} of {self.epochs}"
+        return f"epoch {self.epoch} of {self.epochs}"
+
+    def out_of_patience(self, early_stop: int) -> bool:
+        return bool(self.best_epoch) and 0 < early_stop <= self.epoch - self.best_epoch
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"history": list(self.history)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], path: Path) -> RunState:
+        """`stored` may come from a stranger. Keys that a later release adds are ignored."""
+        blank = vars(cls())
+        wrong = [key for key in blank if not _is_like(stored.get(key), blank[key])]
+        if not wrong:
+            state = cls(**{key: stored[key] for key in blank})
+            wrong = [key for key, sound in state._contents_are_sound().items() if not sound]
+        if wrong:
+            raise InputError(
+                f"{path}: it is no record of a run, since its {wrong[0]} is missing or wrong; "
+                "to use its weights, name it with -m"
+            )
+        return state
+
+    def _contents_are_sound(self) -> dict[str, bool]:
+        return {
+            "frozen": all(isinstance(name, str) for name in self.frozen),
+            "history": len(self.history) == self.epoch
+            and all(_is_row(row, epoch) for epoch, row in enumerate(self.history, 1)),
+            "best_epoch": self.best_epoch <= self.epoch,
+        }
+
+
+def _is_like(value: Any, example: Any) -> bool:
+    if type(value) is not type(example):
+        return False
+    if isinstance(value, float):
+        return abs(value) < float("inf")
+    return not isinstance(value, int) or 0 <= value < _LARGEST
+
+
+def _is_row(row: Any, epoch: int) -> bool:
+    return (
+        isinstance(row, dict)
+        and _is_like(row.get("epoch"), 0)
+        and row["epoch"] == epoch
+        and all(_is_like(row.get(key), 0.0) for key in ("train_loss", "train_seconds"))
+        and {"learn_rate", "test_loss", "test_accuracy", "best_epoch"} <= row.keys()
+        and row.get("best_by") in ("validation", "test", "train")
+        and all(
+            value is None or isinstance(value, float) or _is_like(value, 0)
+            for key, value in row.items()
+            if key != "best_by"
+        )
+    )

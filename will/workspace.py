@@ -1,0 +1,234 @@
+"""One stack of configs, and what is built from it on demand: net, backend, weights and data."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from will.backends.base import Backend
+from will.backends.options import OF_THIS_MACHINE
+from will.catalogue import Vocabularies, built_in_registry
+from will.checkpoint import Checkpoint, is_safetensors, read_checkpoint
+from will.config import ini
+from will.config.stack import Stack
+from will.data.dataset import Data, Dataset, Encoding
+from will.data.sources import Sources
+from will.devices import Array, to_host
+from will.errors import InputError
+from will.files import same_path
+from will.matrix import Matrix
+from will.model import Model
+from will.notices import Notices, to_stderr
+from will.parallel.devices import replica_backend
+from will.parallel.world import join_world
+from will.settings import Settings, read_settings
+from will.training.options import OF_ONE_RUN
+from will.training.resume import changed_settings
+from will.training.runs import Runs
+from will.training.weights import Weights, head
+
+_FINE_TUNE = "to keep the layers that fit and train the others anew, train with fine_tune = 1"
+
+
+class Workspace:
+    """What the command line's actions and the Python interface share. None of it is public."""
+
+    def __init__(self, *, strict: bool = False, quiet: bool = False) -> None:
+        self.world = join_world()
+        self.stack = Stack()
+        self.registry = built_in_registry()
+        leads = self.world.leads
+        self.notices = Notices(to_stderr if leads else lambda _: None, quiet or not leads)
+        self.model_file: Path | None = None
+        self.encoding: Encoding | None = None
+        self.data: Data | None = None
+        """What was last loaded for training."""
+        self.held: Weights | None = None
+        """The weights that `model` has or is to get, unless it is untrained."""
+        self.trained = False
+        """Whether `model` was trained since the config last changed."""
+        self._strict, self._prepared = strict, False
+        self._model_config = ""
+        self._named_start: Path | None = None
+
+    def name_model(self, path: Path) -> None:
+        """Take the weights from a file, and put its config at the bottom of the stack."""
+        config = read_checkpoint(path).config if is_safetensors(path) else ""
+        self.forget()
+        self.model_file, self._model_config, self._named_start = path, config, None
+        banned = {
+            key
+            for key, options in Vocabularies(self.registry)(ini.COMMON).items()
+            if any(each.name in OF_ONE_RUN + OF_THIS_MACHINE for each in options)
+        }
+        self.stack.rest_on(config, str(path), {*banned, *OF_ONE_RUN})
+
+    def forget(self) -> None:
+        """After a change of config, build everything anew. Trained weights carry over."""
+        if self.trained and self.held:
+            self.held = Weights(self.held.path, self.snapshot())
+        self.trained, self._prepared, self.data = False, False, None
+        for name in ("settings", "backend", "model", "sources"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def settings(self) -> Settings:
+        if self.model_file and not self._model_config and not self.stack.entries:
+            raise InputError(f"{self.model_file}: it holds no config; name the net's INI with -c")
+        try:
+            return read_settings(self.stack, self.registry, self.notices, self._strict)
+        except InputError as error:
+            stored = ini.parse(self._model_config, "")[0]
+            if plugins := [e.value for e in stored if ini.fold(e.key) == "plugins" and e.value]:
+                raise InputError(
+                    f"{error}\n{self.model_file} was trained with the plugins {plugins[-1]}; a "
+                    "checkpoint never runs code, so if you trust them, name them with --plugin"
+                ) from error
+            raise
+
+    @cached_property
+    def backend(self) -> Backend:
+        settings = self.settings
+        device, batch = settings.device, settings.run.batch
+        backend = replica_backend(device, settings.net, batch, self.notices, self.world)
+        if device.kernels != "reference":
+            backend.rules[:0] = self.registry.rules
+        return backend
+
+    @cached_property
+    def model(self) -> Model:
+        run = self.settings.run
+        return Model(self.settings.net, self.backend, run.batch, run.seed)
+
+    @cached_property
+    def sources(self) -> Sources:
+        settings = self.settings
+        net = settings.net
+        return Sources(
+            settings.data,
+            settings.preparer,
+            (net.input.shape, net.output.shape),
+            settings.run.seed,
+            self.notices,
+            net=net,
+            threads=self.backend.threads,
+        )
+
+    @property
+    def runs(self) -> Runs:
+        files = self.stack.files or ([self.model_file] if self.model_file else [])
+        return Runs(files, self.settings.run)
+
+    def restore(self) -> Path:
+        """Load the trained weights that testing, predicting and exporting use, and say which."""
+        if not (self.trained and self.held):
+            path = self.model_file or self.runs.trained_weights(self.notices)
+            self.hold(Weights.read(path, self.settings.net))
+            self._named_start, self._prepared = self._start_file(), True
+        assert self.held is not None
+        self.notices.notice(f"using the weights in {self.held.path}")
+        return self.held.path
+
+    def snapshot(self) -> Checkpoint:
+        """The present weights, with what is needed to use them elsewhere."""
+        return Checkpoint(self.model.parameters.stored(), self.settings.text, self.encoding)
+
+    def prepare(self) -> None:
+        """Give the model its starting weights, unless it has those or later ones."""
+        if not (self._prepared or self.trained):
+            self.model  # noqa: B018 - a net that cannot be built is refused now
+            if start := self.starting_weights():
+                self.start_from(start, None)
+            self._prepared = True
+
+    def ready_model(self) -> Model:
+        """The model, for Python calls that compute with whichever weights it has."""
+        self.prepare()
+        if self.held is None:
+            self.notices.notice("the net is untrained; train it, or call load_model() or restore()")
+        return self.model
+
+    def inputs(self, x: ArrayLike) -> Dataset:
+        self.prepare()
+        return self.sources.from_arrays(as_array(x), None, self.encoding or Encoding())
+
+    def outputs(self, dataset: Dataset) -> Array:
+        """(N, C, H, W), in the targets' own units."""
+        outputs = self.ready_model().predict(dataset)
+        return dataset.encoding.in_target_units(outputs).astype(outputs.dtype, copy=False)
+
+    def test_data(self) -> Data:
+        data = self.sources.load(self.encoding, training=False)
+        if data.test is None:
+            raise InputError("there is no test data; set test_data_file, or use_mnist = 1")
+        return data
+
+    def starting_weights(self) -> Weights | None:
+        """Those that the config names, unless they were loaded before and have moved on since."""
+        run, path = self.settings.run, self._start_file()
+        if path is None or path == self._named_start:
+            return self.held
+        first_run = not self.model_file and same_path(path, run.save_file) and not path.exists()
+        if first_run and run.train_epoches:
+            self.notices.notice(f"{path} does not exist yet, so this run starts from new weights")
+        else:
+            self.held = Weights.read(path, self.settings.net)
+        self._named_start = path
+        return self.held
+
+    def encoding_for(self, start: Weights | None) -> Encoding | None:
+        """How to read the data that training from `start` is to use."""
+        if start is None:
+            return self.encoding if self.trained else None
+        if self.settings.run.fine_tune:
+            return start.encoding_to_fine_tune(self.settings.net)
+        start.for_all_of(self.settings.net, self.notices, _FINE_TUNE)
+        return start.checkpoint.encoding
+
+    def hold(self, weights: Weights, remedy: str = _FINE_TUNE) -> None:
+        """Give the model all of these weights."""
+        net, config = self.settings.net, weights.checkpoint.config
+        self.model.parameters.load(weights.for_all_of(net, self.notices, remedy))
+        self.held, self.encoding, self.data = weights, weights.checkpoint.encoding, None
+        if config and (changes := changed_settings(config, self.settings.text, net.layers)):
+            self.notices.warn(f"the layers have changed since {weights.path} was saved: {changes}")
+
+    def start_from(self, weights: Weights, encoding: Encoding | None) -> list[str]:
+        """Like `hold`, but it heeds `fine_tune`. Returns the names of the ops that it froze."""
+        net, run = self.settings.net, self.settings.run
+        if not run.fine_tune:
+            self.hold(weights)
+            return []
+        loaded = weights.to_fine_tune(net, encoding, self.notices)
+        frozen = [node.name for node in loaded if run.freeze_loaded and node not in head(net)]
+        self.freeze(frozen)
+        self.model.parameters.initialise(run.seed)
+        self.model.parameters.load(weights.tensors_of(loaded))
+        self.held, self.encoding = weights, encoding or self.encoding_for(weights)
+        return frozen
+
+    def freeze(self, names: list[str]) -> None:
+        """It drops the model, whose memory is laid out by what learns."""
+        if names:
+            self.notices.notice(f"frozen: {', '.join(names)}")
+            chosen = set(names)
+            for node in self.settings.net.nodes:
+                node.frozen |= node.name in chosen
+            vars(self).pop("model", None)
+
+    def _start_file(self) -> Path | None:
+        run = self.settings.run
+        return self.model_file or (run.load_file if run.load_net else None)
+
+
+def as_array(values: ArrayLike) -> Array:
+    """Samples first. A Matrix has one to a column."""
+    if isinstance(values, Matrix):
+        return to_host(values.tensor)
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"the samples do not form an array: {error}") from error
