@@ -52,7 +52,7 @@ class Brain(Workspace):
         self.forget()
         self.stack.set(section, text)
         for key, value in values.items():
-            self.stack.set_one(section, f"{key} = {ini.quote(_spelt(value))}")
+            self.stack.set_one(section, f"{key}={_spelt(value)}")
 
     def register(self, thing: T) -> T:
         """Add a layer, activation, solver or the like to this Brain. It works as a decorator."""

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+from will.budget import require_memory
 from will.checkpoint import Checkpoint, read_checkpoint
 from will.data.dataset import Data, Encoding
 from will.data.feed import Feed
@@ -43,9 +44,11 @@ class Fitting:
         self._cleanup = ExitStack()
 
     def run(self, load: Loader | None = None, resuming: bool = False) -> TrainingDone:
-        self._world.require_same("config", self._space.settings.text)
+        settings = self._space.settings
+        self._world.require_same("config", settings.text)
         if not self._options.train_epoches:
             return self._only_evaluate(load)
+        require_memory(settings.net, self._space.backend, self._options.batch, training=True)
         with self._cleanup:
             on_leader(self._world, lambda: require_outputs(self._options))
             run = on_leader(self._world, self._claim_earlier_run) if resuming else None
@@ -93,7 +96,7 @@ class Fitting:
                 "train_epoches = 0 only evaluates, and there is nothing to evaluate; "
                 "set test_data_file, or test_train = 1"
             )
-        return TrainingDone([], scores, None, space.held and space.held.path)
+        return TrainingDone([], scores, None, space.held.path if space.held else None)
 
     def _load(self, load: Loader) -> tuple[Data, list[str]]:
         """Get the first weights and the data. Also returns the names of what was frozen."""

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from will.backends.base import Backend
 from will.backends.options import OF_THIS_MACHINE
+from will.budget import require_memory
 from will.catalogue import Vocabularies, built_in_registry
 from will.checkpoint import Checkpoint, is_safetensors, read_checkpoint
 from will.config import ini
@@ -51,20 +52,19 @@ class Workspace:
         self.trained = False
         """Whether `model` was trained since the config last changed."""
         self._strict, self._prepared = strict, False
-        self._model_config = ""
         self._named_start: Path | None = None
 
     def name_model(self, path: Path) -> None:
         """Take the weights from a file, and put its config at the bottom of the stack."""
         config = read_checkpoint(path).config if is_safetensors(path) else ""
         self.forget()
-        self.model_file, self._model_config, self._named_start = path, config, None
+        self.model_file, self._named_start = path, None
         banned = {
             key
             for key, options in Vocabularies(self.registry)(ini.COMMON).items()
             if any(each.name in OF_ONE_RUN + OF_THIS_MACHINE for each in options)
         }
-        self.stack.rest_on(config, str(path), {*banned, *OF_ONE_RUN})
+        self.stack.rest_on(config, str(path), banned)
 
     def forget(self) -> None:
         """After a change of config, build everything anew. Trained weights carry over."""
@@ -76,18 +76,9 @@ class Workspace:
 
     @cached_property
     def settings(self) -> Settings:
-        if self.model_file and not self._model_config and not self.stack.entries:
+        if self.model_file and not self.stack.entries:
             raise InputError(f"{self.model_file}: it holds no config; name the net's INI with -c")
-        try:
-            return read_settings(self.stack, self.registry, self.notices, self._strict)
-        except InputError as error:
-            stored = ini.parse(self._model_config, "")[0]
-            if plugins := [e.value for e in stored if ini.fold(e.key) == "plugins" and e.value]:
-                raise InputError(
-                    f"{error}\n{self.model_file} was trained with the plugins {plugins[-1]}; a "
-                    "checkpoint never runs code, so if you trust them, name them with --plugin"
-                ) from error
-            raise
+        return read_settings(self.stack, self.registry, self.notices, self._strict)
 
     @cached_property
     def backend(self) -> Backend:
@@ -101,6 +92,7 @@ class Workspace:
     @cached_property
     def model(self) -> Model:
         run = self.settings.run
+        require_memory(self.settings.net, self.backend, run.batch, training=False)
         return Model(self.settings.net, self.backend, run.batch, run.seed)
 
     @cached_property

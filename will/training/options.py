@@ -89,7 +89,7 @@ class RunOptions(Options):
 
 
 OF_ONE_RUN = (
-    *("load_net", "load_file", "fine_tune", "freeze_loaded", "plugins"),
+    *("load_net", "load_file", "fine_tune", "freeze_loaded"),
     *("save_file", "save_epoch", "save_format", "save_minutes", "output_dir", "tensorboard"),
 )
 """Never taken from a checkpoint."""

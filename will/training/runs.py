@@ -104,7 +104,7 @@ class Runs:
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Keep other processes from training in a folder. The system ends the claim if we are killed."""
+    """Keep other processes from training in a folder. A killed process's claim ends with it."""
     with ExitStack() as cleanup:
         try:
             file = cleanup.enter_context((folder / _LOCK).open("ab"))
