@@ -57,7 +57,7 @@ class Brain(Workspace):
     def register(self, thing: T) -> T:
         """Add a layer, activation, solver or the like to this Brain. It works as a decorator."""
         self.forget()
-        self.registry.add(thing)  # type: ignore[arg-type]
+        self.registry.add(thing)
         return thing
 
     def init(self) -> None:

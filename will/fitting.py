@@ -48,6 +48,8 @@ class Fitting:
         self._world.require_same("config", settings.text)
         if not self._options.train_epoches:
             return self._only_evaluate(load)
+        if settings.untrainable:
+            raise InputError(settings.untrainable)
         require_memory(settings.net, self._space.backend, self._options.batch, training=True)
         with self._cleanup:
             on_leader(self._world, lambda: require_outputs(self._options))
@@ -115,13 +117,14 @@ class Fitting:
 
     def _continue(self, run: Run, load: Loader) -> tuple[Data, RunState]:
         space = self._space
-        space.freeze(run.state.frozen if self._options.freeze_loaded else [])
+        thawed = "freeze_loaded" in self._options.origins and not self._options.freeze_loaded
+        space.freeze(frozen := [] if thawed else run.state.frozen)
         # Changes of the config are listed later, all together.
         weights = Weights(run.folder / LAST, replace(run.last, config=""))
         space.hold(weights, "resume it with the net that it had, or leave out --resume")
         space.data = data = load(space.encoding)
         space.encoding = data.encoding
-        return data, self._new_state(data)
+        return data, replace(self._new_state(data), frozen=frozen)
 
     def _reconcile(self, run: Run, fresh: RunState) -> RunState:
         config = self._space.settings.text
@@ -218,7 +221,8 @@ class Fitting:
             progress = Progress(self._options.out_interval)
             everyone.append(self._cleanup.enter_context(closing(progress)))
         if self._world.leads:
-            everyone += run_listeners(folder, space.settings, space.model, data, self._notices)
+            writers = run_listeners(folder, space.settings, space.model, data, self._notices)
+            everyone += [self._cleanup.enter_context(closing(each)) for each in writers]
         everyone += self._listeners
 
         def emit(event: Event) -> None:

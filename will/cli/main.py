@@ -16,6 +16,7 @@ from will.cli.request import Request
 from will.errors import InputError, Interrupted, WillError, lack_of_memory
 from will.files import reason
 from will.parallel.world import World, join_world
+from will.plugins import blame_plugin
 from will.version import __version__
 
 _ACTIONS = (
@@ -143,8 +144,10 @@ def _explain(error: BaseException) -> tuple[str, dict[str, Any], int]:
         return str(error), {}, error.exit_status
     if isinstance(error, MemoryError):
         return lack_of_memory(error), {}, InputError.exit_status
+    if blamed := blame_plugin(error):
+        return blamed, {}, WillError.exit_status
     if isinstance(error, OSError):
         return f"{error.filename or 'the system'}: {reason(error)}", {}, WillError.exit_status
     traceback.print_exception(error)
-    message = f"{type(error).__name__}: {error}; this is a bug in will, or in a plugin"
+    message = f"{type(error).__name__}: {error}; this is a bug in will"
     return message, {}, WillError.exit_status

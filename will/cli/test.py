@@ -34,6 +34,6 @@ def facts_of(brain: Brain, scores: dict[str, Score], checkpoint: Path | None) ->
         "checkpoint": checkpoint,
     }
     for name, score in scores.items():
-        whole = {f"{name}_samples": score.samples} | figures(name, score)
-        facts |= score.to_json() if name == "test" else whole
+        facts |= score.to_json() if name == "test" else figures(name, score)
+        facts[f"{name}_samples"] = score.samples
     return facts

@@ -62,7 +62,7 @@ class EpochDone:
 def figures(data_set: str, score: Score) -> dict[str, float]:
     """`validation_loss` and so on. `train_loss` is taken: it is the mean of an epoch's steps."""
     prefix = "train_eval" if data_set == "train" else data_set
-    found = {name: getattr(score, name, None) for name in ("loss", "accuracy", "mae", "rmse", "r2")}
+    found = {name: getattr(score, name) for name in ("loss", "accuracy", "mae", "rmse", "r2")}
     return {f"{prefix}_{name}": float(value) for name, value in found.items() if value is not None}
 
 

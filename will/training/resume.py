@@ -80,6 +80,7 @@ def continue_state(
         state.step = state.epoch * fresh.steps_per_epoch + math.ceil(state.samples / options.batch)
     state.data, state.best_by, state.saved_to = fresh.data, fresh.best_by, fresh.saved_to
     state.epochs, state.steps_per_epoch = fresh.epochs, fresh.steps_per_epoch
+    state.frozen = fresh.frozen
     state.stopped_early = state.out_of_patience(options.early_stop)
     if not state.finished:
         notices.notice(f"resuming {run.folder} after {state.position}")
