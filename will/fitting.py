@@ -191,7 +191,7 @@ class Fitting:
         if world.anyone(self.stop.by_signal):
             raise Interrupted(
                 f"interrupted after {state.position}, and saved in {folder / LAST}; "
-                "to continue, repeat the command with --resume",
+                "to continue, repeat the command with --resume (in Python, resume=True)",
                 {"epochs": state.history, "run_dir": folder, "checkpoint": folder / LAST},
             )
         if state.stopped_early:

@@ -29,7 +29,10 @@ class Matrix(NDArrayOperatorsMixin):
 
     def __init__(self, *dims: int, dtype: DTypeLike = np.float32, device: str = "cpu") -> None:
         if len(dims) < 2:
-            raise TypeError("Matrix takes (rows, columns) or (width, height, channels, samples)")
+            raise TypeError(
+                "Matrix takes (rows, columns) or (width, height, channels, samples); "
+                "for values, use Matrix.from_array"
+            )
         self.tensor = to_device(np.zeros(dims[::-1], dtype), device)
         self.owns_data = True
 
@@ -125,6 +128,9 @@ class Matrix(NDArrayOperatorsMixin):
 
     def max(self, axis: int | None = None) -> Any:
         return self._reduce("max", axis)
+
+    def min(self, axis: int | None = None) -> Any:
+        return self._reduce("min", axis)
 
     def _reduce(self, method: str, axis: int | None) -> Any:
         if axis is None:
