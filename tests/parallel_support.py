@@ -1,8 +1,10 @@
 """A small net with bn and dropout, to be trained by one replica and by several."""
 
+import json
+
 import numpy as np
 from safetensors.numpy import load_file
-from support import assert_close, chain_ini, will_json, write
+from support import assert_close, chain_ini, will, write
 
 SAMPLES, BATCH = 22, 7
 """Neither 2 nor 3 divides the batch, and each epoch ends with a batch of one sample."""
@@ -28,14 +30,17 @@ def training(*settings):
     return ["-c", "net.ini", "--train", *(word for each in settings for word in ("-s", each))]
 
 
-def outcome(facts):
-    """Every tensor of a run's checkpoint, and each epoch's loss."""
+def outcome(stdout):
+    """Every tensor of the checkpoint of a run with --json, and each epoch's loss."""
+    facts = json.loads(stdout)
     losses = np.array([epoch["train_loss"] for epoch in facts["epochs"]])
     return load_file(facts["checkpoint"]) | {"losses": losses}
 
 
 def trained(*settings):
-    return outcome(will_json(*training(*settings)))
+    result = will(*training(*settings), "--json")
+    assert result.exit_code == 0, result.stderr
+    return outcome(result.stdout)
 
 
 def assert_same_training(actual, expected, tolerance=1e-9):

@@ -1,6 +1,5 @@
 """Real MPI ranks, started with mpiexec."""
 
-import json
 import os
 import shutil
 import signal
@@ -95,7 +94,13 @@ def test_ranks_give_the_weights_of_one_and_only_the_leader_speaks(mpiexec, ranks
     stdout, stderr = finish(mpiexec(on(1, *arguments), on(ranks - 1, *arguments, folder=other)))
     assert sorted(os.listdir(other)) == ["data.npz", "net.ini"]  # noqa: PTH208
     assert len(set(stderr.splitlines())) == len(stderr.splitlines()) > 0
-    assert_same_training(outcome(json.loads(stdout)), trained("test_train=1"))
+    assert_same_training(outcome(stdout), trained("test_train=1"))
+
+
+def test_ranks_on_cards_give_the_weights_of_one_cpu(mpiexec):
+    settings = training("use_cuda=require", "kernels=reference")
+    stdout, _ = finish(mpiexec(on(2, str(ROOT / "tests" / "stand_in"), "2", *settings, "--json")))
+    assert_same_training(outcome(stdout), trained())
 
 
 def test_a_mistake_that_all_ranks_meet_is_told_once(mpiexec):
@@ -164,7 +169,7 @@ def test_a_signal_saves_and_ranks_resume_from_the_leaders_checkpoint(mpiexec, se
     arguments = [*WILL, *training(epochs), "--resume", "--json", "--quiet"]
     other = other_machine("net.ini", "data.npz")
     stdout, _ = finish(mpiexec(on(1, *arguments), on(1, *arguments, folder=other)))
-    assert_same_training(outcome(json.loads(stdout)), trained(epochs), 1e-6)
+    assert_same_training(outcome(stdout), trained(epochs), 1e-6)
 
 
 @pytest.fixture

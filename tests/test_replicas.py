@@ -127,17 +127,20 @@ def test_replicas_that_ask_for_different_sums_stop(monkeypatch, helper_asks):
     assert (result.exit_code, "different sums" in result.stderr) == (1, True)
 
 
-def grant(cores, cards=None):
-    return Grant(frozenset(cores), cards)
+def grant(cores, cards=""):
+    return Grant(frozenset(cores), tuple(cards))
 
 
 @pytest.mark.parametrize(
     ("grants", "seat"),
     [
-        ([grant(range(8))] * 4, Seat(4, 4, 3)),
-        ([grant([2 * at, 2 * at + 1]) for at in range(4)], Seat(1, 4, 3)),
-        ([grant(range(4), "0,1")] * 2 + [grant(range(4, 8), "2,3")] * 2, Seat(2, 2, 1)),
-        ([grant(range(8), str(card)) for card in range(4)], Seat(4, 1, 0)),
+        ([grant(range(8))] * 4, Seat(4, 4, 3, ())),
+        ([grant([2 * at, 2 * at + 1]) for at in range(4)], Seat(1, 4, 3, ())),
+        (
+            [*[grant([0, 1], "ab")] * 2, grant([2, 3], "dc"), grant([2, 3], "cd")],
+            Seat(2, 2, 1, ("d", "c")),
+        ),
+        ([grant(range(8), card) for card in "abcd"], Seat(4, 1, 0, ("d",))),
     ],
     ids=["unbound", "own cores", "by socket", "own cards"],
 )
@@ -148,7 +151,7 @@ def test_what_a_launcher_shared_out_is_not_divided_again(grants, seat):
 @pytest.mark.parametrize(("threads", "each"), [(None, 3), (5, 5)])
 def test_replicas_divide_the_cores_and_cards_of_their_seat(monkeypatch, threads, each):
     monkeypatch.setattr(devices, "usable_cores", lambda: 12)
-    monkeypatch.setattr(devices, "choose_backend", lambda *a: (a[0].threads, *a[-2:]))
+    monkeypatch.setattr(devices, "choose_backend", lambda *a: (a[0].threads, *a[4:6]))
     world, options = World(), DeviceOptions(mp=2, threads=threads)
     world.seat = Seat(core_sharers=2, card_sharers=4, place=3)
     net = settings_of(net_text()).net

@@ -32,13 +32,9 @@ class _Cards(Exchange):
                     arrays.append(self._cupy.asarray(part.astype(dtype)))
             self.collect(arrays)
             self.spread(arrays)
-            if not all(np.array_equal(self._fetch(array), parts.sum(axis=0)) for array in arrays):
+            if not all(np.array_equal(array.get(), parts.sum(axis=0)) for array in arrays):
                 return False
         return True
-
-    def _fetch(self, array: Array) -> Array:
-        with self._cupy.cuda.Device(array.device.id):
-            return array.get()
 
 
 class Nccl(_Cards):
@@ -109,8 +105,7 @@ class HostCopies(PeerCopies):
     name = "copies through the host"
 
     def _copy(self, source: Array, target: Array) -> None:
-        with self._cupy.cuda.Device(target.device.id):
-            target.set(self._fetch(source))
+        target.set(source.get())
 
 
 def card_exchange(cards: Sequence[int], notices: Notices) -> Exchange:

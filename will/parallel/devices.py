@@ -3,7 +3,7 @@
 import copy
 
 from will.backends.base import Backend
-from will.backends.choice import choose_backend
+from will.backends.choice import choose_backend, idlest_cards
 from will.backends.cores import usable_cores
 from will.backends.options import DeviceOptions
 from will.net import Net
@@ -15,7 +15,9 @@ def replica_backend(
     options: DeviceOptions, net: Net, batch: int, notices: Notices, world: World, replica: int = 0
 ) -> Backend:
     """The backend of one of this process's replicas. Replica 0 leads."""
+    if world.seat.ranking is None and options.use_cuda and options.mp > 1:
+        world.seat = world.seat._replace(ranking=idlest_cards(options))
     seat, options = world.seat, copy.copy(options)
     options.threads = options.threads or max(1, usable_cores() // (seat.core_sharers * options.mp))
     place, sharers = seat.place * options.mp + replica, seat.card_sharers * options.mp
-    return choose_backend(options, net, batch, notices, place, sharers)
+    return choose_backend(options, net, batch, notices, place, sharers, seat.ranking or ())

@@ -6,6 +6,9 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from will.backends.choice import idlest_cards
+from will.backends.options import DeviceOptions
+
 _COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_NUM_TASKS")
 """mpiexec's come first, since it may itself start its daemons with srun. SLURM_NTASKS is not
 among them: it describes the allocation, and a batch script's single process has it too."""
@@ -25,13 +28,14 @@ class Grant(NamedTuple):
     """What a process may use of its machine."""
 
     cores: frozenset[int]
-    cards: str | None
+    cards: tuple[str, ...]
+    """Their PCI addresses, idlest first."""
 
     @classmethod
     def of_this_process(cls) -> Grant:
         affinity = getattr(os, "sched_getaffinity", None)
         cores = affinity(0) if affinity else range(os.cpu_count() or 1)
-        return cls(frozenset(cores), os.environ.get("CUDA_VISIBLE_DEVICES"))
+        return cls(frozenset(cores), idlest_cards(DeviceOptions()))
 
 
 class Seat(NamedTuple):
@@ -41,11 +45,13 @@ class Seat(NamedTuple):
     card_sharers: int = 1
     place: int = 0
     """Among those that see the same cards."""
+    ranking: tuple[str, ...] | None = None
+    """Those cards, idlest first, as they were before any replica took one."""
 
     @classmethod
     def among(cls, grants: Sequence[Grant], own: int) -> Seat:
         """What a launcher has shared out already is not divided again."""
         cores, cards = grants[own]
-        same_cards = [at for at, grant in enumerate(grants) if grant.cards == cards]
+        same_cards = [at for at, grant in enumerate(grants) if set(grant.cards) == set(cards)]
         same_cores = sum(not cores.isdisjoint(grant.cores) for grant in grants)
-        return cls(same_cores, len(same_cards), same_cards.index(own))
+        return cls(same_cores, len(same_cards), same_cards.index(own), grants[same_cards[0]].cards)

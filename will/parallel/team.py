@@ -1,7 +1,7 @@
 """Replicas that share each batch: threads in this process, and the like in every other."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -69,6 +69,7 @@ class Team:
         self._helpers: list[Helper] = []
         self._exchange = Exchange()
         self._planned: set[int] = set()
+        self._new_program = True
 
     def begin(self, feed: Feed) -> None:
         self.close()
@@ -79,8 +80,9 @@ class Team:
             )
             self._parameters.load(weights)
             self._optimiser.load(state)
-        for replica in self._each():
-            replica.begin(feed)
+        for replica in self._replicas:
+            with replica.model.backend.running():
+                replica.begin(feed)
         leading, *others = (replica.model.backend for replica in self._replicas)
         if others and leading.device == "cuda":
             cards = [replica.model.parameters.values.device.id for replica in self._replicas]
@@ -90,9 +92,11 @@ class Team:
     def compute(self, indices: Array, step: int) -> None:
         total, (leading, *others) = len(indices), self._replicas
         parts = [part_of(total, self._first + at, self._size) for at in range(len(others) + 1)]
-        if total not in self._planned:  # here, since compilers need not be safe in threads
-            for replica, part in zip(self._each(), parts, strict=True):
-                replica.program(max(part.stop - part.start, 1))
+        self._new_program = total not in self._planned
+        if self._new_program:  # made here, since compilers need not be safe in threads
+            for replica, part in zip(self._replicas, parts, strict=True):
+                with replica.model.backend.running():
+                    replica.program(max(part.stop - part.start, 1))
             self._planned.add(total)
         blocks = [replica.model.parameters for replica in self._replicas]
         self._exchange.spread([block.values for block in blocks])
@@ -134,14 +138,10 @@ class Team:
         return values
 
     def _add_up(self, arrays: Sequence[Array]) -> None:
+        if self._new_program and len(set(self._world.from_all(arrays[0].size))) > 1:
+            raise _out_of_step()
         self._exchange.collect(arrays)
         self._world.add_up(arrays[0])
-
-    def _each(self) -> Iterator[Replica]:
-        """Each replica, with its device made current in this thread."""
-        for replica in self._replicas:
-            with replica.model.backend.running():
-                yield replica
 
     def _require_alike(self) -> None:
         devices = {replica.model.backend.device for replica in self._replicas}
