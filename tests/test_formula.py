@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from support import (
     random_batch,
     settings_of,
     training_pass,
+    will_json,
+    write,
 )
 
 from will.errors import InputError
@@ -186,3 +189,50 @@ def test_selu_as_a_formula_equals_the_built_in():
     assert_same_training(
         two_layers(f"active = formula; formula = {SELU}"), two_layers("active = selu")
     )
+
+
+@pytest.mark.parametrize(
+    ("last", "common"),
+    [("", "cost = formula; formula = abs(a - y)"), ("cost = formula; formula = abs(a - y)", "")],
+)
+def test_l1_as_a_formula_equals_the_built_in(last, common):
+    assert_same_training(two_layers(last=last, common=common), two_layers(common="cost = l1"))
+
+
+def test_the_last_layer_and_the_cost_each_have_a_formula_of_their_own():
+    both = two_layers(
+        last="active = formula; formula = tanh(x)", common="cost = formula; formula = (a - y)^2 / 2"
+    )
+    assert_same_training(both, two_layers(last="active = tanh", common="cost = mse"))
+
+
+@pytest.mark.parametrize(
+    ("last", "common", "message"),
+    [
+        ("active = formula; formula = tanh(x)", "cost = formula", "cost = formula needs a line"),
+        ("active = formula; formula = tanh(x); cost = formula", "", r"put the cost's in \[will\]"),
+        ("active = formula", "cost = formula; formula = a", "active = formula needs a line"),
+        ("", "cost = formula; formula = y", "it must depend on a"),
+    ],
+)
+def test_one_formula_never_stands_in_for_the_other(last, common, message):
+    with pytest.raises(InputError, match=message):
+        settings_of(two_layers(last=last, common=common))
+
+
+def test_a_cost_with_a_constant_slope():
+    model = model_of(two_layers(common="cost = formula; formula = 2 * a - y"))
+    _, gradients = training_pass(model, *random_batch(model.net, 3))
+    assert_close(gradients["layer_out.bias"], [2, 2, 2], 1e-12)
+
+
+def test_a_checkpoint_with_formulas_works_alone():
+    random = np.random.default_rng(0)
+    np.savez("data.npz", x=random.normal(size=(20, 4)), y=random.normal(size=(20, 3)))
+    common = "train_data_file = data.npz; test_data_file = data.npz; train_epoches = 2; "
+    common += "cost = formula; formula = log(cosh(a - y))"
+    ini = write("net.ini", two_layers(f"active = formula; formula = {SELU}", common=common))
+    trained = will_json("-c", ini, "--train")
+    Path(ini).unlink()
+    tested = will_json("-m", trained["checkpoint"], "-s", "test_data_file=data.npz", "--test")
+    assert tested["test_loss"] == trained["test_loss"] > 0

@@ -11,14 +11,13 @@ from types import ModuleType
 from typing import Any, ClassVar, TypeVar
 
 from will.config.ini import Origin, fold
-from will.config.option import InputPath, Option, Options
+from will.config.option import Option, Options
 from will.config.reader import Reader
 from will.errors import InputError
 
 T = TypeVar("T", bound=type)
 
 _NAME = re.compile(r"[^\W\d_]\w*")
-_KINDS = (bool, int, float, str, Path, InputPath)
 _KEPT_NAMES = ("name", "input", "inputs", "output", "origins", "type", "active", "next")
 
 
@@ -34,11 +33,9 @@ class Choice(Options):
     @classmethod
     def misdeclarations(cls) -> Iterator[str]:
         """What is wrong with a user's class, as far as that shows before it runs."""
-        for name, declaration in cls.declared.items():
+        for name in cls.declared:
             if name in _KEPT_NAMES or any(_defines(base, name) for base in cls.__mro__[1:]):
                 yield f"an option cannot be called {name}; choose another name"
-            if declaration.kind not in _KINDS:
-                yield f"the option {name} needs kind=int, float, bool or str (a list: many=True)"
         for name, method in inspect.getmembers(cls, _is_unwritten):
             if name != "backward" or not cls.overrides("gradients"):
                 yield f"it needs a method {name}({', '.join(inspect.signature(method).parameters)})"

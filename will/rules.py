@@ -32,7 +32,7 @@ class UserRule:
         op = site.chain[0].op
         if not self.is_for(op):
             return None
-        if getattr(site, "device", "cpu") != self.device:
+        if site.device != self.device:
             return f"{self.fast.__name__} is for {self.device}"
         if self.when and not self.when(op):
             return f"the condition of {self.fast.__name__} does not hold"

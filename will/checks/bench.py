@@ -50,6 +50,7 @@ class Bench:
             training=training,
             dtype=self.backend.dtype,
             with_gradient=self.net.nodes,
+            device=self.backend.device,
         )
 
     def run(
