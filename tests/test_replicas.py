@@ -2,6 +2,7 @@
 
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -125,6 +126,24 @@ def test_replicas_that_ask_for_different_sums_stop(monkeypatch, helper_asks):
     monkeypatch.setattr(BatchNorm, "forward", one_sum_more)
     result = will(*training("mp=2"))
     assert (result.exit_code, "different sums" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(("device", "samples"), [("cpu", 34), ("cuda", 17)])
+def test_a_device_holds_only_its_replicas_samples(device, samples):
+    backend, world = SimpleNamespace(device=device), SimpleNamespace(size=3)
+    assert devices.samples_held(100, DeviceOptions(mp=2), backend, world) == samples
+
+
+def test_another_rank_warns_of_its_own_devices(monkeypatch, capsys):
+    def choose_backend(options, net, batch, notices, *place):
+        notices.notice("compiling")
+        notices.warn("a card is wrong")
+
+    monkeypatch.setattr(devices, "choose_backend", choose_backend)
+    world = World()
+    world.rank = 2
+    devices.replica_backend(DeviceOptions(), None, BATCH, Notices(lambda line: None), world)
+    assert capsys.readouterr().err == "rank 2: warning: a card is wrong\n"
 
 
 def grant(cores, cards=""):

@@ -11,6 +11,12 @@ from will.notices import Notices
 from will.parallel.world import World
 
 
+def samples_held(batch: int, options: DeviceOptions, backend: Backend, world: World) -> int:
+    """How many samples of a training batch this process keeps in one device's memory."""
+    cards = options.mp if backend.device == "cuda" else 1
+    return -(-batch // (world.size * cards))
+
+
 def replica_backend(
     options: DeviceOptions, net: Net, batch: int, notices: Notices, world: World, replica: int = 0
 ) -> Backend:
@@ -20,4 +26,5 @@ def replica_backend(
     seat, options = world.seat, copy.copy(options)
     options.threads = options.threads or max(1, usable_cores() // (seat.core_sharers * options.mp))
     place, sharers = seat.place * options.mp + replica, seat.card_sharers * options.mp
+    notices = world.of_own_devices(notices)
     return choose_backend(options, net, batch, notices, place, sharers, seat.ranking or ())

@@ -1,13 +1,11 @@
 """Replicas that share each batch: threads in this process, and the like in every other."""
 
-import zlib
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from will.backends.options import DeviceOptions
-from will.data.dataset import Dataset
 from will.data.feed import Feed
 from will.devices import Array
 from will.errors import InputError, WillError
@@ -74,7 +72,7 @@ class Team:
     def begin(self, feed: Feed) -> None:
         self.close()
         if self._world.size > 1:
-            self._world.require_same("training data", _describe(feed.dataset))
+            self._world.require_same("training data", feed.dataset.fingerprint())
             weights, state = self._world.from_leader(
                 (self._parameters.stored(), self._optimiser.stored())
             )
@@ -86,7 +84,7 @@ class Team:
         leading, *others = (replica.model.backend for replica in self._replicas)
         if others and leading.device == "cuda":
             cards = [replica.model.parameters.values.device.id for replica in self._replicas]
-            self._exchange = card_exchange(cards, self._notices)
+            self._exchange = card_exchange(cards, self._world.of_own_devices(self._notices))
         self._helpers = [Helper(backend) for backend in others]
 
     def compute(self, indices: Array, step: int) -> None:
@@ -155,11 +153,3 @@ def _out_of_step() -> WillError:
         "the replicas ask for different sums: an op's calls of sum_over_replicas must not depend "
         "on its samples, and a kernel must be usable on every device; try kernels = reference"
     )
-
-
-def _describe(dataset: Dataset) -> str:
-    checksum = 0
-    for array in (dataset.x, dataset.labels, dataset.targets):
-        if array is not None:
-            checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
-    return f"{len(dataset)} samples with checksum {checksum:08x}"

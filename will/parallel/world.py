@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from will.devices import Array
 from will.errors import InputError
+from will.notices import Notices, to_stderr
 from will.parallel.launcher import Seat, launched_processes
 
 T = TypeVar("T")
@@ -26,6 +27,10 @@ class World:
     def label(self) -> str:
         """A prefix for a message that is this process's own."""
         return "" if self.leads else f"rank {self.rank}: "
+
+    def of_own_devices(self, notices: Notices) -> Notices:
+        """The leader cannot know of a fault on another's devices, so each warns of its own."""
+        return notices if self.leads else Notices(lambda line: to_stderr(self.label + line), True)
 
     def from_leader(self, value: T) -> T:
         return value
