@@ -1,51 +1,72 @@
-"""Fits arrays, samples first, to a net's input and output."""
+"""Fits arrays, samples first, to the shape of a net's input or output."""
 
 import math
 
 import numpy as np
 
-from will.data.dataset import Dataset, Encoding
+from will.data.storage import allocate, pieces
 from will.devices import Array
 from will.errors import InputError
-from will.layout import Shape, to_inside
+from will.layout import Shape, to_inside, to_outside
+
+_LARGEST = np.finfo(np.float32).max
 
 
-def dataset_from_arrays(
-    name: str,
-    x: Array,
-    y: Array | None,
-    shapes: tuple[Shape, Shape],
-    encoding: Encoding | None = None,
-) -> Dataset:
-    """`shapes` are those of layer_in and layer_out. Without an `encoding`, one is fitted."""
-    x = _fit(name, np.asarray(x), shapes[0], "layer_in")
-    if y is None:
-        return Dataset(name, x, encoding=encoding or Encoding())
-    y, output = np.asarray(y), shapes[1]
-    if y.shape[:1] != x.shape[:1]:
-        raise InputError(f"{name}: there are {len(x)} samples but {len(np.atleast_1d(y))} targets")
-    if y.size > len(y) or output.size == 1:
-        return Dataset(name, x, targets=_fit(name, y, output, "layer_out"))
-    labels = y.reshape(-1)
-    wrong = np.flatnonzero(~np.isin(labels, np.arange(output.size)))
-    if len(wrong):
-        raise InputError(
-            f"{name}: sample {wrong[0] + 1} has the label {labels[wrong[0]]}, but layer_out has "
-            f"{output.size} nodes, so labels run from 0 to {output.size - 1}"
-        )
-    encoding = encoding or Encoding([str(number) for number in range(output.size)])
-    return Dataset(name, x, labels.astype(np.int64), encoding=encoding)
+def as_array(name: str, values: object) -> Array:
+    try:
+        array = np.asarray(values)
+        if array.dtype == object and not all(isinstance(v, str) for v in array.flat):
+            array = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name}: expected an array with samples first: {error}") from error
+    if array.ndim == 0 or not len(array):
+        raise InputError(f"{name}: there are no samples; expected an array with samples first")
+    return array
 
 
-def _fit(name: str, samples: Array, shape: Shape, layer: str) -> Array:
-    if samples.ndim == 0 or not len(samples) or samples.dtype.kind not in "biuf":
-        raise InputError(f"{name}: expected numbers with samples first, and at least one sample")
-    if samples.dtype.kind == "f" and not np.isfinite(samples).all():
-        raise InputError(f"{name}: it holds NaN or infinite values; remove or replace them")
+def fit_shape(name: str, samples: Array, shape: Shape, layer: str, inside: bool = False) -> Array:
+    """(N, H, W, C), without a copy where that is possible. `inside`: it has that order already."""
+    if samples.dtype.kind not in "biuf":
+        raise InputError(f"{name}: {layer} needs numbers, but these are {samples.dtype}")
     found = samples.shape[1:]
-    if math.prod(found) == shape.size:
-        if len(found) < 2 or shape.is_flat or found in (shape.outside, shape.inside[:2]):
-            return to_inside(samples, shape)
-        if found == shape.inside:
-            return samples
-    raise InputError(f"{name}: each sample has the shape {found}, but {layer} is {shape}")
+    if found == shape.inside and (inside or found != shape.outside):
+        return _checked(name, samples)
+    sides = [side for side in found if side > 1]
+    fits = len(sides) < 2 or shape.is_flat or sides == [side for side in shape.outside if side > 1]
+    if math.prod(found) != shape.size or not fits:
+        raise InputError(
+            f"{name}: each sample has the shape {found}, but {layer} is {shape}; "
+            f"{_advice(found)} there"
+        )
+    if shape.is_flat and len(found) == 3 and (inside or found[2] <= 4 < found[0]):
+        samples = _copied(to_outside(samples))  # a picture is flattened channel by channel
+    return _checked(name, to_inside(samples, shape))
+
+
+def _advice(found: tuple[int, ...]) -> str:
+    if len(found) not in (2, 3):
+        return f"set node = {math.prod(found)}"
+    channels, height, width = (1, *found)[-3:]
+    if len(found) == 3 and found[2] <= found[0]:
+        height, width, channels = found
+    return f"set image_width = {width}, image_height = {height} and channel = {channels}"
+
+
+def _copied(samples: Array) -> Array:
+    if samples.flags.c_contiguous:
+        return samples
+    copy = allocate(samples.shape, samples.dtype)
+    copy[...] = samples
+    return copy
+
+
+def _checked(name: str, samples: Array) -> Array:
+    for piece in pieces(samples) if samples.dtype.kind == "f" else ():
+        with np.errstate(invalid="ignore"):
+            sound = (np.abs(samples[piece]) <= _LARGEST).all(axis=(1, 2, 3))
+        if not sound.all():
+            raise InputError(
+                f"{name}: sample {piece.start + sound.argmin() + 1} holds a NaN, infinite or "
+                "too large value; remove or replace it"
+            )
+    return samples

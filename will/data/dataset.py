@@ -10,10 +10,16 @@ import numpy as np
 
 from will.data.encoding import Encoding
 from will.devices import Array
+from will.layout import Shape
 
-__all__ = ["Data", "Dataset", "Encoding"]
+__all__ = ["Data", "Dataset", "Encoding", "shape_of"]
 
 _FINGERPRINTED_BYTES = 64 << 20
+
+
+def shape_of(samples: Array) -> Shape:
+    _, height, width, channels = samples.shape
+    return Shape(width, height, channels)
 
 
 @dataclass
@@ -59,7 +65,7 @@ class Dataset:
         for values in (self.x, self.labels, self.targets):
             if values is not None:
                 spaced = values[:: 1 + values.nbytes // _FINGERPRINTED_BYTES]
-                checksum = zlib.crc32(np.ascontiguousarray(spaced), checksum)
+                checksum = zlib.crc32(spaced.tobytes(), checksum)
         return f"{len(self)}-{checksum:08x}"
 
 

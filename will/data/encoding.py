@@ -59,7 +59,9 @@ class Encoding:
     @property
     def input_names(self) -> list[str] | None:
         """For a table, a name for each input: `age`, `colour=red`."""
-        return self.columns and [
+        if self.columns is None:
+            return None
+        return [
             column.name if category is None else f"{column.name}={category}"
             for column in self.columns
             for category in column.categories or (None,)
@@ -127,7 +129,9 @@ class Encoding:
 
 
 def _plain(record: Scaling | Column | None) -> dict[str, Any] | None:
-    return record and {k: list(v) if isinstance(v, tuple) else v for k, v in vars(record).items()}
+    if record is None:
+        return None
+    return {k: list(v) if isinstance(v, tuple) else v for k, v in vars(record).items()}
 
 
 def _record(stored: Any, **readers: Callable[[Any], Any]) -> dict[str, Any]:

@@ -4,10 +4,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from will.data.dataset import Dataset
+from will.data.augment import Augmenter
+from will.data.dataset import Dataset, shape_of
 from will.data.encoding import Scaling
-from will.data.preparer import DataPreparer
+from will.data.prepared import prepared_dataset
+from will.data.preparer import MOVES, TINTS, DataPreparer
 from will.devices import Array
+from will.layout import to_inside, to_outside
 from will.matrix import Matrix
 
 
@@ -39,25 +42,36 @@ class Conversion(NamedTuple):
 
 
 class Feed:
-    """A feeder for the host. With a preparer it serves training, and may alter the samples."""
+    """A feeder for the host. With a preparer it serves training, and may alter the samples.
+
+    `fill` keeps no state, so replicas may call it at once.
+    """
 
     def __init__(
         self, dataset: Dataset, preparer: DataPreparer | None = None, seed: int = 0
     ) -> None:
-        self.dataset, self._preparer, self._seed = dataset, preparer, seed
-        self.fixed = True
+        self._given, self._preparer, self._seed = dataset, preparer, seed
+        self._augmentations = set(preparer.augmentations() if preparer else ())
+        self.fixed = not self._augmentations and not (preparer and preparer.prepares)
         """Whether a batch is just the dataset's samples, converted, in every epoch."""
-        encoding, targets = dataset.encoding, dataset.targets
+        self._serve(dataset)
+
+    def _serve(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        encoding, targets, weights = dataset.encoding, dataset.targets, self._given.class_weights
         self.x_conversion = Conversion.of(dataset.x, encoding.input_scaling)
-        self.target_conversion = (
-            None if targets is None else Conversion.of(targets, encoding.target_scaling)
-        )
-        weights = dataset.class_weights
+        self._x = _Writer(dataset.x, self.x_conversion)
+        self.target_conversion = None
+        if targets is not None:
+            self.target_conversion = Conversion.of(targets, encoding.target_scaling)
+            self._targets = _Writer(targets, self.target_conversion)
         self.sample_weights = None if weights is None else weights[dataset.labels]
         """A sample's share is its weight over the batch's size. None: every weight is 1."""
 
     def begin_epoch(self, epoch: int) -> Array:
         """The order of this epoch's samples. It depends only on the seed and the epoch."""
+        if self._preparer and self._preparer.prepares:
+            self._serve(prepared_dataset(self._preparer, self._given, self._seed, epoch))
         if self._preparer and self._preparer.shuffle:
             return np.random.default_rng([self._seed, epoch]).permutation(len(self.dataset))
         return np.arange(len(self.dataset))
@@ -71,23 +85,75 @@ class Feed:
         step: int = 0,
         total: int = 1,
     ) -> None:
-        _gather(self.dataset.x, indices, x)
-        if target is not None:
-            self._fill_target(indices, target)
-        if share is not None:
-            share.tensor[...] = 1 / total
+        if self._augmentations and len(indices):
+            self._fill_augmented(indices, x, target, step)
+        else:
+            self._x.write(self.dataset.x[indices], x)
+            if target is not None:
+                self._fill_target(indices, target)
+        if share is not None and self.sample_weights is not None:
+            share.tensor.reshape(-1)[:] = self.sample_weights[indices] / total
+        elif share is not None:
+            share.tensor.fill(1 / total)
 
     def _fill_target(self, indices: Array, target: Matrix) -> None:
         if self.dataset.targets is not None:
-            _gather(self.dataset.targets, indices, target)
+            self._targets.write(self.dataset.targets[indices], target)
             return
         assert self.dataset.labels is not None
-        labels = self.dataset.labels[indices]
-        target[:] = labels if target.rows == 1 else np.arange(target.rows)[:, None] == labels
+        labels, tensor = self.dataset.labels[indices], target.tensor
+        if tensor.size == len(labels):
+            tensor.reshape(-1)[:] = labels
+            return
+        if (pixels := target.rows // tensor.shape[-1]) > 1:  # classes count in the users' order
+            labels = labels % pixels * tensor.shape[-1] + labels // pixels
+        tensor.fill(0)
+        tensor.reshape(len(labels), -1)[np.arange(len(labels)), labels] = 1
+
+    def _fill_augmented(self, indices: Array, x: Matrix, target: Matrix | None, step: int) -> None:
+        assert self._preparer is not None
+        dataset, augmenter = self.dataset, Augmenter(self._preparer, self._seed, step, indices)
+        moves, images = not self._augmentations.isdisjoint(MOVES), dataset.x[indices]
+        images = augmenter.move(images) if moves else images
+        if target is not None and moves and (targets := dataset.targets) is not None:
+            if dataset.autoencodes:
+                values = to_inside(to_outside(images), shape_of(targets))
+            elif targets.shape[1:3] == images.shape[1:3]:  # a map of the input moves with it
+                values = augmenter.move(targets[indices])
+            else:
+                values = targets[indices]
+            self._targets.write(values, target)
+        elif target is not None:
+            self._fill_target(indices, target)
+        if not self._augmentations.isdisjoint(TINTS):
+            images = augmenter.tint(images, 255 if dataset.x.dtype == np.uint8 else 1)
+        self._x.write(images, x)
+        if "cutout" in self._augmentations:
+            augmenter.cut_out(x.tensor)
 
 
-def _gather(samples: Array, indices: Array, into: Matrix) -> None:
-    if samples.dtype == np.uint8:
-        np.divide(samples[indices], 255, out=into.tensor, dtype=into.dtype)
-    else:
-        into.tensor[...] = samples[indices]
+class _Writer:
+    """Applies a conversion. Its numbers span a whole row of pixels, where numpy is fast."""
+
+    def __init__(self, samples: Array, conversion: Conversion) -> None:
+        width = samples.shape[2]
+        self._offset = np.tile(conversion.offset, width) if conversion.offset.any() else None
+        divisor = conversion.divisor
+        self._divisor = float(divisor[0]) if np.ptp(divisor) == 0 else np.tile(divisor, width)
+
+    def write(self, samples: Array, into: Matrix) -> None:
+        if self._offset is None:
+            rows = into.tensor.reshape(samples.shape)
+            rows[...] = samples
+        elif samples.dtype.itemsize == 1 or samples.dtype == into.dtype:
+            into.tensor.reshape(samples.shape)[...] = samples
+            rows = into.tensor.reshape(-1, len(self._offset))
+            rows -= self._offset.astype(rows.dtype)
+        else:  # a large mean is taken off before the digits that matter are rounded away
+            rows = into.tensor.reshape(-1, len(self._offset))
+            rows[...] = samples.reshape(rows.shape) - self._offset
+        if isinstance(self._divisor, np.ndarray):
+            rows = rows.reshape(-1, len(self._divisor))
+            rows /= self._divisor.astype(rows.dtype)
+        elif self._divisor != 1:
+            rows /= self._divisor

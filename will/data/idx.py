@@ -1,63 +1,59 @@
-"""IDX files, the format of MNIST, gzipped or not."""
+"""IDX files, the format of MNIST."""
 
-import gzip
-import math
-import zlib
 from pathlib import Path
-from typing import BinaryIO, cast
 
 import numpy as np
 
+from will.data.row_cache import cached_rows, stamp
+from will.data.streams import Malformed, Stream
 from will.devices import Array
-from will.errors import InputError
+from will.notices import Notices
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_GZIP = b"\x1f\x8b"
-_BEST_DEFLATE_RATIO = 1032
-_CHUNK = 1 << 20
-MNIST_PARTS = {"train": "train", "test": "t10k"}
+_PREFIXES = {"train": ("train",), "test": ("t10k", "test")}
+_WORTH_CACHING = 4 << 20
 
 
-def read_idx(path: Path) -> Array:
-    try:
-        with path.open("rb") as file:
-            zipped = file.read(2) == _GZIP
-            file.seek(0)
-            room = path.stat().st_size * (_BEST_DEFLATE_RATIO if zipped else 1)
-            return _read(cast(BinaryIO, gzip.open(file)) if zipped else file, room)
-    except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: {error}; download or copy the file again") from error
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+def is_idx(head: bytes) -> bool:
+    return len(head) >= 4 and head[:2] == b"\0\0" and head[2] in _TYPES and 0 < head[3] <= 4
 
 
-def _read(file: BinaryIO, room: int) -> Array:
-    magic = file.read(4)
-    if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES or not 0 < magic[3] <= 4:
-        page = magic.lstrip().startswith(b"<")
-        raise ValueError("this is a web page, not an IDX file" if page else "this is no IDX file")
-    header = file.read(4 * magic[3])
-    shape = [int.from_bytes(header[at : at + 4]) for at in range(0, 4 * magic[3], 4)]
-    dtype = np.dtype(_TYPES[magic[2]])
-    size = math.prod(shape) * dtype.itemsize
-    cut_short = ValueError(f"it is cut short: its header promises {size:,} bytes")
-    if len(header) < 4 * magic[3] or size > room:
-        raise cut_short
-    values = np.empty(size, np.uint8)
-    for start in range(0, size, _CHUNK):  # in pieces, so that the data is never held twice
-        chunk = file.read(min(_CHUNK, size - start))
-        if len(chunk) < min(_CHUNK, size - start):
-            raise cut_short
-        values[start : start + _CHUNK] = np.frombuffer(chunk, np.uint8)
-    if file.read(1):
-        raise ValueError(f"it is longer than the {size:,} bytes that its header promises")
-    return values.view(dtype).reshape(shape)
+def read_idx(stream: Stream, notices: Notices) -> Array:
+    magic = stream.file.read(4)
+    header = stream.file.read(4 * magic[3])
+    if len(header) < 4 * magic[3]:
+        raise Malformed("it is cut short within its header; download or copy it again")
+    shape, dtype = np.frombuffer(header, ">u4").tolist(), np.dtype(_TYPES[magic[2]])
+    size = stream.require_room(shape, dtype)
+    if stream.start is not None or size < _WORTH_CACHING:
+        return stream.array(shape, dtype)
+
+    def unpack(rows: Array, _: Array) -> list[int]:
+        stream.unpack(rows[0])
+        return []
+
+    # Unzipping MNIST takes longer than all the rest of a launch.
+    name = str(stream.path.resolve())
+    rows = cached_rows(name, np.array([stamp(name)], np.uint64), size, unpack, notices)
+    return rows.view(dtype).reshape(shape)
 
 
-def find_mnist(folder: Path, part: str) -> tuple[Path, Path] | None:
-    """The images and labels of `train` or `test`, under any of their usual names."""
+def find_idx(folder: Path, part: str) -> Path | None:
+    """The images of `train` or `test`, under any of their usual names."""
+    endings = tuple(f"{prefix}-images-idx3-ubyte" for prefix in _PREFIXES.get(part, ()))
+    return next((file for name, file in _files(folder).items() if name.endswith(endings)), None)
+
+
+def labels_beside(images: Path) -> Path | None:
+    name = _plain_name(images)
+    twin = name.replace("images", "labels").replace("idx3", "idx1")
+    return _files(images.parent).get(twin) if twin != name else None
+
+
+def _files(folder: Path) -> dict[str, Path]:
     files = sorted(filter(Path.is_file, folder.iterdir())) if folder.is_dir() else []
-    names = {f.name.lower().removesuffix(".gz").replace(".", "-"): f for f in reversed(files)}
-    images = names.get(f"{MNIST_PARTS[part]}-images-idx3-ubyte")
-    labels = names.get(f"{MNIST_PARTS[part]}-labels-idx1-ubyte")
-    return (images, labels) if images and labels else None
+    return {_plain_name(file): file for file in reversed(files) if not file.name.startswith(".")}
+
+
+def _plain_name(file: Path) -> str:
+    return file.name.lower().removesuffix(".gz").replace(".", "-").replace("_", "-")

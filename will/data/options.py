@@ -1,11 +1,18 @@
+import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from will.config.option import InputPath, Options, option
+from will.errors import OptionError
 
 
 def _file(meaning: str, *spellings: str) -> Any:
     return option(None, meaning, kind=InputPath, spellings=spellings)
+
+
+def _columns(meaning: str, *spellings: str) -> Any:
+    return option((), meaning, kind=str, many=True, spellings=spellings)
 
 
 class DataOptions(Options):
@@ -15,7 +22,66 @@ class DataOptions(Options):
     mnist_path: Path | None = _file(
         "A folder of four IDX files; by default ./mnist if it holds them, else will's own copy."
     )
-    train_data_file: Path | None = _file("Training data; the format is told from the content.")
-    test_data_file: Path | None = _file("Test data.")
+    train_data_file: Path | None = _file(
+        "Training data, a file or folder; the format is told from the content.",
+        "train_data_bin_file",
+    )
+    train_data_label_file: Path | None = _file("Its labels, if they are in a file of their own.")
+    validation_data_file: Path | None = _file("Data that picks the best epoch and stops early.")
+    validation_data_label_file: Path | None = _file("The validation data's labels, likewise.")
+    validation_split: float = option(
+        0.0,
+        "Without validation data, set this fraction of each class's training samples aside.",
+        minimum=0,
+        below=1,
+    )
+    test_data_file: Path | None = _file("Test data.", "test_data_bin_file")
+    test_data_label_file: Path | None = _file("The test data's labels, likewise.")
     extra_test_data_file: Path | None = _file("More test data, evaluated once at the end.")
     aem: bool = option(False, "Autoencoder: the target is the input.")
+    class_weights: tuple[float | str, ...] = option(
+        (),
+        "What a training sample of each class counts for; balanced evens the classes out.",
+        kind=float,
+        many=True,
+        minimum=0,
+        choices=["balanced"],
+    )
+    label_column: tuple[str, ...] = _columns(
+        "A table's target columns, by name or counting from 1; "
+        "by default one named label, target, class or y, else the last.",
+        "label_columns",
+    )
+    ignore_columns: tuple[str, ...] = _columns("A table's columns that are no input.")
+    text_columns: tuple[str, ...] = _columns("Columns whose numbers only name categories.")
+    missing_values: str = option(
+        "error",
+        "What an empty or NA cell does: drop leaves its row out; fill uses the training median.",
+        choices=["error", "drop", "fill"],
+    )
+    decimal_mark: str = option(
+        "auto", "How a table writes fractions.", choices=["auto", "point", "comma"]
+    )
+    skip_bad_images: bool = option(False, "Leave out and count images that cannot be read.")
+
+    def validate(self) -> None:
+        weights = self.class_weights
+        if "balanced" in weights and len(weights) > 1:
+            raise OptionError("class_weights is either balanced or a list", "class_weights")
+        if weights and "balanced" not in weights and not math.fsum(map(float, weights)):
+            raise OptionError("class_weights are all 0, so nothing would train", "class_weights")
+        for part in ("train", "validation", "test"):
+            file, labels = self.files(part)
+            if labels and not file and not self.use_mnist:
+                key = f"{part}_data_label_file"
+                raise OptionError(f"{key} is set, but {part}_data_file is not", key)
+
+    def idle_options(self) -> Iterable[str]:
+        if self.validation_data_file:
+            yield "validation_split"
+        if not self.use_mnist:
+            yield "mnist_path"
+
+    def files(self, part: str) -> tuple[Path | None, Path | None]:
+        """The data file and the label file of train, validation, test or extra_test."""
+        return getattr(self, f"{part}_data_file"), getattr(self, f"{part}_data_label_file", None)

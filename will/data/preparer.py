@@ -1,16 +1,89 @@
 """The `[data_preparer]` section: what happens to samples on their way into the net."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
 from will.config.option import option
+from will.data.encoding import IMAGE_FITS
+from will.devices import Array
+from will.errors import OptionError
 from will.registry import Choice, chosen_by, register
 
 SECTION = "data_preparer"
+MOVES = ("flip", "flip_transpose", "shift", "rotate", "zoom")
+TINTS = ("d_noise", "d_brightness", "d_contrast")
+
+
+def _range(meaning: str) -> Any:
+    return option((), f"{meaning}, drawn from `low, high`, or from -d to d.", kind=float, many=True)
 
 
 class DataPreparer(Choice):
+    """Derive from this, and define `prepare`, to make or alter the data for every epoch."""
+
     chooser = chosen_by("mode", option("image", "The preparer: image, or one of your own."))
     shuffle: bool = option(True, "Take the training samples in a new order each epoch.")
+    normalize: str | None = option(
+        None,
+        "standard gives each channel or column of the training data mean 0 and deviation 1; "
+        "that is the default for tables.",
+        kind=str,
+        choices=["none", "standard"],
+    )
+    image_fit: str = option(
+        "stretch", "How an image file gets layer_in's proportions.", choices=IMAGE_FITS
+    )
+    trans: bool | None = option(None, "The master switch of augmentation.", kind=bool)
+    flip: bool = option(False, "Mirror half of the images left to right.")
+    flip_transpose: bool = option(False, "Mirror either way, and transpose square images.")
+    shift: int = option(0, "Move each image by up to this many pixels each way.", minimum=0)
+    rotate: float = option(0.0, "Turn it by up to this many degrees.", minimum=0, maximum=180)
+    zoom: float = option(0.0, "Enlarge or shrink it by up to this fraction.", minimum=0, below=1)
+    cutout: int = option(0, "Blank a square with sides of this many pixels.", minimum=0)
+    d_noise: float = option(0.0, "Add noise from -d to d to each value.", minimum=0)
+    d_brightness: tuple[float, ...] = _range("Add one number to a whole sample")
+    d_contrast: tuple[float, ...] = _range("Multiply a sample by 1 plus a number")
+    d_channel: bool = option(False, "Draw brightness and contrast for each channel apart.")
+
+    def prepare(
+        self, x: Array | None, y: Array | None, epoch: int, random: np.random.Generator
+    ) -> tuple[Array, Array | None]:
+        """The inputs and targets to train on in this epoch, counted from 1, samples first.
+
+        `x` and `y` are the training data, read-only, or None where the config names none. Draw
+        only from `random`, so that resumed runs and replicas get the same data.
+        """
+        return x, y
+
+    @property
+    def prepares(self) -> bool:
+        return type(self).prepare is not DataPreparer.prepare
+
+    def augmentations(self) -> list[str]:
+        """Those that are in effect."""
+        return self._requested() if self.trans else []
+
+    def _requested(self) -> list[str]:
+        return [name for name in (*MOVES, "cutout", *TINTS) if np.any(getattr(self, name))]
+
+    def validate(self) -> None:
+        for name in ("d_brightness", "d_contrast"):
+            ends = getattr(self, name)
+            if len(ends) > 2 or list(ends) != sorted(ends):
+                raise OptionError(f"{name} must be one number, or low, high", name)
+
+    def cautions(self) -> Iterator[tuple[str, str]]:
+        if self.trans is None and (names := self._requested()):
+            yield names[0], f"{', '.join(names)}: no effect without trans = 1"
+
+    def idle_options(self) -> Iterable[str]:
+        return () if self.d_brightness or self.d_contrast else ("d_channel",)
 
 
 @register("image")
 class ImagePreparer(DataPreparer):
-    """Feeds the samples as they are."""
+    """Feeds the samples, augmented if trans = 1."""

@@ -1,20 +1,25 @@
 """Finds and reads the data that a config names."""
 
-import zipfile
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from will.data.arrays import dataset_from_arrays
+from will.costs import default_cost
+from will.data import fitting
 from will.data.dataset import Data, Dataset, Encoding
-from will.data.idx import MNIST_PARTS, find_mnist, read_idx
+from will.data.formats import read_companion, read_samples
+from will.data.idx import find_idx, labels_beside
 from will.data.options import DataOptions
-from will.data.preparer import DataPreparer
+from will.data.prepared import prepared_samples
+from will.data.preparer import MOVES, DataPreparer
+from will.data.samples import Reading, Samples
+from will.data.targets import Ends, dataset_of, with_fitted_targets
 from will.devices import Array
 from will.errors import InputError
 from will.layout import Shape
-from will.net import Net
+from will.net import Net, last_activation
 from will.notices import Notices
+
+_ARRAYS = "the arrays"
 
 
 class Sources:
@@ -33,53 +38,209 @@ class Sources:
         net: Net | None = None,
         threads: int = 1,
     ) -> None:
-        self._options, self._shapes, self._notices = options, shapes, notices
+        self._options, self._preparer, self._notices = options, preparer, notices
+        self._seed, self._threads = seed, threads
+        self._ends = Ends(*shapes) if net is None else _ends_of(net)
 
     def load(self, encoding: Encoding | None = None, training: bool = True) -> Data:
         """What the config names. Without `training`, the training data is left on disk."""
-        train = self._part("train", encoding) if training else None
-        encoding = train.encoding if train else encoding
-        test = self._part("test", encoding)
-        extra = self._options.extra_test_data_file
-        if extra and not extra.exists():
-            self._notices.notice(f"the extra test file {extra} does not exist; skipping that test")
-        return Data(encoding or (test.encoding if test else Encoding()), train, None, test)
+        if not training:
+            data = Data(encoding or self._encoding_without_checkpoint())
+            return self._add_tests(data, fitted=data.encoding != self._blank() or bool(encoding))
+        self._require_augmentable()
+        samples = self._read("train", encoding)
+        if samples is None and self._preparer.prepares:
+            data = self._fit(prepared_samples(self._preparer, None, self._seed, 1), encoding, True)
+        else:
+            data = self._fit(samples, encoding) if samples else Data(encoding or self._blank())
+        return self._add_tests(data, fitted=bool(encoding or data.train))
+
+    def training_data(self, x: Array, y: Array | None, encoding: Encoding | None = None) -> Data:
+        """As `load`, with arrays in place of the config's training data."""
+        self._require_augmentable()
+        return self._add_tests(self._fit(Samples(_ARRAYS, x, y), encoding), fitted=True)
 
     def from_arrays(
-        self, x: Array, y: Array | None, encoding: Encoding | None = None, name: str = "the arrays"
+        self, x: Array, y: Array | None, encoding: Encoding | None = None, name: str = _ARRAYS
     ) -> Dataset:
-        y = x if self._options.aem else y
-        return dataset_from_arrays(name, x, y, self._shapes, encoding)
+        samples = Samples(name, x, y)
+        if encoding:
+            return self._dataset(samples, encoding)
+        dataset = self._dataset(samples, self._with_targets(self._blank(), samples))
+        dataset.encoding = self._with_scalings(dataset, inputs=True, targets=True)
+        return dataset
 
     def for_prediction(self, path: Path, encoding: Encoding | None) -> Dataset:
-        """An image, a folder or a data file, with or without labels."""
-        return self.from_arrays(*_read_npz(path), encoding, str(path))
+        """An image, a folder or a data file. Any labels in it are left out."""
+        encoding = encoding or self._encoding_without_checkpoint()
+        samples = read_samples(path, None, self._reading("predict", encoding))
+        samples.y = None
+        self._require_same_kind(samples, encoding)
+        return dataset_of(samples, self._ends, encoding)
 
-    def _part(self, part: str, encoding: Encoding | None) -> Dataset | None:
-        options = self._options
-        if options.train_data_file or options.test_data_file:
-            if options.use_mnist:
-                self._notices.notice("a data file is named, so use_mnist is ignored")
-            path = options.train_data_file if part == "train" else options.test_data_file
-            return self.from_arrays(*_read_npz(path), encoding, str(path)) if path else None
-        if not options.use_mnist:
-            return None
-        folder = options.mnist_path or _default_mnist()
-        if not (files := find_mnist(folder, part)):
-            raise InputError(f"{options.where('mnist_path')}{folder} lacks the four IDX files")
-        return self.from_arrays(read_idx(files[0]), read_idx(files[1]), encoding, str(files[0]))
+    def _blank(self) -> Encoding:
+        return Encoding(image_fit=self._preparer.image_fit)
+
+    def _encoding_without_checkpoint(self) -> Encoding:
+        """Plain weights tell nothing of their data, so the config's training data has to."""
+        file = self._options.train_data_file
+        if self._preparer.normalize == "standard" or (file and file.exists()):
+            if samples := self._read("train", None):
+                return self._fit(samples, None).encoding
+            raise InputError(
+                "normalize = standard is fitted on training data, and these weights bring no "
+                "such figures; set train_data_file"
+            )
+        return self._blank()
+
+    def _reading(self, part: str, encoding: Encoding | None) -> Reading:
+        ends, encoding = self._ends, encoding or self._blank()
+        encoding.require_fit(ends.inputs, ends.outputs)
+        return Reading(
+            self._options, ends.inputs, ends.outputs, self._notices, self._threads, encoding, part
+        )
+
+    def _read(self, part: str, encoding: Encoding | None) -> Samples | None:
+        options, reading = self._options, self._reading(part, encoding)
+        file, labels = options.files(part)
+        named = options.train_data_file or options.test_data_file
+        if named and options.use_mnist:
+            self._notices.notice("a data file is named, so use_mnist is ignored")
+        for key, path in ((f"{part}_data_file", file), (f"{part}_data_label_file", labels)):
+            if file and path and not path.exists():
+                if part != "extra_test":
+                    raise InputError(f"{options.where(key)}{key} = {path}: it does not exist")
+                self._notices.notice(
+                    f"the extra test file {file} does not exist; skipping that test"
+                )
+                return None
+        if file:
+            return read_samples(file, labels, reading)
+        if options.train_data_file and part != "extra_test":
+            if samples := read_companion(options.train_data_file, reading):
+                self._notices.notice(f"using the {part} data that comes with {samples.name}")
+            return samples
+        if options.use_mnist and not named and part in ("train", "test"):
+            return read_samples(self._mnist(part), None, reading)
+        return None
+
+    def _mnist(self, part: str) -> Path:
+        local, chosen = Path("mnist"), self._options.mnist_path
+        for folder in [chosen] if chosen else [local, Path(__file__).parent / local]:
+            files = {each: find_idx(folder, each) for each in ("train", "test")}
+            if all(file and labels_beside(file) for file in files.values()):
+                return files[part] or folder
+        raise InputError(
+            f"{self._options.where('mnist_path')}{folder} lacks the four IDX files: "
+            "train-images-idx3-ubyte, train-labels-idx1-ubyte, and the same for t10k"
+        )
+
+    def _fit(self, samples: Samples, stored: Encoding | None, made: bool = False) -> Data:
+        """The training and validation data, and whatever `stored` leaves to be fitted."""
+        encoding = stored or replace(self._blank(), columns=samples.columns)
+        new_targets = encoding == encoding.for_new_targets()
+        if new_targets:
+            encoding = self._with_targets(encoding, samples)
+        train, validation = self._labelled(samples, encoding), None
+        fraction = self._options.validation_split
+        if (named := self._read("validation", encoding)) and (
+            self._options.validation_data_file or not fraction
+        ):
+            validation = self._labelled(named, encoding)
+        elif fraction and made:  # it makes new data each epoch, so none need be held back
+            held = self._labelled(prepared_samples(self._preparer, None, self._seed, 0), encoding)
+            validation = fitting.split(held, fraction, self._seed)[1]
+        elif fraction:
+            train, validation = fitting.split(train, fraction, self._seed)
+        train.encoding = self._with_scalings(train, inputs=not stored, targets=new_targets)
+        train.class_weights, train.made = fitting.class_weights(self._options, train), made
+        if validation:
+            validation.encoding = train.encoding
+        self._warn_of_raw_pixels(train)
+        return Data(train.encoding, train, validation)
+
+    def _with_targets(self, encoding: Encoding, samples: Samples) -> Encoding:
+        if self._options.aem:
+            return encoding
+        return with_fitted_targets(encoding, samples, self._ends, self._notices)
+
+    def _with_scalings(self, train: Dataset, inputs: bool, targets: bool) -> Encoding:
+        encoding, ends = replace(train.encoding), self._ends
+        wanted = self._preparer.normalize or ("standard" if encoding.columns else "none")
+        if inputs and wanted == "standard":
+            encoding.input_scaling = fitting.standard_scaling(train.x)
+        if self._preparer.normalize and (wanted == "standard") != bool(encoding.input_scaling):
+            self._notices.warn(
+                f"normalize = {wanted} is ignored: the loaded weights were trained otherwise"
+            )
+        if targets and ends.unbounded and (scaling := encoding.input_scaling):
+            if train.autoencodes:
+                encoding.target_scaling = fitting.same_scaling(scaling, ends.inputs, ends.outputs)
+            elif encoding.columns and not encoding.classes:
+                encoding.target_scaling = fitting.standard_scaling(train.targets)
+        return encoding
+
+    def _add_tests(self, data: Data, fitted: bool) -> Data:
+        for part in ("test", "extra_test"):
+            if samples := self._read(part, data.encoding):
+                if not fitted:
+                    data.encoding, fitted = self._with_targets(data.encoding, samples), True
+                setattr(data, part, self._labelled(samples, data.encoding))
+        return data
+
+    def _dataset(self, samples: Samples, encoding: Encoding) -> Dataset:
+        encoding.require_fit(self._ends.inputs, self._ends.outputs)
+        return dataset_of(samples, self._ends, encoding, self._options.aem)
+
+    def _labelled(self, samples: Samples, encoding: Encoding) -> Dataset:
+        self._require_same_kind(samples, encoding)
+        dataset = self._dataset(samples, encoding)
+        if not dataset.has_truth:
+            raise InputError(
+                f"{samples.name}: its samples have no labels. Put images in a folder for each "
+                "class, name a label file such as train_data_label_file, or set aem = 1"
+            )
+        return dataset
+
+    def _require_same_kind(self, samples: Samples, encoding: Encoding) -> None:
+        """Categories that were fitted on a second table would not mean what they did."""
+        if not encoding.columns and any(column.categories for column in samples.columns or ()):
+            raise InputError(
+                f"{samples.name}: it has text columns, but the weights were not trained on a table"
+            )
+
+    def _require_augmentable(self) -> None:
+        inputs, outputs, used = (
+            self._ends.inputs,
+            self._ends.outputs,
+            self._preparer.augmentations(),
+        )
+        for name in used:
+            if name in (*MOVES, "cutout") and inputs.is_flat:
+                why = "it needs images; give layer_in an image_width and image_height"
+            elif name in MOVES and not outputs.is_flat and outputs[:2] != inputs[:2]:
+                why = f"the targets ({outputs}) cannot move with inputs of another size ({inputs})"
+            else:
+                continue
+            raise InputError(f"{self._preparer.where(name)}{name} is set, but {why}")
+
+    def _warn_of_raw_pixels(self, train: Dataset) -> None:
+        x = train.x
+        unscaled = x.dtype != "uint8" and not train.encoding.input_scaling
+        if unscaled and not self._ends.inputs.is_flat and x[:100].max() == 255:
+            self._notices.warn(
+                f"{train.name}: its values reach 255 but are {x.dtype}, and only bytes are divided "
+                "by 255; save them as uint8, or set normalize = standard"
+            )
 
 
-def _default_mnist() -> Path:
-    local = Path("mnist")
-    return (
-        local if all(find_mnist(local, p) for p in MNIST_PARTS) else Path(__file__).parent / local
+def _ends_of(net: Net) -> Ends:
+    last = last_activation(list(net.layers.values())[-1])
+    probabilities = "cross_entropy" in (net.cost.name, default_cost(last))
+    return Ends(
+        net.input.shape,
+        net.output.shape,
+        probabilities,
+        exclusive=probabilities and (last is None or last.name != "sigmoid"),
+        unbounded=last is None and not probabilities,
     )
-
-
-def _read_npz(path: Path) -> tuple[Array, Array]:
-    try:
-        with np.load(path) as arrays:
-            return arrays["x"], arrays.get("y")
-    except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: cannot be read as an .npz with x and y: {error}") from error

@@ -1,0 +1,131 @@
+"""Augmentation of a batch, (N, H, W, C).
+
+What happens to a sample depends only on the seed, the step and its index in the dataset, so
+resumed runs and replicas agree without sharing any state.
+"""
+
+import zlib
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from will.data.preparer import DataPreparer
+from will.devices import Array
+from will.noise import clock_words, random_bits
+
+_SALT = 0xDA7A
+
+
+class Augmenter:
+    """One step's augmentation of the samples with these `indices`."""
+
+    def __init__(self, options: DataPreparer, seed: int, step: int, indices: Array) -> None:
+        self._options, clock = options, clock_words(seed, step)
+        salt = np.uint32(_SALT)
+        self._keys = random_bits(indices.astype(np.uint32)[:, None], clock[:1], clock[1:], salt)
+
+    def move(self, images: Array) -> Array:
+        """Mirror, turn, zoom and shift. What comes in from outside is 0."""
+        options, (_, height, width, _) = self._options, images.shape
+        coins = self._uniform("flip", 3) < 0.5
+        if options.flip or options.flip_transpose:
+            _mirror(images, coins[:, 0])
+        if options.flip_transpose:
+            images[coins[:, 1]] = images[coins[:, 1], ::-1]
+            if height == width:
+                images[coins[:, 2]] = images[coins[:, 2]].swapaxes(1, 2)
+        reach = np.minimum(min(options.shift, max(height, width)), (height - 1, width - 1))
+        shifts = (self._uniform("shift", 2) * (2 * reach + 1)).astype(int) - reach
+        if options.rotate or options.zoom:
+            angles = np.radians(self._between("rotate", (options.rotate,), 1))
+            return _warp(images, angles, 1 + self._between("zoom", (options.zoom,), 1), shifts)
+        return _shift(images, shifts, reach) if options.shift else images
+
+    def tint(self, images: Array, unit: int) -> Array:
+        """Noise, brightness and contrast. `unit` is 255 for pixels, which stay within it."""
+        options, (count, _, width, channels) = self._options, images.shape
+        values = images.astype(np.result_type(images.dtype, np.float32), order="C", copy=False)
+        if options.d_noise:
+            size = values[0].size
+            noise = self._bits("noise", (size + 1) // 2).view(np.int16)[:, :size]
+            values += (noise * np.float32(options.d_noise * unit / 2**15)).reshape(values.shape)
+        rows = values.reshape(count, -1, width * channels)  # long rows are what numpy is fast at
+        draws = channels if options.d_channel else 1
+        repeats = (1, 1, width * channels // draws)
+        if options.d_brightness:
+            lift = unit * self._between("brightness", options.d_brightness, draws)
+            rows += np.tile(lift[:, None], repeats)
+        if options.d_contrast:
+            rows *= np.tile(
+                1 + self._between("contrast", options.d_contrast, draws)[:, None], repeats
+            )
+        return values if unit == 1 else values.clip(0, unit, out=values)
+
+    def cut_out(self, images: Array) -> None:
+        """Blank a square about a random pixel."""
+        side = min(self._options.cutout, 2 * max(images.shape[1:3]))
+        corners = (self._uniform("cutout", 2) * images.shape[1:3]).astype(int) - side // 2
+        for image, (top, left) in zip(images, corners.tolist(), strict=True):
+            image[max(top, 0) : top + side, max(left, 0) : left + side] = 0
+
+    def _bits(self, purpose: str, count: int) -> Array:
+        salt = np.uint32(zlib.crc32(purpose.encode()))
+        return random_bits(np.arange(count, dtype=np.uint32), salt, self._keys, salt)
+
+    def _uniform(self, purpose: str, count: int) -> Array:
+        """(N, count), from 0 to below 1."""
+        return self._bits(purpose, count) / 2**32
+
+    def _between(self, purpose: str, ends: tuple[float, ...], count: int) -> Array:
+        low, high = ends if len(ends) == 2 else (-ends[0], ends[0])
+        return (low + (high - low) * self._uniform(purpose, count)).astype(np.float32)
+
+
+def _mirror(images: Array, chosen: Array) -> None:
+    _, height, width, channels = images.shape
+    mirrored = np.arange(width * channels).reshape(width, channels)[::-1].ravel()
+    rows = images[chosen].reshape(-1, width * channels)
+    images[chosen] = rows.take(mirrored, axis=1).reshape(-1, height, width, channels)
+
+
+def _shift(images: Array, shifts: Array, reach: Array) -> Array:
+    (count, height, width, channels), (down, across) = images.shape, reach
+    padded = np.zeros((count, height + 2 * down, width + 2 * across, channels), images.dtype)
+    padded[:, down : down + height, across : across + width] = images
+    rows = padded.reshape(count, height + 2 * down, -1)
+    windows = sliding_window_view(rows, (height, width * channels), axis=(1, 2))
+    top, left = (reach + shifts).T
+    return windows[np.arange(count), top, left * channels].reshape(images.shape)
+
+
+def _warp(images: Array, angles: Array, scales: Array, shifts: Array) -> Array:
+    """Bilinear sampling about the centre, channel by channel."""
+    count, height, width, channels = images.shape
+    dtype = np.result_type(images.dtype, np.float32)
+    cos, sin = (np.cos(angles) / scales)[:, None], (np.sin(angles) / scales)[:, None]
+    centre = np.array([height - 1, width - 1], np.float32) / 2
+    start = (shifts - centre).astype(np.float32)[:, :, None, None]
+    down = np.arange(height, dtype=np.float32)[:, None] + start[:, 0]
+    across = np.arange(width, dtype=np.float32) + start[:, 1]
+    # Places in the padded image, which has one border pixel before it and two after.
+    y = ((cos * down + (centre[0] + 1)) + sin * across).clip(0, height + 1)
+    x = ((centre[1] + 1 - sin * down) + cos * across).clip(0, width + 1)
+    top, left, stride = np.floor(y), np.floor(x), width + 3
+    y -= top
+    x -= left
+    corner = top.astype(np.intp) * stride + left.astype(np.intp)
+    corner += np.arange(count)[:, None, None] * ((height + 3) * stride)
+    padded = np.zeros((count, height + 3, stride), dtype)
+    plane, result = padded.ravel(), np.empty(images.shape, dtype)
+    for channel in range(channels):
+        padded[:, 1 : height + 1, 1 : width + 1] = images[..., channel]
+        a, b, c, d = (plane[at:].take(corner, mode="wrap") for at in (0, 1, stride, stride + 1))
+        result[..., channel] = _blend(_blend(a, b, x), _blend(c, d, x), y)
+    return result
+
+
+def _blend(first: Array, second: Array, share: Array) -> Array:
+    second -= first
+    second *= share
+    second += first
+    return second

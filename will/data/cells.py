@@ -1,0 +1,61 @@
+"""What one cell means: a number in any country's spelling, text, or nothing."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "\\n"}
+_NO_NUMBER = {"none", "nil", "missing", "-", "--", "\u2013", "\u2014", "."}
+_NO_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+_CURRENCIES = "$\u20ac\u00a3\u00a5\u20b9"
+_DECORATION = str.maketrans("\u2212\u2013\u2019", "--'", _CURRENCIES)
+_INVISIBLE = str.maketrans("", "", "\u200b\u200e\u200f\u2060\u00ad")
+
+
+def _grammar(mark: str, others: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:(?:[{others} ']\d\d)*[{others} ']\d{{3}})+|\d*"
+    return re.compile(rf"([-+]?) ?({whole})(?:[{mark}](\d*))?(e[-+]?\d+)? ?(%?)", re.I | re.A)
+
+
+_GRAMMARS = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
+_LONGEST_NUMBER = 64
+
+
+def key_of(text: str) -> str:
+    """Equal for names that differ only in case, blanks or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).casefold().split())
+
+
+def is_missing(cell: str, among_numbers: bool = False) -> bool:
+    key = key_of(cell)
+    return key in _MISSING or (among_numbers and key in _NO_NUMBER)
+
+
+def number_in(cell: str, mark: str) -> float | None:
+    """`mark` is the decimal mark, point or comma. 12% is 0.12, and (5) is -5."""
+    text = key_of(cell).translate(_DECORATION).strip().removeprefix("'")
+    if text[:1] == "(" and text[-1] == ")":
+        text = f"-{text[1:-1]}"
+    if text.lstrip("+-") in ("inf", "infinity"):
+        return math.inf
+    found = _GRAMMARS[mark].fullmatch(text) if len(text) <= _LONGEST_NUMBER else None
+    if not found or not (found[2] or found[3]):
+        return None
+    sign, whole, fraction, exponent, percent = found.groups("")
+    value = float(f"{sign}{re.sub(r'[^0-9]', '', whole)}.{fraction}{exponent}")
+    return value / 100 if percent else value
+
+
+def is_number(cell: str) -> bool:
+    return any(number_in(cell, mark) is not None for mark in _GRAMMARS)
+
+
+def marks_shown(cells: Iterable[str]) -> set[str]:
+    """The decimal marks that some cell can be read with alone."""
+    shown: set[str] = set()
+    for cell in cells:
+        if "," in cell or "." in cell:
+            possible = [mark for mark in _GRAMMARS if number_in(cell, mark) is not None]
+            shown.update(possible if len(possible) == 1 else ())
+    return shown

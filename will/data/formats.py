@@ -1,0 +1,146 @@
+"""Tells a data file's format from its content, and hands it to its reader."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from will.data.cifar import cifar_records, find_cifar, read_cifar
+from will.data.folders import parts_of, read_folder
+from will.data.idx import find_idx, is_idx, labels_beside, read_idx
+from will.data.images import is_image, read_images
+from will.data.lists import is_list, read_label_text, read_list
+from will.data.numpy_files import NPY, ZIP, read_npy, read_npz
+from will.data.original import (
+    is_original_binary,
+    is_original_text,
+    read_original_binary,
+    read_original_text,
+)
+from will.data.samples import Reading, Samples
+from will.data.streams import Malformed, Stream, opened
+from will.data.table import grid_for, read_table
+from will.devices import Array
+from will.errors import InputError
+
+_HEAD = 512
+_FOREIGN = {
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": (
+        "a web page or XML, not data; if it was downloaded, download it again"
+    ),
+    rb"version https://git-lfs": "only a Git LFS pointer; fetch the data with git lfs pull",
+    rb"(\xef\xbb\xbf)?\s*(\{\s*\"|\[\s*[\[{])": "JSON; save it as CSV",
+    rb"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
+    rb"PAR1\x15|ARROW1|SQLite format": "a Parquet, Arrow or SQLite file; save it as CSV",
+    rb"\x89HDF|MATLAB \d": "an HDF5 or MATLAB file; save its arrays with numpy.savez",
+    rb"\x80[\x02-\x05]": "a pickle, which will never loads; save its arrays with numpy.savez",
+    rb"(?s).{257}ustar|\xfd7zXZ|BZh\d1AY|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": (
+        "an archive; unpack it, and name what it held"
+    ),
+}
+_CONTROL = re.compile("[\x01-\x08\x0e-\x19]")
+
+
+def read_samples(path: Path, labels: Path | None, reading: Reading) -> Samples:
+    try:
+        if path.is_dir():
+            return _read_folder(path, labels, reading)
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: cannot be read: {error.strerror}") from error
+    with opened(path) as stream:
+        samples = _read_file(stream, reading, reading.needs_labels and not labels)
+        if samples.y is None and not labels and (twin := labels_beside(path)):
+            labels = twin
+    if labels and reading.needs_labels:
+        _add_labels(samples, labels, reading)
+    return samples
+
+
+def read_companion(path: Path, reading: Reading) -> Samples | None:
+    """The test or validation data that came with the training data in `path`, if any did."""
+    if path.is_dir():
+        part = reading.part
+        present = find_idx(path, part) or find_cifar(path, part) or part in parts_of(path)
+        return read_samples(path, None, reading) if present else None
+    if not path.is_file():
+        return None
+    with opened(path) as stream:
+        return read_npz(stream, reading, only_part=True) if stream.peek(4) == ZIP else None
+
+
+def _read_folder(folder: Path, labels: Path | None, reading: Reading) -> Samples:
+    part = reading.part if reading.part in ("train", "validation") else "test"
+    if images := find_idx(folder, part):
+        return read_samples(images, labels, reading)
+    if files := find_cifar(folder, part):
+        return read_cifar(folder, files, reading)
+    if labels:
+        with opened(labels) as stream:
+            return read_list(labels, _text(stream), reading, folder)
+    if reading.part != "predict" and (parts := parts_of(folder)):
+        if part not in parts:
+            raise InputError(f"{folder}: it has a train folder, but none for {part} data")
+        return read_folder(parts[part], reading)
+    return read_folder(folder, reading)
+
+
+def _read_file(stream: Stream, reading: Reading, has_labels: bool) -> Samples:
+    path, head = stream.path, stream.peek(_HEAD)
+    if head.startswith(ZIP):
+        samples = read_npz(stream, reading, only_part=False)
+        assert samples is not None
+        return samples
+    if is_image(head):
+        return read_images(path, [str(path)], reading)
+    try:
+        if (x := _read_array(stream, reading)) is not None:
+            return Samples(str(path), x)
+    except Malformed:
+        if cifar_records(path) is None:  # whose first pixels may look like a header
+            raise
+    if stream.start == 0 and cifar_records(path) is not None:
+        return read_cifar(path, [path], reading)
+    text = _text(stream)
+    if is_list(path, text):
+        return read_list(path, text, reading)
+    if is_original_text(str(path), text, reading):
+        return read_original_text(str(path), text, reading)
+    return read_table(grid_for(str(path), text, reading), reading, has_labels)
+
+
+def _read_array(stream: Stream, reading: Reading) -> Array | None:
+    head = stream.peek(_HEAD)
+    if head.startswith(NPY):
+        return read_npy(stream)
+    if is_idx(head):
+        return read_idx(stream, reading.notices)
+    return read_original_binary(stream) if is_original_binary(head) else None
+
+
+def _text(stream: Stream) -> str:
+    head = stream.peek(_HEAD)
+    for magic, what in _FOREIGN.items():
+        if re.match(magic, head):
+            raise Malformed(f"this is {what}")
+    if head.strip(b"\0"):
+        with suppress(InputError):
+            if not _CONTROL.search(text := stream.text(), 0, _HEAD):
+                return text
+    raise Malformed(
+        "this is no image, list, table, .npy, .npz, IDX or CIFAR file, nor one of the "
+        "original's; it may be damaged or cut short"
+    )
+
+
+def _add_labels(samples: Samples, path: Path, reading: Reading) -> None:
+    count = len(samples.x) if samples.kept is None else len(samples.kept)
+    with opened(path) as stream:
+        y, lines = _read_array(stream, reading), None
+        if y is None:
+            y, lines = read_label_text(str(path), _text(stream), count, reading)
+    if len(y) != count:
+        raise InputError(
+            f"{path}: it has {len(y):,} labels, but {samples.name} has {count:,} samples"
+        )
+    if samples.kept is not None:
+        y, lines = y[samples.kept], None if lines is None else lines[samples.kept]
+    samples.y, samples.lines, samples.label_file = y, lines, str(path)

@@ -1,0 +1,120 @@
+"""Finds the classes in training labels, and gives any later label its class's number."""
+
+import numpy as np
+
+from will.data.cells import is_number, key_of, number_in
+from will.data.columns import distinct, spellings
+from will.data.samples import Samples, counted, listed, quoted
+from will.devices import Array
+from will.errors import InputError
+from will.notices import Notices
+
+
+class Labels:
+    """One label for each sample: text or numbers."""
+
+    def __init__(self, samples: Samples, y: Array) -> None:
+        self._samples, self._file = samples, samples.label_file or samples.name
+        if y.dtype.kind in "biuf":
+            values, self._codes = np.unique(y, return_inverse=True)
+            self._texts = [_number_name(float(value)) for value in values]
+        else:
+            texts, self._codes = distinct(y)
+            self._texts = [t.decode(errors="replace") if isinstance(t, bytes) else t for t in texts]
+        self._numbers = [_whole_number(text) for text in self._texts]
+
+    def classes(self, outputs: int, probabilities: bool, notices: Notices) -> list[str]:
+        """Fractions name classes only for a net that gives probabilities."""
+        count = max(outputs, 2)
+        given = self._samples.class_names
+        if given and len(given) == count:
+            return given
+        names = self._names(count, notices)
+        numbers = [number for number in self._numbers if number is not None]
+        in_range = len(numbers) == len(self._numbers) and 0 <= min(numbers) <= max(numbers) < count
+        if len(names) == count and (probabilities or not self._are_fractions()):
+            if len(numbers) == len(self._numbers) and not in_range:
+                notices.notice(
+                    f"{self._file}: its labels do not run from 0 to {count - 1}, "
+                    f"so they are taken as the classes' names: {listed(names)}"
+                )
+            return names
+        if in_range and not self._samples.shows_all_classes:
+            absent = sorted(set(range(count)) - set(numbers))
+            notices.warn(
+                f"{self._file}: layer_out is made for {count} classes, but no sample has the "
+                f"label {listed(absent)}"
+            )
+            return [str(number) for number in range(count)]
+        raise self._misfit(names, outputs)
+
+    def numbers(self, classes: list[str]) -> Array:
+        """A number stands for the class with that name, or else, among words, for its place."""
+        index = {_key(name): at for at, name in reversed(list(enumerate(classes)))}
+        if all(_whole_number(name) is None for name in classes):
+            index |= {str(at): at for at in range(len(classes))}
+        exact = {name: at for at, name in enumerate(classes)}
+        found = [exact.get(text, index.get(_key(text), -1)) for text in self._texts]
+        labels = np.array(found, np.int64)[self._codes]
+        if (labels < 0).any():
+            raise self._stray(
+                labels < 0, f"is none of the {len(classes)} classes of training: {listed(classes)}"
+            )
+        return labels
+
+    def _names(self, count: int, notices: Notices) -> list[str]:
+        """In order. `Cat` and `cat` are one class, unless the net has an output for each."""
+        if None not in self._numbers:
+            return [str(number) for number in sorted({n or 0 for n in self._numbers})]
+        if len(self._texts) == count:
+            return sorted(self._texts, key=lambda text: (key_of(text), text))
+        names = spellings(self._texts, np.bincount(self._codes))
+        if merged := [text for text in self._texts if text != names[key_of(text)]]:
+            pairs = (f"{quoted(text)} as {quoted(names[key_of(text)])}" for text in merged)
+            notices.notice(f"{self._file}: counting {listed(pairs)}")
+        return [names[key] for key in sorted(names)]
+
+    def _are_fractions(self) -> bool:
+        return None in self._numbers and all(map(is_number, self._texts))
+
+    def _misfit(self, names: list[str], outputs: int) -> InputError:
+        count = max(outputs, 2)
+        if self._are_fractions() or (None not in self._numbers and len(names) > 100 + count):
+            return self._stray(
+                np.array([n is None or not 0 <= n < count for n in self._numbers])[self._codes],
+                f"is no class from 0 to {count - 1}. For regression there is 1 target for each "
+                f"sample, but layer_out has {counted(outputs, 'node')}; give it one target "
+                "column for each node, and no softmax",
+            )
+        summary = (
+            f"{counted(len(names), 'class')} ({listed(names)}), "
+            f"but layer_out has {counted(outputs, 'node')}"
+        )
+        remedy = f"set node = {len(names)} there" if len(names) > 1 else "two are the least"
+        remedy += ", or choose another label_column" if self._samples.target_names else ""
+        beyond = np.array([n is not None and not 0 <= n < count for n in self._numbers])
+        if None in self._numbers or not beyond.any():
+            return InputError(f"{self._file}: it has {summary}; {remedy}")
+        return self._stray(
+            beyond[self._codes],
+            f"is not within 0 to {count - 1}. There are {summary}; correct the label, or {remedy}",
+        )
+
+    def _stray(self, wrong: Array, why: str) -> InputError:
+        first = int(wrong.argmax())
+        label = quoted(self._texts[self._codes[first]])
+        return InputError(f"{self._samples.place(first)}: the label {label} {why}")
+
+
+def _number_name(value: float) -> str:
+    return str(int(value)) if value.is_integer() else str(value)
+
+
+def _whole_number(text: str) -> int | None:
+    value = number_in(text, "comma" if "," in text else "point")
+    return int(value) if value is not None and value.is_integer() else None
+
+
+def _key(text: str) -> str:
+    number = _whole_number(text)
+    return key_of(text) if number is None else str(number)

@@ -1,0 +1,9 @@
+"""How large an input may be. Past these, will refuses before it allocates."""
+
+MOST_PIXELS = 150_000_000
+"""Of one image file."""
+MOST_TEXT_BYTES = 1 << 30
+"""Of a table, list or other text file. Text is parsed in memory."""
+MOST_ARRAY_BYTES = 1 << 42
+"""That a header may claim, if the file is large enough to hold it."""
+BEST_DEFLATE_RATIO = 1032

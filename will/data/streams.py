@@ -1,0 +1,119 @@
+"""Opening a data file, gzipped or not, and reading what its header promises."""
+
+import gzip
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, cast
+
+import numpy as np
+
+from will.data.limits import BEST_DEFLATE_RATIO, MOST_ARRAY_BYTES, MOST_TEXT_BYTES
+from will.data.storage import allocate, pieces, read_block
+from will.devices import Array
+from will.errors import InputError
+from will.files import decode
+
+_GZIP = b"\x1f\x8b"
+_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
+
+
+class Malformed(Exception):
+    """A file is not what it claims to be. `opened` adds its name."""
+
+
+@dataclass
+class Stream:
+    path: Path
+    file: IO[bytes]
+    size: int
+    """On disk."""
+    start: int | None
+    """Where in `path` the content lies as it is; None if it is compressed."""
+
+    def peek(self, count: int) -> bytes:
+        head = self.file.read(count)
+        self.file.seek(0)
+        return head
+
+    def require_room(self, shape: Sequence[int], dtype: np.dtype[Any]) -> int:
+        """The bytes of an array that fills the rest of the file, if it can."""
+        size = math.prod(shape) * dtype.itemsize
+        if min(shape, default=0) < 1:
+            raise Malformed(f"it holds no samples: its shape is {tuple(shape)}")
+        packed = self.start is None
+        room = self.size * BEST_DEFLATE_RATIO if packed else self.size - self.file.tell()
+        if size > room:
+            raise _cut_short(size)
+        if size > MOST_ARRAY_BYTES:
+            raise Malformed(f"its header claims {size:,} bytes; the limit is {MOST_ARRAY_BYTES:,}")
+        if size < room and not packed:
+            raise _too_long(size)
+        return size
+
+    def array(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+        size = self.require_room(shape, dtype)
+        if self.start is None:
+            block = allocate([size], np.uint8)
+            self.unpack(block)
+        else:
+            block = read_block(self.path, self.start + self.file.tell(), size)
+        return block.view(dtype).reshape(shape)
+
+    def unpack(self, block: Array) -> None:
+        """Read the rest of the file, which must fill `block` exactly."""
+        for piece in pieces(block):
+            content = self.file.read(len(block[piece]))
+            if len(content) < len(block[piece]):
+                raise _cut_short(len(block))
+            block[piece] = np.frombuffer(content, np.uint8)
+        if self.file.read(1):
+            raise _too_long(len(block))
+
+    def text(self) -> str:
+        raw = self.file.read(MOST_TEXT_BYTES + 1) if self.size <= MOST_TEXT_BYTES else None
+        if raw is None or len(raw) > MOST_TEXT_BYTES:
+            raise Malformed(
+                f"text may have {MOST_TEXT_BYTES:,} bytes at most; save larger data as .npy"
+            )
+        return decode(raw, str(self.path)).removesuffix("\x1a")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Stream]:
+    try:
+        if path.exists() and not path.is_file():
+            raise Malformed("this is not a regular file")
+        with path.open("rb") as file:
+            stream = Stream(path, file, path.stat().st_size, 0)
+            if stream.peek(2) == _GZIP:
+                stream = Stream(path, cast(IO[bytes], gzip.open(file)), stream.size, None)  # noqa: SIM115
+            if not stream.peek(1):
+                raise Malformed("it is empty, so there are no samples")
+            yield stream
+    except Malformed as error:
+        raise InputError(f"{path}: {error}") from error
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path}: it is damaged or cut short ({error}); download or copy it again"
+        ) from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
+    except MemoryError as error:
+        raise InputError(f"{path}: there is too little memory to read it") from error
+
+
+def _cut_short(size: int) -> Malformed:
+    return Malformed(
+        f"it is cut short: its header promises {size:,} bytes; download or copy it again"
+    )
+
+
+def _too_long(size: int) -> Malformed:
+    return Malformed(
+        f"it is longer than the {size:,} bytes that its header promises; download or copy it again"
+    )
