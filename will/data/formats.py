@@ -6,7 +6,7 @@ from pathlib import Path
 
 from will.data.cifar import cifar_records, find_cifar, read_cifar
 from will.data.folders import parts_of, read_folder
-from will.data.idx import find_idx, is_idx, labels_beside, read_idx
+from will.data.idx import find_idx, idx_array, is_idx, labels_beside
 from will.data.images import is_image, read_images
 from will.data.lists import is_list, read_label_text, read_list
 from will.data.numpy_files import NPY, ZIP, read_npy, read_npz
@@ -112,7 +112,7 @@ def _read_array(stream: Stream, reading: Reading) -> Array | None:
     if head.startswith(NPY):
         return read_npy(stream)
     if is_idx(head):
-        return read_idx(stream, reading.notices)
+        return idx_array(stream, reading.notices)
     return read_original_binary(stream) if is_original_binary(head) else None
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from will.data.row_cache import cached_rows, stamp
-from will.data.streams import Malformed, Stream
+from will.data.streams import Malformed, Stream, opened
 from will.devices import Array
 from will.notices import Notices
 
@@ -18,7 +18,14 @@ def is_idx(head: bytes) -> bool:
     return len(head) >= 4 and head[:2] == b"\0\0" and head[2] in _TYPES and 0 < head[3] <= 4
 
 
-def read_idx(stream: Stream, notices: Notices) -> Array:
+def read_idx(path: Path) -> Array:
+    with opened(path) as stream:
+        return idx_array(stream, Notices())
+
+
+def idx_array(stream: Stream, notices: Notices) -> Array:
+    if not is_idx(stream.peek(4)):
+        raise Malformed("this is no IDX file")
     magic = stream.file.read(4)
     header = stream.file.read(4 * magic[3])
     if len(header) < 4 * magic[3]:
@@ -42,6 +49,13 @@ def find_idx(folder: Path, part: str) -> Path | None:
     """The images of `train` or `test`, under any of their usual names."""
     endings = tuple(f"{prefix}-images-idx3-ubyte" for prefix in _PREFIXES.get(part, ()))
     return next((file for name, file in _files(folder).items() if name.endswith(endings)), None)
+
+
+def find_mnist(folder: Path, part: str) -> tuple[Path, Path] | None:
+    """Both the images and the labels."""
+    images = find_idx(folder, part)
+    labels = images and labels_beside(images)
+    return (images, labels) if images and labels else None
 
 
 def labels_beside(images: Path) -> Path | None:

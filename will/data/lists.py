@@ -66,7 +66,9 @@ def _label_places(grid: Grid, places: list[int], reading: Reading) -> list[int]:
     names = {key_of(name) for name in grid.header or ()}
     named = grid.header and reading.options.label_column
     values = len(places) == reading.outputs.size and all(map(is_number, grid.cells[0, places]))
-    if not named and (len(places) == 1 or (values and (names.isdisjoint(LABEL_NAMES) or "x" in names))):
+    if not named and (
+        len(places) == 1 or (values and (names.isdisjoint(LABEL_NAMES) or "x" in names))
+    ):
         return places
     return label_columns(grid, reading, places)
 

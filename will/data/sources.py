@@ -7,7 +7,7 @@ from will.costs import default_cost
 from will.data import fitting
 from will.data.dataset import Data, Dataset, Encoding
 from will.data.formats import read_companion, read_samples
-from will.data.idx import find_idx, labels_beside
+from will.data.idx import find_mnist
 from will.data.options import DataOptions
 from will.data.prepared import prepared_samples
 from will.data.preparer import MOVES, DataPreparer
@@ -121,15 +121,15 @@ class Sources:
                 self._notices.notice(f"using the {part} data that comes with {samples.name}")
             return samples
         if options.use_mnist and not named and part in ("train", "test"):
-            return read_samples(self._mnist(part), None, reading)
+            return read_samples(*self._mnist(part), reading)
         return None
 
-    def _mnist(self, part: str) -> Path:
+    def _mnist(self, part: str) -> tuple[Path, Path]:
         local, chosen = Path("mnist"), self._options.mnist_path
         for folder in [chosen] if chosen else [local, Path(__file__).parent / local]:
-            files = {each: find_idx(folder, each) for each in ("train", "test")}
-            if all(file and labels_beside(file) for file in files.values()):
-                return files[part] or folder
+            other = "test" if part == "train" else "train"
+            if find_mnist(folder, other) and (files := find_mnist(folder, part)):
+                return files
         raise InputError(
             f"{self._options.where('mnist_path')}{folder} lacks the four IDX files: "
             "train-images-idx3-ubyte, train-labels-idx1-ubyte, and the same for t10k"
@@ -189,8 +189,9 @@ class Sources:
         return data
 
     def _dataset(self, samples: Samples, encoding: Encoding) -> Dataset:
+        dataset = dataset_of(samples, self._ends, encoding, self._options.aem)
         encoding.require_fit(self._ends.inputs, self._ends.outputs)
-        return dataset_of(samples, self._ends, encoding, self._options.aem)
+        return dataset
 
     def _labelled(self, samples: Samples, encoding: Encoding) -> Dataset:
         self._require_same_kind(samples, encoding)
