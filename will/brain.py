@@ -23,7 +23,7 @@ from will.training.signals import Stop
 from will.views import DataView, NetView
 from will.workspace import Workspace, as_array
 
-T = TypeVar("T")
+T = TypeVar("T", bound=type)
 
 
 class Brain(Workspace):

@@ -13,6 +13,7 @@ from will.data.feed import Feed
 from will.errors import InputError, Interrupted, WillError, lack_of_memory
 from will.files import write_atomically
 from will.optimiser import Optimiser
+from will.parallel.devices import samples_held
 from will.parallel.learner import make_learner
 from will.reports.progress import Progress
 from will.reports.run_files import run_listeners
@@ -50,7 +51,7 @@ class Fitting:
             return self._only_evaluate(load)
         if settings.untrainable:
             raise InputError(settings.untrainable)
-        require_memory(settings.net, self._space.backend, self._options.batch, training=True)
+        self._require_memory()
         with self._cleanup:
             on_leader(self._world, lambda: require_outputs(self._options))
             run = on_leader(self._world, self._claim_earlier_run) if resuming else None
@@ -80,6 +81,15 @@ class Fitting:
                 lines.append(f"best by {last['best_by']} loss: {best}")
             lines.append(f"saved {done.checkpoint}")
         return lines
+
+    def _require_memory(self) -> None:
+        settings, backend, batch = self._space.settings, self._space.backend, self._options.batch
+        held = samples_held(batch, settings.device, backend, self._world)
+        try:
+            require_memory(settings.net, backend, held, training=True)
+        except InputError as error:
+            part = f" (as this device's part of batch = {batch})" if held < batch else ""
+            raise InputError(f"{error}{part}") from error
 
     def _only_evaluate(self, load: Loader | None) -> TrainingDone:
         space = self._space
@@ -197,6 +207,8 @@ class Fitting:
         if state.stopped_early:
             scores = {}
             self._return_to_best(folder, state)
+        elif not state.finished:
+            self._remark = f"stopped on request, after {state.position}"
         path = keeper.keep_result(model.parameters.stored(), state)
         space.held = Weights(path, Checkpoint({}))
         scores = judge.at_the_end(scores)
