@@ -258,7 +258,16 @@ def test_an_onnx_file_agrees_with_predict(trained):
     session = session_of("m.onnx")
     assert session.get_inputs()[0].shape == ["batch", 2, 3, 4]
     (outputs,) = session.run(None, {"input": (x / 255).astype("f")})
-    assert_close(outputs, [row["outputs"] for row in facts["predictions"]], 1e-4)
+    expected = [row["outputs"] for row in facts["predictions"]]
+    assert_close(outputs, expected, 1e-4)
+    # Raw weights lose the normalisation, which is then fitted anew.
+    assert "expect normalised" in will("-c", "n.ini,more.ini", "--export", "m.bin").stderr
+    raw = ("-c", "n.ini,more.ini", "-m", "m.bin")
+    again = will_json(*raw, "--predict", "d.npz", "--export", "raw.onnx")
+    assert_close([row["outputs"] for row in again["predictions"]], expected, 1e-6)
+    assert_close(
+        session_of("raw.onnx").run(None, {"input": (x / 255).astype("f")})[0], expected, 1e-4
+    )
 
 
 def test_export_refuses_what_would_mislead_or_destroy(trained):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from PIL import Image
 from support import assert_close, chain_ini, model_of, will, will_json, write
 
 from will.data.dataset import Dataset
@@ -64,7 +65,37 @@ def test_stdout_the_file_and_json_agree(run):
 def test_plain_weights_predict_numbered_classes(run):
     safetensors.numpy.save_file(safetensors.numpy.load_file(run["checkpoint"]), "plain.safetensors")
     arguments = ("-c", "n.ini", "--predict", "new.npz")
+    Path("d.npz").unlink()
     assert will(*arguments, "-m", "plain.safetensors").stdout == will(*arguments).stdout != ""
+
+
+def test_images_are_named_by_path_and_classes_by_folder():
+    for name, shade in (("=dark/a", 0), ("=dark/b", 20), ("light/a", 255), ("light/b", 230)):
+        Path("pics", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (5, 4), shade).save(f"pics/{name}.png")
+    common = "train_data_file = pics; train_epoches = 20; learn_rate_base = 0.5"
+    ini = chain_ini("image_width = 2", "type = fc; node = 1; active = sigmoid", common=common)
+    checkpoint = will_json("-c", write("n.ini", ini), "--train")["checkpoint"]
+    header, *rows = rows_of(will("-m", checkpoint, "--predict", "pics").stdout)
+    assert header == ["sample", "prediction", "light"]
+    assert [row[1] for row in rows] == ["'=dark", "'=dark", "light", "light"]
+    assert Path(rows[2][0]) == Path("pics/light/a.png")
+
+
+def test_a_table_is_regressed_in_its_own_units_whatever_its_column_order():
+    rows = [f"{n},{'ab'[n % 2]},{1e5 + 500 * n + 3000 * (n % 2)}" for n in range(20)]
+    write("t.csv", "\n".join(["rooms,area,price", *rows]))
+    common = "train_data_file = t.csv; test_data_file = t.csv; learn_rate_base = 0.1; momentum = 0"
+    ini = chain_ini(
+        "node = 3", "type = fc; node = 1", common=f"{common}; train_epoches = 20; batch = 2"
+    )
+    facts = will_json("-c", write("n.ini", ini), "--train")
+    assert facts["test_mae"] < 1
+    assert facts["test_r2"] > 0.9999
+    result = will("-m", facts["checkpoint"], "--predict", write("new.csv", "area,rooms\nb,30\n"))
+    header, row = rows_of(result.stdout)
+    assert header == ["sample", "prediction", "price"]
+    assert float(row[1]) == pytest.approx(118000, abs=5)
 
 
 def test_the_output_never_replaces_an_input(run):

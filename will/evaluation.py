@@ -103,26 +103,17 @@ class Score:
         values = [getattr(errors, metric) for errors in self.errors.values()]
         return sum(values) / len(values) if values else None
 
-    def to_json(self, name: str = "test") -> dict[str, Any]:
-        """Only the test set's keys for details go without its name."""
-        details: dict[str, Any] = {}
+    def to_json(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"test_samples": self.samples}
+        facts |= {f"test_{name}": value for name, value in self.metrics.items()}
         if self.confusion is not None:
-            details = {
-                "classes": self.classes,
-                "confusion": self.confusion.tolist(),
-                "precision": self.precision.tolist(),
-                "recall": self.recall.tolist(),
-            }
-        elif self.errors:
-            details["targets"] = [
+            facts |= {"classes": self.classes, "confusion": self.confusion.tolist()}
+            facts |= {"precision": self.precision.tolist(), "recall": self.recall.tolist()}
+        else:
+            facts["targets"] = [
                 {"name": key, **each._asdict()} for key, each in self.errors.items()
             ]
-        details["mistakes"] = [{"sample": m.sample, "loss": m.loss} for m in self.mistakes]
-        prefix = "" if name == "test" else f"{name}_"
-        headline = {"samples": self.samples, **self.metrics}
-        return {f"{name}_{key}": value for key, value in headline.items()} | {
-            prefix + key: value for key, value in details.items()
-        }
+        return facts | {"mistakes": [{"sample": m.sample, "loss": m.loss} for m in self.mistakes]}
 
 
 def evaluate(model: Model, dataset: Dataset) -> Score:

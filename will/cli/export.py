@@ -27,7 +27,9 @@ def run(brain: Brain, request: Request) -> Answer:
 def _onnx(brain: Brain, path: Path) -> None:
     from will.export.onnx import to_onnx
 
-    write_atomically(path, to_onnx(brain.model, brain.encoding).SerializeToString())
+    # Plain weights bring no classes or normalisation, so the config's data has to tell them.
+    encoding = brain.encoding or brain.sources.load(None, training=False).encoding
+    write_atomically(path, to_onnx(brain.model, encoding).SerializeToString())
     if brain.model.backend.dtype.itemsize > 4:
         brain.notices.notice(f"{path} computes in float, while this net has real = double")
 

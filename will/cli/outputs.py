@@ -1,11 +1,11 @@
 """Checks on the file that an action is asked to write."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from will.errors import InputError
+from will.files import same_path
 
 T = TypeVar("T")
 
@@ -17,7 +17,5 @@ def by_suffix(path: Path, flag: str, formats: Mapping[str, T]) -> T:
 
 
 def require_apart(output: Path, inputs: Iterable[Path]) -> None:
-    for path in inputs:
-        with suppress(OSError):
-            if output.samefile(path):
-                raise InputError(f"{output} is read by this command; choose another name to write")
+    if any(same_path(output, path) for path in inputs):
+        raise InputError(f"{output} is read by this command; choose another name to write")

@@ -4,7 +4,7 @@ from will.brain import Brain
 from will.cli.outputs import require_apart
 from will.cli.request import Answer, Request
 from will.files import require_writable, write_atomically
-from will.reports.predictions import Predictions, presumed_encoding
+from will.reports.predictions import Predictions, with_presumed_classes
 
 
 def run(brain: Brain, request: Request) -> Answer:
@@ -12,8 +12,10 @@ def run(brain: Brain, request: Request) -> Answer:
     if output:
         require_apart(output, [checkpoint, *request.predict, *brain.stack.files])
         require_writable(output)
-    encoding = brain.encoding or presumed_encoding(brain.settings.net)
-    datasets = [brain.sources.for_prediction(path, encoding) for path in request.predict]
+    first = brain.sources.for_prediction(request.predict[0], brain.encoding)
+    others = (brain.sources.for_prediction(path, first.encoding) for path in request.predict[1:])
+    datasets = [first, *others]
+    encoding = brain.encoding or with_presumed_classes(first.encoding, brain.settings.net)
     predictions = Predictions(brain.model, encoding, datasets)
     if failed := int(np.isnan(predictions.outputs).any(axis=1).sum()):
         brain.notices.warn(f"the net gave NaN for {failed:,} of the samples")

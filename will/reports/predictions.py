@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,11 +57,13 @@ class Predictions:
             yield f"{_text_cell(sample)},{cell},{numbers % tuple(outputs.tolist())}"
 
 
-def presumed_encoding(net: Net) -> Encoding:
-    """For weights that came without one. A net judged by cross-entropy has numbered classes."""
-    if not isinstance(net.cost, CrossEntropy) or not net.output.shape.is_flat:
-        return Encoding()
-    return Encoding(list(map(str, range(max(net.output.shape.size, 2)))))
+def with_presumed_classes(encoding: Encoding, net: Net) -> Encoding:
+    """Plain weights name no classes. If the net picks one of its outputs, they are numbered."""
+    count = net.output.shape.size
+    picks_one = isinstance(net.cost, CrossEntropy) and (count == 1 or not net.cost.binary)
+    if encoding.classes or encoding.target_names or not picks_one:
+        return encoding
+    return replace(encoding, classes=list(map(str, range(max(count, 2)))))
 
 
 def _names(dataset: Dataset, among_others: bool) -> Iterator[str]:
