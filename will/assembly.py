@@ -95,8 +95,12 @@ class _Builder:
             return None
 
     def _read(self, family: Any, section: str) -> Any:
-        name = self._reader.value(self._choosers[family], section)
-        return self._reader.read(self._registry.members(family)[name], section)
+        """After a wrong choice its keys are left unread, since what they mean is unknown."""
+        reader = self._reader
+        errors_before = len(reader.errors)
+        kind = self._registry.members(family)[reader.value(self._choosers[family], section)]
+        wrong = len(reader.errors) > errors_before or (kind is Null and section != FIRST)
+        return kind() if wrong else reader.read(kind, section)
 
     def _activations(self, section: str) -> list[Op]:
         """Those without mistakes. They keep the shape, so the rest of the net can be checked."""
@@ -119,8 +123,11 @@ class _Builder:
         if message := _misplaced(layer):
             self._reader.refuse(layer.name, message, self._reader.origin(Layer.chooser, layer.name))
             return False
-        if len(known) < len(layer.inputs) and type(layer.connection) is not FullConnect:
-            return False  # only a full_connect has one shape whatever it reads
+        if isinstance(layer.connection, FullConnect):  # its shape does not depend on its input's
+            if layer.connection.reference and self._shapeless:
+                return False
+        elif len(known) < len(layer.inputs):
+            return False
         try:
             _require_modest_numbers(layer)
             layer.link()

@@ -117,7 +117,8 @@ def _temporary_bytes(plan: Plan) -> Counter[str]:
             if isinstance(step.kernel, ReferenceKernel):
                 values = max(values, plan.batch * _largest_array(node))
             size = _TEMPORARIES * values * plan.backend.dtype.itemsize
-            sizes[node.layer] = max(sizes[node.layer], size)
+            scratch = getattr(step.kernel, "scratch_bytes", 0)
+            sizes[node.layer] = max(sizes[node.layer], size, scratch)
     return sizes
 
 

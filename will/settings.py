@@ -6,7 +6,7 @@ from pathlib import Path
 from will.assembly import assemble
 from will.backends.options import DeviceOptions
 from will.catalogue import FAMILIES, RESERVED_SECTIONS, StackOptions, Vocabularies
-from will.config.dialect import IGNORED_SECTIONS
+from will.config.dialect import IGNORED, IGNORED_SECTIONS
 from will.config.ini import COMMON, Entry, Origin
 from will.config.option import UnknownWordError
 from will.config.reader import Reader
@@ -107,10 +107,7 @@ def _warn_of_stray_sections(reader: Reader, links: Links) -> None:
         if section in RESERVED_SECTIONS or section in links.inputs:
             continue
         if section not in links.readers and section in IGNORED_SECTIONS:
-            remedy = IGNORED_SECTIONS[section]
-            reader.warn(
-                section, f"is a section of the original will that this one ignores; {remedy}"
-            )
+            reader.warn(section, f"{IGNORED}; {IGNORED_SECTIONS[section]}")
         elif section not in links.readers or origin == OVERRIDE:
             hint = reader.hint(section, known)
             reader.warn(

@@ -16,7 +16,7 @@ def run(brain: Brain, request: Request) -> Answer:
     found = search(everything, word) if word else everything
     if not found and dialect.is_harmless(word, ""):
         remedy = dialect.remedy(word) or "it can be left out"
-        raise InputError(f"{word} is a key of the original will that this one ignores; {remedy}")
+        raise InputError(f"{word} {dialect.IGNORED}; {remedy}")
     if not found:
         names = [key.name for topic in everything for key in topic.keys]
         names += [member.name for topic in everything for member in topic.members]

@@ -1,7 +1,4 @@
-"""Keys and sections of the original will that this one does not read.
-
-A declared option always wins over these tables.
-"""
+"""Keys and sections of the original will that this one does not read."""
 
 import re
 
@@ -9,7 +6,7 @@ from will.config.ini import fold, without_comment
 
 _DEAD = (
     # The original had stopped reading these, or parsed them to no effect.
-    "WorkType Tol Dtol maxgroup generate work_mode output "
+    "WorkType Tol Dtol maxgroup generate output "
     "sparse_beta sparse_rou diverse_beta diverse_epsilon "
     # These steered its console, its memory or how it told file formats apart.
     "output_net output_log force_output data_in_txt need_free_mem save_sign save_checkpoint_data "
@@ -19,18 +16,17 @@ _DEAD = (
 # These changed what the original trained or saved, unless they had the value after the `=`.
 _IGNORED = {
     "cuda_max_train_space=1e9": "an epoch is always one pass over all the training data",
+    "work_mode=normal": "will trains one net on one cost, with no gan or prune mode",
     "time_limited=0 stop_no_effective_grad=0": "end training with train_epoches or early_stop",
     "save_all_layers=1 save=1": "a checkpoint always holds every layer",
     "load_all_layers=1 load=1": "weights are loaded by layer name; rename a layer to start it anew",
     "separate_update_weight=0": "all weights are updated together, after the backward pass",
-    "train_data_bin_file x_file y_file data_file file": "name the data with train_data_file",
-    "test_data_bin_file": "name the data with test_data_file",
+    "x_file y_file data_file file": "name the data with train_data_file",
     "lr_steps lr_step_decay": "use adjust_lr = step, with lr_step and lr_step_rate",
     "cost_rate loss_weight": "use class_weights, or cost = formula",
-    "reference": "write the shape out, with node or image_width, image_height and channel",
     "weight_special=0 weight_special_zoom=1": "init_weight treats all inputs alike",
     "use_simple_weight=0": "every channel reads every input channel, or those of its groups",
-    "nearest=1 pooling_ref": "see will --options pool for how reverse upsamples",
+    "pooling_ref": "see will --options pool for how reverse upsamples",
     "coef": "each activation has keys of its own; see will --options active",
     "bn_rate dn_rate st_train_rate": "activations learn through the layer's solver",
     "bn_exp_aver_factor": "running statistics are averaged as in PyTorch",
@@ -50,6 +46,7 @@ _IGNORED = {
     "Regular": "use weight_decay",
 }
 
+IGNORED = "comes from the original will, and is ignored here"
 IGNORED_SECTIONS = {
     "data_preparer_test": "test data is never augmented",
     "data_preparer2": "test data is never augmented",

@@ -18,7 +18,7 @@ _NAME = f"[^{re.escape(_OPENING + _CLOSING)}\n\r]+"
 _REMARK = re.compile(f"{_COMMENT}|//")
 _HEADING = re.compile(rf"[{re.escape(_OPENING)}]({_NAME})[{_CLOSING}]\s*(?:{_COMMENT}.*)?")
 _SEPARATOR = re.compile("[=:\uff1d\uff1a]")
-_KEY = re.compile(r"\w[\w\s.-]*")
+_KEY = re.compile(r"\w[\w\s.\uff3f-]*")
 _QUOTED = re.compile(rf"({_IN_QUOTES})\s*(?:{_COMMENT}.*)?")
 _TRAILING_COMMENT = re.compile(rf"(?:^|\s){_COMMENT}")
 _PART = re.compile(rf"#.*|((?:[^=;#\n]*= *(?:{_IN_QUOTES}))?(?:[^;#\n]|(?<=\S)#)*)")

@@ -15,8 +15,9 @@ from will.config.ini import QUOTES, Origin, fold, without_comment
 
 _FLAGS = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
 _QUOTES = "".join((*QUOTES, *QUOTES.values()))
-# As in `window = 5x3`, and in the original's `1;0.1;0.01`, which is no number and a comment.
-_BETWEEN_NUMBERS = re.compile(r"(?<=[\d.])(?:[;\uff1b](?=\s*[-+.]?\d)| ?[x\u00d7] ?(?=[1-9]))")
+_TIMES = re.compile(r"(?<=\d) ?[x\u00d7] ?(?=\d)")
+# The original reads `1;0.1;0.01` as a list, not as a number and a comment.
+_SEMICOLON = re.compile(r"(?<=[\d.])[;\uff1b](?=\s*[-+.]?\d)")
 _NUMBER_SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0b\uff0e\u3002\uff45\uff25", "---+..ee")
 _LONGEST_COMPARED = 60
 
@@ -55,6 +56,10 @@ class Option:
         """Whether `key` sets this option as one item of a list, as `window` does `window_width`."""
         return self.part is not None and fold(key) == fold(self.part[0])
 
+    def forbids(self, origin: Origin) -> bool:
+        """A checkpoint never says where to write."""
+        return self.kind is Path and origin.stored
+
     def parse(self, text: str, origin: Origin, key: str = "") -> Any:
         """The value that `key = text` gives, or a ValueError that says what would be right."""
         items = self.items(text, key)
@@ -70,7 +75,7 @@ class Option:
         numbers = self.kind in (int, float)
         listed = self.many or self.is_whole(key)
         if numbers and listed:
-            text = _BETWEEN_NUMBERS.sub(",", text)
+            text = _SEMICOLON.sub(",", text if self.many else _TIMES.sub(",", text))
         if numbers or self.kind is bool or self.choices:
             text = without_comment(text)
         return split_list(text, spaces=numbers) if listed else [text] * bool(text)

@@ -3,7 +3,6 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Container
-from pathlib import Path
 from typing import Any, TypeVar
 
 from will.config.findings import Findings, listed
@@ -89,9 +88,8 @@ class Reader(Findings):
 
     def _last(self, declaration: Option, section: str) -> Entry | None:
         entries = [e for key in declaration.keys for e in self._by_key.get((section, key), ())]
+        entries = [entry for entry in entries if not declaration.forbids(entry.origin)]
         entries.sort(key=self._rank.__getitem__)
-        if declaration.kind is Path:  # a checkpoint never says where to write
-            entries = [entry for entry in entries if not entry.origin.stored]
         for first, second in itertools.pairwise(entries):
             self._used.add(first)
             refines = declaration.is_whole(first.key) and not declaration.is_whole(second.key)

@@ -39,6 +39,8 @@ def _winners(entries: list[Entry], known: Known) -> list[Entry]:
     decided: set[str] = set()
     for entry in reversed(entries):
         declarations = known.get(fold(entry.key), [])
+        if any(each.forbids(entry.origin) for each in declarations):
+            continue
         names = {each.name for each in declarations} or {fold(entry.key)}
         if not names <= decided:
             key = _usual_spelling(entry.key, declarations, known)

@@ -42,7 +42,8 @@ def account_for_unused(
     """List idle keys in one notice, and warn of each key that will does not know. Gives those."""
     idle, obsolete, unknown = [], [], set()
     for entry in (entry for section in sections for entry in reader.unused(section)):
-        if declarations := vocabulary(entry.section).get(fold(entry.key)):
+        declarations = vocabulary(entry.section).get(fold(entry.key))
+        if declarations and not dialect.remedy(entry.key):
             _require_some_reading(reader, declarations, entry)
             idle.append(entry)
         elif dialect.is_harmless(entry.key, entry.value):
@@ -71,10 +72,10 @@ def _require_some_reading(reader: Reader, declarations: list[Option], entry: Ent
 
 def _about_unknown(reader: Reader, vocabulary: Vocabulary, entry: Entry) -> str:
     key = excerpt(entry.key)
+    if remedy := dialect.remedy(entry.key):
+        return f"{key} {dialect.IGNORED}; {remedy}"
     if homes := vocabulary.homes(entry.key):
         return f"unknown key {key} in this section; it belongs in {' or '.join(homes)}"
-    if remedy := dialect.remedy(entry.key):
-        return f"{key} is a key of the original will that this one ignores; {remedy}"
     names = (each[0].name for each in vocabulary(entry.section).values())
     return (
         f"unknown key {key}{reader.hint(entry.key, dict.fromkeys(names)) or '; see will --options'}"
