@@ -50,7 +50,7 @@ class CudaBackend(Backend):
         self.card = card.ordinal
         self.identity, self.notices = card, notices
         self.staging = Staging()
-        self._tools = Toolbox(self.dtype, tf32)
+        self.tools = Toolbox(self.dtype, tf32)
         self._tuned, self._checks = tuned, checks
         self._tried: set[Hashable] = set()
         self._failed: set[str] = set()
@@ -90,9 +90,9 @@ class CudaBackend(Backend):
             for start in range(0, len(traced), MOST_UPDATES):
                 some = traced[start : start + MOST_UPDATES]
                 key = tuple(each.trace for each in some)
-                trial = functools.partial(update_fault, self._tools, some)
+                trial = functools.partial(update_fault, self.tools, some)
                 passes = self._passes("update", "the solver", key, trial)
-                actions += [fused_update(self._tools, some)] if passes else some
+                actions += [fused_update(self.tools, some)] if passes else some
         return actions
 
     @contextmanager
@@ -124,17 +124,20 @@ class CudaBackend(Backend):
 
         @functools.wraps(rule)
         def offer(site: Site) -> Kernel | str | None:
-            kernel = rule(self._tools, site)
+            kernel = rule(self.tools, site)
             if not isinstance(kernel, Kernel):
                 return kernel
             first = kernel.nodes[0]
+            least = first.shape.size + sum(each.size for each in first.parameters.values())
+            if least * self.dtype.itemsize > self.identity.total_bytes:
+                return kernel  # it can never run here; the plan is made only to be refused
             key = (
                 *((node.op.identity(), node.op.inputs) for node in kernel.nodes),
                 *(node in site.with_gradient for node in (first, *site.sources(first))),
                 site.trains(first),
                 first.learns,
             )
-            trial = functools.partial(kernel_fault, self._tools, kernel, site)
+            trial = functools.partial(kernel_fault, self.tools, kernel, site)
             if self._passes(rule.__name__, f"[{first.layer}]", key, trial):
                 return kernel
             return f"the CUDA {rule.__name__} kernel failed its trial on this card"
@@ -147,7 +150,7 @@ class CudaBackend(Backend):
         """A rule is tried once for each kernel that it builds. After one failure it is not used."""
         if self._checks and key not in self._tried and rule not in self._failed:
             try:
-                with self.running(), self._tools.small_scratch():
+                with self.running(), self.tools.small_scratch():
                     fault = trial()
             except InputError:
                 raise

@@ -45,8 +45,11 @@ class Card:
 
 def find_cards() -> list[Card]:
     """The cards that CUDA shows to this process, by number. Raises NoCardError if none."""
+    # Importing CuPy takes about half a second, and these two questions take none.
     if sys.modules.get("cupy") is None:
-        _require_cupy_and_driver()
+        if importlib.util.find_spec("cupy") is None:
+            raise NoCardError(f"CuPy is not installed; {INSTALL}")
+        _require_driver()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is not None and visible.strip() in ("", "-1"):
         raise NoCardError("CUDA_VISIBLE_DEVICES hides every GPU; unset it")
@@ -60,6 +63,7 @@ def find_cards() -> list[Card]:
         raise BrokenCudaError(f"CuPy does not load ({gist(error)}); {INSTALL}") from error
     except RuntimeError as error:
         if "NoDevice" not in str(error):
+            _require_driver()
             raise BrokenCudaError(
                 f"CUDA does not start ({gist(error)}); update the NVIDIA driver, or {INSTALL}"
             ) from error
@@ -100,10 +104,7 @@ def gist(error: BaseException) -> str:
     return lines[0][:300] if lines else type(error).__name__
 
 
-def _require_cupy_and_driver() -> None:
-    """Importing CuPy takes about half a second, and these two questions take none."""
-    if importlib.util.find_spec("cupy") is None:
-        raise NoCardError(f"CuPy is not installed; {INSTALL}")
+def _require_driver() -> None:
     try:
         ctypes.CDLL(_DRIVER)
     except OSError as error:

@@ -55,8 +55,11 @@ class _Product(Kernel):
         has_backward = self._node in site.with_gradient
         self._keeps_product = has_backward and formulas.slope.reads(0)
         outputs = site.batch * self._node.shape.size
-        tools.reserve("patches", outputs // width * depth * self._gathers)
-        tools.reserve("gradient", outputs * (has_backward and self._activates))
+        patch_values = outputs // width * depth * self._gathers
+        gradient_values = outputs * (has_backward and self._activates)
+        tools.reserve("patches", patch_values)
+        tools.reserve("gradient", gradient_values)
+        self.scratch_bytes = (patch_values + gradient_values) * site.dtype.itemsize
 
     def saved(self) -> dict[str, Saved]:
         return {"product": Saved(self._node.shape)} if self._keeps_product else {}

@@ -1,0 +1,146 @@
+"""Whole runs on a card, through the command line. tests/on_a_card.py runs them on hardware."""
+
+import numpy as np
+import pytest
+from cuda_support import CLASSES, FRONT, card, train, write_net
+from safetensors.numpy import load_file
+from support import assert_close, chain_ini, will, will_json, write
+
+from will.activations.base import Activation
+from will.catalogue import built_in_registry
+from will.costs import Cost
+from will.layers.base import Layer
+from will.optimiser import Optimiser
+from will.solvers.base import Solver
+
+__all__ = ["card"]
+
+NEEDED = {
+    "type = full_connect": "node = 4",
+    "type = pool": "window = 2",
+    "type = extract": "channels = 3, 0, 3",
+    "type = direct": "width = 10; height = 4; channel = 3",
+    "active = formula": "formula = where(x > 0, x, expm1(x)) * sigmoid(1.702 * x)",
+    "cost = formula": "formula = abs(a - y) ** 1.5",
+}
+VARIANTS = [
+    *(f"active = recurrent; rnn_type = {kind}" for kind in ("relu", "lstm", "gru")),
+    "type = pool; reverse = 1; window = 2",
+    "solver = sgd; normalized_dweight = 1; clip_norm = 0.1",
+    "solver = adam; weight_decay = 0.1; weight_decay_l1 = 0.01; adjust_lr = cosine; clip_norm = 1",
+    "cost = cross_entropy; active = sigmoid",
+]
+
+
+def everything_registered():
+    registry = built_in_registry()
+    for family in (Layer, Activation, Solver, Cost):
+        for name in registry.members(family):
+            choice = f"{family.chooser.name} = {name}"
+            if choice != "type = null":  # every net begins with one
+                yield f"{choice}; {NEEDED[choice]}" if choice in NEEDED else choice
+
+
+def net_with(keys):
+    if keys.startswith("solver"):
+        return write_net(FRONT, CLASSES, common=keys)
+    if keys.startswith("cost"):
+        cost, _, last = keys.partition("; ")
+        return write_net(FRONT, f"type = full_connect; node = 3; {last}", common=cost)
+    return write_net(FRONT, keys if keys.startswith("type") else f"type = direct; {keys}", CLASSES)
+
+
+@pytest.fixture
+def steps(card, monkeypatch):
+    """On the stand-in, what happened between each training step's end and the next one's."""
+    seen, step = [], Optimiser.step
+
+    def counted(self, moment):
+        step(self, moment)
+        seen.append(card.counts.copy())
+
+    if card:
+        monkeypatch.setattr(Optimiser, "step", counted)
+    return lambda: [later - earlier for earlier, later in zip(seen, seen[1:5], strict=False)]
+
+
+def assert_trains_as_on_the_cpu(ini, steps, *settings):
+    on_card = train(ini, "use_cuda=require", *settings)
+    for step in steps():
+        assert step.keys() <= {"uploads", "upload_bytes", "launches", "products"}
+    on_cpu = train(ini, "use_cuda=0", *settings, "kernels=reference")
+    assert (on_card["device"], on_cpu["device"]) == ("cuda", "cpu")
+    assert_close(on_card["epochs"][-1]["train_loss"], on_cpu["epochs"][-1]["train_loss"], 1e-4)
+    assert_close(on_card["test_loss"], on_cpu["test_loss"], 1e-4)
+    found, wanted = (load_file(run["checkpoint"]) for run in (on_card, on_cpu))
+    for name in wanted:
+        np.testing.assert_allclose(found[name], wanted[name], 1e-3, 1e-5, err_msg=name)
+
+
+@pytest.fixture(autouse=True)
+def no_kernel_fails_its_trial(monkeypatch):
+    monkeypatch.setattr("will.notices.Notices.warn", lambda self, text: pytest.fail(text))
+
+
+@pytest.mark.parametrize("keys", [*everything_registered(), *VARIANTS])
+def test_whatever_is_registered_trains_without_waiting(steps, keys):
+    assert_trains_as_on_the_cpu(net_with(keys), steps)
+
+
+def test_the_reference_of_each_tuned_op_runs_on_the_card(steps):
+    """It is what runs after a failed trial."""
+    names = [
+        name
+        for name, member in built_in_registry().members(Activation).items()
+        if hasattr(member, "slope") and name not in ("clipped_relu", "formula")
+    ]
+    ini = write_net(
+        f"{FRONT}; groups = 2; padding = 1; active = tanh, bn, dropout, {', '.join(names)}",
+        "type = pool; window = 2",
+        "type = pool; pool_type = average; window = 2; padding = 1",
+        CLASSES,
+        common="solver = adam; ada_epsilon = 0.01; label_smoothing = 0.1",
+    )
+    assert_trains_as_on_the_cpu(ini, steps, "kernels=reference", "real=double")
+
+
+@pytest.mark.parametrize(
+    "preparer", ["normalize = standard", "trans = 1\nflip = 1\nshift = 1\nd_noise = 0.1"]
+)
+def test_prepared_and_weighted_data(steps, preparer):
+    more = f"[data_preparer]\n{preparer}\n"
+    ini = write_net(FRONT, CLASSES, common="class_weights = 1, 2, 0.5", more=more)
+    assert_trains_as_on_the_cpu(ini, steps)
+
+
+def test_an_autoencoder(steps):
+    last = "type = full_connect; width = 7; height = 6; channel = 2"
+    assert_trains_as_on_the_cpu(write_net(FRONT, last, common="aem = 1"), steps)
+
+
+@pytest.mark.parametrize("last", ["node = 1", "node = 1; active = sigmoid"])
+def test_a_table_whose_values_need_double(steps, last):
+    rows = [f"{1e9 + at % 7},{at % 3},{at % 2}" for at in range(22)]
+    write("table.csv", "\n".join(["time,kind,label", *rows]))
+    common = "train_data_file = table.csv; test_data_file = table.csv; batch = 5; train_epoches = 1"
+    ini = write("net.ini", chain_ini("node = 2", f"type = full_connect; {last}", common=common))
+    assert_trains_as_on_the_cpu(ini, steps)
+
+
+def test_the_same_seed_gives_the_same_bits(card):
+    ini = write_net(FRONT, "type = direct; active = bn, dropout", CLASSES)
+    first, second = (load_file(train(ini, "use_cuda=require")["checkpoint"]) for _ in range(2))
+    assert all(first[name].tobytes() == second[name].tobytes() for name in first)
+
+
+@pytest.mark.parametrize(("here", "there"), [("require", "0"), ("0", "require")])
+def test_checkpoints_move_between_cpu_and_card(card, here, there):
+    trained = train(write_net(FRONT, CLASSES), f"use_cuda={here}")
+    elsewhere = ("-s", f"use_cuda={there}")
+    tested = will_json("-m", trained["checkpoint"], *elsewhere, "--test")
+    assert_close(tested["test_loss"], trained["test_loss"], 1e-5)
+    predicted = will("-m", trained["checkpoint"], *elsewhere, "--predict", "images.npz")
+    assert len(predicted.stdout.splitlines()) == 23
+    more = ("-c", "net.ini", "-s", "train_epoches=2")
+    resumed = will_json(*more, *elsewhere, "--train", "--resume")
+    assert_close(resumed["test_loss"], will_json(*more, "--train")["test_loss"], 1e-4)
