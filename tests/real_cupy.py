@@ -45,14 +45,14 @@ def assert_cupy_takes(cupy, calls):
 def compile_with_nvrtc(cupy, code, options, architecture):
     """The cubin for `sm_..`, or the PTX for `compute_..`. A warning is an error."""
     nvrtc = cupy.cuda.nvrtc
+    more = ("-ftz=true", f"-arch={architecture}", "--diag-suppress=177")  # 177: an unused constant
     program = nvrtc.createProgram(code, "kernel.cu", [], [])
     try:
         try:
-            nvrtc.compileProgram(program, [*options, "-ftz=true", f"-arch={architecture}"])
+            nvrtc.compileProgram(program, [*options, *more])
         finally:
             log = nvrtc.getProgramLog(program)
-            problems = [line for line in log.splitlines() if re.search("error|warning", line)]
-            assert all("never referenced" in line for line in problems), log
+            assert not re.search("error|warning", log), log
         return (nvrtc.getCUBIN if architecture.startswith("sm") else nvrtc.getPTX)(program)
     finally:
         nvrtc.destroyProgram(program)

@@ -143,13 +143,13 @@ def test_every_operation(card, dtype):
     a, b = (each.ravel() for each in np.meshgrid(values, values))
     lines, results = lowering.statements(trace(everything, 2), ["a[i]", "b[i]"])
     lines += [f"out[{at} * count + i] = {result};" for at, result in enumerate(results)]
-    head = "KERNEL all(const real* a, const real* b, real* out, int64 count)"
+    head = "KERNEL everything(const real* a, const real* b, real* out, int64 count)"
     backend = card_backend(dtype)
     with backend.running():
         out = backend.zeros(len(results) * a.size)
         launch = backend.tools.compile(
             lowering.block(head, [lowering.block("FOR_EACH(i, count)", lines)])
         )
-        launch("all", 1, to_device(a, "cuda"), to_device(b, "cuda"), out, a.size)()
+        launch("everything", 1, to_device(a, "cuda"), to_device(b, "cuda"), out, a.size)()
         expected = np.array(everything(a, b), dtype)
     np.testing.assert_allclose(to_host(out).reshape(expected.shape), expected, 1e-5, 1e-7)
