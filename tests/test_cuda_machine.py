@@ -121,21 +121,23 @@ def test_the_summary_says_why_the_reference_runs(card):
     assert "the CUDA dropout kernel failed its trial" in run(action="--summary").stdout
 
 
-def test_a_subclass_keeps_its_own_maths(card):
+def test_a_users_op_keeps_its_own_maths(card):
     write(
         "mine.py",
-        "from will.activations.elementwise import Relu\n"
+        "from will.activations.base import Elementwise\n"
         "from will.layers.pool import Pool\n"
         "from will.registry import register\n"
-        "@register('twice')\n"
-        "class Twice(Relu):\n"
-        "    def forward(self, t): return 2 * super().forward(t)\n"
+        "import numpy as np\n"
+        "@register('angle')\n"
+        "class Angle(Elementwise):\n"
+        "    def value(self, x): return np.arctan(x)\n"
+        "    def slope(self, x, a): return 1 / (1 + x * x)\n"
         "@register('my_pool')\n"
         "class MyPool(Pool): pass\n",
     )
-    ini = write_net(f"{FRONT}; active = twice", "type = my_pool; window = 2", CLASSES)
+    ini = write_net(f"{FRONT}; active = angle", "type = my_pool; window = 2", CLASSES)
     layers = will_json("--plugin", "mine.py", "-c", ini, "--summary")["layers"]
-    assert layers[1]["kernels"][1] == "twice: reference (it has passes of its own)"
+    assert layers[1]["kernels"][1] == "angle: reference (it uses arctan)"
     assert layers[2]["kernels"] == ["my_pool: reference (no CUDA kernel)"]
 
 

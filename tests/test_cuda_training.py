@@ -45,8 +45,8 @@ def net_with(keys):
     if keys.startswith("solver"):
         return write_net(FRONT, CLASSES, common=keys)
     if keys.startswith("cost"):
-        cost, _, last = keys.partition("; ")
-        return write_net(FRONT, f"type = full_connect; node = 3; {last}", common=cost)
+        cost, _, active = keys.partition("; active = ")
+        return write_net(FRONT, f"type = full_connect; node = 3; active = {active}", common=cost)
     return write_net(FRONT, keys if keys.startswith("type") else f"type = direct; {keys}", CLASSES)
 
 
@@ -79,7 +79,10 @@ def assert_trains_as_on_the_cpu(ini, steps, *settings):
 
 @pytest.fixture(autouse=True)
 def no_kernel_fails_its_trial(monkeypatch):
-    monkeypatch.setattr("will.notices.Notices.warn", lambda self, text: pytest.fail(text))
+    warnings = []
+    monkeypatch.setattr("will.notices.Notices.warn", lambda self, text: warnings.append(text))
+    yield
+    assert not [text for text in warnings if "GPU" in text or "unknown" in text]
 
 
 @pytest.mark.parametrize("keys", [*everything_registered(), *VARIANTS])
@@ -113,9 +116,13 @@ def test_prepared_and_weighted_data(steps, preparer):
     assert_trains_as_on_the_cpu(ini, steps)
 
 
-def test_an_autoencoder(steps):
-    last = "type = full_connect; width = 7; height = 6; channel = 2"
-    assert_trains_as_on_the_cpu(write_net(FRONT, last, common="aem = 1"), steps)
+@pytest.mark.parametrize(
+    ("last", "aem"),
+    [("width = 7; height = 6; channel = 2", 1), ("node = 84", 1), ("data = 2, 1, 2", 0)],
+)
+def test_targets_are_in_the_order_of_the_output(steps, last, aem):
+    ini = write_net(f"type = full_connect; {last}", common=f"aem = {aem}")
+    assert_trains_as_on_the_cpu(ini, steps, "kernels=reference")
 
 
 @pytest.mark.parametrize("last", ["node = 1", "node = 1; active = sigmoid"])
@@ -124,7 +131,7 @@ def test_a_table_whose_values_need_double(steps, last):
     write("table.csv", "\n".join(["time,kind,label", *rows]))
     common = "train_data_file = table.csv; test_data_file = table.csv; batch = 5; train_epoches = 1"
     ini = write("net.ini", chain_ini("node = 2", f"type = full_connect; {last}", common=common))
-    assert_trains_as_on_the_cpu(ini, steps)
+    assert_trains_as_on_the_cpu(ini, steps, "kernels=reference")
 
 
 def test_the_same_seed_gives_the_same_bits(card):

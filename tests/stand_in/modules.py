@@ -22,8 +22,8 @@ def cupy_modules(machine):
         values.reshape(-1).view(np.uint8)[:] = 0xFF
         return new(values)
 
-    def empty_like(a):
-        return empty(a.shape, a.dtype)
+    def empty_like(prototype):
+        return empty(prototype.shape, prototype.dtype)
 
     def arange(start, stop=None, step=1, dtype=None):
         return new(np.arange(start, stop, step, dtype))

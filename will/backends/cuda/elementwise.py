@@ -25,11 +25,6 @@ class Formulas(NamedTuple):
         """An op's own formulas; or why they cannot be compiled; or None if it has none."""
         if not isinstance(op, Elementwise):
             return None
-        own = ("forward", "backward", "gradients")
-        if op.parameters() or any(
-            getattr(type(op), name) is not getattr(Elementwise, name) for name in own
-        ):
-            return "it has passes of its own"
         try:
             return cls(trace(op.value, 1), trace(op.slope, 2))
         except NotElementwiseError as error:

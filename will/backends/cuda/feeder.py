@@ -9,6 +9,7 @@ import numpy as np
 
 from will.data.feed import Conversion, Feed
 from will.devices import Array
+from will.layout import Shape, to_inside
 from will.matrix import Matrix
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ class _Resident:
             feed.target_conversion, dataset.targets
         )
         self._labels = self._keep(dataset.labels)
+        self._classes: Array | None = None
         self._weights = self._keep(feed.sample_weights)
 
     def fill(
@@ -87,11 +89,17 @@ class _Resident:
         if target is not None and self._target_conversion:
             _convert(self._targets[chosen], self._target_conversion, target)
         elif target is not None:
-            labels = self._labels[chosen]
-            one_hot = target.rows > 1
-            target[:] = cupy.arange(target.rows)[:, None] == labels if one_hot else labels
+            self._fill_labels(self._labels[chosen], target)
         if share is not None:
             share[:] = (1 if self._weights is None else self._weights[chosen]) / total
+
+    def _fill_labels(self, labels: Array, target: Matrix) -> None:
+        labels = labels.reshape(-1, 1, 1, 1)
+        if target.rows > 1 and self._classes is None:  # they count in the users' order
+            _, height, width, channels = target.tensor.shape
+            in_order = np.arange(target.rows)[None]
+            self._classes = self._keep(to_inside(in_order, Shape(width, height, channels)))
+        target.tensor[...] = labels if self._classes is None else labels == self._classes
 
     def _keep(self, values: Array | None) -> Array:
         import cupy
@@ -111,4 +119,6 @@ class _Resident:
 
 
 def _convert(samples: Array, conversion: Conversion, into: Matrix) -> None:
-    np.divide(samples - conversion.offset, conversion.divisor, out=into.tensor)
+    np.divide(
+        samples - conversion.offset, conversion.divisor, out=into.tensor.reshape(samples.shape)
+    )

@@ -1,0 +1,127 @@
+"""On a machine with a GPU: the tests that need one, then will against PyTorch on that card.
+
+python benchmarks/gpu.py [manual vgg mlp resnet20] [--card N] [--rounds N]
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import nets
+import numpy as np
+import torch
+from harness import HERE, prepare, run_will
+from peer import Twin, optimiser_of
+
+import will
+from will.backends.cuda.cards import NoCardError, find_cards, ranked
+
+MODES = {
+    "eager": (torch.contiguous_format, None),
+    "channels_last": (torch.channels_last, None),
+    "compile": (torch.channels_last, "default"),
+    "compile with CUDA graphs": (torch.channels_last, "reduce-overhead"),
+}
+
+
+def run_tests(folder):
+    report = folder / "tests.xml"
+    command = [sys.executable, "-m", "pytest", "tests/on_a_card.py", f"--junitxml={report}"]
+    if subprocess.call(command, cwd=HERE.parent):
+        sys.exit("the GPU tests failed, so nothing is timed")
+    if ElementTree.parse(report).find(".//skipped") is not None:
+        sys.exit("a GPU test was skipped, which counts as a failure; install what it needs")
+
+
+def torch_epoch(settings, mode, x, y):
+    """A function that trains for an epoch, with the data on the card, and gives its seconds."""
+    layout, compiler = MODES[mode]
+    model = Twin(settings.net).to(x.device, memory_format=layout)
+    optimiser = optimiser_of(settings.net, model.parameters())
+
+    def loss_of(inputs, labels):
+        return torch.nn.functional.cross_entropy(model(inputs), labels)
+
+    loss_of = torch.compile(loss_of, mode=compiler) if compiler else loss_of
+
+    def epoch():
+        began = time.perf_counter()
+        for indices in torch.randperm(len(x), device=x.device).split(settings.run.batch):
+            optimiser.zero_grad()
+            loss = loss_of(x[indices].contiguous(memory_format=layout), y[indices])
+            loss.backward()
+            optimiser.step()
+        next(model.parameters()).sum().item()  # waits for the card, as will's epoch does
+        return time.perf_counter() - began
+
+    epoch()
+    return epoch
+
+
+def race(name, folder, tf32, rounds, device="cuda"):
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    torch.backends.cudnn.benchmark = True
+    torch.compiler.reset()
+    config, data, _ = prepare(name, folder)
+    brain = will.Brain(quiet=True)
+    brain.load(config)
+    with np.load(data) as arrays:
+        x = torch.from_numpy(arrays["x"]).to(device).float().div_(255)
+        y = torch.from_numpy(arrays["y"]).to(device).long()
+    epochs = {mode: torch_epoch(brain.settings, mode, x, y) for mode in MODES}
+    options = {"use_cuda": "require" if device == "cuda" else 0, "tf32": int(tf32)}
+    seconds = {each: [] for each in ("will", *MODES)}
+    for _ in range(rounds):  # in turns; will's first epoch compiles and is left out, like PyTorch's
+        result, _ = run_will(config, folder, train_data_file=data, train_epoches=2, **options)
+        seconds["will"].append(result["epochs"][-1]["train_seconds"])
+        for mode, epoch in epochs.items():
+            seconds[mode].append(epoch())
+    speeds = {each: len(x) / statistics.median(times) for each, times in seconds.items()}
+    ours = speeds.pop("will")
+    print(f"{name}, {'TF32' if tf32 else 'float32'}: will {ours:,.0f} samples/s")
+    for mode, speed in speeds.items():
+        print(f"  PyTorch, {mode}: {speed:,.0f} samples/s; will is {ours / speed:.2f} x that")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("nets", nargs="*", default=list(nets.NAMED))
+    parser.add_argument("--card", type=int, help="as nvidia-smi numbers it; by default the idlest")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only-race", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.only_race:
+            for name in arguments.nets:
+                for tf32 in (False, True):
+                    race(name, Path(folder), tf32, arguments.rounds)
+            return
+        try:
+            cards = [card for card in ranked(find_cards()) if arguments.card in (None, card.number)]
+        except NoCardError as error:
+            sys.exit(f"this needs a GPU, but {error}")
+        if not cards:
+            sys.exit(f"there is no GPU {arguments.card}; nvidia-smi lists them")
+        if not torch.cuda.is_available():
+            sys.exit("this needs a build of PyTorch with CUDA")
+        print(f"{cards[0]}, PyTorch {torch.__version__}", flush=True)
+        # CUDA has started here and read the variable already, so the rest runs in new processes.
+        os.environ["CUDA_VISIBLE_DEVICES"] = only(cards[0])
+        run_tests(Path(folder))
+    sys.exit(subprocess.call([sys.executable, *sys.argv, "--only-race"]))
+
+
+def only(card):
+    """The value of CUDA_VISIBLE_DEVICES that leaves this one of the cards that it shows now."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[card.ordinal] if visible else str(card.ordinal)
+
+
+if __name__ == "__main__":
+    main()
