@@ -69,7 +69,6 @@ def test_the_stand_in_notices_pinned_memory_reused_too_soon(card, fault):
 
 def test_a_step_sends_a_few_numbers_and_updates_in_one_launch(card, steps):
     train(write_net(*EVERY_RULE))
-    assert len(steps()) == 4
     for step in steps():
         assert step["uploads"] == 3  # the samples' numbers, the clock and the learning rates
         assert step["upload_bytes"] < 100

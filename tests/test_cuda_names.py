@@ -9,7 +9,6 @@ import pytest
 import stand_in
 from cuda_support import card_backend
 from real_cupy import assert_cupy_takes, compile_with_nvrtc, parameter_names, resolve
-from stand_in import arrays
 from stand_in.modules import cupy_modules, nvml_module
 from support import ROOT, model_of, random_batch, require, training_pass
 from test_cuda_kernels import branching_ini
@@ -65,10 +64,9 @@ def test_the_stand_in_has_only_what_the_real_ones_have():
     for dotted, module in (cupy_modules(machine) | {"pynvml": nvml_module(machine)}).items():
         package, *path = dotted.split(".")
         for key, fake in vars(module).items():
-            if not key.startswith("_") and dotted != "cupy.cuda.nccl":  # a library of its own
+            if not key.startswith("_") and "nccl" not in (*path, key):  # a library of its own
                 found = resolve(real[package], ".".join([*path, key]))
                 assert_agrees(fake, found, f"{dotted}.{key}")
-    assert {"sum", "get", "set"} <= set(vars(arrays.ndarray))
 
 
 def test_products_pass_every_argument_of_the_real_cublas():

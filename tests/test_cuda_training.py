@@ -59,9 +59,10 @@ def steps(card, monkeypatch):
         step(self, moment)
         seen.append(card.counts.copy())
 
-    if card:
-        monkeypatch.setattr(Optimiser, "step", counted)
-    return lambda: [later - earlier for earlier, later in zip(seen, seen[1:5], strict=False)]
+    if not card:
+        return list
+    monkeypatch.setattr(Optimiser, "step", counted)
+    return lambda: [seen[at + 1] - seen[at] for at in range(4)]
 
 
 def assert_trains_as_on_the_cpu(ini, steps, *settings):
