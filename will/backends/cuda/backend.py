@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from will.backends.base import Backend
 from will.backends.cuda.batch_norm import batch_norm
-from will.backends.cuda.cards import INSTALL, BrokenCudaError, Card, gist
+from will.backends.cuda.cards import BrokenCudaError, Card, gist
 from will.backends.cuda.cross_entropy import cross_entropy
 from will.backends.cuda.elementwise import activation, dropout
 from will.backends.cuda.feeder import CudaFeeder
@@ -179,7 +179,8 @@ class CudaBackend(Backend):
         except Exception as error:  # what a missing library raises differs between CuPy's versions
             raise BrokenCudaError(
                 f"CuPy cannot compute on {self.identity} ({gist(error.__cause__ or error)}); "
-                f"it needs the CUDA toolkit's NVRTC and cuBLAS: {INSTALL}"
+                "it needs NVRTC and cuBLAS: install the CUDA toolkit, or pip install "
+                "'cupy-cuda12x[ctk]' (13x for CUDA 13)"
             ) from error
         if not (product == 18).all():
             raise BrokenCudaError(f"{self.identity} multiplies wrongly; name another in mp_device")
