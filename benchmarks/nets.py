@@ -1,0 +1,111 @@
+"""The nets of the benchmarks, as INI text."""
+
+import random
+
+from will.config.stack import find_config
+
+SGD = "solver = sgd; learn_rate_base = 0.001; lr_bias_scale = 1"
+
+
+class Ini:
+    """Adds layers one after another."""
+
+    def __init__(self, common, size, channels):
+        self.common = common
+        self.layers = {"layer_in": f"data = {size}; channel = {channels}"}
+        self.readers = {"layer_in": []}
+        self.last = "layer_in"
+
+    def add(self, keys, *sources, name=None):
+        name = name or f"layer_{len(self.layers):02}"
+        self.layers[name], self.readers[name] = keys, []
+        for source in sources or [self.last]:
+            self.readers[source].append(name)
+        self.last = name
+        return name
+
+    def classify(self):
+        self.add("type = full; node = 10; active = softmax", name="layer_out")
+        sections = [f"[will]; {self.common}"]
+        for name, keys in self.layers.items():
+            sections.append(f"[{name}]; {keys}; next = {', '.join(self.readers[name])}")
+        return "\n".join(line.strip() for line in ";".join(sections).split(";"))
+
+
+def conv_bn(channels, window=3, stride=1, active="bn, relu"):
+    geometry = f"window = {window}; stride = {stride}; padding = {window // 2}"
+    return f"type = conv; channel = {channels}; {geometry}; need_bias = 0; active = {active}"
+
+
+def manual():
+    return find_config("mnist-cv.ini").read_text(encoding="utf-8")
+
+
+def vgg():
+    net = Ini(f"batch = 64; {SGD}", "32, 32", 3)
+    for channels in (32, 64, 128):
+        net.add(conv_bn(channels))
+        net.add(conv_bn(channels))
+        net.add("type = pool; window = 2")
+    return net.classify()
+
+
+def mlp():
+    net = Ini(f"batch = 100; {SGD}", "1, 1", 784)
+    for nodes in (256, 128):
+        net.add(f"type = full; node = {nodes}; active = relu")
+    return net.classify()
+
+
+def resnet20():
+    net = Ini(f"batch = 64; {SGD}", "32, 32", 3)
+    net.add(conv_bn(16))
+    for channels in (16, 32, 64):
+        for block in range(3):
+            shortcut, stride = net.last, 2 if block == 0 and channels > 16 else 1
+            net.add(conv_bn(channels, stride=stride))
+            branch = net.add(conv_bn(channels, active="bn"))
+            if stride > 1:
+                shortcut = net.add(conv_bn(channels, 1, stride, "bn"), shortcut)
+            net.add("type = combine; active = relu", branch, shortcut)
+    net.add("type = pool; pool_type = average; window = global")
+    return net.classify()
+
+
+ACTIVATIONS = ("relu", "bn, relu", "tanh", "sigmoid", "leaky_relu", "elu", "gelu", "silu", "none")
+
+
+def random_net(seed):
+    """Windows 1 to 7, strides, padding, groups, and odd sizes, channels and batches."""
+    draw = random.Random(seed)
+    width, height, channels = draw.randint(17, 45), draw.randint(17, 45), draw.choice([1, 3])
+    net = Ini(f"batch = {draw.randint(7, 129)}; {SGD}", f"{width}, {height}", channels)
+    side = min(width, height)
+    for _ in range(draw.randint(2, 5)):
+        window = draw.randint(1, min(7, side))
+        stride, padding = draw.choice([1, 1, 1, 2]), draw.randint(0, window // 2)
+        kind, outputs, groups = draw.random(), draw.randint(5, 96), 1
+        if channels > 3 and kind < 0.15:
+            outputs = groups = channels
+        elif channels % 2 == 0 and kind < 0.3:
+            outputs, groups = outputs + outputs % 2, 2
+        geometry = f"window = {window}; stride = {stride}; padding = {padding}; groups = {groups}"
+        active = draw.choice(ACTIVATIONS)
+        net.add(f"type = conv; channel = {outputs}; {geometry}; active = {active}")
+        channels, side = outputs, (side + 2 * padding - window) // stride + 1
+        if side >= 6 and draw.random() < 0.5:
+            window, pool_type = draw.choice([2, 3]), draw.choice(["max", "average"])
+            net.add(f"type = pool; pool_type = {pool_type}; window = {window}; stride = 2")
+            side = (side - window) // 2 + 1
+    if draw.random() < 0.5:
+        dropout = draw.choice(["", ", dropout"])
+        net.add(f"type = full; node = {draw.randint(20, 200)}; active = relu{dropout}")
+    return net.classify()
+
+
+NAMED = {net.__name__: net for net in (manual, vgg, mlp, resnet20)}
+RANDOM = [f"random{seed}" for seed in range(20)]
+
+
+def text_of(name):
+    return NAMED[name]() if name in NAMED else random_net(int(name.removeprefix("random")))
