@@ -48,6 +48,12 @@ CASES = {
         "type = direct; active = bn, relu", "type = pool; window = 2; active = elu"
     ),
     "bn, wide": between("type = full; node = 83; active = bn, sigmoid, dropout"),
+    "first conv and max pool": chain_ini(
+        "data = 15, 13; channel = 3",
+        "type = conv; channel = 23; window = 5; padding = 1; active = tanh",
+        "type = pool; window = 2, 3",
+        "type = full; node = 3",
+    ),
     "residual": RESIDUAL,
     "softmax": chain_ini(
         "node = 301",

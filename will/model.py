@@ -24,13 +24,15 @@ class Model:
             self.parameters = Parameters(net, backend.zeros)
             self.parameters.initialise(seed)
             self.batch = Batch(backend.zeros(2, np.uint32))
-        self._plans: dict[tuple[tuple[Node, ...], bool], Plan] = {}
+        self._plans: dict[tuple[tuple[Node, ...], bool, int], Plan] = {}
         self._programs: dict[tuple[Plan, int], Program] = {}
 
     def program(self, results: Sequence[Node], samples: int, training: bool = False) -> Program:
-        key = (tuple(results), training)
+        # For a single sample, the kernels that are best for a batch are seldom the fastest.
+        capacity = 1 if samples == 1 and not training else self.batch_size
+        key = (tuple(results), training, capacity)
         if key not in self._plans:
-            self._plans[key] = Plan(self.net, results, training, self.batch_size, self.backend)
+            self._plans[key] = Plan(self.net, results, training, capacity, self.backend)
         plan = self._plans[key]
         if (plan, samples) not in self._programs:
             self._programs[plan, samples] = Program(plan, samples, self.parameters, self.batch)

@@ -1,10 +1,11 @@
 """Runs several ops on one block of samples after another, while the block is in the cache."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from will.backends.cpu.parts.base import Block, Part
 from will.backends.cpu.routines.product import even_parts
-from will.backends.cpu.tasks import Crew, Task
+from will.backends.cpu.tasks import Crew, Stage, Task
 from will.devices import Array
 from will.net import Node
 from will.ops import Saved
@@ -21,7 +22,7 @@ class Chain(Kernel):
     ) -> None:
         self.crew, self.nodes, self.parts = crew, tuple(nodes), parts
         self.description = parts[0].description
-        self._has_backward = nodes[-1] in site.with_gradient
+        self._training, self._has_backward = site.training, nodes[-1] in site.with_gradient
         by_cache = _BLOCK_FLOATS // sum(part.footprint for part in parts)
         block = min(max(by_cache, *(part.least_block for part in parts)), site.batch)
         taken, flows = 1, site.sources(nodes[0])[0] in site.with_gradient
@@ -34,9 +35,9 @@ class Chain(Kernel):
 
     def saved(self) -> dict[str, Saved]:
         kept = {key: value for part in self.parts for key, value in part.saved().items()}
-        for at, (maker, reader) in enumerate(zip(self.parts, self.parts[1:], strict=False)):
+        for at, (maker, reader) in enumerate(itertools.pairwise(self.parts)):
             if self._has_backward and (maker.reads_output or reader.reads_input):
-                kept[f"after {at}"] = Saved(maker.output)
+                kept[f"after {at}"] = Saved(maker.delivered)
         return kept
 
     def prepare(self, binding: Binding) -> list[Action]:
@@ -44,12 +45,13 @@ class Chain(Kernel):
 
     def forward(self, binding: Binding) -> list[Action]:
         first = [action for part in self.parts for action in part.before_forward(binding)]
-        shares = self._shares(binding)
-        for block in self._blocks(shares, binding):
+        tasks: dict[int, Task] = {}
+        for block in self._channel_blocks(binding) or self._blocks(self._shares(binding), binding):
+            tasks[block.task.index] = block.task
             x, *kept = self._values(block)
             for part, into in zip(self.parts, kept, strict=True):
                 x = part.forward(block, x, into)
-        return [*first, self.crew.stage(shares)]
+        return [*first, Stage(self.crew, list(tasks.values()))]
 
     def backward(self, binding: Binding) -> list[Action]:
         actions: list[Action] = []
@@ -81,9 +83,22 @@ class Chain(Kernel):
                 with task.scope():
                     yield Block(task, samples, binding, not some.start, some.stop == count, sweep)
 
+    def _channel_blocks(self, binding: Binding) -> list[Block]:
+        """With fewer samples than threads, each task can take some of the channels instead."""
+        samples, head = binding.y.columns, self.parts[0]
+        tasks = self.crew.task_count(samples * head.work)
+        if self._training or not head.splits_channels or samples >= tasks:
+            return []
+        shares = even_parts(head.output.channels, tasks // samples, self.crew.target.lanes)
+        places = list(itertools.product(range(samples), shares))
+        return [
+            Block(task, slice(sample, sample + 1), binding, True, True, channels=channels)
+            for task, (sample, channels) in zip(self.crew.tasks(len(places)), places, strict=True)
+        ]
+
     def _values(self, block: Block) -> list[Array]:
         """The block's input, and each part's output where it is kept."""
         binding = block.binding
-        between = [binding.saved.get(f"after {at}") for at in range(len(self.parts) - 1)]
-        matrices = [binding.inputs[0], *between, binding.y]
-        return [None if each is None else each.tensor[block.samples] for each in matrices]
+        kept = [binding.saved.get(f"after {at}") for at in range(len(self.parts) - 1)]
+        between = [None if matrix is None else block.of(matrix) for matrix in kept]
+        return [binding.inputs[0].tensor[block.samples], *between, block.of(binding.y)]

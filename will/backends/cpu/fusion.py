@@ -10,6 +10,7 @@ from will.backends.cpu.parts.conv import Depthwise, Direct
 from will.backends.cpu.parts.normalising import Normalising
 from will.backends.cpu.parts.pointwise import Affine, Link, Pointwise, link_for
 from will.backends.cpu.parts.pool import Pooling
+from will.backends.cpu.parts.pooled_conv import PooledConv, gains_from_winners
 from will.backends.cpu.parts.toom_cook import TILE_LENGTHS
 from will.backends.cpu.parts.winograd import Winograd
 from will.backends.cpu.tasks import Crew
@@ -41,7 +42,7 @@ def chain_rule(crew: Crew, site: Site) -> Kernel | str | None:
         activation, pool = waiting.pop(0), waiting.pop(0)
         parts.append(_pooling(crew, site, pool))
         parts.append(Pointwise(crew, site, [activation], _links(site, [activation], None)))
-        parts[-1].input = parts[-1].output = pool.shape
+        parts[-1].input = parts[-1].output = parts[-1].delivered = pool.shape
     else:
         take_pointwise()
         if waiting and type(waiting[0].op) is Pool:
@@ -51,6 +52,8 @@ def chain_rule(crew: Crew, site: Site) -> Kernel | str | None:
     if not parts:
         refusal = link_for(site, site.chain[0], None)
         return refusal if isinstance(refusal, str) else None
+    if len(parts) > 1 and gains_from_winners(site, parts[0], parts[1]):
+        parts[:2] = [PooledConv(crew, site, parts[0], parts[1])]
     return Chain(crew, site, site.chain[: len(site.chain) - len(waiting)], parts)
 
 

@@ -161,8 +161,9 @@ class Crew:
 
 
 def has_room(array: Array, lanes: int) -> bool:
-    """Whether its rows lie far enough apart to be read and written as whole vectors."""
-    return array.strides[-2] >= -(-array.shape[-1] // lanes) * lanes * array.itemsize
+    """Whether its rows are whole vectors, or padded to that as scratch is."""
+    width = -(-array.shape[-1] // lanes) * lanes
+    return width == array.shape[-1] or array.strides[-2] == width * array.itemsize
 
 
 def wide(array: Array, lanes: int) -> Array:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from will.backends.cpu.tasks import Crew, Task
 from will.devices import Array
 from will.layers.window import Window
+from will.matrix import Matrix
 from will.net import Node
 from will.ops import Saved
 from will.plan.kernel import Action, Binding, Site
@@ -25,6 +26,11 @@ class Block:
     first: bool
     last: bool
     sweep: int = 0
+    channels: slice = field(default_factory=lambda: slice(None))
+    """The chain's output channels that it computes: all, unless there is no backward pass."""
+
+    def of(self, matrix: Matrix) -> Array:
+        return matrix.tensor[self.samples, ..., self.channels]
 
     def output(self, into: Array | None, *shape: int) -> Array:
         """`into`, or scratch for each sample if the caller does not mind where a result lies."""
@@ -47,6 +53,8 @@ class Part:
     reads_input = reads_output = False
     whole_vectors = False
     """Whether its frames need room for whole vectors of channels."""
+    splits_channels = False
+    """Whether, leading a chain, it can compute some of the output's channels alone."""
     sweeps = 1
     """Times that the backward pass goes over the batch. Only a chain's first part may ask for 2."""
     others = slice(0, 0)
@@ -59,6 +67,8 @@ class Part:
     def __init__(self, crew: Crew, site: Site, nodes: Sequence[Node]) -> None:
         self.crew, self.nodes = crew, tuple(nodes)
         self.input, self.output = nodes[0].op.input, nodes[-1].shape
+        self.delivered = self.output
+        """The shape that it hands on."""
         self.has_backward = nodes[-1] in site.with_gradient
         self._owned: dict[object, Array] = {}
 
@@ -146,7 +156,10 @@ def is_padded(window: Window) -> bool:
 def patches(images: Array, window: Window) -> Array:
     """Padded (N, H, W, C) images as a (N, H', W', window rows, window columns, C) view."""
     rows, columns = window.rows, window.columns
-    reaches = (rows.reach, columns.reach)
-    every = np.lib.stride_tricks.sliding_window_view(images, reaches, (1, 2), writeable=True)
-    placed = every[:, :: rows.stride, :: columns.stride, :, :: rows.dilation, :: columns.dilation]
-    return placed[:, : rows.steps, : columns.steps].transpose(0, 1, 2, 4, 5, 3)
+    if images.shape[1:3] != (rows.extent, columns.extent):
+        raise ValueError(f"the window does not fit images of {images.shape}")
+    sample, down, across, *inner = images.strides
+    shape = (len(images), rows.steps, columns.steps, rows.size, columns.size, *images.shape[3:])
+    positions = (down * rows.stride, across * columns.stride)
+    places = (down * rows.dilation, across * columns.dilation)
+    return np.lib.stride_tricks.as_strided(images, shape, (sample, *positions, *places, *inner))

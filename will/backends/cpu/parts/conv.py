@@ -22,14 +22,16 @@ class Convolution(Part):
     def __init__(self, crew: Crew, site: Site, node: Node, op: Conv) -> None:
         super().__init__(crew, site, [node])
         self.op, self.window = op, op.window
+        self.splits_channels = op.groups == 1
         self.taps = (op.window.rows.size, op.window.columns.size)
         self.weight_shape = (*self.taps, self.input.channels // op.groups, op.channel)
 
     def weight(self, binding: Binding) -> Array:
         return binding.parameters.of(self.nodes[0])["weight"].tensor.reshape(self.weight_shape)
 
-    def bias(self, binding: Binding) -> Array | None:
-        return binding.parameters.of(self.nodes[0])["bias"].tensor[0] if self.op.need_bias else None
+    def bias(self, block: Block) -> Array | None:
+        named = block.binding.parameters.of(self.nodes[0])
+        return named["bias"].tensor[0, block.channels] if self.op.need_bias else None
 
     def gathered(self, name: str) -> Array:
         """A row for each task."""
@@ -81,9 +83,9 @@ class Direct(Convolution):
         return [self.crew.stage(shares)]
 
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
-        y, bias = block.output(into, *self.output.inside), self.bias(block.binding)
+        weight = self.weight(block.binding).reshape(-1, self.op.channel)[:, block.channels]
+        y, bias = block.output(into, *self.output.inside[:2], weight.shape[1]), self.bias(block)
         windows = self.window_patches(block, x, self.window)
-        weight = self.weight(block.binding).reshape(-1, self.op.channel)
         for reads, writes in self._groups():
             first = None if bias is None else bias[writes]
             block.task.multiply(windows[..., reads], weight[:, writes], y[..., writes], first)
@@ -141,7 +143,7 @@ class Depthwise(Convolution):
         return 2 * self.output.pixels * self.window.size * self.crew.vectors(self.op.channel)
 
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
-        y, bias = block.output(into, *self.output.inside), self.bias(block.binding)
+        y, bias = block.output(into, *self.output.inside), self.bias(block)
         windows = self.window_patches(block, x, self.window)
         block.task.calls.append(fold("weights", windows, y, self.weight(block.binding).reshape(-1)))
         if bias is not None:

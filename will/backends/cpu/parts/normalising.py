@@ -1,27 +1,29 @@
-"""bn in training, fused with the pointwise ops that follow it.
-
-The batch's sums are gathered by the tasks; what follows from them, for each channel, is numpy's.
-"""
+"""bn in training, fused with the pointwise ops that follow it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from will.backends.cpu.parts.base import Block
 from will.backends.cpu.parts.pointwise import Affine, Link, Pointwise
-from will.backends.cpu.tasks import Crew, Task
+from will.backends.cpu.routines.each import COPY
+from will.backends.cpu.tasks import Crew, Stage, Task
 from will.devices import Array
 from will.expression import Trace, trace
 from will.net import Node
+from will.ops import Batch
 from will.plan.kernel import Action, Binding, Site
 
 _MOMENTS = trace(lambda x, origin: (x - origin, (x - origin) * (x - origin)), 2)
 
 
 class Normalising(Pointwise):
+    """Each pass gathers two sums for each channel, settles what follows from them, and goes on."""
+
     description = "batch statistics, then one vector loop"
-    sweeps = 2  # the first gathers sums, and the second needs them
+    sweeps = 2
 
     def __init__(
         self, crew: Crew, site: Site, nodes: Sequence[Node], links: Sequence[Link]
@@ -29,7 +31,6 @@ class Normalising(Pointwise):
         super().__init__(crew, site, nodes, links)
         assert isinstance(links[0], Affine)
         self._affine, self._op = links[0], links[0].op
-        self._inverse_deviation: Array = None
 
     def backward_trace(self) -> Trace:
         return trace(self._sums_of_gradient, 3 + self.arity)
@@ -39,45 +40,61 @@ class Normalising(Pointwise):
 
     def before_forward(self, binding: Binding) -> list[Action]:
         x = binding.inputs[0].tensor
-        # Sums about a value of the data itself do not cancel, however large the mean.
-        origin = x[0, 0, 0]
         shares = self.crew.split(len(x), len(x) * self.work)
         for task, samples in shares:
             task.clear(self._sums(task))
             for start in range(samples.start, samples.stop, self.most_samples):
                 some = x[start : min(start + self.most_samples, samples.stop)]
-                task.each(_MOMENTS, [some, origin], sums=list(self._sums(task)))
-        named = {key: m.tensor[0] for key, m in binding.parameters.of(self.nodes[0]).items()}
-        batch, mine, momentum = binding.batch, self._op.count(len(x)), self._op.bn_momentum
+                # Sums about a value of the data itself do not cancel, however large the mean.
+                task.each(_MOMENTS, [some, x[0, 0, 0]], sums=list(self._sums(task)))
+        adding, totals = self._add_up(len(shares))
+        origin, count = self._row("mean"), self._count(binding)
+        adding.copy(x[0, 0, :1], origin)
+        actions: list[Action] = [self.crew.stage(shares), Stage(self.crew, [adding])]
+        if isinstance(binding.batch.sum_over_replicas, partial):
+            actions.append(lambda: self._pool_moments(binding.batch, len(x), totals, count))
+        named = self._affine.named(binding)
+        running = [named["running_mean"], named["running_var"]]
+        (settling,) = self.crew.tasks(1)
+        settling.each(
+            self._statistics,
+            [count, origin, *totals, named["weight"], named["bias"], *running],
+            [origin, *running, self._row("inverse"), *self._affine.factors(self)],
+        )
+        return [*actions, Stage(self.crew, [settling]), *super().before_forward(binding)]
 
-        def take_statistics() -> None:
-            mean, variance = named["running_mean"], named["running_var"]
-            if (count := self._op.count(batch.total)) > 1:
-                sums, about = self._total(len(shares)), origin.astype(np.float64)
-                sums[1] += about * (2 * sums[0] + mine * about)
-                sums[0] += mine * about
-                mean, square = batch.sum_over_replicas(sums) / count
-                variance = np.maximum(square - mean * mean, 0)
-                named["running_mean"] += momentum * (mean - named["running_mean"])
-                unbiased = variance * (count / (count - 1))
-                named["running_var"] += momentum * (unbiased - named["running_var"])
-            self._per_channel()[0] = mean
-            self._inverse_deviation = self._affine.aim(self, named, mean, variance)
+    def _statistics(self, count: Any, origin: Any, first: Any, second: Any, *named: Any) -> Any:
+        weight, bias, running_mean, running_var = named
+        momentum, offset = self._op.bn_momentum, first / count
+        mean = np.where(count > 1, origin + offset, running_mean)
+        variance = np.where(count > 1, np.maximum(second / count - offset**2, 0), running_var)
+        unbiased = np.where(count > 1, variance * count / (count - 1), running_var)
+        running_mean = running_mean + momentum * (mean - running_mean)
+        running_var = running_var + momentum * (unbiased - running_var)
+        return mean, running_mean, running_var, *self._affine.aimed(weight, bias, mean, variance)
 
-        return [self.crew.stage(shares), take_statistics, *super().before_forward(binding)]
+    def _pool_moments(self, batch: Batch, samples: int, totals: Array, count: Array) -> None:
+        """Replace this replica's sums by the whole batch's, about the whole batch's mean."""
+        count[0], mine = self._op.count(batch.total), self._op.count(samples)
+        (first, second), origin = totals.astype(np.float64), self._row("mean").astype(np.float64)
+        about_zero = np.stack(
+            [first + mine * origin, second + origin * (2 * first + mine * origin)]
+        )
+        first, second = batch.sum_over_replicas(about_zero)
+        self._row("mean")[:] = first / count
+        totals[0], totals[1] = 0, second - first * first / count
 
     def backward(
         self, block: Block, x: Array, y: Array, dy: Array, into: Array | None, add: bool
     ) -> Array:
-        inputs, task = [dy, y, *self.inputs(block, x)], block.task
-        mean, offset, tilt = self._per_channel()
+        inputs, task = [dy, y, *self.inputs(block, x), self._row("mean")], block.task
         if block.sweep == 0:
             if block.first:
                 task.clear(self._sums(task))
-            task.each(self._sums_of_gradient, [*inputs, mean], sums=list(self._sums(task)))
+            task.each(self._sums_of_gradient, inputs, sums=list(self._sums(task)))
             return None
-        scale = self._affine.factors(self)[0]
-        self.write_gradients(block, self._through, [*inputs, mean, offset, tilt, scale], into, add)
+        inputs += [self._row("offset"), self._row("tilt"), self._affine.factors(self)[0]]
+        self.write_gradients(block, self._through, inputs, into, add)
         return into
 
     def _sums_of_gradient(self, dy: Any, y: Any, x: Any, *rest: Any) -> tuple[Any, Any]:
@@ -91,28 +108,44 @@ class Normalising(Pointwise):
         return [(gradient - offset - (x - mean) * tilt) * scale, *of_others]
 
     def after_sweep(self, binding: Binding, tasks: int, sweep: int) -> list[Action]:
-        gradients, batch = binding.parameters.gradients_of(self.nodes[0]), binding.batch
+        if sweep:
+            return []
+        gradients, inverse = binding.parameters.gradients_of(self.nodes[0]), self._row("inverse")
+        adding, totals = self._add_up(tasks)
+        adding.copy(totals[0], gradients["bias"].tensor)
+        adding.each(np.multiply, [totals[1], inverse], [gradients["weight"].tensor])
+        actions: list[Action] = [Stage(self.crew, [adding])]
+        if isinstance((batch := binding.batch).sum_over_replicas, partial):
+            actions.append(lambda: np.copyto(totals, batch.sum_over_replicas(totals.astype(float))))
+        (settling,) = self.crew.tasks(1)
+        corrections = [self._row("offset"), self._row("tilt")]
+        settling.each(_corrections, [self._count(binding), inverse, *totals], corrections)
+        return [*actions, Stage(self.crew, [settling])]
 
-        def take_sums() -> None:
-            sums, corrections = self._total(tasks), self._per_channel()[1:]
-            sums[1] *= self._inverse_deviation
-            gradients["bias"].tensor[0], gradients["weight"].tensor[0] = sums
-            count = self._op.count(batch.total)
-            corrections[:] = batch.sum_over_replicas(sums) / count if count > 1 else 0
-            corrections[1] *= self._inverse_deviation
+    def _count(self, binding: Binding) -> Array:
+        """The values of each channel in the batch."""
+        samples = binding.y.columns
+        return self.owned(("count", samples), 1, fill=self._op.count(samples))
 
-        return [take_sums] if sweep == 0 else []
+    def _add_up(self, tasks: int) -> tuple[Task, Array]:
+        (task,), totals = self.crew.tasks(1), self._rows("totals", 2, 1)
+        task.clear(totals)
+        for at, total in enumerate(totals):
+            task.each(COPY, [self._rows("sums", self.crew.threads, 2)[:tasks, at]], sums=[total[0]])
+        return task, totals
 
     def _rows(self, name: str, *counts: int) -> Array:
         channels = self.input.channels
         return self.owned(name, *counts, -(-channels // 16) * 16)[..., :channels]
 
-    def _per_channel(self) -> Array:
-        """The mean, and the two corrections that the statistics make to the gradient."""
-        return self._rows("per channel", 3)
+    def _row(self, name: str) -> Array:
+        return self._rows(name, 1)
 
     def _sums(self, task: Task) -> Array:
         return self._rows("sums", self.crew.threads, 2)[task.index]
 
-    def _total(self, tasks: int) -> Array:
-        return self._rows("sums", self.crew.threads, 2)[:tasks].sum(axis=0, dtype=np.float64)
+
+def _corrections(count: Any, inverse: Any, first: Any, second: Any) -> tuple[Any, Any]:
+    """What the mean's and the variance's dependence on x take from the gradient."""
+    share = np.where(count > 1, 1 / count, 0)
+    return first * share, second * inverse * inverse * share

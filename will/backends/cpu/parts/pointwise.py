@@ -12,7 +12,7 @@ from will.activations.batch_norm import BatchNorm
 from will.activations.dropout import Dropout
 from will.backends.cpu.parts.base import Block, Part
 from will.backends.cpu.routines.mask import Mask
-from will.backends.cpu.tasks import Crew
+from will.backends.cpu.tasks import Crew, Stage
 from will.devices import Array
 from will.expression import NotElementwiseError, Trace, trace
 from will.layers.combine import Combine
@@ -112,22 +112,25 @@ class Affine(Link):
         return [gradient]
 
     def prepare(self, part: Part, binding: Binding) -> list[Action]:
-        named = {key: m.tensor[0] for key, m in binding.parameters.of(self.node).items()}
-        return [lambda: self.aim(part, named, named["running_mean"], named["running_var"])]
+        (task,), named = part.crew.tasks(1), self.named(binding)
+        inputs = [named[key] for key in ("weight", "bias", "running_mean", "running_var")]
+        task.each(lambda *values: self.aimed(*values)[1:], inputs, self.factors(part))
+        return [Stage(part.crew, [task])]
 
-    def aim(self, part: Part, named: dict[str, Array], mean: Array, variance: Array) -> Array:
-        """Set the factors for these statistics, and return 1 / deviation."""
-        scale, shift = self.factors(part)
-        inverse_deviation = 1 / np.sqrt(variance + self.op.bn_epsilon)
-        scale[:] = named["weight"] * inverse_deviation
-        shift[:] = named["bias"] - mean * scale
-        return inverse_deviation
+    def named(self, binding: Binding) -> dict[str, Array]:
+        return {key: matrix.tensor for key, matrix in binding.parameters.of(self.node).items()}
+
+    def aimed(self, weight: Any, bias: Any, mean: Any, variance: Any) -> tuple[Any, Any, Any]:
+        """1 / deviation, and the factors for these statistics."""
+        inverse = 1 / np.sqrt(variance + self.op.bn_epsilon)
+        return inverse, weight * inverse, bias - mean * (weight * inverse)
 
     def factors(self, part: Part) -> list[Array]:
-        return [part.owned((self.node, name), self.op.features.size) for name in ("scale", "shift")]
+        size = self.op.features.size
+        return [part.owned((self.node, name), 1, size) for name in ("scale", "shift")]
 
     def supply(self, part: Part, block: Block) -> list[Array]:
-        return self.factors(part)
+        return [factor[:, block.channels] for factor in self.factors(part)]
 
 
 def link_for(site: Site, node: Node, previous: Node | None) -> Link | str | None:
@@ -208,18 +211,18 @@ class Pointwise(Part):
         return [action for link in self.links for action in link.before_forward(self, binding)]
 
     def inputs(self, block: Block, x: Array) -> list[Array]:
-        others = [matrix.tensor[block.samples] for matrix in block.binding.inputs[self.others]]
+        others = [block.of(matrix) for matrix in block.binding.inputs[self.others]]
         return [x, *others, *(array for link in self.links for array in link.supply(self, block))]
 
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
-        y = block.output(into, *self.output.inside)
+        y = block.output(into, *x.shape[1:])
         block.task.each(self._value, self.inputs(block, x), [y])
         return y
 
     def backward(
         self, block: Block, x: Array, y: Array, dy: Array, into: Array | None, add: bool
     ) -> Array:
-        dx = block.output(into, *self.input.inside) if self.wants_dx else None
+        dx = block.output(into, *dy.shape[1:]) if self.wants_dx else None
         self.write_gradients(block, self.gradients, [dy, y, *self.inputs(block, x)], dx, add)
         return dx
 

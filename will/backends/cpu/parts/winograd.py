@@ -19,8 +19,9 @@ from will.net import Node
 from will.plan.kernel import Action, Binding, Site
 
 _TRANSFORM_COST = 9  # vector instructions for each place of a tile, with its trips to the cache
-_WEIGHT_COST = 10  # the same for each transformed weight, which comes from farther away
-TILES = 24
+_WEIGHT_COST = 4  # the same for each transformed weight, which comes from farther away
+_RENEWAL_COST = 6  # and for transforming it anew, as training must in every step
+_LEAST_TILES = 32
 
 
 class Winograd(Convolution):
@@ -60,7 +61,8 @@ class Winograd(Convolution):
     def work(self) -> float:
         reads, writes = map(self.crew.vectors, (self._reads, self._writes))
         each_tile = self._reads * writes + _TRANSFORM_COST * (reads + writes)
-        weights = _WEIGHT_COST * self._reads * writes / self._samples_per_task
+        each_weight = _WEIGHT_COST + _RENEWAL_COST * self.has_backward
+        weights = each_weight * self._reads * writes / self._samples_per_task
         return math.prod(self.tile) * (math.prod(self.counts) * each_tile + weights)
 
     @property
@@ -70,7 +72,7 @@ class Winograd(Convolution):
 
     @property
     def least_block(self) -> int:
-        return -(-TILES // math.prod(self.counts))
+        return -(-_LEAST_TILES // math.prod(self.counts))
 
     def prepare(self, binding: Binding) -> list[Action]:
         weight = self.weight(binding)
@@ -89,14 +91,16 @@ class Winograd(Convolution):
         return [self.crew.stage(tasks)]
 
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
-        task, bias = block.task, self.bias(block.binding)
+        task, bias = block.task, self.bias(block)
+        writes = range(self._writes)[block.channels]
+        weights = self._weights("forward")[..., writes.start : task.padded(writes.stop)]
         fits = into is not None and self._fits(into, self.on_output)
         extent = (self.on_output.rows.extent, self.on_output.columns.extent)
-        whole = block.output(into if fits else None, *extent, self._writes)
+        whole = block.output(into if fits else None, *extent, len(writes))
         with task.scope():
             inputs = self._transformed(block, x, self.on_input, "input")
-            products = self._space(block, self._wide_writes)
-            task.multiply(inputs[..., : self._reads], self._weights("forward"), products)
+            products = self._space(block, weights.shape[-1])
+            task.multiply(inputs[..., : self._reads], weights, products)
             if bias is not None:
                 bias = self._widened(task, bias[None])[0]
             tiles = self._tiles(whole, self.on_output)
