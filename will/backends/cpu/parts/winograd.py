@@ -18,9 +18,9 @@ from will.layers.window import Slide, Window
 from will.net import Node
 from will.plan.kernel import Action, Binding, Site
 
-_TRANSFORM_COST = 9  # vector instructions for each place of a tile, with its trips to the cache
+_TRANSFORM_COST = 12  # vector instructions for each place of a tile, with its trips to the cache
 _WEIGHT_COST = 4  # the same for each transformed weight, which comes from farther away
-_RENEWAL_COST = 6  # and for transforming it anew, as training must in every step
+_RENEWAL_COST = 10  # and for transforming it anew, as training must in every step
 _LEAST_TILES = 32
 
 
