@@ -158,7 +158,7 @@ def test_keras_and_medmnist_bring_their_other_parts():
     [
         LABELS,
         npy_bytes(np.array(["a", "b"])[Y]),
-        "0\n1\n1\n0\n1\n",
+        "0\n1\n1\n0\n1\n\u2028",
         "kind\nbig cat\ndog\ndog\nbig cat\ndog\n",
         "".join(f"picture {at}.png {label}\r\n" for at, label in enumerate(Y)),
         "id,label\n" + "".join(f"{at},{label}\n" for at, label in enumerate(Y)),

@@ -118,10 +118,13 @@ def test_plain_weights_get_their_preprocessing_from_the_training_data():
     common = "train_data_file = a.npz; test_data_file = a.npz"
     sources = sources_of(common, PICTURES, preparer="normalize = standard")
     assert sources.load(training=False).test.encoding == sources.load().encoding
+    said = []
+    sources_of("", PICTURES, preparer="normalize = standard", said=said).from_arrays(X, Y)
+    assert "normalize = standard is ignored" in said[0]
 
 
 def test_fine_tuning_keeps_the_inputs_and_learns_new_classes():
-    old = sources_of("", PICTURES, preparer="normalize = standard").from_arrays(X, Y).encoding
+    old = sources_of("", PICTURES, preparer="normalize = standard").training_data(X, Y).encoding
     sources = sources_of("", PICTURES, "node = 3; active = softmax")
     new = sources.training_data(X[:3], ["c", "a", "b"], old.for_new_targets()).encoding
     assert (new.classes, new.input_scaling) == (["a", "b", "c"], old.input_scaling)

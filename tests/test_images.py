@@ -74,7 +74,7 @@ def test_numbered_classes_sort_as_numbers():
     for name in ("2", "10", "01"):
         picture(f"set/{name}/a.png")
     train = loaded("set", PICTURES, "node = 3; active = softmax")
-    assert (train.encoding.classes, train.labels.tolist()) == (["1", "2", "10"], [0, 2, 1])
+    assert (train.encoding.classes, train.labels.tolist()) == (["01", "2", "10"], [0, 2, 1])
 
 
 def test_train_and_test_folders_are_no_classes():

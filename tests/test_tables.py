@@ -83,6 +83,8 @@ def test_a_table_reads_alike_however_it_is_saved(way):
         (CLEAN + "1,1,red,bird\n", ["3 classes", "bird, cat, dog", "node = 3"]),
         (GERMAN.replace("-3,5", "-3.5"), ["decimal comma", "point"]),
         (CLEAN.splitlines()[0], ["no samples"]),
+        (CLEAN.replace("blue", "bl\0ue") + " ", ["NUL"]),
+        ("\x1f", ["no samples"]),
         ("\n\n", ["no samples"]),
         ("", ["no samples"]),
         ('[{"a": 1}]', ["JSON", "CSV"]),

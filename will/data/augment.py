@@ -4,7 +4,9 @@ What happens to a sample depends only on the seed, the step and its index in the
 resumed runs and replicas agree without sharing any state.
 """
 
+import math
 import zlib
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,6 +16,7 @@ from will.devices import Array
 from will.noise import clock_words, random_bits
 
 _SALT = 0xDA7A
+_PIXELS_IN_CACHE = 1 << 13
 
 
 class Augmenter:
@@ -45,10 +48,10 @@ class Augmenter:
         """Noise, brightness and contrast. `unit` is 255 for pixels, which stay within it."""
         options, (count, _, width, channels) = self._options, images.shape
         values = images.astype(np.result_type(images.dtype, np.float32), order="C", copy=False)
-        if options.d_noise:
-            size = values[0].size
-            noise = self._bits("noise", (size + 1) // 2).view(np.int16)[:, :size]
-            values += (noise * np.float32(options.d_noise * unit / 2**15)).reshape(values.shape)
+        for some in _few_at_a_time(images) if options.d_noise else ():
+            size, scale = values[0].size, np.float32(options.d_noise * unit / 2**15)
+            noise = self._bits("noise", (size + 1) // 2, some).view(np.int16)[:, :size]
+            values[some] += (noise * scale).reshape(-1, *values.shape[1:])
         rows = values.reshape(count, -1, width * channels)  # long rows are what numpy is fast at
         draws = channels if options.d_channel else 1
         repeats = (1, 1, width * channels // draws)
@@ -68,9 +71,9 @@ class Augmenter:
         for image, (top, left) in zip(images, corners.tolist(), strict=True):
             image[max(top, 0) : top + side, max(left, 0) : left + side] = 0
 
-    def _bits(self, purpose: str, count: int) -> Array:
+    def _bits(self, purpose: str, count: int, some: slice = slice(None)) -> Array:
         salt = np.uint32(zlib.crc32(purpose.encode()))
-        return random_bits(np.arange(count, dtype=np.uint32), salt, self._keys, salt)
+        return random_bits(np.arange(count, dtype=np.uint32), salt, self._keys[some], salt)
 
     def _uniform(self, purpose: str, count: int) -> Array:
         """(N, count), from 0 to below 1."""
@@ -79,6 +82,12 @@ class Augmenter:
     def _between(self, purpose: str, ends: tuple[float, ...], count: int) -> Array:
         low, high = ends if len(ends) == 2 else (-ends[0], ends[0])
         return (low + (high - low) * self._uniform(purpose, count)).astype(np.float32)
+
+
+def _few_at_a_time(images: Array) -> Iterator[slice]:
+    """Small temporaries stay in the processor's cache, and cost no page faults."""
+    few = max(1, _PIXELS_IN_CACHE // math.prod(images.shape[1:3]))
+    return (slice(at, at + few) for at in range(0, len(images), few))
 
 
 def _mirror(images: Array, chosen: Array) -> None:
@@ -99,9 +108,16 @@ def _shift(images: Array, shifts: Array, reach: Array) -> Array:
 
 
 def _warp(images: Array, angles: Array, scales: Array, shifts: Array) -> Array:
-    """Bilinear sampling about the centre, channel by channel."""
+    """Turn and zoom about the centre."""
+    result = np.empty(images.shape, np.result_type(images.dtype, np.float32))
+    for some in _few_at_a_time(images):
+        _sample(images[some], angles[some], scales[some], shifts[some], result[some])
+    return result
+
+
+def _sample(images: Array, angles: Array, scales: Array, shifts: Array, result: Array) -> None:
+    """Bilinear sampling, channel by channel."""
     count, height, width, channels = images.shape
-    dtype = np.result_type(images.dtype, np.float32)
     cos, sin = (np.cos(angles) / scales)[:, None], (np.sin(angles) / scales)[:, None]
     centre = np.array([height - 1, width - 1], np.float32) / 2
     start = (shifts - centre).astype(np.float32)[:, :, None, None]
@@ -115,13 +131,12 @@ def _warp(images: Array, angles: Array, scales: Array, shifts: Array) -> Array:
     x -= left
     corner = top.astype(np.intp) * stride + left.astype(np.intp)
     corner += np.arange(count)[:, None, None] * ((height + 3) * stride)
-    padded = np.zeros((count, height + 3, stride), dtype)
-    plane, result = padded.ravel(), np.empty(images.shape, dtype)
+    padded = np.zeros((count, height + 3, stride), result.dtype)
+    plane = padded.ravel()
     for channel in range(channels):
         padded[:, 1 : height + 1, 1 : width + 1] = images[..., channel]
-        a, b, c, d = (plane[at:].take(corner, mode="wrap") for at in (0, 1, stride, stride + 1))
+        a, b, c, d = (plane[at:].take(corner, mode="clip") for at in (0, 1, stride, stride + 1))
         result[..., channel] = _blend(_blend(a, b, x), _blend(c, d, x), y)
-    return result
 
 
 def _blend(first: Array, second: Array, share: Array) -> Array:

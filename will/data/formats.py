@@ -1,5 +1,6 @@
 """Tells a data file's format from its content, and hands it to its reader."""
 
+import codecs
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -37,6 +38,7 @@ _FOREIGN = {
         "an archive; unpack it, and name what it held"
     ),
 }
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _CONTROL = re.compile("[\x01-\x08\x0e-\x19]")
 
 
@@ -121,13 +123,14 @@ def _text(stream: Stream) -> str:
     for magic, what in _FOREIGN.items():
         if re.match(magic, head):
             raise Malformed(f"this is {what}")
-    if head.strip(b"\0"):
+    stray_zeros = 0 < head.count(0) < len(head) / 16 and not head.startswith(_UTF16_MARKS)
+    if head.strip(b"\0") and not stray_zeros:
         with suppress(InputError):
             if not _CONTROL.search(text := stream.text(), 0, _HEAD):
                 return text
     raise Malformed(
         "this is no image, list, table, .npy, .npz, IDX or CIFAR file, nor one of the "
-        "original's; it may be damaged or cut short"
+        "original's; it may be cut short, or damaged with NUL or control characters"
     )
 
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class Grid:
     remarks: list[str]
     """What was left out, for the user's eyes."""
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         header = self.header or [""] * self.cells.shape[1]
         return [name or f"column {at}" for at, name in enumerate(header, 1)]

@@ -1,13 +1,17 @@
 """Finds the classes in training labels, and gives any later label its class's number."""
 
+import re
+
 import numpy as np
 
-from will.data.cells import is_number, key_of, number_in
+from will.data.cells import is_number, key_of
 from will.data.columns import distinct, spellings
 from will.data.samples import Samples, counted, listed, quoted
 from will.devices import Array
 from will.errors import InputError
 from will.notices import Notices
+
+_PLAIN_NUMBER = re.compile(r"[-+]?\d{1,400}([.,]\d*)?(e[-+]?\d+)?", re.I)
 
 
 class Labels:
@@ -65,13 +69,15 @@ class Labels:
     def _names(self, count: int, notices: Notices) -> list[str]:
         """In order. `Cat` and `cat` are one class, unless the net has an output for each."""
         if None not in self._numbers:
-            return [str(number) for number in sorted({n or 0 for n in self._numbers})]
+            pairs = zip(self._numbers, self._texts, strict=True)
+            spelt = {n or 0: text if text.isdecimal() else str(n) for n, text in pairs}
+            return [spelt[number] for number in sorted(spelt)]
         if len(self._texts) == count:
             return sorted(self._texts, key=lambda text: (key_of(text), text))
         names = spellings(self._texts, np.bincount(self._codes))
         if merged := [text for text in self._texts if text != names[key_of(text)]]:
-            pairs = (f"{quoted(text)} as {quoted(names[key_of(text)])}" for text in merged)
-            notices.notice(f"{self._file}: counting {listed(pairs)}")
+            merges = (f"{quoted(text)} as {quoted(names[key_of(text)])}" for text in merged)
+            notices.notice(f"{self._file}: counting {listed(merges)}")
         return [names[key] for key in sorted(names)]
 
     def _are_fractions(self) -> bool:
@@ -111,8 +117,13 @@ def _number_name(value: float) -> str:
 
 
 def _whole_number(text: str) -> int | None:
-    value = number_in(text, "comma" if "," in text else "point")
-    return int(value) if value is not None and value.is_integer() else None
+    """Also as a spreadsheet or numpy writes it: 3,0 or 3.0e+00."""
+    if not _PLAIN_NUMBER.fullmatch(text):
+        return None
+    if text.isdecimal():
+        return int(text)
+    value = float(text.replace(",", "."))
+    return int(value) if value.is_integer() else None
 
 
 def _key(text: str) -> str:

@@ -21,6 +21,7 @@ from will.errors import InputError
 
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
 _PATH_END = re.compile(rf"{SUFFIX}(?=[{_QUOTES}]?(?:[\s,;|]|$))", re.I)
+_CONTENT = re.compile(r"[^\s,;]")
 _LINES_JUDGED = 20
 
 
@@ -83,7 +84,7 @@ def _labels(grid: Grid, places: list[int], reading: Reading) -> Array:
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(text.split("\n"), 1):
-        if line.strip(" \t\u00a0,;") and not line.lstrip().startswith("#"):
+        if _CONTENT.search(line) and not line.lstrip().startswith("#"):
             yield number, line.strip()
 
 

@@ -64,11 +64,9 @@ class Sources:
         self, x: Array, y: Array | None, encoding: Encoding | None = None, name: str = _ARRAYS
     ) -> Dataset:
         samples = Samples(name, x, y)
-        if encoding:
-            return self._dataset(samples, encoding)
-        dataset = self._dataset(samples, self._with_targets(self._blank(), samples))
-        dataset.encoding = self._with_scalings(dataset, inputs=True, targets=True)
-        return dataset
+        encoding = encoding or self._with_targets(self._blank(), samples)
+        self._warn_of_other_normalize(encoding)
+        return self._dataset(samples, encoding)
 
     def for_prediction(self, path: Path, encoding: Encoding | None) -> Dataset:
         """An image, a folder or a data file. Any labels in it are left out."""
@@ -165,20 +163,26 @@ class Sources:
         return with_fitted_targets(encoding, samples, self._ends, self._notices)
 
     def _with_scalings(self, train: Dataset, inputs: bool, targets: bool) -> Encoding:
+        """`inputs` and `targets` tell which are still to be fitted."""
         encoding, ends = replace(train.encoding), self._ends
         wanted = self._preparer.normalize or ("standard" if encoding.columns else "none")
         if inputs and wanted == "standard":
             encoding.input_scaling = fitting.standard_scaling(train.x)
-        if self._preparer.normalize and (wanted == "standard") != bool(encoding.input_scaling):
-            self._notices.warn(
-                f"normalize = {wanted} is ignored: the loaded weights were trained otherwise"
-            )
+        self._warn_of_other_normalize(encoding)
         if targets and ends.unbounded and (scaling := encoding.input_scaling):
             if train.autoencodes:
                 encoding.target_scaling = fitting.same_scaling(scaling, ends.inputs, ends.outputs)
             elif encoding.columns and not encoding.classes:
                 encoding.target_scaling = fitting.standard_scaling(train.targets)
         return encoding
+
+    def _warn_of_other_normalize(self, encoding: Encoding) -> None:
+        wanted = self._preparer.normalize
+        if wanted and (wanted == "standard") != bool(encoding.input_scaling):
+            self._notices.warn(
+                f"normalize = {wanted} is ignored: it is fitted when training begins, "
+                "and these weights were not trained that way by will"
+            )
 
     def _add_tests(self, data: Data, fitted: bool) -> Data:
         for part in ("test", "extra_test"):

@@ -33,7 +33,7 @@ def read_table(grid: Grid, reading: Reading, has_labels: bool) -> Samples:
     stored = reading.encoding.columns
     if stored and (places := _stored_places(grid, stored)):
         known = reading.encoding.target_names if grid.header else None
-        others = [at for at in range(len(grid.names)) if at not in places]
+        others = sorted(set(range(len(grid.names))) - set(places))
         targets = label_columns(grid, reading, others, known) if has_labels else []
         columns = stored
     else:
