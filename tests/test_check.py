@@ -157,3 +157,10 @@ NETS = [path for path in sorted(ROOT.glob("configs/*.ini")) if "[layer_in]" in p
 def test_every_shipped_net_passes(path):
     result = will("-c", path, "--check")
     assert result.exit_code == 0, result.output
+
+
+def test_a_net_that_cannot_fit_is_refused_with_its_largest_layer():
+    ini = write("net.ini", chain_ini("node = 1000000", "type = full; node = 1000000"))
+    result = will("-c", ini, "--check")
+    assert result.exit_code == 2
+    assert "layer_out" in result.stderr

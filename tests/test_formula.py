@@ -56,7 +56,7 @@ MEANINGS = {
     "x * (x > 1 or not x > -1 and x != 0)": lambda x: x * (x > 1 or x <= -1),
     "where((x > 0) & (x < 1) | (x == 5), 1, 2) * x": lambda x: (1 if 0 < x < 1 else 2) * x,
     "where(floor(x), x, 0) + where(1 > 2, x, 3)": lambda x: (x if math.floor(x) else 0) + 3,
-    " \uff38 \u00d7 TANH\uff08x\uff09\u00a0\u2212 1": lambda x: x * math.tanh(x) - 1,
+    " \uff38 \u00d7 TANH\uff08x\uff09\u00a0\u2212 1 \u2013 2": lambda x: x * math.tanh(x) - 3,
 }
 
 

@@ -32,7 +32,9 @@ def _times(left: Any, right: Any) -> Any:
 
 def _power_by_base(result: Any, base: Any, exponent: Any) -> Any:
     slope = exponent * base ** (exponent - 1)
-    return compute("where", exponent == 0, 0, slope) if isinstance(exponent, Symbol) else slope
+    if isinstance(exponent, Symbol):
+        return np.where(exponent == 0, 0, slope)
+    return slope if exponent else 0
 
 
 def _power_by_exponent(result: Any, base: Any, exponent: Any) -> Any:

@@ -38,6 +38,7 @@ _REWRITES: dict[str, Callable[..., Any]] = {
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
 }
+_LARGEST_MULTIPLIED_POWER = 64
 
 
 class NotElementwiseError(Exception):
@@ -112,6 +113,8 @@ class Symbol(NDArrayOperatorsMixin):
     def apply(self, operation: str, *operands: Any) -> Symbol:
         if operation in _REWRITES:
             return _REWRITES[operation](*operands)
+        if operation == "power" and (cheaper := _cheap_power(*operands)) is not None:
+            return cheaper
         if operation not in OPERATIONS:
             raise NotElementwiseError(f"it uses {operation}")
         places = tuple(_symbol(self._tape, operand).place for operand in operands)
@@ -138,6 +141,22 @@ class Symbol(NDArrayOperatorsMixin):
         raise NotElementwiseError("it branches on a value; np.where does that for each element")
 
 
+def _cheap_power(base: Any, exponent: Any) -> Any:
+    """A root or a small whole power, as the few operations that it takes; else None."""
+    if not isinstance(exponent, int | float | np.number):
+        return None
+    if exponent == 0.5:
+        return np.sqrt(base)
+    if not (0 < abs(exponent) <= _LARGEST_MULTIPLIED_POWER and exponent % 1 == 0):
+        return None
+    if exponent < 0:
+        return 1 / base**-exponent
+    if exponent == 1:
+        return base
+    half = base ** (exponent // 2)
+    return half * half * base if exponent % 2 else half * half
+
+
 def _symbol(tape: dict[Instruction, int], value: Any) -> Symbol:
     if isinstance(value, Symbol):
         return value
@@ -154,7 +173,8 @@ def trace(function: Callable[..., Any], arity: int) -> Trace:
     except (NotElementwiseError, WillError):
         raise
     except Exception as error:  # a user's function may hand the symbol to any library
-        raise NotElementwiseError(f"it needs whole arrays ({error})") from error
+        why = "needs whole arrays" if Symbol.__name__ in str(error) else f"raises {error!r}"
+        raise NotElementwiseError(f"it {why}") from error
     results = results if isinstance(results, tuple | list) else (results,)
     outputs = [_symbol(tape, result).place for result in results]
     return _without_unused(arity, list(tape), outputs)

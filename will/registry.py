@@ -123,7 +123,7 @@ class Registry:
         for value in filter(_is_registered, vars(module).values()):
             self.add(value)
 
-    def add(self, thing: type[Choice]) -> None:
+    def add(self, thing: Any) -> None:
         """Add a class marked by `register` or `rule`. It replaces an earlier run of its source."""
         if not _is_registered(thing):
             what = getattr(thing, "__name__", repr(thing))

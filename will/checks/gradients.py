@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from will.backends.base import Backend
+from will.budget import require_memory
 from will.checks.bench import OUTPUT, SAMPLES, Bench, Values, input_names
 from will.checks.measure import TOLERANCE, relative_error, uneven_weights
 from will.devices import Array
@@ -44,7 +44,9 @@ def check_net(
     net: Net, rules: Sequence[UserRule], backend_for: Callable[[str], Backend | None]
 ) -> list[Verdict]:
     """`backend_for` gives what a user's rule for that device would run on, if it is at hand."""
-    bench = Bench(net, Backend(np.float64))
+    reference = Backend(np.float64)
+    require_memory(net, reference, SAMPLES, training=True)
+    bench = Bench(net, reference)
     random = np.random.default_rng(0)
 
     @cache
@@ -63,6 +65,8 @@ def check_net(
                 outputs[node] = check.run()
             for rule in (each for each in rules if each.is_for(node.op)):
                 check.compare_rule(rule, bench_for(rule.device))
+        except MemoryError:
+            raise
         except Exception as error:  # a user's op may raise anything
             plain = str(error) if isinstance(error, WillError) else f"it raised {error!r}"
             check.verdict.mistakes.append(blame_plugin(error) or plain)
@@ -179,7 +183,7 @@ class _NodeCheck:
         self, bench: Bench, kernel: Kernel, point: Values, training: bool
     ) -> list[str]:
         point = {key: each.astype(bench.backend.dtype) for key, each in point.items()}
-        dy: Any = self._dy if training else None
+        dy = self._dy if training else None
         reference = ReferenceKernel(self._bench.site(self._node, training), "")
         with self._bench.backend.running():
             expected = self._bench.run(reference, point, dy)
