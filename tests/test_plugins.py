@@ -240,3 +240,27 @@ def test_a_rule_runs_in_place_of_its_op():
 def test_the_summary_says_whether_a_rule_applies(source, active, nodes, kernel):
     ini = net(f"active = {active}", nodes=nodes)
     assert kernel in will("-c", ini, "--plugin", plugin(CUBE + source), "--summary").stdout
+
+
+def test_a_data_preparer_takes_its_options_from_its_section():
+    source = """
+    @will.register("halves")
+    class Halves(will.DataPreparer):
+        keep = will.option(1, "Samples kept.")
+
+        def prepare(self, x, y, epoch, random):
+            return x[: self.keep], y[: self.keep]
+    """
+    brain, events = package.Brain(quiet=True, strict=True), []
+    brain.load(net("", f"plugins = {plugin(source)}"))
+    brain.set_options("data_preparer", "mode = halves; keep = 6")
+    brain.run(callbacks=[events.append])
+    assert [e.train_samples for e in events if isinstance(e, package.EpochDone)] == [6, 6]
+
+
+def test_an_error_while_training_names_the_plugins_line():
+    body = (" def forward(self, t): return t.missing", " def backward(self, t): return t.dy")
+    path = plugin(declared("mine", "Activation", *body))
+    result = will("-c", net("active = mine"), "--plugin", path, "--train")
+    assert result.exit_code == 1
+    assert "error: my_ops.py:5: AttributeError" in result.stderr

@@ -145,6 +145,7 @@ def _cheap_power(base: Any, exponent: Any) -> Any:
     """A root or a small whole power, as the few operations that it takes; else None."""
     if not isinstance(exponent, int | float | np.number):
         return None
+    exponent = float(exponent)
     if exponent == 0.5:
         return np.sqrt(base)
     if not (0 < abs(exponent) <= _LARGEST_MULTIPLIED_POWER and exponent % 1 == 0):
