@@ -275,6 +275,7 @@ def test_fine_tuning_resets_the_head_when_the_classes_differ_only_in_name():
         assert same_bits("tuned", "base") == kept
 
 
-def test_fine_tuning_refuses_weights_of_which_nothing_fits():
+def test_fine_tuning_needs_weights_of_which_something_fits():
+    assert "no weights to start from" in refusal("-c", job("fine_tune = 1"), "--train")
     safetensors.numpy.save_file({"fc.weight": np.ones((3, 6))}, FILE)
-    assert "nothing to fine-tune" in refusal("-c", job("fine_tune = 1"), "-m", FILE, "--train")
+    assert "nothing to fine-tune" in refusal(*TRAIN, "-m", FILE)

@@ -103,6 +103,12 @@ def test_an_output_that_cannot_be_written_is_refused_before_training(key):
     assert not Path("runs").exists()
 
 
+@pytest.mark.parametrize("name", ["./net.ini", "train.npz"])
+def test_an_input_is_never_saved_over(name):
+    result = will("-c", job(f"save_file = {name}"), "--train")
+    assert (result.exit_code, "would overwrite" in result.stderr) == (2, True)
+
+
 def test_an_early_stop_leaves_the_best_weights():
     facts = will_json(
         "-c", overfitting_job("early_stop = 3; test_epoch = 0; save_file = w"), "--train"

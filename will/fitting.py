@@ -53,7 +53,7 @@ class Fitting:
             raise InputError(settings.untrainable)
         self._require_memory()
         with self._cleanup:
-            on_leader(self._world, lambda: require_outputs(self._options))
+            on_leader(self._world, self._require_outputs)
             run = on_leader(self._world, self._claim_earlier_run) if resuming else None
             load = load or self._space.sources.load
             data, state = self._continue(run, load) if run else self._begin(load)
@@ -81,6 +81,12 @@ class Fitting:
                 lines.append(f"best by {last['best_by']} loss: {best}")
             lines.append(f"saved {done.checkpoint}")
         return lines
+
+    def _require_outputs(self) -> None:
+        data_files = [
+            each for each in vars(self._space.settings.data).values() if isinstance(each, Path)
+        ]
+        require_outputs(self._options, [*self._space.stack.files, *data_files])
 
     def _require_memory(self) -> None:
         settings, backend, batch = self._space.settings, self._space.backend, self._options.batch
@@ -114,6 +120,11 @@ class Fitting:
         """Get the first weights and the data. Also returns the names of what was frozen."""
         space = self._space
         start = None if space.trained else on_leader(self._world, space.starting_weights)
+        if self._options.fine_tune and not (start or space.trained or self._options.load_net):
+            raise InputError(
+                f"{self._options.where('fine_tune')}fine_tune = 1 has no weights to start from; "
+                "name them with -m, or with load_net = 1 and load_file"
+            )
         data = load(space.encoding_for(start))
         frozen = space.start_from(start, data.encoding) if start else []
         space.data, space.encoding = data, data.encoding

@@ -1,13 +1,13 @@
 """Writes a run's checkpoints."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from will.checkpoint import Checkpoint, write_checkpoint
 from will.devices import Array
-from will.errors import WillError
-from will.files import require_writable
+from will.errors import InputError, WillError
+from will.files import require_writable, same_path
 from will.parallel.world import World
 from will.training.leader import on_leader
 from will.training.numbering import numbered_path
@@ -16,7 +16,12 @@ from will.training.runs import BEST, LAST
 from will.training.state import RunState
 
 
-def require_outputs(options: RunOptions) -> None:
+def require_outputs(options: RunOptions, inputs: Iterable[Path]) -> None:
+    if any(same_path(options.save_file, path) for path in inputs):
+        raise InputError(
+            f"{options.where('save_file')}save_file would overwrite {options.save_file}, "
+            "which this run reads; name another file"
+        )
     if options.save_file:
         require_writable(options.save_file)
     if options.save_format and 0 < options.numbering_period <= options.train_epoches:
