@@ -11,6 +11,12 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_real_card(monkeypatch):
+    """The default, use_cuda = 1, would move every test onto a GPU if there is one."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def scratch_cache(tmp_path_factory):
     """Tests never touch the user's cache."""

@@ -1,72 +1,226 @@
-"""Each compiled kernel against the float64 reference, between guard zones."""
+"""The compiled kernels against the float64 reference, with guard zones around every buffer."""
 
+from dataclasses import replace
+
+import llvmlite.binding as llvm
+import numpy as np
 import pytest
-from cpu_cases import GuardedBackend, assert_matches_reference, between
-from support import chain_ini
+from support import assert_close, chain_ini, model_of, output_of, random_batch, training_pass
 
-RESIDUAL = """
-[layer_in]\ndata = 6, 5\nchannel = 2\nnext = layer_a
-[layer_a]\ntype = conv\nchannel = 18\nactive = tanh\nnext = layer_b, layer_c, layer_sum
-[layer_b]\ntype = conv\nchannel = 18\nwindow = 3\npadding = 1\nactive = bn\nnext = layer_sum
-[layer_sum]\ntype = combine\nfactors = 0.5, 2\nactive = relu\nnext = layer_join
-[layer_c]\ntype = pool\nwindow = 3\nstride = 1\npadding = 1\nnext = layer_join
-[layer_join]\ntype = combine\ncombine_type = concat\nnext = layer_out
-[layer_out]\ntype = full\nnode = 4\nactive = softmax
-"""
-CASES = {
-    "direct": between("type = conv; channel = 7; window = 3, 2"),
-    "direct, strided": between("type = conv; channel = 70; window = 3; stride = 2, 3; padding = 2"),
-    "direct, dilated groups": between(
-        "type = conv; channel = 6; groups = 2; window = 2; dilation = 2; need_bias = 0", channels=4
+from will.backends.cpu.backend import CompiledBackend
+from will.backends.cpu.jit.compiler import compile_call
+from will.backends.cpu.jit.dispatch import Follow, Lead
+from will.backends.cpu.jit.routine import Routine
+from will.backends.cpu.jit.target import Target
+from will.backends.cpu.tasks import Scratch, Stage
+from will.checks.cases import CASES, Case
+from will.checks.compare import compare
+from will.notices import Notices
+from will.plan import memory
+from will.plan.program import Plan, Program
+
+GUARD = 64  # bytes
+
+
+class GuardedBackend(CompiledBackend):
+    """Every array, scratch too, lies between zones of NaN: a stray read shows, as does a write."""
+
+    def __init__(self, threads, target=None):
+        self.zones = []
+        super().__init__(threads, Notices(quiet=True), target)
+        self.crew.scratches = [SeparateScratch(self.zeros) for _ in range(threads)]
+        self.crew.task_count = lambda work: threads  # small as these nets are
+
+    def zeros(self, count, dtype=None):
+        dtype = np.dtype(dtype or self.dtype)
+        raw = super().zeros(count * dtype.itemsize + 2 * GUARD, np.uint8)
+        self.zones += [raw[:GUARD], raw[-GUARD:]]
+        raw[:GUARD] = raw[-GUARD:] = 0xFF
+        return raw[GUARD:-GUARD].view(dtype)
+
+
+class SeparateScratch(Scratch):
+    def take(self, count):
+        space = self._zeros(count)
+        space[:] = np.nan
+        return space
+
+
+@pytest.fixture(autouse=True)
+def buffers_apart(monkeypatch):
+    def each_alone(buffers, batch):
+        for region, buffer in enumerate(buffers):
+            buffer.region = region
+        return [buffer.bytes(batch) for buffer in buffers]
+
+    monkeypatch.setattr(memory, "_share", each_alone)
+
+
+def between(*layers, size="9, 7", channels=5):
+    """A layer with weights comes first, so that the input's gradient is checked too."""
+    front = f"type = conv; channel = {channels}"
+    return Case([f"data = {size}; channel = 2", front, *layers, "type = full; node = 3"])
+
+
+AWKWARD = {
+    "Winograd, whole tiles": between(
+        "type = conv; channel = 32; window = 3; padding = 1; active = elu",
+        size="24, 24",
+        channels=32,
     ),
+    "Winograd, odd tiles": between(
+        "type = conv; channel = 35; window = 5; active = bn",
+        "type = pool; pool_type = average; window = 2",
+        size="19, 15",
+        channels=21,
+    ),
+    "Winograd, one axis": between(
+        "type = conv; channel = 64; window = 1, 5; padding = same", size="9, 16", channels=70
+    ),
+    "wide conv": between("type = conv; channel = 70; window = 3; stride = 2, 3; padding = 2"),
     "depthwise": between(
         "type = conv; channel = 19; groups = 19; window = 5, 3; stride = 2; padding = 1",
         channels=19,
     ),
-    "Winograd 3x3": between(
-        "type = conv; channel = 32; window = 3; padding = 1; active = relu",
-        size="16, 12",
-        channels=32,
-    ),
-    "Winograd 5x5": between(
-        "type = conv; channel = 35; window = 5",
-        "type = pool; window = 2",
-        size="13, 11",
-        channels=21,
-    ),
-    "Winograd 1x7": between(
-        "type = conv; channel = 64; window = 1, 5; padding = same", size="9, 16", channels=70
-    ),
-    "max pool, overlapping": between(
-        "type = pool; window = 3; stride = 2; padding = 1; ceil_mode = 1"
-    ),
-    "max pool, large": between("type = pool; window = global", size="17, 16"),
-    "relu before max pool": between("type = direct; active = relu", "type = pool; window = 2"),
-    "average pool": between("type = pool; pool_type = average; window = 3, 2; padding = 1"),
-    "upsampling": between("type = pool; reverse = 1; window = 2; active = gelu"),
-    "bn and pool": between(
-        "type = direct; active = bn, relu", "type = pool; window = 2; active = elu"
-    ),
-    "bn, wide": between("type = full; node = 83; active = bn, sigmoid, dropout"),
-    "first conv and max pool": chain_ini(
-        "data = 15, 13; channel = 3",
-        "type = conv; channel = 23; window = 5; padding = 1; active = tanh",
-        "type = pool; window = 2, 3",
-        "type = full; node = 3",
-    ),
-    "residual": RESIDUAL,
-    "softmax": chain_ini(
-        "node = 301",
-        "type = full; node = 150; active = silu; need_bias = 0",
-        "type = full; node = 77; active = softmax",
-        common="label_smoothing = 0.1",
+    "pool of over 256": between("type = pool; window = global", size="17, 16"),
+    "bn and pool": between("type = direct; active = bn, tanh", "type = pool; window = 2"),
+    "wide bn": between("type = full; node = 83; active = bn, sigmoid, dropout"),
+    "wide full_connect": Case(
+        ["node = 601", "type = full; node = 150", "type = full; node = 77; active = softmax"]
     ),
 }
+EVERY_ROUTINE = [
+    AWKWARD["Winograd, odd tiles"],
+    AWKWARD["depthwise"],
+    *(CASES[name] for name in ("conv and max pool", "branches", "formulas")),
+]
 
 
-@pytest.mark.parametrize(("threads", "batch", "samples"), [(1, 1, 1), (3, 40, 7), (16, 40, 5)])
-@pytest.mark.parametrize("name", CASES)
-def test_kernel(name, threads, batch, samples):
-    backend = GuardedBackend(threads)
-    assert_matches_reference(CASES[name], backend, batch, samples)
-    backend.assert_zones_untouched()
+def assert_passes(case, backend, batch):
+    settings = case.settings()
+    result = compare(settings.net, backend, batch, settings.run.clip_norm)
+    assert result.passed, result.mismatch
+    assert (np.concatenate(backend.zones) == 0xFF).all()
+    return " ".join(result.kernels)
+
+
+@pytest.mark.parametrize("name", CASES | AWKWARD)
+def test_on_three_threads(name):
+    kernels = assert_passes((CASES | AWKWARD)[name], GuardedBackend(3), batch=29)
+    assert "Winograd F" in kernels or "Winograd" not in name
+
+
+@pytest.mark.parametrize(("threads", "batch"), [(1, 1), (3, 1), (16, 6)])
+@pytest.mark.parametrize("name", [name for name in AWKWARD if name != "wide bn"])
+def test_with_few_samples(name, threads, batch):
+    assert_passes(AWKWARD[name], GuardedBackend(threads), batch)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "features", "lanes"),
+    [("haswell", "+avx,+avx2,+fma", 8), ("x86-64", "", 4)],
+)
+def test_narrower_vectors(cpu, features, lanes):
+    target = replace(Target.host(), cpu=cpu, features=features)
+    if not target.is_x86 or Target.host().lanes < lanes:
+        pytest.skip(f"this processor cannot run code for {cpu}")
+    assert target.lanes == lanes
+    for case in EVERY_ROUTINE:
+        assert_passes(case, GuardedBackend(2, target), batch=29)
+
+
+@pytest.mark.parametrize(
+    ("target", "magic"),
+    [
+        (Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), b"\x7fELF"),
+        (Target("arm64-apple-darwin", "apple-m1", "+neon"), b"\xcf\xfa\xed\xfe"),
+        (Target("x86_64-pc-windows-msvc", "skylake-avx512", "+avx,+avx2,+avx512f"), b""),
+    ],
+    ids=["Arm", "Apple", "Windows"],
+)
+def test_code_generates_for_other_systems(target, magic):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    backend = CompiledBackend(2, Notices(quiet=True), target)
+    backend.link = lambda actions: None
+    board = np.zeros(1, np.int64)
+    calls = {Lead: Lead()(board, board, 0), Follow: Follow()(board, 0)}
+    for case in EVERY_ROUTINE:
+        model = model_of(case.settings().text, 29, backend)
+        plan = Plan(model.net, [model.net.loss], True, 29, backend)
+        for each in Program(plan, 29, model.parameters, model.batch).passes:
+            stages = (action for action in each.actions if isinstance(action, Stage))
+            calls |= {type(c.routine): c for s in stages for task in s.tasks for c in task}
+    assert calls.keys() == set(concrete_subclasses(Routine))
+    for call in calls.values():
+        machine_code = compile_call("routine", call, target)
+        assert machine_code.startswith(magic) and b"routine" in machine_code
+
+
+def concrete_subclasses(base):
+    for kind in base.__subclasses__():
+        yield from concrete_subclasses(kind) if kind.__subclasses__() else [kind]
+
+
+@pytest.mark.parametrize("front", ["channel = 17", "channel = 2"], ids=["winners", "spread"])
+def test_the_first_maximum_wins_a_tie(front):
+    layers = [
+        f"type = conv; window = 2; {front}",
+        "type = pool; window = 2",
+        "type = full; node = 2",
+    ]
+    text = chain_ini("data = 7, 5; channel = 2", *layers)
+    fast, plain = model_of(text, 3, GuardedBackend(2)), model_of(text, 3)
+    x, y = random_batch(plain.net, 3)
+    gradients = []
+    for model in (fast, plain):
+        # With weights of 0 every window ties, though its patches differ.
+        weight = model.parameters.stored()["layer_1.weight"]
+        model.parameters.load({"layer_1.weight": weight * 0})
+        gradients.append(training_pass(model, x, y)[1]["layer_1.weight"])
+    assert_close(*gradients, 1e-5)
+
+
+@pytest.mark.parametrize("active", ["relu", "clipped_relu", "leaky_relu", "elu", "tanh", "gelu"])
+def test_nan_does_not_vanish(active):
+    text = chain_ini("data = 2, 2", f"type = direct; active = {active}", "type = pool; window = 2")
+    one_nan_each = np.where(np.eye(4), np.nan, 1).reshape(4, 1, 2, 2)
+    assert np.isnan(output_of(model_of(text, 4, GuardedBackend(1)), one_nan_each)).all()
+
+
+def test_bn_survives_a_large_mean():
+    text = chain_ini(
+        "data = 6, 5; channel = 3", "type = direct; active = bn", "type = full; node = 2"
+    )
+    fast, plain = model_of(text, 8, GuardedBackend(2)), model_of(text, 8)
+    x, y = random_batch(plain.net, 8)
+    for model in (fast, plain):
+        training_pass(model, (x + 1000).astype(np.float32), y)
+    variances = (model.parameters.stored()["layer_1.bn.running_var"] for model in (fast, plain))
+    assert_close(*variances, 1e-5)
+
+
+def test_the_same_bits_whichever_thread_runs_a_task():
+    model = model_of(AWKWARD["Winograd, odd tiles"].settings().text, 29, GuardedBackend(16))
+    x, y = random_batch(model.net, 29)
+    results = [training_pass(model, x, y)[1] for _ in range(30)]
+    assert len({b"".join(each.tobytes() for each in result.values()) for result in results}) == 1
+
+
+def test_ops_are_fused_and_a_step_is_one_native_call():
+    layers = ["type = conv; channel = 8; window = 3; active = relu", "type = pool; window = 2"]
+    last = [
+        "type = conv; channel = 8; active = bn, relu",
+        "type = full; node = 3; active = softmax",
+    ]
+    model = model_of(chain_ini("data = 8, 8", *layers, *last), 4, GuardedBackend(2))
+
+    def fused(program):
+        return [[node.op.name for node in step.kernel.nodes] for step in program.plan.steps]
+
+    training = model.program([model.net.loss], 4, training=True)
+    front = ["conv", "relu", "pool"]
+    assert fused(training) == [front, ["conv"], ["bn", "relu"], ["full_connect"], ["cross_entropy"]]
+    assert all(isinstance(action, Stage) for each in training.passes for action in each.actions)
+    predicting = model.program([model.net.output], 4)
+    assert fused(predicting) == [front, ["conv", "bn", "relu"], ["full_connect"], ["softmax"]]

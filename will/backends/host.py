@@ -8,7 +8,7 @@ from will.backends.options import DeviceOptions
 from will.net import Net
 from will.notices import Notices
 
-_TINY_STEP = 1_000_000  # FLOPs of a forward pass over one batch
+_TINY_STEP = 4_000_000  # FLOPs of a forward pass over one batch
 
 
 def host_backend(

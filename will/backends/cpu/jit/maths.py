@@ -122,7 +122,8 @@ def power(x: Value, exponent: Value | float) -> Value:
     y = x.like(exponent)
     size = (y.equals(0) | abs(x).equals(1)).choose(1, exp(y * log(abs(x))))
     signed = floor(y * 0.5).differs(y * 0.5).choose(-size, size)
-    return (x < 0).choose(floor(y).equals(y).choose(signed, math.nan), size)
+    fractional = (x > -math.inf).choose(math.nan, size)
+    return (x < 0).choose(floor(y).equals(y).choose(signed, fractional), size)
 
 
 _ON_FLOATS: dict[str, Callable[..., Value]] = {

@@ -1,6 +1,7 @@
 """The processor that code is generated for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Target:
     def is_arm(self) -> bool:
         return self.triple.startswith(("aarch64", "arm64"))
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         """Floats in a vector register."""
         return 16 if self.has("avx512f") else 8 if self.has("avx") else 4

@@ -50,8 +50,8 @@ class PooledConv(Direct):
         if block.first:
             task.clear(transposed)
         winners = block.binding.saved["winners"].tensor[block.samples]
-        rows = (each.reshape(len(offered), -1) for each in (dy, winners))
-        task.calls += picked_product(task.target, *rows, wide(offered, lanes), transposed)
+        dy, winners = (each.reshape(len(offered), -1) for each in (dy, winners))
+        task.calls += picked_product(task.target, dy, winners, wide(offered, lanes), transposed)
         if block.last:
             task.copy(transposed[:, :depth].T, self.weight_gradient(block).reshape(depth, -1))
         return None

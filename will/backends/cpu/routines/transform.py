@@ -19,11 +19,11 @@ class Transform(Routine):
     right: Constants
     add: bool
     biased: bool
-    source_steps: tuple[int, ...]
-    target_steps: tuple[int, ...]
 
-    def emit(self, code: Code, counts: Any, views: Any, width: Value, bias: Pointer) -> None:
-        (source_down, source_across), (down, across) = self.source_steps, self.target_steps
+    def emit(
+        self, code: Code, counts: Any, views: Any, width: Value, bias: Pointer, inner: Any
+    ) -> None:
+        (source_down, source_across), (down, across) = inner
         for source, target in code.walk(counts, views):
             for channel in code.range(width, code.lanes):
                 columns = []
@@ -53,9 +53,11 @@ def transform(
     ]
     if [source.shape, target.shape] != expected:
         raise ValueError(f"the matrices do not turn {source.shape} into {target.shape}")
-    inner = (tuple(steps(view)[-3:-1]) for view in (source, target))
-    routine = Transform(left, right, add, bias is not None, *inner)
-    return routine(*nest([source, target], len(outer)), width, source if bias is None else bias)
+    inner = [steps(view)[-3:-1] for view in (source, target)]
+    routine = Transform(left, right, add, bias is not None)
+    return routine(
+        *nest([source, target], len(outer)), width, source if bias is None else bias, inner
+    )
 
 
 def _apply(matrix: Constants, values: Sequence[Value]) -> list[Value]:
