@@ -4,13 +4,19 @@
 
 import numpy as np
 import pytest
+import test_cuda_kernels
+import test_cuda_training
 from cuda_support import card_backend
 from support import will, will_json
-from test_cuda_kernels import *  # noqa: F403
-from test_cuda_training import *  # noqa: F403
+from test_cuda_training import no_kernel_fails_its_trial, steps
 
 from will.backends.cuda.cards import find_cards
 from will.errors import InputError
+
+__all__ = ["no_kernel_fails_its_trial", "steps"]
+
+for shared in (test_cuda_kernels, test_cuda_training):
+    globals().update({name: each for name, each in vars(shared).items() if name[:5] == "test_"})
 
 
 @pytest.fixture

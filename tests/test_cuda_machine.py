@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import on_a_card
 import pytest
 import stand_in
 from cuda_support import CLASSES, FRONT, card, card_backend, train, write_images, write_net
@@ -112,6 +113,23 @@ def test_a_wrong_kernel_is_reported_and_not_trained_on(card, rule, right, wrong)
     assert f"THE CUDA {rule.upper()} KERNEL IS WRONG on GPU 1" in warnings[0]
     trained = will_json("-c", ini, "-s", "use_cuda=0", "--test")["test_loss"]
     assert_close(trained, train(ini, "use_cuda=0", "kernels=reference")["test_loss"], 1e-5)
+
+
+def test_replicas_agree_when_one_card_fails_bn(card):
+    ini = write_net(*EVERY_RULE)
+    fault = ("(population - 1)", "population")
+    card.edit_source = lambda code: code.replace(*fault) if card.current.number == 0 else code
+    result = run("mp=2")
+    assert result.exit_code == 0
+    assert "BATCH_NORM KERNEL IS WRONG on GPU 0" in result.stderr
+    assert "WRONG on GPU 1" not in result.stderr
+    trained = will_json("-c", ini, "-s", "use_cuda=0", "--test")["test_loss"]
+    assert_close(trained, train(ini, "use_cuda=0", "kernels=reference")["test_loss"], 1e-5)
+
+
+def test_the_command_for_a_real_card_takes_every_shared_test():
+    for shared in (on_a_card.test_cuda_kernels, on_a_card.test_cuda_training):
+        assert {name for name in vars(shared) if name[:5] == "test_"} <= set(vars(on_a_card))
 
 
 def test_the_summary_says_why_the_reference_runs(card):
