@@ -1,5 +1,6 @@
 """The names of CuPy and NVML that the stand-in has. A test holds each against the real one."""
 
+import ctypes
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -138,7 +139,12 @@ def _runtime_members(machine):
         sizes = {"multiProcessorCount": card.multiprocessors, "totalGlobalMem": card.memory}
         return {"name": b"Stand-in", "major": 8, "minor": 6} | sizes
 
+    def memcpyPeer(dst, dstDevice, src, srcDevice, size):
+        machine.count("peer_copies")
+        ctypes.memmove(dst, src, size)
+
     return {
+        "memcpyPeer": memcpyPeer,
         "CUDARuntimeError": CUDARuntimeError,
         "cudaDevAttrClockRate": clock_rate,
         "getDevice": lambda: machine.current.ordinal,
