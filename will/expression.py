@@ -38,7 +38,6 @@ _REWRITES: dict[str, Callable[..., Any]] = {
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
 }
-_LARGEST_MULTIPLIED_POWER = 64
 
 
 class NotElementwiseError(Exception):
@@ -113,8 +112,6 @@ class Symbol(NDArrayOperatorsMixin):
     def apply(self, operation: str, *operands: Any) -> Symbol:
         if operation in _REWRITES:
             return _REWRITES[operation](*operands)
-        if operation == "power" and (cheaper := _cheap_power(*operands)) is not None:
-            return cheaper
         if operation not in OPERATIONS:
             raise NotElementwiseError(f"it uses {operation}")
         places = tuple(_symbol(self._tape, operand).place for operand in operands)
@@ -139,23 +136,6 @@ class Symbol(NDArrayOperatorsMixin):
 
     def __bool__(self) -> bool:
         raise NotElementwiseError("it branches on a value; np.where does that for each element")
-
-
-def _cheap_power(base: Any, exponent: Any) -> Any:
-    """A root or a small whole power, as the few operations that it takes; else None."""
-    if not isinstance(exponent, int | float | np.number):
-        return None
-    exponent = float(exponent)
-    if exponent == 0.5:
-        return np.sqrt(base)
-    if not (0 < abs(exponent) <= _LARGEST_MULTIPLIED_POWER and exponent % 1 == 0):
-        return None
-    if exponent < 0:
-        return 1 / base**-exponent
-    if exponent == 1:
-        return base
-    half = base ** (exponent // 2)
-    return half * half * base if exponent % 2 else half * half
 
 
 def _symbol(tape: dict[Instruction, int], value: Any) -> Symbol:

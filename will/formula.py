@@ -23,6 +23,7 @@ MOST_CHARACTERS = 1000
 MOST_DEPTH = 100
 LARGEST_NUMBER = float(np.finfo(np.float32).max)
 
+_LARGEST_MULTIPLIED_POWER = 64
 _TYPED_AS = {"^": "**", "\u2212": "-", "\u2013": "-", "\u00d7": "*", "\u00f7": "/", "\u00b7": "*"}
 _TYPED_AS |= {"\u2264": "<=", "\u2265": ">=", "\u2260": "!=", "\u03c0": "pi"}
 _CHARACTER = re.compile(r"[a-z0-9_ .,()+\-*/<>=!&|]")
@@ -30,7 +31,7 @@ _CONSTANTS = {"pi": math.pi, "e": math.e}
 _OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"},
     **{ast.Lt: "less", ast.LtE: "less_equal", ast.Eq: "equal", ast.NotEq: "not_equal"},
-    **{ast.Gt: "greater", ast.GtE: "greater_equal", ast.Pow: "power"},
+    **{ast.Gt: "greater", ast.GtE: "greater_equal"},
     **dict.fromkeys((ast.And, ast.BitAnd), "logical_and"),
     **dict.fromkeys((ast.Or, ast.BitOr), "logical_or"),
 }
@@ -40,6 +41,21 @@ def _where(condition: Any, then: Any, otherwise: Any) -> Any:
     if isinstance(condition, Symbol):
         return compute("where", as_condition(condition), then, otherwise)
     return then if condition else otherwise
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """Small whole powers are products, which are faster."""
+    if isinstance(base, Symbol) and not isinstance(exponent, Symbol):
+        if exponent == 0.5:
+            return np.sqrt(base)
+        if exponent in (0, 1):
+            return base if exponent else 1.0
+        if exponent == int(exponent) and abs(exponent) <= _LARGEST_MULTIPLIED_POWER:
+            if exponent < 0:
+                return 1 / _power(base, -exponent)
+            half = _power(base, exponent // 2)
+            return half * half * base if exponent % 2 else half * half
+    return compute("power", base, exponent)
 
 
 def _falling(x: Any) -> Any:
@@ -68,7 +84,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max": lambda x, y: compute("maximum", x, y),
     "min": lambda x, y: compute("minimum", x, y),
     "clip": lambda x, low, high: compute("minimum", compute("maximum", x, low), high),
-    "pow": lambda x, y: compute("power", x, y),
+    "pow": _power,
     "where": _where,
 }
 _OTHER_NAMES = {"ln": "log", "maximum": "max", "minimum": "min", "power": "pow", "clamp": "clip"}
@@ -167,6 +183,8 @@ class _Reading:
                 return -of(operand) if isinstance(sign, ast.USub) else of(operand)
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return compute("logical_not", as_condition(of(operand)))
+            case ast.BinOp(left=left, op=ast.Pow(), right=right):
+                return _power(of(left), of(right))
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 operation, sides = _OPERATORS[type(op)], [of(left), of(right)]
                 if operation in CONDITIONS and not all(map(_is_condition, sides)):
