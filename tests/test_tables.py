@@ -227,6 +227,16 @@ def test_columns_can_be_ignored_or_taken_as_text():
     assert flat(train.x) == [[1, 0, 30], [0, 1, 40], [1, 0, 50]]
 
 
+def test_an_ignored_column_of_image_names_makes_no_list():
+    save("t.csv", "file,a,b,kind\n1.png,1,2,cat\n2.png,3,4,dog\n")
+    assert flat(loaded("t.csv", more="ignore_columns = file").x) == [[1, 2], [3, 4]]
+
+
+def test_a_gap_in_the_first_row_makes_no_header():
+    save("t.csv", "1,None,0\n3,4,1\n5,6,0\n")
+    assert flat(loaded("t.csv", more="missing_values = fill").x) == [[1, 5], [3, 4], [5, 6]]
+
+
 def test_labels_in_a_file_of_their_own_skip_the_dropped_rows():
     save("x.csv", "a,b\n1,2\n3,\n5,6\n")
     save("y.csv", "kind\ncat\ncat\ndog\n")

@@ -102,7 +102,10 @@ def _read_file(stream: Stream, reading: Reading, has_labels: bool) -> Samples:
     if stream.start == 0 and cifar_records(path) is not None:
         return read_cifar(path, [path], reading)
     text = _text(stream)
-    if is_list(path, text):
+    tabular = reading.encoding.columns or (
+        reading.inputs.is_flat and reading.options.ignore_columns
+    )
+    if not tabular and is_list(path, text):
         return read_list(path, text, reading)
     if is_original_text(str(path), text, reading):
         return read_original_text(str(path), text, reading)

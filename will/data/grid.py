@@ -149,7 +149,9 @@ def _is_surely_title(cells: list[str], width: int) -> bool:
 
 def _is_header(rows: list[list[str]], known: Collection[str]) -> bool:
     first, *others = rows
-    words = [at for at, cell in enumerate(first) if not is_number(cell) and not is_missing(cell)]
+    words = [
+        at for at, cell in enumerate(first) if not is_number(cell) and not is_missing(cell, True)
+    ]
     if set(map(key_of, known)) & {key_of(first[at]) for at in words}:
         return True
     counting = [str(at) for at in range(len(first))]
