@@ -116,7 +116,7 @@ class Sources:
             return read_samples(file, labels, reading)
         if options.train_data_file and part != "extra_test":
             if samples := read_companion(options.train_data_file, reading):
-                self._notices.notice(f"using the {part} data that comes with {samples.name}")
+                self._notices.notice(f"using the {part} data in {samples.name}")
             return samples
         if options.use_mnist and not named and part in ("train", "test"):
             return read_samples(*self._mnist(part), reading)
