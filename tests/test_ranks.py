@@ -23,6 +23,7 @@ WILL_WITH_PID = [
     "-c",
     "import os, pathlib, runpy; from will.parallel.world import join_world; "
     "pathlib.Path(f'{join_world().rank}.pid').write_text(str(os.getpid())); "
+    "from will.parallel import watchdog; watchdog._PATIENCE = 0.3; "
     "runpy.run_module('will', run_name='__main__')",
 ]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -158,6 +159,17 @@ def test_a_killed_rank_ends_the_others_and_leaves_a_whole_checkpoint(mpiexec, vi
 
 
 @posix
+def test_a_rank_that_is_told_to_end_does_not_wait_for_a_dead_one(mpiexec):
+    process = mpiexec(on(2, *WILL_WITH_PID, *training("train_epoches=1000000"), "--quiet"))
+    wait_for_checkpoint(process)
+    for rank, sent in ((1, signal.SIGSTOP), (0, signal.SIGTERM)):
+        os.kill(int(Path(f"{rank}.pid").read_text()), sent)
+    _, stderr = process.communicate(timeout=LIMIT)
+    assert process.returncode != 0
+    assert "the other ranks do not answer" in stderr
+
+
+@posix
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_ranks_resume_from_the_leaders_checkpoint(mpiexec, sent):
     process = mpiexec(on(2, *WILL, *training("train_epoches=1000000"), "--quiet"))
@@ -190,7 +202,7 @@ def test_several_processes_without_mpi4py_are_refused(without_mpi4py):
 def test_the_launcher_of_another_mpi_is_refused():
     require("mpi4py")
     _, stderr = finish(will_process(*training(), env={"SLURM_STEP_NUM_TASKS": "2"}, **PIPES), 2)
-    assert "the launcher belongs to another MPI" in stderr
+    assert "the launcher does not fit that MPI" in stderr
     assert not Path("runs").exists()
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from will.devices import Array, to_host
 from will.errors import InputError
 from will.parallel.launcher import Grant, Seat
+from will.parallel.watchdog import Watchdog
 from will.parallel.world import World
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class MpiWorld(World):
         self.seat = Seat.among(machine.allgather(Grant.of_this_process()), machine.rank)
         machine.Free()
         self._all_failed: bool | None = None
+        self._watchdog = Watchdog(self.rank)
 
     def from_leader(self, value: T) -> T:
         return self._ranks.bcast(value if self.leads else None)
@@ -38,7 +40,9 @@ class MpiWorld(World):
 
     def add_up(self, values: Array) -> None:
         on_host = to_host(values)  # few MPI builds can read a GPU's memory
+        self._watchdog.sum = object()
         self._ranks.Allreduce(self._mpi.IN_PLACE, on_host)
+        self._watchdog.sum = None
         if on_host is not values:
             values.set(on_host)
 
@@ -84,8 +88,8 @@ def mpi_world(launch: str) -> World:
     if MPI.COMM_WORLD.size == 1:
         raise InputError(
             f"{launch}, which would each train alone, since mpi4py's {MPI.get_vendor()[0]} sees "
-            "only one: the launcher belongs to another MPI\n"
-            "use this MPI's own mpiexec, give srun the --mpi= that fits it, "
+            "only one: the launcher does not fit that MPI\n"
+            "use its own mpiexec, give srun its --mpi= (such as pmi2 or pmix), "
             "or install mpi4py for the launcher's MPI"
         )
     show = sys.excepthook
