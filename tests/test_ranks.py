@@ -125,6 +125,20 @@ def test_ranks_with_different_data_are_refused(mpiexec):
     assert stderr.count("the ranks differ in their training data") == 1
 
 
+def test_ranks_that_prepare_different_amounts_of_data_stop(mpiexec):
+    plugin = """import os, will
+@will.register("uneven")
+class Uneven(will.DataPreparer):
+    def prepare(self, x, y, epoch, random):
+        cut = epoch == 2 and os.getcwd().endswith("other")
+        return x[cut:], y[cut:]
+"""
+    other = other_machine("net.ini", "data.npz", write("uneven.py", plugin))
+    arguments = [*WILL, *training("plugins=uneven.py", "data_preparer.mode=uneven")]
+    _, stderr = finish(mpiexec(on(1, *arguments), on(1, *arguments, folder=other)), 2)
+    assert "rank 0 has '22 samples' where rank 1 has '21 samples'" in stderr
+
+
 def test_a_rank_that_fails_alone_says_why_and_ends_the_others(mpiexec):
     other = other_machine("net.ini")
     _, stderr = finish(

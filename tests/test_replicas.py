@@ -56,8 +56,14 @@ def test_replicas_give_the_weights_of_one(mp):
 
 
 def test_replicas_on_compiled_kernels_give_the_weights_of_one():
-    in_float = trained("mp=3", "real=float", "kernels=fast")
-    assert_same_training(in_float, trained(), 2e-3)
+    in_float = trained("mp=3", "threads=2", "real=float", "kernels=fast")
+    assert_same_training(in_float, trained(), 1e-4)
+
+
+def test_replicas_augment_and_weigh_each_sample_as_one_does():
+    settings = [f"data_preparer.{each}" for each in ("trans=1", "flip=1", "shift=1", "d_noise=0.1")]
+    settings.append("class_weights=1,2,5")
+    assert_same_training(trained("mp=3", *settings), trained(*settings))
 
 
 def test_the_same_replicas_give_the_same_bits():

@@ -15,6 +15,7 @@ class Replica:
     def __init__(self, model: Model, seed: int) -> None:
         self.model, self._seed = model, seed
         self._loss = model.backend.zeros(1, np.float64)
+        self._losses: dict[Program, Array] = {}
         self.idle = False
         """Whether it has no samples of the present batch."""
 
@@ -38,9 +39,10 @@ class Replica:
         program.run()
         if self.idle:
             model.parameters.gradients[...] = 0
-        else:
-            losses = program.value(model.net.loss).tensor
-            self._loss += (losses * program.share.tensor).sum() * total
+            return
+        if program not in self._losses:  # making the view takes 1% of a small net's step
+            self._losses[program] = program.value(model.net.loss).tensor
+        self._loss += (self._losses[program] * program.share.tensor).sum() * total
 
     def take_loss(self) -> float:
         total = float(to_host(self._loss)[0])

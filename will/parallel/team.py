@@ -71,6 +71,7 @@ class Team:
 
     def begin(self, feed: Feed) -> None:
         self.close()
+        self._feed, self._dataset = feed, feed.dataset
         if self._world.size > 1:
             self._world.require_same("training data", feed.dataset.fingerprint())
             weights, state = self._world.from_leader(
@@ -88,6 +89,9 @@ class Team:
         self._helpers = [Helper(backend) for backend in others]
 
     def compute(self, indices: Array, step: int) -> None:
+        if self._dataset is not self._feed.dataset:  # a preparer has made this epoch's
+            self._dataset = self._feed.dataset
+            self._world.require_same("prepared data", f"{len(self._dataset)} samples")
         total, (leading, *others) = len(indices), self._replicas
         parts = [part_of(total, self._first + at, self._size) for at in range(len(others) + 1)]
         self._new_program = total not in self._planned
