@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from parallel_support import assert_same_training, outcome, trained, training, write_job
+from safetensors.numpy import load_file
 from support import ROOT, require, will_process, write
 
 from will.checkpoint import read_checkpoint
@@ -147,16 +148,22 @@ def test_a_rank_that_fails_alone_says_why_and_ends_the_others(mpiexec):
     assert any("rank 1: " in line and "data.npz" in line for line in stderr.splitlines())
 
 
-def test_a_script_that_fails_on_one_rank_ends_the_others(mpiexec):
+def test_a_script_starts_from_the_leaders_weights_and_one_ranks_failure_ends_it(mpiexec):
     script = """import will
 brain = will.Brain()
 brain.load("net.ini")
+brain.init()
+brain.model.parameters.values += brain.world.rank
+brain.run()
+brain.save("first.safetensors")
 assert brain.world.leads, "planted"
 brain.run()
 """
     process = mpiexec(on(2, write("script.py", script)))
     _, stderr = process.communicate(timeout=LIMIT)
     assert (process.returncode, "AssertionError: planted" in stderr) == (1, True)
+    first, expected = load_file("first.safetensors"), trained()
+    assert_same_training(first, {name: expected[name] for name in first})
 
 
 @posix

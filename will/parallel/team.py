@@ -1,5 +1,6 @@
 """Replicas that share each batch: threads in this process, and the like in every other."""
 
+import weakref
 from collections.abc import Sequence
 from functools import partial
 
@@ -60,7 +61,8 @@ class Team:
             # The first has plans of its own too, so `model` can still run without the others.
             copy = Model(net, backend, part_of(batch, 0, self._size).stop)
             copy.parameters = copy.parameters if place else model.parameters
-            copy.batch.sum_over_replicas = partial(self._sum, place)
+            # Without a cycle, the cards' memory comes back as soon as training ends.
+            copy.batch.sum_over_replicas = partial(Team._sum, weakref.proxy(self), place)
             with backend.running():
                 self._replicas.append(Replica(copy, seed))
         self._require_alike()
