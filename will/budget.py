@@ -111,11 +111,14 @@ def _parameter_bytes(plan: Plan) -> Counter[str]:
 def _temporary_bytes(plan: Plan) -> Counter[str]:
     """The most that each layer takes for a moment, outside the plan's buffers."""
     sizes: Counter[str] = Counter()
+    threads = getattr(plan.backend, "threads", 1)
     for step in plan.steps:
         for node in step.kernel.nodes:
             values = max((each.size for each in node.parameters.values()), default=0)
             if isinstance(step.kernel, ReferenceKernel):
                 values = max(values, plan.batch * _largest_array(node))
+            else:  # a fused kernel holds each thread's sample in scratch
+                values = max(values, min(plan.batch, threads) * node.shape.size)
             size = _TEMPORARIES * values * plan.backend.dtype.itemsize
             scratch = getattr(step.kernel, "scratch_bytes", 0)
             sizes[node.layer] = max(sizes[node.layer], size, scratch)
