@@ -11,9 +11,7 @@ import pytest
 from support import (
     ROOT,
     chain_ini,
-    random_batch,
     settings_of,
-    training_pass,
     will,
     will_json,
     write,
@@ -22,8 +20,6 @@ from support import (
 from will import budget
 from will.backends.base import Backend
 from will.errors import InputError
-from will.model import Model
-from will.optimiser import Optimiser
 
 CONVNET = chain_ini(
     "image_width = 24; channel = 3",
@@ -79,19 +75,21 @@ def test_the_padding_of_a_small_output_counts():
 
 
 @pytest.mark.parametrize("text", [CONVNET, DENSE], ids=["convnet", "dense"])
-def test_the_estimate_is_near_what_a_step_takes(text):
-    net, backend = settings_of(text).net, Backend(np.float32)
-    x, y = random_batch(net, 50)
-    estimate = budget.needed_bytes(budget.plan_of(net, backend, 50, training=True))
+def test_the_estimate_is_near_what_a_run_takes(text):
+    random = np.random.default_rng(0)
+    size = settings_of(text).net.input.shape.size
+    np.savez(
+        "data.npz", x=random.integers(256, size=(52, size), dtype=np.uint8), y=np.arange(52) % 4
+    )
+    keys = "train_data_file = data.npz\nbatch = 50\ntrain_epoches = 1\nkernels = reference\n"
+    stack = ("-c", write("net.ini", keys + text), "-s", "use_cuda=0")
+    estimate = will_json(*stack, "--summary", "--train")["memory_bytes"]  # and imports are done
     tracemalloc.start()
     try:
-        model = Model(net, backend, 50)
-        optimiser = Optimiser(model)
-        training_pass(model, x, y)
+        will_json(*stack, "--train")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert optimiser.stored()
     assert 0.6 < estimate / peak < 1.7
 
 

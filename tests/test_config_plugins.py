@@ -97,3 +97,9 @@ def test_training_on_does_need_the_preparer():
     assert "mode = mine: this checkpoint needs a plugin" in result.stderr
     will_json("-m", "model.safetensors", "-s", "data_preparer.mode=image", "--train")
     assert not Path("ran").exists()
+
+
+def test_an_override_switches_an_inis_plugins_off():
+    write("net.ini", f"plugins = project/my_ops.py\n{NET}")
+    will_json("-c", "net.ini", "-s", "plugins=", "--print-config", "--summary", "--options")
+    assert not Path("ran").exists()

@@ -15,6 +15,7 @@ from will.plan.program import Plan
 from will.plan.reference import ReferenceKernel
 
 _TEMPORARIES = 3  # arrays of one size that an op's plain maths holds at once
+_COPIES_TO_SAVE = 4  # of the weights and solver state, alive while a checkpoint is serialised
 
 
 def require_memory(net: Net, backend: Backend, batch: int, training: bool) -> None:
@@ -46,6 +47,9 @@ def needed_bytes(plan: Plan) -> int:
     """Parameters, buffers, and the largest of the arrays that come and go; without the data."""
     kept = sum(_parameter_bytes(plan).values())
     passing = max(_temporary_bytes(plan).values(), default=0)
+    if plan.graph.training and _on_host(plan):
+        saved = sum(_parameter_bytes(plan, gradients=False).values())
+        passing = max(passing, _COPIES_TO_SAVE * saved)
     return kept + plan.bytes + passing
 
 
@@ -92,18 +96,22 @@ def _text(path: Path) -> str:
         return ""
 
 
+def _on_host(plan: Plan) -> bool:
+    return getattr(plan.backend, "device", "cpu") == "cpu"
+
+
 def _room(plan: Plan) -> float:
-    if getattr(plan.backend, "device", "cpu") == "cpu":
+    if _on_host(plan):
         return host_room()
     return getattr(plan.backend, "free_memory", lambda: math.inf)()
 
 
-def _parameter_bytes(plan: Plan) -> Counter[str]:
+def _parameter_bytes(plan: Plan, gradients: bool = True) -> Counter[str]:
     """Each layer's weights, and for those that learn, gradients and solver state."""
     sizes: Counter[str] = Counter()
     for slot in lay_out(plan.net).values():
         solver = slot.layer.solver if plan.graph.training else None
-        copies = 1 + slot.learns * (1 + len(solver.state if solver else ()))
+        copies = 1 + slot.learns * (gradients + len(solver.state if solver else ()))
         sizes[slot.layer.name] += copies * slot.parameter.size * plan.backend.dtype.itemsize
     return sizes
 
