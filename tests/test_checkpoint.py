@@ -202,9 +202,10 @@ def test_a_plain_safetensors_file_loads_in_any_float_type():
     assert will_json("-c", "net.ini", "-m", FILE, "--test")["test_loss"] == trained["test_loss"]
     assert "warning" not in will("-c", "net.ini", "-m", FILE, "--test").stderr
     assert "holds no config" in refusal("-m", FILE, "--test")
-    plain["layer_2.bias"][0] = np.nan
-    safetensors.numpy.save_file(plain, FILE)
-    assert "layer_2.bias holds NaN" in refusal("-c", "net.ini", "-m", FILE, "--test")
+    for unusable in (np.nan, -1e300):
+        plain["layer_2.bias"][0] = unusable
+        safetensors.numpy.save_file(plain, FILE)
+        assert "layer_2.bias holds NaN or huge" in refusal("-c", "net.ini", "-m", FILE, "--test")
 
 
 def test_bfloat16_is_widened():

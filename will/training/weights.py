@@ -15,6 +15,7 @@ from will.notices import Notices
 from will.raw_weights import read_raw_weights
 
 _MOST_LISTED = 12
+_LARGEST = np.finfo(np.float32).max
 _PYTORCH_COUNTER = ".num_batches_tracked"
 
 
@@ -69,8 +70,8 @@ class Weights:
         names = (f"{node.name}.{key}" for node in nodes for key in node.parameters)
         tensors = {name: self.checkpoint.tensors[name] for name in names}
         for name, values in tensors.items():
-            if values.dtype.kind != "f" or not np.isfinite(values).all():
-                found = "NaN or infinite values" if values.dtype.kind == "f" else "whole numbers"
+            if values.dtype.kind != "f" or not np.abs(values).max() <= _LARGEST:
+                found = "NaN or huge values" if values.dtype.kind == "f" else "whole numbers"
                 raise InputError(f"{self.path}: its {name} holds {found}; use other weights")
         return tensors
 
