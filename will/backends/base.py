@@ -70,11 +70,19 @@ class Backend:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Holds while programs run. Overflow is no warning: training itself watches for NaN."""
-        with self._blas.limit(limits=self.blas_threads, user_api="blas"), np.errstate(all="ignore"):
-            yield
+        before = [(library, library.num_threads) for library in self._blas]
+        try:
+            for library, _ in before:
+                library.set_num_threads(self.blas_threads)
+            with np.errstate(all="ignore"):
+                yield
+        finally:
+            for library, threads in before:
+                library.set_num_threads(threads)
 
     @cached_property
-    def _blas(self) -> Any:
+    def _blas(self) -> list[Any]:
+        """Set directly, since threadpoolctl's own `limit` takes as long as a small prediction."""
         from threadpoolctl import ThreadpoolController
 
-        return ThreadpoolController()
+        return ThreadpoolController().select(user_api="blas").lib_controllers
