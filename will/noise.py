@@ -3,6 +3,7 @@
 There is no generator state to save, and every device, kernel and replica draws the same values.
 """
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from will.ops import Tensors
 
 def clock_words(seed: int, step: int) -> Array:
     """The value of `Batch.clock` for one step."""
-    return np.random.SeedSequence([seed, step]).generate_state(2)
+    digest = hashlib.blake2b(f"{seed} {step}".encode(), digest_size=8).digest()
+    return np.frombuffer(digest, "<u4").copy()
 
 
 def random_bits(index: Any, first_word: Any, second_word: Any, salt: Any) -> Any:

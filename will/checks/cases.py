@@ -62,6 +62,15 @@ CASES = {
     ),
     "conv 3x3": _between("type = conv; channel = 19; window = 3; padding = same; active = relu"),
     "conv 5x5": _between("type = conv; channel = 18; window = 5", "type = pool; window = 2"),
+    "conv, many channels": Case(
+        [
+            "width = 19; height = 15; channel = 2",
+            "type = conv; channel = 33",
+            "type = conv; channel = 35; window = 3; padding = 1; active = tanh",
+            "type = conv; channel = 30; window = 5",
+            _CLASSES,
+        ]
+    ),
     "conv 1x1": _between("type = conv; channel = 21; window = 1; stride = 2; need_bias = 0"),
     "conv, strided": _between(
         "type = conv; channel = 10; window = 3, 2; stride = 2, 1; padding = 2, 1; "

@@ -72,6 +72,7 @@ class Program:
         self.plan, self.samples = plan, samples
         self._parameters, self._batch = parameters, batch
         self._prepared_for = -1
+        self._values: dict[Node, Matrix] = {}
         bound = [(step, self._bind(step)) for step in plan.steps]
         self.preparations = [Pass(s, "prepare", s.kernel.prepare(b)) for s, b in bound]
         self.passes = [Pass(s, "forward", s.kernel.forward(b)) for s, b in bound]
@@ -88,7 +89,10 @@ class Program:
 
     def value(self, node: Node) -> Matrix:
         """A result or an input, in the layout of the inside."""
-        return self.plan.view(self.plan.memory.values[self.plan.graph.stand_in[node]], self.samples)
+        if node not in self._values:
+            buffer = self.plan.memory.values[self.plan.graph.stand_in[node]]
+            self._values[node] = self.plan.view(buffer, self.samples)
+        return self._values[node]
 
     def run(self) -> None:
         if self._prepared_for != self._parameters.version:
