@@ -15,7 +15,7 @@ from will.plan.program import Plan
 from will.plan.reference import ReferenceKernel
 
 _TEMPORARIES = 3  # arrays of one size that an op's plain maths holds at once
-_COPIES_TO_SAVE = 4  # of the weights and solver state, alive while a checkpoint is serialised
+_COPIES_TO_SAVE = 2  # of the weights and solver state: the last that were saved, and the next
 
 
 def require_memory(net: Net, backend: Backend, batch: int, training: bool) -> None:

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from will.data.dataset import Encoding
 from will.devices import Array
@@ -27,6 +26,7 @@ _PREFIX = "will_"
 _FORMAT, _CHECKSUM = "will_format", "will_checksum"
 _TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
 _TYPES |= {"I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "?"}
+_WRITTEN_TYPES = {np.dtype(kind): name for name, kind in _TYPES.items() if name != "BF16"}
 _LENGTH_BYTES = 8
 _PICKLE_STARTS = (b"PK\3\4", b"\x80\x02\x8a\x0a")
 
@@ -55,13 +55,22 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "will_progress": json.dumps(checkpoint.progress),
     }
     metadata[_CHECKSUM] = _checksum(tensors, metadata)
-    # The library would write the metadata in a random order.
-    plain = safetensors.numpy.save(tensors)
-    described, start = _header(plain)
-    header = json.dumps({"__metadata__": metadata} | described, separators=(",", ":")).encode()
+    # The library's writer copies every tensor twice, and puts the metadata in a random order.
+    described: dict[str, Any] = {"__metadata__": metadata}
+    contents, end = [], 0
+    for name in sorted(tensors, key=lambda name: (-tensors[name].itemsize, name)):  # so, aligned
+        values = tensors[name]
+        start, end = end, end + values.nbytes
+        kind = _WRITTEN_TYPES[values.dtype]
+        described[name] = {"dtype": kind, "shape": values.shape, "data_offsets": (start, end)}
+        contents.append(_bytes_of(values))
+    header = json.dumps(described, separators=(",", ":")).encode()
     header += b" " * (-len(header) % _LENGTH_BYTES)
-    length = len(header).to_bytes(_LENGTH_BYTES, "little")
-    write_atomically(path, length, header, memoryview(plain)[start:])
+    write_atomically(path, len(header).to_bytes(_LENGTH_BYTES, "little"), header, *contents)
+
+
+def _bytes_of(values: Array) -> memoryview:
+    return values.reshape(-1).view(np.uint8).data
 
 
 def is_safetensors(path: Path) -> bool:
@@ -89,7 +98,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     raw = read_bytes(path)  # in one piece, since a running job may replace the file
     try:
         views = safetensors.deserialize(raw)
-        metadata = _header(raw)[0].get("__metadata__") or {}
+        metadata = _header(raw).get("__metadata__") or {}
         ours = {key: text for key, text in metadata.items() if key.startswith(_PREFIX)}
         if ours:
             _require_known_format(path, ours.get(_FORMAT, ""))
@@ -108,10 +117,9 @@ def read_checkpoint(path: Path) -> Checkpoint:
     return Checkpoint(tensors, config, stored, progress)
 
 
-def _header(raw: bytes) -> tuple[dict[str, Any], int]:
-    """The header, and where the tensors start."""
+def _header(raw: bytes) -> dict[str, Any]:
     end = _LENGTH_BYTES + int.from_bytes(raw[:_LENGTH_BYTES], "little")
-    return json.loads(raw[_LENGTH_BYTES:end]), end
+    return json.loads(raw[_LENGTH_BYTES:end])
 
 
 def _require_known_format(path: Path, version: str) -> None:
@@ -148,7 +156,7 @@ def _checksum(tensors: Mapping[str, Array], metadata: Mapping[str, str]) -> str:
         values = tensors[name]
         add(name.encode())
         add(" ".join(map(str, (values.dtype.name, *values.shape))).encode())
-        add(values.reshape(-1).view(np.uint8))
+        add(_bytes_of(values))
     return f"sha256:{digest.hexdigest()}"
 
 

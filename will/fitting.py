@@ -199,6 +199,7 @@ class Fitting:
             optimiser = Optimiser(model, options.clip_norm)
             if last:
                 resume.load_solver(optimiser, last.tensors, self._notices)
+                last.tensors.clear()  # or the run would hold them to its end
             learner = make_learner(
                 model, optimiser, options.seed, settings.device, world, self._notices
             )
