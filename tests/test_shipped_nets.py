@@ -7,6 +7,7 @@ from support import ROOT, will_json
 from will.data.idx import find_mnist, read_idx
 
 RECIPES = {"lenet": 431_080, "keras": 34_826}  # with the parameters of the published nets
+SOLVER = ",solver-adam.ini"
 STACKED = ["mlp", "residual", "inception", "autoencoder", "recurrent", "spatial-transformer"]
 
 
@@ -18,9 +19,12 @@ def digits(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("name", [*RECIPES, *STACKED])
-def test_a_shipped_net_learns(name, digits):
-    files = f"mnist-{name}.ini" + ",solver-adam.ini" * (name in STACKED)
+@pytest.mark.parametrize(
+    ("name", "solver_file"),
+    [*((name, "") for name in [*RECIPES, "autoencoder"]), *((name, SOLVER) for name in STACKED)],
+)
+def test_a_shipped_net_learns(name, solver_file, digits):
+    files = f"mnist-{name}.ini{solver_file}"
     keys = ["batch=8", "train_epoches=4", "kernels=reference", "threads=1", "use_cuda=0"]
     overrides = [word for key in [f"train_data_file={digits}", *keys] for word in ("-s", key)]
     facts = will_json("-c", files, *overrides, "--strict", "--train")
