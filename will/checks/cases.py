@@ -99,6 +99,11 @@ CASES = {
         "type = conv; channel = 9; window = 3; padding = 1; active = bn",
         "type = combine; active = relu",
     ),
+    "residual, fused": _between(
+        "type = conv; channel = 9; window = 1; next = layer_3, layer_4",
+        "type = conv; channel = 9; window = 3; padding = 1",
+        "type = combine; active = tanh",
+    ),
     "branches": _between(
         "type = direct; next = layer_3, layer_4, layer_5",
         "type = extract; channels = 4, 0, 4; active = clipped_relu; next = layer_6",

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from will.backends.cpu.parts.base import Block, Part
 from will.backends.cpu.routines.product import even_parts
@@ -9,7 +10,7 @@ from will.backends.cpu.tasks import Crew, Stage, Task
 from will.devices import Array
 from will.net import Node
 from will.ops import Saved
-from will.plan.kernel import Action, Binding, Kernel, Site
+from will.plan.kernel import Action, Binding, Gradient, Kernel, Site
 
 _BLOCK_FLOATS = 96 << 10  # fits the second-level cache of common processors, beside the weights
 
@@ -21,11 +22,12 @@ class Chain(Kernel):
         self, crew: Crew, site: Site, nodes: Sequence[Node], parts: Sequence[Part]
     ) -> None:
         self.crew, self.nodes, self.parts = crew, tuple(nodes), parts
+        self._sources = [s for node in nodes for s in site.sources(node) if s not in nodes]
         self.description = parts[0].description
         self._training, self._has_backward = site.training, nodes[-1] in site.with_gradient
         by_cache = _BLOCK_FLOATS // sum(part.footprint for part in parts)
         block = min(max(by_cache, *(part.least_block for part in parts)), site.batch)
-        taken, flows = 1, site.sources(nodes[0])[0] in site.with_gradient
+        taken, flows = 1, self._sources[0] in site.with_gradient
         for part in parts:
             part.most_samples, part.others = block, slice(taken, taken + part.other_count)
             part.wants_dx, flows = flows, part.has_backward
@@ -55,6 +57,7 @@ class Chain(Kernel):
 
     def backward(self, binding: Binding) -> list[Action]:
         actions: list[Action] = []
+        binding = replace(binding, dx=self._in_running_order(binding.dx))
         head, dx = self.parts[0], binding.dx[0]
         for sweep in range(head.sweeps):
             shares = self._shares(binding)
@@ -68,6 +71,18 @@ class Chain(Kernel):
                         dy = part.backward(block, values[at], values[at + 1], dy, into, add)
             actions += [self.crew.stage(shares), *head.after_sweep(binding, len(shares), sweep)]
         return actions
+
+    def _in_running_order(self, gradients: Sequence[Gradient | None]) -> list[Gradient | None]:
+        """Where one node feeds several parts, the last part's gradient is the first to arrive."""
+        result, arrived = list(gradients), set()
+        for part in reversed(self.parts):
+            first = 0 if part is self.parts[0] else part.others.start
+            for at in range(first, part.others.stop):
+                source = self._sources[at]
+                if (gradient := gradients[self._sources.index(source)]) is not None:
+                    result[at] = gradient._replace(add=gradient.add or source in arrived)
+                    arrived.add(source)
+        return result
 
     def _shares(self, binding: Binding) -> list[tuple[Task, slice]]:
         samples = binding.y.columns
