@@ -116,6 +116,17 @@ def test_with_few_samples(name, threads, batch):
     assert_passes(AWKWARD[name], GuardedBackend(threads), batch)
 
 
+def test_a_gradient_flows_through_frozen_layers():
+    """Fine-tuning may freeze what it has loaded, and train a new layer in front of that."""
+    middle = ["type = conv; channel = 4; window = 2; active = bn, tanh", "type = full; node = 5"]
+    net = between(*middle).settings().net
+    for node in net.nodes:
+        node.frozen = node.layer in ("layer_2", "layer_3")
+    result = compare(net, GuardedBackend(2))
+    assert result.passed, result.mismatch
+    assert "the gradient of layer_1.weight" in result.errors
+
+
 @pytest.mark.parametrize(
     ("cpu", "features", "lanes"),
     [("haswell", "+avx,+avx2,+fma", 8), ("x86-64", "", 4)],

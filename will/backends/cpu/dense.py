@@ -32,8 +32,9 @@ class Dense(Kernel):
         tasks, dy = self._tasks(binding), _rows(binding.dy)
         gradients = binding.parameters.gradients_of(self.nodes[0])
         x = _rows(binding.inputs[0])
-        for task, reads in zip(tasks, even_parts(x.shape[1], len(tasks)), strict=False):
-            task.multiply(x.T[reads], dy, gradients["weight"].tensor[reads])
+        if "weight" in gradients:
+            for task, reads in zip(tasks, even_parts(x.shape[1], len(tasks)), strict=False):
+                task.multiply(x.T[reads], dy, gradients["weight"].tensor[reads])
         if "bias" in gradients:
             tasks[-1].clear(gradients["bias"].tensor)
             tasks[-1].each(COPY, [dy], sums=[gradients["bias"].tensor[0]])

@@ -89,7 +89,7 @@ def _pooling(crew: Crew, site: Site, node: Node) -> Part:
 def _pointwise(crew: Crew, site: Site, nodes: list[Node], previous: Node | None) -> Part | None:
     if not (links := _links(site, nodes, previous)):
         return None
-    kind = Normalising if _needs_batch(site, links[0]) else Pointwise
+    kind = Normalising if _needs_batch(links[0]) else Pointwise
     return kind(crew, site, nodes[: len(links)], links)
 
 
@@ -98,15 +98,15 @@ def _links(site: Site, nodes: list[Node], previous: Node | None) -> list[Link]:
     links: list[Link] = []
     for node in nodes:
         link = link_for(site, node, previous)
-        if not isinstance(link, Link) or (previous and _needs_batch(site, link)):
+        if not isinstance(link, Link) or (previous and _needs_batch(link)):
             break
         links.append(link)
         previous = node
     return links
 
 
-def _needs_batch(site: Site, link: Link) -> bool:
-    return isinstance(link, Affine) and site.trains(link.node)
+def _needs_batch(link: Link) -> bool:
+    return isinstance(link, Affine) and link.uses_batch
 
 
 def _never_falls(op: Op) -> bool:

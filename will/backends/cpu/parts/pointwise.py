@@ -98,18 +98,18 @@ class _Drop(Link):
 
 
 class Affine(Link):
-    """bn as one multiply-add. `pull` stops at bn's output; only `Normalising` goes further."""
+    """bn as one multiply-add. With the batch's statistics, `Normalising` finishes its `pull`."""
 
     extras = 2
 
-    def __init__(self, node: Node, op: BatchNorm) -> None:
-        self.node, self.op = node, op
+    def __init__(self, node: Node, op: BatchNorm, uses_batch: bool) -> None:
+        self.node, self.op, self.uses_batch = node, op, uses_batch
 
     def value(self, x: Any, *operands: Any) -> Any:
         return x * operands[0] + operands[1]
 
     def pull(self, gradient: Any, x: Any, a: Any, *operands: Any) -> list[Any]:
-        return [gradient]
+        return [gradient if self.uses_batch else gradient * operands[0]]
 
     def prepare(self, part: Part, binding: Binding) -> list[Action]:
         (task,), named = part.crew.tasks(1), self.named(binding)
@@ -141,7 +141,8 @@ def link_for(site: Site, node: Node, previous: Node | None) -> Link | str | None
     if type(op) is Combine and op.combine_type == "add" and len(op.inputs) <= _MOST_SUMMANDS:
         return _Sum(op.weights, site.sources(node).index(previous) if previous else 0)
     if type(op) is BatchNorm:
-        return Affine(node, op) if op.features.is_flat else "per_active bn of an image"
+        flat = op.features.is_flat
+        return Affine(node, op, site.trains(node)) if flat else "per_active bn of an image"
     if not isinstance(op, Elementwise) or node.parameters or op.saved():
         return None
     if any(getattr(type(op), m) is not getattr(Elementwise, m) for m in ("forward", "backward")):
