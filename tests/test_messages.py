@@ -1,7 +1,9 @@
 """What will says of a config's mistakes, and the commands that show a config."""
 
 import json
+from pathlib import Path
 
+import numpy as np
 import pytest
 from support import chain_ini, will, will_json, write
 
@@ -185,3 +187,14 @@ def test_a_config_with_mistakes_is_printed_and_refused():
 def test_a_file_of_solver_keys_can_be_printed_but_not_run():
     assert will("-c", write("net.ini", "momentum = 0.5"), "--print-config").exit_code == 0
     assert "no layers" in told("momentum = 0.5")[0]
+
+
+def test_a_save_folder_is_created_or_refused_before_training():
+    np.savez("data.npz", x=np.eye(2, 36, dtype=np.float32), y=np.arange(2))
+    stack = ("-c", write("net.ini", f"train_data_file = data.npz\ntrain_epoches = 1\n{NET}"))
+    refusal = will(*stack, "-s", "save_file=net.ini/model", "--train")
+    assert refusal.exit_code == 2
+    assert "cannot write in net.ini" in refusal.stderr
+    assert "epoch" not in refusal.output
+    will_json(*stack, "-s", "save_file=new\\deep\\model", "--train")
+    assert Path("new/deep/model").is_file()
