@@ -53,7 +53,7 @@ class Fitting:
             raise InputError(settings.untrainable)
         self._require_memory()
         with self._cleanup:
-            on_leader(self._world, self._require_outputs)
+            on_leader(self._world, lambda: require_outputs(self._options, self._space.input_files))
             run = on_leader(self._world, self._claim_earlier_run) if resuming else None
             load = load or self._space.sources.load
             data, state = self._continue(run, load) if run else self._begin(load)
@@ -81,12 +81,6 @@ class Fitting:
                 lines.append(f"best by {last['best_by']} loss: {best}")
             lines.append(f"saved {done.checkpoint}")
         return lines
-
-    def _require_outputs(self) -> None:
-        data_files = [
-            each for each in vars(self._space.settings.data).values() if isinstance(each, Path)
-        ]
-        require_outputs(self._options, [*self._space.stack.files, *data_files])
 
     def _require_memory(self) -> None:
         settings, backend, batch = self._space.settings, self._space.backend, self._options.batch

@@ -114,6 +114,12 @@ class Workspace:
         files = self.stack.files or ([self.model_file] if self.model_file else [])
         return Runs(files, self.settings.run)
 
+    @property
+    def input_files(self) -> list[Path]:
+        """The INI and data files, which no output may replace."""
+        named = vars(self.settings.data).values()
+        return [*self.stack.files, *(each for each in named if isinstance(each, Path))]
+
     def restore(self) -> Path:
         """Load the trained weights that testing, predicting and exporting use, and say which."""
         if not (self.trained and self.held):
@@ -153,10 +159,7 @@ class Workspace:
         return dataset.encoding.in_target_units(outputs).astype(outputs.dtype, copy=False)
 
     def test_data(self) -> Data:
-        data = self.sources.load(self.encoding, training=False)
-        if data.test is None:
-            raise InputError("there is no test data; set test_data_file, or use_mnist = 1")
-        return data
+        return require_test_data(self.sources.load(self.encoding, training=False))
 
     def starting_weights(self) -> Weights | None:
         """Those that the config names, unless they were loaded before and have moved on since."""
@@ -214,6 +217,12 @@ class Workspace:
     def _start_file(self) -> Path | None:
         run = self.settings.run
         return self.model_file or (run.load_file if run.load_net else None)
+
+
+def require_test_data(data: Data) -> Data:
+    if data.test is None:
+        raise InputError("there is no test data; set test_data_file, or use_mnist = 1")
+    return data
 
 
 def as_array(values: ArrayLike) -> Array:

@@ -41,10 +41,15 @@ class Console:
         except BrokenPipeError:
             silence(self._stdout)
 
-    def answer(self, answer: Answer) -> None:
+    def answer(self, answer: Answer, aside: bool = False) -> None:
+        """`aside` sends the text to stderr, because stdout is to hold only a CSV."""
         self._facts |= answer.facts
         self.status = max(self.status, answer.status)
-        if answer.text and not self._as_json:
+        if not answer.text or self._as_json or self.muted:
+            return
+        if aside:
+            to_stderr(answer.text)
+        else:
             self._print(f"{answer.text}\n")
 
     def fail(self, message: str, facts: dict[str, Any], status: int, label: str = "") -> None:

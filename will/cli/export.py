@@ -4,23 +4,27 @@ from pathlib import Path
 
 from will.brain import Brain
 from will.checkpoint import write_checkpoint
-from will.cli.outputs import by_suffix, require_apart
+from will.cli.outputs import by_suffix, require_apart, require_output
 from will.cli.request import Answer, Request
 from will.errors import InputError
-from will.files import require_writable, write_atomically
+from will.files import write_atomically
 from will.raw_weights import write_raw_weights
+
+
+def require_files(brain: Brain, request: Request) -> None:
+    path = request.export
+    assert path is not None
+    if by_suffix(path, "--export", _WRITERS) is _onnx and not find_spec("onnx"):
+        raise InputError(f"{path}: ONNX needs will-nn[onnx]; run: pip install onnx")
+    require_output(path, brain, request)
 
 
 def run(brain: Brain, request: Request) -> Answer:
     path = request.export
     assert path is not None
-    write = by_suffix(path, "--export", _WRITERS)
-    if write is _onnx and not find_spec("onnx"):
-        raise InputError(f"{path}: ONNX needs will-nn[onnx]; run: pip install onnx")
     checkpoint = brain.restore()
     require_apart(path, [checkpoint])
-    require_writable(path)
-    write(brain, path)
+    by_suffix(path, "--export", _WRITERS)(brain, path)
     return Answer(f"saved {path}", {"export": str(path), "checkpoint": str(checkpoint)})
 
 

@@ -17,10 +17,9 @@ from will.errors import InputError, Interrupted, WillError, lack_of_memory
 from will.files import reason
 from will.parallel.world import World, join_world
 from will.plugins import blame_plugin
-from will.version import __version__
 
 _ACTIONS = (
-    *("options", "print_config", "summary", "graph", "profile", "check"),
+    *("version", "options", "print_config", "summary", "graph", "profile", "check"),
     *("train", "test", "predict", "export"),
 )
 """In the order in which they run when several are given."""
@@ -84,7 +83,7 @@ class _Command(click.Command):
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @click.option("--strict", is_flag=True, help="Treat config warnings as errors.")
 @click.option("--quiet", is_flag=True, help="No progress and no notices.")
-@click.version_option(__version__, message="will %(version)s")
+@click.option("--version", is_flag=True, help="Show the version.")
 def main(**flags: Any) -> None:
     """Train a neural net that INI files describe."""
     console = Console(flags["as_json"])
@@ -129,9 +128,14 @@ def _perform(flags: dict[str, Any], console: Console) -> None:
     for override in flags["overrides"]:
         brain.stack.override(override)
     request = Request(**{name: flags[name] for name in Request.__dataclass_fields__})
-    for action in _actions(flags):
-        if action == "train" or brain.world.leads:
-            console.answer(importlib.import_module(f"will.cli.{action}").run(brain, request))
+    names = [name for name in _actions(flags) if name == "train" or brain.world.leads]
+    actions = {name: importlib.import_module(f"will.cli.{name}") for name in names}
+    for action in actions.values():  # a mistyped name must not wait for the end of training
+        if hasattr(action, "require_files"):
+            action.require_files(brain, request)
+    prints_csv = bool(request.predict) and not request.output
+    for name, action in actions.items():
+        console.answer(action.run(brain, request), aside=prints_csv and name != "predict")
 
 
 def _explain(error: BaseException) -> tuple[str, dict[str, Any], int]:

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
+from will.brain import Brain
+from will.cli.request import Request
 from will.errors import InputError
-from will.files import same_path
+from will.files import require_writable, same_path
 
 T = TypeVar("T")
 
@@ -16,6 +18,13 @@ def by_suffix(path: Path, flag: str, formats: Mapping[str, T]) -> T:
     return formats[path.suffix.lower()]
 
 
-def require_apart(output: Path, inputs: Iterable[Path]) -> None:
+def require_output(output: Path, brain: Brain, request: Request) -> None:
+    """It must be writable, and replace nothing that the command uses."""
+    saved = [brain.settings.run.save_file] if request.train else []
+    require_apart(output, [*brain.input_files, *request.predict, brain.model_file, *saved])
+    require_writable(output)
+
+
+def require_apart(output: Path, inputs: Iterable[Path | None]) -> None:
     if any(same_path(output, path) for path in inputs):
         raise InputError(f"{output} is read by this command; choose another name to write")

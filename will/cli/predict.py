@@ -1,17 +1,27 @@
+import os
+
 import numpy as np
 
 from will.brain import Brain
-from will.cli.outputs import require_apart
+from will.cli.outputs import require_apart, require_output
 from will.cli.request import Answer, Request
-from will.files import require_writable, write_atomically
+from will.errors import InputError
+from will.files import write_atomically
 from will.reports.predictions import Predictions, with_presumed_classes
+
+
+def require_files(brain: Brain, request: Request) -> None:
+    for path in request.predict:
+        if not os.path.exists(path):  # noqa: PTH110 - it never raises
+            raise InputError(f"{path}: it does not exist; name an image, a folder or a data file")
+    if request.output:
+        require_output(request.output, brain, request)
 
 
 def run(brain: Brain, request: Request) -> Answer:
     checkpoint, output = brain.restore(), request.output
     if output:
-        require_apart(output, [checkpoint, *request.predict, *brain.stack.files])
-        require_writable(output)
+        require_apart(output, [checkpoint])
     first = brain.sources.for_prediction(request.predict[0], brain.encoding)
     others = (brain.sources.for_prediction(path, first.encoding) for path in request.predict[1:])
     datasets = [first, *others]

@@ -7,8 +7,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Request:
-    """The flags that belong to single actions."""
+    """The flags that actions heed."""
 
+    train: bool = False
+    test: bool = False
     resume: bool = False
     predict: tuple[Path, ...] = ()
     output: Path | None = None

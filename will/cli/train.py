@@ -3,12 +3,18 @@ from typing import Any
 from will.brain import Brain
 from will.cli.request import Answer, Request
 from will.cli.test import facts_of
+from will.data.dataset import Data, Encoding
 from will.fitting import Fitting
+from will.workspace import require_test_data
 
 
 def run(brain: Brain, request: Request) -> Answer:
+    def load_to_test(encoding: Encoding | None) -> Data:
+        return require_test_data(brain.sources.load(encoding))
+
     fitting = Fitting(brain)
-    done = fitting.run(resuming=request.resume)
+    tests_later = request.test and brain.settings.run.train_epoches
+    done = fitting.run(load_to_test if tests_later else None, request.resume)
     facts: dict[str, Any] = facts_of(brain, done.scores, done.checkpoint)
     facts |= {"epochs": done.history, "run_dir": done.run_dir}
     if brain.data and brain.data.train:
