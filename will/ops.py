@@ -73,7 +73,16 @@ class Batch:
         """Samples in the batch, over all replicas."""
         self.first = first
         """The place of this replica's first sample among them."""
-        self.sum_over_replicas: Callable[[Array], Array] = lambda values: values
+        self.sum_over_replicas: Callable[[Array], Array] = _own_sum
+
+    @property
+    def shared(self) -> bool:
+        """Whether other replicas take part. It is settled before any program is made."""
+        return self.sum_over_replicas is not _own_sum
+
+
+def _own_sum(values: Array) -> Array:
+    return values
 
 
 @dataclass

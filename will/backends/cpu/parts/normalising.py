@@ -1,7 +1,6 @@
 """bn in training, fused with the pointwise ops that follow it."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,7 +50,7 @@ class Normalising(Pointwise):
         origin, count = self._row("mean"), self._count(binding)
         adding.copy(x[0, 0, :1], origin)
         actions: list[Action] = [self.crew.stage(shares), Stage(self.crew, [adding])]
-        if isinstance(binding.batch.sum_over_replicas, partial):
+        if binding.batch.shared:
             actions.append(lambda: self._pool_moments(binding.batch, len(x), totals, count))
         named = self._affine.named(binding)
         running = [named["running_mean"], named["running_var"]]
@@ -115,7 +114,7 @@ class Normalising(Pointwise):
         adding.copy(totals[0], gradients["bias"].tensor)
         adding.each(np.multiply, [totals[1], inverse], [gradients["weight"].tensor])
         actions: list[Action] = [Stage(self.crew, [adding])]
-        if isinstance((batch := binding.batch).sum_over_replicas, partial):
+        if (batch := binding.batch).shared:
             actions.append(lambda: np.copyto(totals, batch.sum_over_replicas(totals.astype(float))))
         (settling,) = self.crew.tasks(1)
         corrections = [self._row("offset"), self._row("tilt")]

@@ -85,7 +85,8 @@ class _Drop(Link):
         return [self.value(gradient, *operands)]
 
     def before_forward(self, part: Part, binding: Binding) -> list[Action]:
-        return [lambda: self._first.fill(binding.batch.first * part.output.size)]
+        batch = binding.batch
+        return [lambda: self._first.fill(batch.first * part.output.size)] if batch.shared else []
 
     def supply(self, part: Part, block: Block) -> list[Array]:
         size, clock = part.output.size, block.binding.batch.clock
