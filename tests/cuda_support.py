@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -18,17 +20,26 @@ FRONT = "type = conv; channel = 4; window = 2"
 CLASSES = "type = full_connect; node = 3; active = softmax"
 
 
+def require_compiler():
+    """For a test that runs kernels on the stand-in. In CI nothing may skip."""
+    if not (os.environ.get("CI") or (sys.platform == "linux" and shutil.which("g++"))):
+        pytest.skip("building CUDA kernels for the host needs g++, on Linux")
+
+
 @pytest.fixture
 def card():
     """The stand-in, with will on the second of its cards, so that no default can hide.
 
     Afterwards, the real CuPy must have all that was called, and NVRTC must compile all that ran.
     """
+    require_compiler()
     with stand_in.installed(
         [stand_in.FakeCard(0, temperature=90), stand_in.FakeCard(1)]
     ) as machine:
+        machine.current = machine.cards[0]  # so that will goes back to it after each piece of work
         yield machine
-    if os.environ.get("CI") or all(map(importlib.util.find_spec, ("cupy", "nvidia"))):
+    needed = ("cupy", "nvidia", "nvidia.cuda_nvrtc")
+    if os.environ.get("CI") or all(map(importlib.util.find_spec, needed)):
         import cupy
 
         real_cupy.assert_cupy_takes(cupy, machine.calls)

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 import stand_in
+from cuda_support import require_compiler
 from parallel_support import assert_same_training, outcome, trained, training, write_job
 from stand_in.machine import memory_at
 from support import require, will
@@ -111,6 +112,7 @@ def test_cards_give_the_weights_of_one_cpu(mp, nccl, broken, carrier, said):
 
 
 def test_cards_on_tuned_kernels_give_the_weights_of_one_cpu():
+    require_compiler()
     with cards(3) as machine:
         together = trained("mp=3", "use_cuda=require")
     assert machine.counts["launches"]
@@ -143,6 +145,13 @@ def test_a_replica_without_a_working_card_is_refused(monkeypatch):
         )
         result = will(*training("mp=2", "use_cuda=1", "kernels=reference"))
     assert (result.exit_code, "only some replicas have a usable GPU" in result.stderr) == (2, True)
+
+
+def test_a_stream_that_the_replicas_do_not_share_is_refused(monkeypatch):
+    with cards(2):
+        monkeypatch.setattr("cupy.cuda.Stream.ptr", 2)  # each thread's own default stream
+        result = will(*training("mp=2", *ON_CARDS))
+    assert (result.exit_code, "need CUDA's default stream" in result.stderr) == (2, True)
 
 
 def test_what_is_added_to_the_stand_in_is_as_in_the_real_cupy():

@@ -249,6 +249,21 @@ def test_a_wrong_choice_of_cards_is_refused(card, settings, words):
     assert "GPU 0 (Stand-in), GPU 1 (Stand-in)" in result.stderr
 
 
+@pytest.mark.parametrize("settings", [["mp_device=1"], ["mp=2", "mp_device=2,1"]])
+def test_no_context_is_opened_on_a_card_that_is_not_used(settings):
+    write_net(CLASSES)
+    with stand_in.installed(3) as machine:
+        assert run("kernels=reference", *settings).exit_code == 0
+    assert [each.opened for each in machine.cards] == [False, True, len(settings) == 2]
+
+
+def test_a_card_that_another_job_holds_is_named_as_such():
+    write_net(CLASSES)
+    with stand_in.installed([FakeCard(0, taken=True)]):
+        result = run("use_cuda=require")
+    assert (result.exit_code, "another job holds it" in result.stderr) == (2, True)
+
+
 def test_running_out_of_memory_says_what_to_do(card, monkeypatch):
     write_net(FRONT, CLASSES)
     card.cards[1].memory = 12_000
@@ -266,11 +281,10 @@ def test_a_net_too_large_for_the_card_is_refused_untried(card):
     assert "layer_1" in result.stderr
 
 
-def test_a_fault_of_the_card_is_no_traceback(card, monkeypatch):
-    import cupy
-
+@pytest.mark.parametrize("kind", ["CUDARuntimeError", "NcclError", "NVRTCError"])
+def test_a_fault_of_the_card_is_no_traceback(card, monkeypatch, kind):
     def fail(*arguments):
-        raise cupy.cuda.runtime.CUDARuntimeError("cudaErrorECCUncorrectable: uncorrectable ECC")
+        raise type(kind, (RuntimeError,), {})("cudaErrorECCUncorrectable: uncorrectable ECC")
 
     write_net(CLASSES)
     monkeypatch.setattr(CudaBackend, "upload", fail)

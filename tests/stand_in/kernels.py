@@ -65,8 +65,8 @@ class _Function:
         if not c_type.endswith("*"):
             assert type(value) is wanted, f"{self._name} takes a {c_type}, not {value!r}"
             return np.array(value)
-        if value is None:
-            return np.array(0, np.uintp)
+        if type(value) is np.uintp and not value:  # None is a wild pointer in CuPy 13
+            return np.array(value)
         assert isinstance(value, ndarray), f"{self._name} takes a {c_type}, not {type(value)}"
         values = on_current_card(self._machine, value)
         assert values.dtype == wanted, f"{self._name} takes a {c_type}, not {value!r}"

@@ -24,6 +24,9 @@ class FakeCard:
     temperature: int = 40
     multiprocessors: int = 80
     bus: int | None = None
+    taken: bool = False
+    """By another job, in exclusive mode."""
+    opened: bool = field(default=False, init=False)
     ordinal: int = field(default=0, init=False)
     # The card is as slow as it may be: nothing that is queued is done until the host waits for it.
     issued: int = field(default=0, init=False)
@@ -59,7 +62,14 @@ class Machine:
 
     @current.setter
     def current(self, card):
-        self._thread.card = card
+        """Since CUDA 12, choosing a card opens a context on it, if only to go back to it."""
+        if card.taken:
+            raise CUDARuntimeError("cudaErrorDevicesUnavailable: device(s) is/are busy")
+        card.opened, self._thread.card = True, card
+
+    @property
+    def thread_has_context(self):
+        return hasattr(self._thread, "card")
 
     def count(self, name, amount=1):
         with self._lock:

@@ -48,6 +48,7 @@ def cupy_modules(machine):
         },
         "cupy.cuda": _cuda_members(machine) | {"MemoryPool": MemoryPool},
         "cupy.cuda.runtime": _runtime_members(machine) | RUNTIME_TYPES,
+        "cupy.cuda.driver": {"ctxGetCurrent": lambda: int(machine.thread_has_context)},
         "cupy.cuda.memory": {"OutOfMemoryError": OutOfMemoryError},
         "cupy.cuda.cublas": cublas_members(machine),
         "cupy.cuda.device": {"get_cublas_handle": lambda: 1000 + machine.current.ordinal},

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from will.devices import Array
-from will.errors import WillError
+from will.errors import InputError, WillError
 from will.notices import Notices
 from will.parallel.exchange import Exchange
 
@@ -110,6 +110,7 @@ class HostCopies(PeerCopies):
 
 def card_exchange(cards: Sequence[int], notices: Notices) -> Exchange:
     """The fastest exchange that gives the right sums on these cards."""
+    _require_default_streams(cards)
     kinds = [Nccl] * (len(set(cards)) == len(cards)) + [PeerCopies, HostCopies]
     for kind, fallback in zip(kinds, [*kinds[1:], None], strict=True):
         instead = f"; using {fallback.name}" if fallback else ""
@@ -122,3 +123,17 @@ def card_exchange(cards: Sequence[int], notices: Notices) -> Exchange:
         except (ImportError, RuntimeError) as error:  # CUDA's and NCCL's errors are the second
             notices.notice(f"the GPUs cannot use {kind.name}: {error}{instead}")
     raise WillError("no way of adding gradients between the GPUs works; set mp = 1")
+
+
+def _require_default_streams(cards: Sequence[int]) -> None:
+    """Only the stream that all threads share orders an exchange behind each replica's work."""
+    import cupy
+
+    for card in cards:
+        with cupy.cuda.Device(card):
+            if cupy.cuda.get_current_stream().ptr:
+                raise InputError(
+                    "replicas on GPUs need CUDA's default stream; unset "
+                    "CUPY_CUDA_PER_THREAD_DEFAULT_STREAM and train outside any cupy.cuda.Stream, "
+                    "or set mp = 1"
+                )

@@ -27,7 +27,10 @@ from will.plan.kernel import Action, Kernel, Rule, Site
 from will.plan.update import Update
 
 RULES = (convolution, full_connect, pooling, batch_norm, activation, dropout, cross_entropy)
-_CUDA_ERRORS = ("CUDARuntimeError", "CUDADriverError", "CUBLASError", "CompileException")
+_CUDA_ERRORS = {
+    *("CUDARuntimeError", "CUDADriverError", "CUBLASError", "NcclError"),
+    *("NVRTCError", "CompileException"),
+}
 """By name, since importing cuBLAS's class loads the library, whose absence is one of the faults."""
 
 
@@ -101,6 +104,10 @@ class CudaBackend(Backend):
         import cupy
 
         try:
+            # A new thread counts as being on card 0. Going back there would open a context on it,
+            # which takes its memory, and fails if it is full or another job's alone.
+            if not cupy.cuda.driver.ctxGetCurrent():
+                cupy.cuda.Device(self.card).use()
             with cupy.cuda.Device(self.card), np.errstate(all="ignore"):
                 yield
         except Exception as error:
@@ -177,10 +184,15 @@ class CudaBackend(Backend):
         except InputError:
             raise
         except Exception as error:  # what a missing library raises differs between CuPy's versions
-            raise BrokenCudaError(
-                f"CuPy cannot compute on {self.identity} ({gist(error.__cause__ or error)}); "
-                "it needs NVRTC and cuBLAS: install the CUDA toolkit, or pip install "
+            reason = gist(error.__cause__ or error)
+            remedy = (
+                "another job holds it; name another in mp_device"
+                if "DevicesUnavailable" in reason
+                else "it needs NVRTC and cuBLAS: install the CUDA toolkit, or pip install -U "
                 "'cupy-cuda12x[ctk]' (13x for CUDA 13)"
+            )
+            raise BrokenCudaError(
+                f"CuPy cannot compute on {self.identity} ({reason}); {remedy}"
             ) from error
         if not (product == 18).all():
             raise BrokenCudaError(f"{self.identity} multiplies wrongly; name another in mp_device")

@@ -130,6 +130,8 @@ class Toolbox:
 
 def _raw(argument: Any) -> Any:
     """In the kernels a flag is an `int`, and a count an `int64`."""
+    if argument is None:  # CuPy 13 would pass a wild pointer for it, not a null one
+        return np.uintp(0)
     if isinstance(argument, Matrix):
         return argument.tensor
     if isinstance(argument, bool):
