@@ -46,6 +46,8 @@ def compile_with_nvrtc(cupy, code, options, architecture):
     """The cubin for `sm_..`, or the PTX for `compute_..`. A warning is an error."""
     nvrtc = cupy.cuda.nvrtc
     more = ("-ftz=true", f"-arch={architecture}", "--diag-suppress=177")  # 177: an unused constant
+    if architecture.startswith("compute") and nvrtc.getVersion() >= (12, 9):
+        more += ("--Ofast-compile=max", "--minimal")  # the same diagnostics, in a third of the time
     program = nvrtc.createProgram(code, "kernel.cu", [], [])
     try:
         try:

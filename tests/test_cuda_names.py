@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 import stand_in
-from cuda_support import card_backend
+from cuda_support import card_backend, require_compiler
 from real_cupy import assert_cupy_takes, compile_with_nvrtc, parameter_names, resolve
 from stand_in.modules import cupy_modules, nvml_module
 from support import ROOT, model_of, random_batch, require, training_pass
@@ -28,6 +28,7 @@ def names_used(package):
 
 @pytest.mark.parametrize(("package", "least"), [("cupy", 25), ("pynvml", 8)])
 def test_every_name_that_will_calls_exists(package, least):
+    require("nvidia.cublas")
     real, names = require(package), set(names_used(package))
     assert len(names) >= least
     for name in names:
@@ -59,6 +60,7 @@ _CONSTRUCTED = ("RawModule", "Device", "Event")
 
 
 def test_the_stand_in_has_only_what_the_real_ones_have():
+    require("nvidia.cublas")
     real = {"cupy": require("cupy"), "pynvml": require("pynvml")}
     machine = stand_in.Machine([stand_in.FakeCard(0)])
     for dotted, module in (cupy_modules(machine) | {"pynvml": nvml_module(machine)}).items():
@@ -70,6 +72,7 @@ def test_the_stand_in_has_only_what_the_real_ones_have():
 
 
 def test_products_pass_every_argument_of_the_real_cublas():
+    require("nvidia.cublas")
     cublas = require("cupy").cuda.cublas
     fakes = vars(cupy_modules(stand_in.Machine([]))["cupy.cuda.cublas"])
     for name in ("gemmEx", "gemmStridedBatchedEx"):
@@ -88,6 +91,8 @@ def test_a_call_that_cupy_lacks_is_noticed():
 def test_every_kernel_compiles_to_machine_code():
     """In double. The `card` fixture compiles whatever the other tests build, most of it float."""
     cupy = require("cupy")
+    require("nvidia.cuda_nvrtc")
+    require_compiler()
     with stand_in.installed() as machine:
         model = model_of(branching_ini(), 1, card_backend(np.float64, checks=False))
         training_pass(model, *random_batch(model.net, 1))

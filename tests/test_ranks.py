@@ -1,5 +1,6 @@
 """Real MPI ranks, started with mpiexec."""
 
+import compileall
 import os
 import shutil
 import signal
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from parallel_support import assert_same_training, outcome, trained, training, write_job
 from safetensors.numpy import load_file
@@ -36,12 +38,25 @@ def job():
     write_job()
 
 
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    """A copy of will with its bytecode. Where Python may write none, each rank would compile it."""
+    folder = tmp_path_factory.mktemp("compiled")
+    shutil.copytree(ROOT / "will", folder / "will", ignore=shutil.ignore_patterns("*.gz", "*.pyc"))
+    compileall.compile_dir(folder, quiet=1)
+    return str(folder)
+
+
 @pytest.fixture
-def mpiexec():
+def mpiexec(request):
     """Starts groups of ranks, each given as `on(...)`."""
     require("mpi4py")
     program = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
-    env = os.environ | {"PYTHONPATH": str(ROOT), "MPIEXEC_TIMEOUT": str(2 * LIMIT)}
+    if not (shutil.which(program) or os.environ.get("CI")):
+        pytest.skip("there is no mpiexec")
+    env = os.environ | {"PYTHONPATH": request.getfixturevalue("compiled")}
+    env["MPIEXEC_TIMEOUT"] = str(2 * LIMIT)
+    env["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin while a rank starts
     env["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # there may be more ranks than cores
     started = []
 
@@ -85,8 +100,10 @@ def wait_for_checkpoint(process):
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], check=False, **PIPES).stdout
-    return state.strip()[:1] not in ("", "Z")
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 @pytest.mark.parametrize(("ranks", "mp"), [(2, 1), (3, 1), (2, 2)])
@@ -206,10 +223,10 @@ def test_a_signal_saves_and_ranks_resume_from_the_leaders_checkpoint(mpiexec, se
 
 
 @pytest.fixture
-def without_mpi4py():
+def without_mpi4py(compiled):
     """Variables under which importing it fails, and leaves a mark."""
     write("mpi4py.py", "open('imported', 'w').close()\nraise ImportError('No module named mpi4py')")
-    return {"PYTHONPATH": os.pathsep.join([str(Path.cwd()), str(ROOT)])}
+    return {"PYTHONPATH": os.pathsep.join([str(Path.cwd()), compiled])}
 
 
 def test_several_processes_without_mpi4py_are_refused(without_mpi4py):
@@ -220,9 +237,10 @@ def test_several_processes_without_mpi4py_are_refused(without_mpi4py):
     assert not Path("runs").exists()
 
 
-def test_the_launcher_of_another_mpi_is_refused():
-    require("mpi4py")
-    _, stderr = finish(will_process(*training(), env={"SLURM_STEP_NUM_TASKS": "2"}, **PIPES), 2)
+@pytest.mark.usefixtures("mpiexec")
+def test_the_launcher_of_another_mpi_is_refused(compiled):
+    env = {"SLURM_STEP_NUM_TASKS": "2", "PYTHONPATH": compiled}
+    _, stderr = finish(will_process(*training(), env=env, **PIPES), 2)
     assert "the launcher does not fit that MPI" in stderr
     assert not Path("runs").exists()
 

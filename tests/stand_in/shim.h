@@ -25,34 +25,50 @@ static void shim_block() {
 }
 #else
 // The 32 lanes of a warp are coroutines, which hand over to each other at every shuffle.
+// ucontext only starts them, since each of its switches costs a system call.
 #include <ucontext.h>
-static thread_local ucontext_t shim_scheduler, shim_lanes[32];
+static thread_local void *shim_scheduler[5], *shim_lanes[32][5];
 static thread_local char shim_stacks[32][1 << 15];
 static thread_local double shim_offered[32], shim_agreed[32];
-static thread_local unsigned shim_waiting;
+static thread_local unsigned shim_waiting, shim_started;
+
+__attribute__((noinline)) static void shim_jump(void** to) { __builtin_longjmp(to, 1); }
+
+__attribute__((noinline)) static void shim_switch(void** from, void** to) {
+    if (!__builtin_setjmp(from)) shim_jump(to);
+}
+
+static void shim_lane() {
+    for (void** own = shim_lanes[shim_started];; shim_thread(shim_arguments))
+        shim_switch(own, shim_scheduler);
+}
+
+static void shim_start_lane() {
+    ucontext_t lane;
+    getcontext(&lane);
+    lane.uc_stack = {shim_stacks[shim_started], 0, sizeof shim_stacks[0]};
+    lane.uc_link = nullptr;
+    makecontext(&lane, shim_lane, 0);
+    if (!__builtin_setjmp(shim_scheduler)) setcontext(&lane);
+}
 
 template <class T> static T __shfl_xor_sync(unsigned mask, T value, int distance) {
     if (mask != 0xFFFFFFFFu) __builtin_trap();
     unsigned lane = threadIdx.x % 32;
     shim_offered[lane] = value;
     shim_waiting++;
-    swapcontext(&shim_lanes[lane], &shim_scheduler);
+    shim_switch(shim_lanes[lane], shim_scheduler);
     return (T)shim_agreed[lane ^ distance];
 }
 
 static void shim_block() {
+    for (; shim_started < 32; shim_started++) shim_start_lane();
     for (unsigned first = 0; first < blockDim.x; first += 32) {
-        for (int lane = 0; lane < 32; lane++) {
-            getcontext(&shim_lanes[lane]);
-            shim_lanes[lane].uc_stack = {shim_stacks[lane], 0, sizeof shim_stacks[lane]};
-            shim_lanes[lane].uc_link = &shim_scheduler;
-            makecontext(&shim_lanes[lane], [] { shim_thread(shim_arguments); }, 0);
-        }
         do {
             shim_waiting = 0;
             for (int lane = 32; lane--;) {
                 threadIdx.x = first + lane;
-                swapcontext(&shim_scheduler, &shim_lanes[lane]);
+                shim_switch(shim_scheduler, shim_lanes[lane]);
             }
             if (shim_waiting % 32) __builtin_trap();  // some lanes left while others shuffle
             __builtin_memcpy(shim_agreed, shim_offered, sizeof shim_agreed);
