@@ -45,6 +45,8 @@ class Brain(Workspace):
 
     def set_options(self, section: str = ini.COMMON, text: str = "", /, **values: object) -> None:
         """Set `key = value; key = value`, or keywords, in a section: by default in [will]."""
+        if not (isinstance(section, str) and isinstance(text, str)):
+            raise InputError("set_options takes text or keywords; pass a dict as **options")
         if not text and "=" in section:
             section, text = ini.COMMON, section
         if not section.strip() or not (text or values):
@@ -80,6 +82,10 @@ class Brain(Workspace):
         resume: bool = False,
     ) -> list[dict[str, Any]]:
         """Like `run`, on arrays with samples first. An autoencoder needs no `y`."""
+        if validation is not None and not (
+            isinstance(validation, tuple | list) and len(validation) == 2
+        ):
+            raise InputError("validation is a pair (x, y); for a fraction, set validation_split")
 
         def load(encoding: Encoding | None) -> Data:
             data = self.sources.training_data(as_array(x), self._targets(y), encoding)
@@ -101,6 +107,8 @@ class Brain(Workspace):
         """The figures of `--test --json`, for these arrays or else for the config's test data."""
         model = self.ready_model()
         if x is None:
+            if y is not None:
+                raise InputError("x is missing; give x and y, or neither for the config's data")
             dataset = self.test_data().test
             assert dataset is not None
         else:
@@ -115,7 +123,7 @@ class Brain(Workspace):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the present weights as a checkpoint."""
-        self.prepare()
+        self.ready_model()
         if self.world.leads:
             require_writable(Path(path))
             write_checkpoint(Path(path), self.snapshot())

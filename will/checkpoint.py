@@ -77,8 +77,9 @@ def is_safetensors(path: Path) -> bool:
     """Whether the file starts like one. Raises for a file that cannot hold weights at all."""
     try:
         if not path.is_file():
-            found = "this is a folder; name a checkpoint in it" if path.is_dir() else ""
-            raise InputError(f"{path}: {found or 'there is no such file of weights'}")
+            if path.is_dir():
+                raise InputError(f"{path}: this is a folder; name a checkpoint in it")
+            raise InputError(f"{path}: there is no such file of weights; check its name")
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     start = read_bytes(path, _LENGTH_BYTES + 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import cached_property
 from pathlib import Path
 
@@ -112,7 +113,7 @@ class Workspace:
     @property
     def runs(self) -> Runs:
         files = self.stack.files or ([self.model_file] if self.model_file else [])
-        return Runs(files, self.settings.run)
+        return Runs(files, self.settings.run.output_dir, self.stack.entries)
 
     @property
     def input_files(self) -> list[Path]:
@@ -123,8 +124,8 @@ class Workspace:
     def restore(self) -> Path:
         """Load the trained weights that testing, predicting and exporting use, and say which."""
         if not (self.trained and self.held):
-            path = self.model_file or self.runs.trained_weights(self.notices)
-            self.hold(Weights.read(path, self.settings.net))
+            path = self.model_file or self.runs.trained_weights(self.settings.run, self.notices)
+            self.hold(self._read(path))
             self._named_start, self._prepared = self._start_file(), True
         assert self.held is not None
         self.notices.notice(f"using the weights in {self.held.path}")
@@ -151,7 +152,13 @@ class Workspace:
 
     def inputs(self, x: ArrayLike) -> Dataset:
         self.prepare()
-        return self.sources.from_arrays(as_array(x), None, self.encoding or Encoding())
+        samples, size = as_array(x), self.settings.net.input.shape.size
+        if samples.ndim and samples.size == size and len(samples) > 1:
+            raise InputError(
+                f"x has the shape {samples.shape}, which is one sample; samples come first, "
+                "so pass [x]"
+            )
+        return self.sources.from_arrays(samples, None, self.encoding or Encoding())
 
     def outputs(self, dataset: Dataset) -> Array:
         """(N, C, H, W), in the targets' own units."""
@@ -170,7 +177,7 @@ class Workspace:
         if first_run and run.train_epoches:
             self.notices.notice(f"{path} does not exist yet, so this run starts from new weights")
         else:
-            self.held = Weights.read(path, self.settings.net)
+            self.held = self._read(path)
         self._named_start = path
         return self.held
 
@@ -213,6 +220,15 @@ class Workspace:
             for node in self.settings.net.nodes:
                 node.frozen |= node.name in chosen
             vars(self).pop("model", None)
+
+    def _read(self, path: Path) -> Weights:
+        run = self.settings.run
+        if path == run.load_file and not os.path.exists(path):  # noqa: PTH110 - it never raises
+            raise InputError(
+                f"{run.where('load_file')}load_file = {path}: there is no such file of weights; "
+                "mend the name, or set load_net = 0"
+            )
+        return Weights.read(path, self.settings.net)
 
     def _start_file(self) -> Path | None:
         run = self.settings.run

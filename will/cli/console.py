@@ -41,6 +41,11 @@ class Console:
         except BrokenPipeError:
             silence(self._stdout)
 
+    def carry_csv(self) -> None:
+        """Redirected, a CSV is UTF-8 like the file of `-o`, whatever the locale's code page."""
+        if isinstance(self._stdout, io.TextIOWrapper) and not self._stdout.isatty():
+            self._stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+
     def answer(self, answer: Answer, aside: bool = False) -> None:
         """`aside` sends the text to stderr, because stdout is to hold only a CSV."""
         self._facts |= answer.facts

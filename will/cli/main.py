@@ -134,6 +134,8 @@ def _perform(flags: dict[str, Any], console: Console) -> None:
         if hasattr(action, "require_files"):
             action.require_files(brain, request)
     prints_csv = bool(request.predict) and not request.output
+    if prints_csv:
+        console.carry_csv()
     for name, action in actions.items():
         console.answer(action.run(brain, request), aside=prints_csv and name != "predict")
 

@@ -12,7 +12,7 @@ from will.parallel.world import World
 from will.training.leader import on_leader
 from will.training.numbering import numbered_path
 from will.training.options import RunOptions
-from will.training.runs import BEST, LAST
+from will.training.runs import BEST, CONFIG, LAST
 from will.training.state import RunState
 
 
@@ -22,8 +22,13 @@ def require_outputs(options: RunOptions, inputs: Iterable[Path]) -> None:
             f"{options.where('save_file')}save_file would overwrite {options.save_file}, "
             "which this run reads; name another file"
         )
-    if options.save_file:
-        require_writable(options.save_file)
+    if path := options.save_file:
+        require_writable(path)
+        if path.name == LAST and path.parent.name.isdecimal() and path.with_name(CONFIG).is_file():
+            raise InputError(
+                f"{options.where('save_file')}save_file would overwrite {path}, "
+                "which an earlier run needs to be found and resumed; name another file"
+            )
     if options.save_format and 0 < options.numbering_period <= options.train_epoches:
         require_writable(numbered_path(options.save_format, options.numbering_period, None))
 

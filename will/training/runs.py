@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from will.checkpoint import Checkpoint, read_checkpoint
+from will.config.ini import COMMON, Entry, fold
 from will.errors import InputError
 from will.files import reason, remove_drafts, same_path
 from will.notices import Notices
@@ -36,14 +37,20 @@ class Run:
     def result(self) -> Path:
         return self.folder / (BEST if self.state.stopped_early else LAST)
 
+    def fine_tuned(self, file: Path) -> bool:
+        """Whether it started from that file and saved elsewhere."""
+        return same_path(self.state.started_from, file) and not same_path(self.state.saved_to, file)
+
 
 class Runs:
     """The runs of one stack of INI files. Other stacks may share its `output_dir`."""
 
-    def __init__(self, files: Sequence[Path], options: RunOptions) -> None:
-        self._files, self._options = files, options
+    def __init__(
+        self, files: Sequence[Path], output_dir: Path | None, entries: Sequence[Entry] = ()
+    ) -> None:
+        self._files, self._named_dir, self._entries = files, output_dir, entries
         self.stack = "+".join(file.stem for file in files) or "will"
-        self.output_dir = options.output_dir or Path("runs", self.stack[:_LONGEST_NAME])
+        self.output_dir = output_dir or Path("runs", self.stack[:_LONGEST_NAME])
 
     def folders(self) -> list[Path]:
         """Latest first."""
@@ -74,32 +81,42 @@ class Runs:
             ) from error
         return folder
 
-    def trained_weights(self, notices: Notices) -> Path:
+    def trained_weights(self, options: RunOptions, notices: Notices) -> Path:
         """The file that testing, predicting and exporting use, where `-m` names none."""
-        options = self._options
-        if options.load_net:
-            assert options.load_file is not None
-            run = self.latest()
-            tuned = run and same_path(run.state.started_from, options.load_file)
-            if not run or not tuned or same_path(run.state.saved_to, options.load_file):
-                return options.load_file
-        elif not (run := self.latest()):
-            if options.save_file and options.save_file.is_file():
-                return options.save_file
-            run = self._latest_of_a_leading_part()
+        run, start = self.latest(), options.load_file if options.load_net else None
+        if start and not (run and run.fine_tuned(start)):
+            if not run and (part := self._latest_of_a_leading_part()) and part.fine_tuned(start):
+                notices.warn(
+                    f"load_net = 1 chooses {start}, and not what {part.folder} made of it; "
+                    f"for that, add -m {part.result}"
+                )
+            return start
+        if not run and options.save_file and options.save_file.is_file():
+            return options.save_file
+        if not (run := run or self._latest_of_a_leading_part()):
+            missing = f", and there is no {options.save_file}" if options.save_file else ""
+            raise InputError(
+                f"there are no trained weights: {self.output_dir} holds no checkpoint of "
+                f"{self.stack}{missing}; run --train first, or name the weights with -m"
+            )
         if not run.state.finished:
             notices.notice(f"the run in {run.folder} is unfinished: it is at {run.state.position}")
         return run.result
 
-    def _latest_of_a_leading_part(self) -> Run:
+    def _latest_of_a_leading_part(self) -> Run | None:
         for count in reversed(range(1, len(self._files))):
-            if run := Runs(self._files[:count], self._options).latest():
-                return run
-        missing = f", and there is no {self._options.save_file}" if self._options.save_file else ""
-        raise InputError(
-            f"there are no trained weights: {self.output_dir} holds no checkpoint of {self.stack}"
-            f"{missing}; run --train first, or name the weights with -m"
-        )
+            for folder in dict.fromkeys([self._named_dir, self._dir_before(self._files[count])]):
+                if run := Runs(self._files[:count], folder).latest():
+                    return run
+        return None
+
+    def _dir_before(self, file: Path) -> Path | None:
+        """The `output_dir` that the files below this one name."""
+        named = ""
+        for entry in itertools.takewhile(lambda e: e.origin.source != str(file), self._entries):
+            if entry.section == COMMON and fold(entry.key) == fold("output_dir"):
+                named = entry.value
+        return Path(named.replace("\\", "/")) if named else None
 
 
 @contextmanager
