@@ -30,9 +30,9 @@ MODES = {
 }
 
 
-def run_tests(folder):
+def run_tests(name, folder):
     report = folder / "tests.xml"
-    command = [sys.executable, "-m", "pytest", "tests/on_a_card.py", f"--junitxml={report}"]
+    command = [sys.executable, "-m", "pytest", f"tests/{name}.py", f"--junitxml={report}"]
     if subprocess.call(command, cwd=HERE.parent):
         sys.exit("the GPU tests failed, so nothing is timed")
     if ElementTree.parse(report).find(".//skipped") is not None:
@@ -111,9 +111,11 @@ def main():
         if not torch.cuda.is_available():
             sys.exit("this needs a build of PyTorch with CUDA")
         print(f"{cards[0]}, PyTorch {torch.__version__}", flush=True)
+        if len(cards) > 1:
+            run_tests("on_two_cards", Path(folder))
         # CUDA has started here and read the variable already, so the rest runs in new processes.
         os.environ["CUDA_VISIBLE_DEVICES"] = only(cards[0])
-        run_tests(Path(folder))
+        run_tests("on_a_card", Path(folder))
     sys.exit(subprocess.call([sys.executable, *sys.argv, "--only-race"]))
 
 
