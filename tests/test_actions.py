@@ -21,9 +21,10 @@ from will import Brain, InputError, __version__
         (("--predict", "tset.npz"), "tset.npz: it does not exist"),
         (("--predict", "test.npz", "-o", "train.npz"), "choose another name"),
         (("--test", "-s", "test_data_file="), "there is no test data"),
+        (("--resume", "-s", "train_epoches=0"), "leaves nothing to resume"),
     ],
 )
-def test_a_later_action_is_refused_before_training(flags, words):
+def test_a_doomed_command_is_refused_before_training(flags, words):
     job()
     result = will(*TRAIN, *flags)
     assert result.exit_code == 2
@@ -36,6 +37,7 @@ def test_predictions_have_stdout_to_themselves():
     result = will(*TRAIN, "--test", "--predict", "test.npz", "--export", "m.bin")
     rows = list(csv.reader(result.stdout.splitlines()))
     assert [row[0] for row in rows] == ["sample", *map(str, range(1, 21))]
+    assert will("-c", "net.ini", "--predict", "test.npz", "-o", "-").stdout == result.stdout
     assert "saved m.bin" in result.stderr
     assert "test loss" in will(*TRAIN, "--predict", "test.npz", "-o", "p.csv").stdout
 

@@ -48,6 +48,11 @@ class Fitting:
         settings = self._space.settings
         self._world.require_same("config", settings.text)
         if not self._options.train_epoches:
+            if resuming:
+                raise InputError(
+                    f"{self._options.where('train_epoches')}train_epoches = 0 leaves nothing to "
+                    "resume; set more epochs, or evaluate the run with --test"
+                )
             return self._only_evaluate(load)
         if settings.untrainable:
             raise InputError(settings.untrainable)

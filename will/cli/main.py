@@ -127,6 +127,8 @@ def _perform(flags: dict[str, Any], console: Console) -> None:
             brain.load(name.strip())
     for override in flags["overrides"]:
         brain.stack.override(override)
+    if flags["output"] == Path("-"):  # the usual name for stdout
+        flags["output"] = None
     request = Request(**{name: flags[name] for name in Request.__dataclass_fields__})
     names = [name for name in _actions(flags) if name == "train" or brain.world.leads]
     actions = {name: importlib.import_module(f"will.cli.{name}") for name in names}
