@@ -12,6 +12,7 @@ from will.backends.cuda import lowering
 from will.devices import to_device, to_host
 from will.expression import OPERATIONS, compute, trace
 from will.noise import clock_words
+from will.parameters import Parameters
 from will.plan.reference import ReferenceKernel
 
 __all__ = ["card"]
@@ -50,10 +51,19 @@ READERS = [
 WIDE = "type = full_connect; node = 70; active = softmax"
 
 
-def assert_matches_reference(text, dtype=np.float32, tolerance=1e-4, sizes=(5, 1), **options):
-    """With no trial, which would put the reference in a wrong kernel's place."""
-    tuned = model_of(text, max(sizes), card_backend(dtype, checks=False, **options))
+def assert_matches_reference(
+    text, dtype=np.float32, tolerance=1e-4, sizes=(5, 1), frozen=(), **options
+):
+    """By default with no trial, which would put the reference in a wrong kernel's place."""
+    tuned = model_of(text, max(sizes), card_backend(dtype, **{"checks": False} | options))
     plain = model_of(text, max(sizes))
+    for node in (*tuned.net.nodes, *plain.net.nodes):
+        node.frozen |= node.layer in frozen
+    for model in (tuned, plain) if frozen else ():
+        values = model.parameters.stored()
+        with model.backend.running():
+            model.parameters = Parameters(model.net, model.backend.zeros)
+        model.parameters.load(values)
     for samples in sizes:
         x, y = random_batch(plain.net, samples)
         for model in (tuned, plain):
@@ -62,6 +72,8 @@ def assert_matches_reference(text, dtype=np.float32, tolerance=1e-4, sizes=(5, 1
             model.batch.first = 3
         (loss, gradients), (wanted_loss, wanted) = (training_pass(m, x, y) for m in (tuned, plain))
         assert_close(loss, wanted_loss, tolerance)
+        assert not any(name.startswith(frozen) for name in gradients)
+        assert not frozen or gradients["layer_1.weight"].any()
         for name in wanted:
             assert_close(gradients[name], wanted[name], tolerance, name)
         for name, values in plain.parameters.stored().items():
@@ -85,6 +97,13 @@ def branching_ini():
 @pytest.mark.parametrize("case", CASES)
 def test_kernel(card, case):
     assert assert_matches_reference(chain_ini(IMAGE, FRONT, *CASES[case], CLASSES)) == set()
+
+
+@pytest.mark.parametrize("checks", [False, True])
+def test_gradients_flow_through_frozen_layers(card, checks):
+    middle = (f"{FRONT}; active = gelu, bn", FRONT, "type = full_connect; node = 5; active = tanh")
+    text, frozen = chain_ini(IMAGE, FRONT, *middle, CLASSES), ("layer_2", "layer_3", "layer_4")
+    assert assert_matches_reference(text, frozen=frozen, checks=checks) == set()
 
 
 def test_gradients_add_up_in_double(card):
