@@ -38,7 +38,7 @@ def main():
         x = np.random.default_rng(0).integers(0, 256, (batch * steps, 32, 32, 3), np.uint8)
         y = np.arange(len(x)) % 10
         step = min(epoch["train_seconds"] for epoch in brain.train(x, y)) / steps
-    dataset = brain.sources.from_arrays(x, y)
+    dataset = brain.sources.training_data(x, y).train
     plain = fill_seconds(dataset, batch, {})
     print(f"a step of {batch} images takes {step * 1e3:.1f} ms, {plain * 1e3:.2f} of them to fill")
     for name, keys in CASES.items():

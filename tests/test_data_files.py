@@ -70,6 +70,7 @@ def test_a_named_file_wins_over_mnist():
         (bytes(200), "damaged"),
         (pickle.dumps({"data": 1}), "pickle"),
         (npy_bytes(np.array([{}, {}])), "never unpickles"),
+        (npy_bytes(np.array(["a"]))[:-1] + b".", "text is damaged"),
         (npy_bytes(X)[:-1], "cut short"),
         (npy_bytes(X[:0]), "no samples"),
         (npy_bytes(X).replace(b"shape", b"sh(pe"), "header is damaged"),

@@ -1,6 +1,7 @@
 """`.npy` and `.npz`. Headers are checked before anything is allocated, and nothing is unpickled."""
 
 import struct
+import sys
 import tokenize
 import warnings
 import zipfile
@@ -36,7 +37,10 @@ def read_npy(stream: Stream) -> Array:
             f"it holds an array of {dtype}, but will reads only numbers and text, and never "
             "unpickles objects; save it after astype(float) or astype(str)"
         )
-    return stream.array(shape[::-1], dtype).T if fortran else stream.array(shape, dtype)
+    array = stream.array(shape[::-1] if fortran else shape, dtype)
+    if dtype.kind == "U" and array.reshape(-1).view(f"{dtype.str[0]}u4").max() > sys.maxunicode:
+        raise Malformed("its text is damaged; save or copy it again")
+    return array.T if fortran else array
 
 
 def read_npz(stream: Stream, reading: Reading, only_part: bool) -> Samples | None:
