@@ -246,6 +246,7 @@ def test_the_stored_encoding_keeps_its_form():
         "image_fit": "crop",
         "target_names": ["kind"],
         "target_scaling": None,
+        "input_peak": None,
     }
     assert json.loads(json.dumps(ENCODING.to_json())) == stored
     assert Encoding.from_json(stored) == ENCODING

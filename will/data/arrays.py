@@ -9,7 +9,7 @@ from will.devices import Array
 from will.errors import InputError
 from will.layout import Shape, to_inside, to_outside
 
-_LARGEST = np.finfo(np.float32).max
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def as_array(name: str, values: object) -> Array:
@@ -33,6 +33,11 @@ def fit_shape(name: str, samples: Array, shape: Shape, layer: str, inside: bool 
         return _checked(name, samples)
     sides = [side for side in found if side > 1]
     fits = len(sides) < 2 or shape.is_flat or sides == [side for side in shape.outside if side > 1]
+    if len(samples) > 1 and samples.shape in (shape.inside, shape.outside, (shape.size,)):
+        raise InputError(
+            f"{name}: this {samples.shape} array is one sample for {layer}, but samples come "
+            "first; give it one more axis, as in x[None]"
+        )
     if math.prod(found) != shape.size or not fits:
         raise InputError(
             f"{name}: each sample has the shape {found}, but {layer} is {shape}; "
@@ -62,9 +67,9 @@ def _copied(samples: Array) -> Array:
 
 def _checked(name: str, samples: Array) -> Array:
     for piece in pieces(samples) if samples.dtype.kind == "f" else ():
-        with np.errstate(invalid="ignore"):
-            sound = (np.abs(samples[piece]) <= _LARGEST).all(axis=(1, 2, 3))
-        if not sound.all():
+        sizes = np.abs(samples[piece])
+        if not float(sizes.max()) <= _LARGEST:
+            sound = sizes.max(axis=(1, 2, 3)).astype(float) <= _LARGEST
             raise InputError(
                 f"{name}: sample {piece.start + sound.argmin() + 1} holds a NaN, infinite or "
                 "too large value; remove or replace it"

@@ -55,6 +55,8 @@ class Encoding:
     target_names: list[str] | None = None
     """A table's label column, or the column of each regression output."""
     target_scaling: Scaling | None = None
+    input_peak: float | None = None
+    """About the largest input in training, before any scaling; 1 for bytes. Not for tables."""
 
     @property
     def input_names(self) -> list[str] | None:
@@ -104,6 +106,7 @@ class Encoding:
             "image_fit": self.image_fit,
             "target_names": self.target_names,
             "target_scaling": _plain(self.target_scaling),
+            "input_peak": self.input_peak,
         }
 
     @classmethod
@@ -119,6 +122,7 @@ class Encoding:
                     image_fit=_image_fit,
                     target_names=_names,
                     target_scaling=_scaling,
+                    input_peak=_number,
                 )
             )
         except (TypeError, ValueError, OverflowError) as error:

@@ -136,10 +136,10 @@ class _Writer:
     """Applies a conversion. Its numbers span a whole row of pixels, where numpy is fast."""
 
     def __init__(self, samples: Array, conversion: Conversion) -> None:
-        width = samples.shape[2]
-        self._offset = np.tile(conversion.offset, width) if conversion.offset.any() else None
-        divisor = conversion.divisor
-        self._divisor = float(divisor[0]) if np.ptp(divisor) == 0 else np.tile(divisor, width)
+        width, (offset, divisor) = samples.shape[2], conversion
+        self._offset = np.tile(offset, width) if any(offset.tolist()) else None
+        alike = len(set(divisor.tolist())) == 1
+        self._divisor = float(divisor[0]) if alike else np.tile(divisor, width)
 
     def write(self, samples: Array, into: Matrix) -> None:
         if self._offset is None:

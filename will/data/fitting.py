@@ -14,6 +14,7 @@ from will.errors import InputError
 from will.layout import Shape
 
 _SPLIT_STREAM = 0x5B117
+_PEAK_SAMPLES = 200
 
 
 def split(dataset: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
@@ -62,6 +63,13 @@ def standard_scaling(samples: Array) -> Scaling:
     mean = (mean + origin) / unit
     deviation[deviation <= np.maximum(1e-14 * np.abs(mean), 1e-30)] = 1
     return Scaling(tuple(mean.tolist()), tuple(deviation.tolist()))
+
+
+def peak(samples: Array) -> float:
+    """About the largest value as the net gets it, from some evenly spaced samples."""
+    if samples.dtype == np.uint8:
+        return 1.0
+    return float(np.abs(samples[:: 1 + len(samples) // _PEAK_SAMPLES]).max())
 
 
 def same_scaling(scaling: Scaling, inputs: Shape, outputs: Shape) -> Scaling | None:

@@ -11,7 +11,7 @@ from will.data.idx import find_mnist
 from will.data.options import DataOptions
 from will.data.prepared import prepared_samples
 from will.data.preparer import MOVES, DataPreparer
-from will.data.samples import Reading, Samples
+from will.data.samples import Reading, Samples, listed
 from will.data.targets import Ends, dataset_of, with_fitted_targets
 from will.devices import Array
 from will.errors import InputError
@@ -20,6 +20,7 @@ from will.net import Net, last_activation
 from will.notices import Notices
 
 _ARRAYS = "the arrays"
+_OTHER_SCALE = 50
 
 
 class Sources:
@@ -74,7 +75,8 @@ class Sources:
         samples = read_samples(path, None, self._reading("predict", encoding))
         samples.y = None
         self._require_same_kind(samples, encoding)
-        return dataset_of(samples, self._ends, encoding)
+        self._warn_of_other_normalize(encoding)
+        return self._on_trained_scale(dataset_of(samples, self._ends, encoding))
 
     def _blank(self) -> Encoding:
         return Encoding(image_fit=self._preparer.image_fit)
@@ -107,7 +109,10 @@ class Sources:
         for key, path in ((f"{part}_data_file", file), (f"{part}_data_label_file", labels)):
             if file and path and not path.exists():
                 if part != "extra_test":
-                    raise InputError(f"{options.where(key)}{key} = {path}: it does not exist")
+                    raise InputError(
+                        f"{options.where(key)}{key} = {path}: it does not exist, seen from "
+                        f"{Path.cwd()}; name it with -s {key}=PATH"
+                    )
                 self._notices.notice(
                     f"the extra test file {file} does not exist; skipping that test"
                 )
@@ -168,6 +173,8 @@ class Sources:
         wanted = self._preparer.normalize or ("standard" if encoding.columns else "none")
         if inputs and wanted == "standard":
             encoding.input_scaling = fitting.standard_scaling(train.x)
+        if inputs and not encoding.columns:
+            encoding.input_peak = fitting.peak(train.x)
         self._warn_of_other_normalize(encoding)
         if targets and ends.unbounded and (scaling := encoding.input_scaling):
             if train.autoencodes:
@@ -187,6 +194,7 @@ class Sources:
     def _add_tests(self, data: Data, fitted: bool) -> Data:
         for part in ("test", "extra_test"):
             if samples := self._read(part, data.encoding):
+                self._warn_of_other_normalize(data.encoding)
                 if not fitted:
                     data.encoding, fitted = self._with_targets(data.encoding, samples), True
                 setattr(data, part, self._labelled(samples, data.encoding))
@@ -195,6 +203,21 @@ class Sources:
     def _dataset(self, samples: Samples, encoding: Encoding) -> Dataset:
         dataset = dataset_of(samples, self._ends, encoding, self._options.aem)
         encoding.require_fit(self._ends.inputs, self._ends.outputs)
+        return self._on_trained_scale(dataset)
+
+    def _on_trained_scale(self, dataset: Dataset) -> Dataset:
+        """Only bytes are divided by 255, so the same picture as int or float is another input."""
+        trained = dataset.encoding.input_peak
+        if trained and dataset.x.dtype == "uint8" and trained > _OTHER_SCALE:
+            self._notices.warn(
+                f"{dataset.name}: its bytes are divided by 255, but the net was trained on values "
+                f"up to {trained:.3g}; give them as floats, on that scale"
+            )
+        elif trained and fitting.peak(dataset.x) > _OTHER_SCALE * max(trained, 1):
+            self._notices.warn(
+                f"{dataset.name}: its values are far larger than those in training, which reached "
+                f"{trained:.3g}. Only bytes are divided by 255: save pixels as uint8"
+            )
         return dataset
 
     def _labelled(self, samples: Samples, encoding: Encoding) -> Dataset:
@@ -212,6 +235,11 @@ class Sources:
         if not encoding.columns and any(column.categories for column in samples.columns or ()):
             raise InputError(
                 f"{samples.name}: it has text columns, but the weights were not trained on a table"
+            )
+        if encoding.columns and samples.is_inside:
+            raise InputError(
+                f"{samples.name}: it holds images, but the weights were trained on a table; "
+                f"give a table with the columns {listed(each.name for each in encoding.columns)}"
             )
 
     def _require_augmentable(self) -> None:

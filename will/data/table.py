@@ -1,5 +1,7 @@
 """CSV and TSV: which columns are inputs and targets, and what the net gets for each."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from will.data.cells import key_of
@@ -68,6 +70,11 @@ def label_columns(
     """Those that were trained on, else those named, else the likeliest of the `candidates`."""
     keys = {key_of(grid.names[at]): at for at in candidates}
     if known and all(key_of(name) in keys for name in known):
+        if (named := reading.options.label_column) and not _same_columns(grid, named, known):
+            reading.notices.warn(
+                f"label_column is ignored: the weights were trained to predict {listed(known)}; "
+                "to learn another column, set fine_tune = 1"
+            )
         return [keys[key_of(name)] for name in known]
     if named := reading.options.label_column:
         chosen = [grid.find(name, "label_column") for name in named]
@@ -86,6 +93,12 @@ def label_columns(
         title = grid.title(chosen[0])
         reading.notices.notice(f"{grid.name}: the target is {title}; label_column names another")
     return chosen
+
+
+def _same_columns(grid: Grid, named: Sequence[str], known: Sequence[str]) -> bool:
+    return {key_of(grid.names[grid.find(name, "label_column")]) for name in named} == set(
+        map(key_of, known)
+    )
 
 
 def read_targets(grid: Grid, places: list[int], reading: Reading) -> tuple[Array, dict[int, Array]]:
