@@ -1,6 +1,7 @@
 """Copies batches from a dataset into a net's buffers."""
 
-from typing import NamedTuple, Protocol
+import functools
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from will.data.preparer import MOVES, TINTS, DataPreparer
 from will.devices import Array
 from will.layout import to_inside, to_outside
 from will.matrix import Matrix
+
+_FEW_CHANNELS = 4
 
 
 class Feeder(Protocol):
@@ -34,8 +37,8 @@ class Conversion(NamedTuple):
     divisor: Array
 
     @classmethod
-    def of(cls, samples: Array, scaling: Scaling | None) -> "Conversion":
-        unit, channels = 255.0 if samples.dtype == np.uint8 else 1.0, samples.shape[-1]
+    def of(cls, is_bytes: bool, channels: int, scaling: Scaling | None) -> "Conversion":
+        unit = 255.0 if is_bytes else 1.0
         if scaling is None:
             return cls(np.zeros(channels), np.full(channels, unit))
         return cls(np.multiply(scaling.mean, unit), np.multiply(scaling.deviation, unit))
@@ -59,12 +62,12 @@ class Feed:
     def _serve(self, dataset: Dataset) -> None:
         self.dataset = dataset
         encoding, targets, weights = dataset.encoding, dataset.targets, self._given.class_weights
-        self.x_conversion = Conversion.of(dataset.x, encoding.input_scaling)
-        self._x = _Writer(dataset.x, self.x_conversion)
+        self._x = _writer(dataset.x.dtype, dataset.x.shape[2:], encoding.input_scaling)
+        self.x_conversion = self._x.conversion
         self.target_conversion = None
         if targets is not None:
-            self.target_conversion = Conversion.of(targets, encoding.target_scaling)
-            self._targets = _Writer(targets, self.target_conversion)
+            self._targets = _writer(targets.dtype, targets.shape[2:], encoding.target_scaling)
+            self.target_conversion = self._targets.conversion
         self.sample_weights = None if weights is None else weights[dataset.labels]
         """A sample's share is its weight over the batch's size. None: every weight is 1."""
 
@@ -135,18 +138,18 @@ class Feed:
 class _Writer:
     """Applies a conversion. Its numbers span a whole row of pixels, where numpy is fast."""
 
-    def __init__(self, samples: Array, conversion: Conversion) -> None:
-        width, (offset, divisor) = samples.shape[2], conversion
+    def __init__(self, dtype: np.dtype[Any], row: tuple[int, int], scaling: Scaling | None) -> None:
+        width, channels = row
+        offset, divisor = self.conversion = Conversion.of(dtype == np.uint8, channels, scaling)
         self._offset = np.tile(offset, width) if any(offset.tolist()) else None
         alike = len(set(divisor.tolist())) == 1
         self._divisor = float(divisor[0]) if alike else np.tile(divisor, width)
 
     def write(self, samples: Array, into: Matrix) -> None:
         if self._offset is None:
-            rows = into.tensor.reshape(samples.shape)
-            rows[...] = samples
+            _copy(samples, rows := into.tensor.reshape(samples.shape))
         elif samples.dtype.itemsize == 1 or samples.dtype == into.dtype:
-            into.tensor.reshape(samples.shape)[...] = samples
+            _copy(samples, into.tensor.reshape(samples.shape))
             rows = into.tensor.reshape(-1, len(self._offset))
             rows -= self._offset.astype(rows.dtype)
         else:  # a large mean is taken off before the digits that matter are rounded away
@@ -157,3 +160,14 @@ class _Writer:
             rows /= self._divisor.astype(rows.dtype)
         elif self._divisor != 1:
             rows /= self._divisor
+
+
+_writer = functools.lru_cache(maxsize=8)(_Writer)  # each call of `predict` makes a feed
+
+
+def _copy(samples: Array, into: Array) -> None:
+    if samples.flags.c_contiguous or samples.shape[-1] > _FEW_CHANNELS:
+        into[...] = samples
+    else:  # from separate planes, numpy's inner loop would run over just a pixel's channels
+        for channel in range(samples.shape[-1]):
+            into[..., channel] = samples[..., channel]
