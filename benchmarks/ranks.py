@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from will.brain import Brain
@@ -48,6 +49,12 @@ def step_seconds(config: str, ranks: int, batch: int) -> float:
     return facts["epochs"][-1]["train_seconds"] / math.ceil(facts["train_samples"] / batch)
 
 
+def unlinked_seconds(config: str, part: int) -> float:
+    """The slower step of two separate runs at once: what the machine gives with no sums at all."""
+    with ThreadPoolExecutor() as pool:
+        return max(pool.map(lambda _: step_seconds(config, 1, part), range(2)))
+
+
 def sum_seconds(ranks: int, size: int, link: tuple[float, float]) -> float:
     """Halving and then doubling: each rank sends nearly twice its block, in 2 log2 N messages."""
     rate, latency = link
@@ -65,11 +72,12 @@ def main() -> None:
     batch, block = brain.settings.run.batch, brain.model.parameters.gradients
     part = -(-batch // 2)
 
-    rounds = []
+    rounds, ceilings = [], []
     for number in range(1, flags.rounds + 1):
         runs = [(1, batch), (2, batch), (1, part)]
         rounds.append([step_seconds(flags.config, *run) for run in runs])
         one, two, half = rounds[-1]
+        ceilings.append(one / unlinked_seconds(flags.config, part))
         print(f"round {number}: {one * 1e3:.2f} ms on one rank, {two * 1e3:.2f} ms on two")
     one, two, half = map(statistics.median, zip(*rounds, strict=True))
     ratios = sorted(each[0] / each[1] for each in rounds)
@@ -80,6 +88,8 @@ def main() -> None:
     print(f"\none rank: {batch / one:,.0f} samples/s; two ranks: {batch / two:,.0f} samples/s")
     spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}; the target is {TARGET}"
     print(f"two ranks / one rank: {statistics.median(ratios):.2f} x ({spread})")
+    spread = f"{min(ceilings):.2f} to {max(ceilings):.2f}"
+    print(f"two separate runs of half the batch: {statistics.median(ceilings):.2f} x ({spread})")
     print(f"bytes summed per step: {block.nbytes:,}, in {summing * 1e3:.2f} ms between two ranks")
     print(f"compute per step: {one * 1e3:.2f} ms (about {gigaflop:.1f} GFLOP if done densely)")
     print(f"of which does not shrink with a rank's part of the batch: {fixed * 1e3:.2f} ms")

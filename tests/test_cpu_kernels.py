@@ -1,5 +1,6 @@
 """The compiled kernels against the float64 reference, with guard zones around every buffer."""
 
+import re
 from dataclasses import replace
 
 import llvmlite.binding as llvm
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from support import assert_close, chain_ini, model_of, output_of, random_batch, training_pass
 
+from will.backends.cpu import tasks
 from will.backends.cpu.backend import CompiledBackend
 from will.backends.cpu.jit.compiler import compile_call
 from will.backends.cpu.jit.dispatch import Follow, Lead
@@ -29,7 +31,6 @@ class GuardedBackend(CompiledBackend):
         self.zones = []
         super().__init__(threads, Notices(quiet=True), target)
         self.crew.scratches = [SeparateScratch(self.zeros) for _ in range(threads)]
-        self.crew.task_count = lambda work: threads  # small as these nets are
 
     def zeros(self, count, dtype=None):
         dtype = np.dtype(dtype or self.dtype)
@@ -44,6 +45,12 @@ class SeparateScratch(Scratch):
         space = self._zeros(count)
         space[:] = np.nan
         return space
+
+
+@pytest.fixture(autouse=True)
+def all_threads(monkeypatch):
+    """Small as these nets are."""
+    monkeypatch.setattr(tasks, "_LEAST_WORK", 1)
 
 
 @pytest.fixture(autouse=True)
@@ -114,6 +121,16 @@ def test_on_three_threads(name):
 @pytest.mark.parametrize("name", [name for name in AWKWARD if name != "wide bn"])
 def test_with_few_samples(name, threads, batch):
     assert_passes(AWKWARD[name], GuardedBackend(threads), batch)
+
+
+def test_one_image_is_cut_into_bands():
+    strided = (
+        "type = conv; channel = 4; window = 3; stride = 2; padding = 1; next = layer_3, layer_4"
+    )
+    branch = "type = conv; channel = 4; window = 3; dilation = 2; padding = same; active = bn"
+    joined = ["type = combine; active = relu", "type = pool; pool_type = average; window = 2"]
+    kernels = assert_passes(between(strided, branch, *joined, size="15, 27"), GuardedBackend(3), 1)
+    assert re.search(r"conv \+ bn \+ combine \+ relu \+ pool: [^:]*in 3 bands", kernels)
 
 
 def test_a_gradient_flows_through_frozen_layers():

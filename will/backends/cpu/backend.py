@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from will.backends.base import Backend
+from will.backends.cpu.bands import banded_chain_rule
 from will.backends.cpu.dense import dense_rule
-from will.backends.cpu.fusion import chain_rule
 from will.backends.cpu.jit.compiler import Compiler
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.jit.team import Team
@@ -18,7 +18,7 @@ from will.notices import Notices
 from will.plan.kernel import Action
 from will.plan.update import Update
 
-RULES = (chain_rule, dense_rule, softmax_rule, cost_rule, concat_rule)
+RULES = (banded_chain_rule, dense_rule, softmax_rule, cost_rule, concat_rule)
 _UPDATE_COST = 10  # vector instructions, in most solvers
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -132,6 +133,12 @@ class Crew:
     ) -> None:
         self.target, self.threads, self.zeros, self.team = target, threads, zeros, team
         self.scratches = [Scratch(zeros) for _ in range(threads)]
+
+    def alone(self, index: int) -> Crew:
+        """A crew of one, whose work can become task `index` of a stage of this one."""
+        crew = copy.copy(self)
+        crew.threads, crew.scratches = 1, [self.scratches[index]]
+        return crew
 
     def vectors(self, channels: int) -> int:
         return -(-channels // self.target.lanes)
