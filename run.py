@@ -1,7 +1,7 @@
 """Runs will, or its tests, from a checkout, on a machine that has only Python.
 
-    python run.py -c mnist-cv.ini --train
-    python run.py tests
+    python3 run.py -c mnist-cv.ini --train
+    python3 run.py tests
 
 The first call makes `.venv` beside this file and installs what is needed into it.
 """
