@@ -1,6 +1,7 @@
 """The compiled kernels against the float64 reference, with guard zones around every buffer."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import llvmlite.binding as llvm
@@ -17,6 +18,7 @@ from will.backends.cpu.jit.target import Target
 from will.backends.cpu.tasks import Scratch, Stage
 from will.checks.cases import CASES, Case
 from will.checks.compare import compare
+from will.data.dataset import Dataset
 from will.notices import Notices
 from will.plan import memory
 from will.plan.program import Plan, Program
@@ -252,3 +254,12 @@ def test_ops_are_fused_and_a_step_is_one_native_call():
     assert all(isinstance(action, Stage) for each in training.passes for action in each.actions)
     predicting = model.program([model.net.output], 4)
     assert fused(predicting) == [front, ["conv", "bn", "relu"], ["full_connect"], ["softmax"]]
+
+
+def test_threads_that_predict_with_one_model_do_not_mix_their_samples():
+    model = model_of(AWKWARD["wide conv"].settings().text, 4, GuardedBackend(2))
+    images = np.random.default_rng(0).random((200, 4, *model.net.input.shape.inside))
+    datasets = [Dataset("images", x) for x in images]
+    expected = list(map(model.predict, datasets))
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(list(pool.map(model.predict, datasets)), expected)

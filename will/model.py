@@ -1,5 +1,6 @@
 """A net with weights, on a device."""
 
+import threading
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -26,6 +27,7 @@ class Model:
             self.batch = Batch(backend.zeros(2, np.uint32))
         self._plans: dict[tuple[tuple[Node, ...], bool, int], Plan] = {}
         self._programs: dict[tuple[Plan, int], Program] = {}
+        self._predicting = threading.Lock()  # a server's threads would share the buffers
 
     def program(self, results: Sequence[Node], samples: int, training: bool = False) -> Program:
         # For a single sample, the kernels that are best for a batch are seldom the fastest.
@@ -56,6 +58,7 @@ class Model:
         """The net's output, or any node's value, for every sample: (N, C, H, W)."""
         node = node or self.net.output
         outputs = np.empty((len(dataset), *node.shape.outside), self.backend.dtype)
-        for samples, (values,) in self.infer(dataset, [node]):
-            outputs[samples] = values
+        with self._predicting:
+            for samples, (values,) in self.infer(dataset, [node]):
+                outputs[samples] = values
         return outputs
