@@ -1,6 +1,6 @@
-"""On a machine with a GPU: the tests that need one, then will against PyTorch on that card.
+"""On a machine with a GPU: the tests that need one, then will against PyTorch on that GPU.
 
-python benchmarks/gpu.py [manual vgg mlp resnet20] [--card N] [--rounds N]
+python benchmarks/gpu.py [manual vgg mlp resnet20] [--GPU N] [--rounds N]
 """
 
 import argparse
@@ -20,7 +20,7 @@ from harness import HERE, prepare, run_will
 from peer import Twin, optimiser_of
 
 import will
-from will.backends.cuda.cards import NoCardError, find_cards, ranked
+from will.backends.cuda.gpus import NoGpuError, find_gpus, ranked
 
 MODES = {
     "eager": (torch.contiguous_format, None),
@@ -30,9 +30,9 @@ MODES = {
 }
 
 
-def run_tests(name, folder):
+def run_tests(markers, folder):
     report = folder / "tests.xml"
-    command = [sys.executable, "-m", "pytest", f"tests/{name}.py", f"--junitxml={report}"]
+    command = [sys.executable, "-m", "pytest", "-m", markers, f"--junitxml={report}"]
     if subprocess.call(command, cwd=HERE.parent):
         sys.exit("the GPU tests failed, so nothing is timed")
     if ElementTree.parse(report).find(".//skipped") is not None:
@@ -40,7 +40,7 @@ def run_tests(name, folder):
 
 
 def torch_epoch(settings, mode, x, y):
-    """A function that trains for an epoch, with the data on the card, and gives its seconds."""
+    """A function that trains for an epoch, with the data on the GPU, and gives its seconds."""
     layout, compiler = MODES[mode]
     model = Twin(settings.net).to(x.device, memory_format=layout)
     optimiser = optimiser_of(settings.net, model.parameters())
@@ -57,7 +57,7 @@ def torch_epoch(settings, mode, x, y):
             loss = loss_of(x[indices].contiguous(memory_format=layout), y[indices])
             loss.backward()
             optimiser.step()
-        next(model.parameters()).sum().item()  # waits for the card, as will's epoch does
+        next(model.parameters()).sum().item()  # waits for the GPU, as will's epoch does
         return time.perf_counter() - began
 
     epoch()
@@ -92,7 +92,7 @@ def race(name, folder, tf32, rounds, device="cuda"):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("nets", nargs="*", default=list(nets.NAMED))
-    parser.add_argument("--card", type=int, help="as nvidia-smi numbers it; by default the idlest")
+    parser.add_argument("--GPU", type=int, help="as nvidia-smi numbers it; by default the idlest")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only-race", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -103,26 +103,26 @@ def main():
                     race(name, Path(folder), tf32, arguments.rounds)
             return
         try:
-            cards = [card for card in ranked(find_cards()) if arguments.card in (None, card.number)]
-        except NoCardError as error:
+            gpus = [gpu for gpu in ranked(find_gpus()) if arguments.gpu in (None, gpu.number)]
+        except NoGpuError as error:
             sys.exit(f"this needs a GPU, but {error}")
-        if not cards:
-            sys.exit(f"there is no GPU {arguments.card}; nvidia-smi lists them")
+        if not gpus:
+            sys.exit(f"there is no GPU {arguments.gpu}; nvidia-smi lists them")
         if not torch.cuda.is_available():
             sys.exit("this needs a build of PyTorch with CUDA")
-        print(f"{cards[0]}, PyTorch {torch.__version__}", flush=True)
-        if len(cards) > 1:
-            run_tests("on_two_cards", Path(folder))
+        print(f"{gpus[0]}, PyTorch {torch.__version__}", flush=True)
+        if len(gpus) > 1:
+            run_tests("two_gpus", Path(folder))
         # CUDA has started here and read the variable already, so the rest runs in new processes.
-        os.environ["CUDA_VISIBLE_DEVICES"] = only(cards[0])
-        run_tests("on_a_card", Path(folder))
+        os.environ["CUDA_VISIBLE_DEVICES"] = only(gpus[0])
+        run_tests("gpu and not two_gpus", Path(folder))
     sys.exit(subprocess.call([sys.executable, *sys.argv, "--only-race"]))
 
 
-def only(card):
-    """The value of CUDA_VISIBLE_DEVICES that leaves this one of the cards that it shows now."""
+def only(gpu):
+    """The value of CUDA_VISIBLE_DEVICES that leaves this one of the GPUs that it shows now."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return visible.split(",")[card.ordinal] if visible else str(card.ordinal)
+    return visible.split(",")[gpu.ordinal] if visible else str(gpu.ordinal)
 
 
 if __name__ == "__main__":

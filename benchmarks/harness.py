@@ -10,7 +10,7 @@ import nets
 import numpy as np
 
 import will
-from will.data.idx import read_idx
+from will.data.arrays.idx import read_idx
 
 HERE = Path(__file__).resolve().parent
 # Unless told, glibc gives large blocks back after every step, and PyTorch then faults them in anew.
@@ -31,7 +31,7 @@ def prepare(name, folder):
         random = np.random.default_rng(0)
         x = random.integers(256, size=(30 * batch, shape.size), dtype=np.uint8)
         y = random.integers(10, size=len(x))
-    np.savez(data, x=x.reshape(len(x), *shape.outside), y=y)
+    np.savez(data, x=x.reshape(len(x), *shape.chw), y=y)
     return config, data, len(x) // batch
 
 

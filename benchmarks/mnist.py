@@ -14,7 +14,7 @@ from pathlib import Path
 import nets
 from harness import KEEP_MEMORY, Peer, prepare, run_will
 
-from will.backends.cores import usable_cores
+from will.base.resources import usable_cores
 
 
 def until_first_step(folder, *arguments, cache):

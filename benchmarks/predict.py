@@ -14,7 +14,7 @@ import numpy as np
 import onnxruntime
 
 import will
-from will.backends.cores import usable_cores
+from will.base.resources import usable_cores
 from will.export.onnx import to_onnx
 
 TURN_SECONDS = 0.3
@@ -37,7 +37,7 @@ def race(config, batch, arguments):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = arguments.threads
     session = onnxruntime.InferenceSession(to_onnx(brain.model).SerializeToString(), options)
-    shape = (batch, *brain.settings.net.input.shape.outside)
+    shape = (batch, *brain.settings.net.input.shape.chw)
     x = np.random.default_rng(0).random(shape, np.float32)
     calls = (lambda: brain.predict(x), lambda: session.run(None, {"input": x})[0])
     np.testing.assert_allclose(calls[0](), calls[1](), atol=1e-4)

@@ -22,7 +22,7 @@ LINKS = {"1 Gbit/s": (0.125e9, 50e-6), "10 Gbit/s": (1.25e9, 20e-6), "100 Gbit/s
 SUM_TIMER = """
 import statistics, sys, time
 import numpy as np
-from will.parallel.world import join_world
+from will.parallel.mpi import join_world
 world, block, times = join_world(), np.zeros(int(sys.argv[1]), sys.argv[2]), []
 for _ in range(500):
     began = time.perf_counter()

@@ -11,7 +11,7 @@ from pathlib import Path
 import nets
 from harness import KEEP_MEMORY, Peer, prepare, run_will
 
-from will.backends.cores import usable_cores
+from will.base.resources import usable_cores
 
 MODES = ("eager", "channels_last", "compile", "compile+channels_last")
 TRIAL_STEPS = 10

@@ -12,9 +12,10 @@ def scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_real_card(monkeypatch):
+def no_real_gpu(request, monkeypatch):
     """The default, use_cuda = 1, would move every test onto a GPU if there is one."""
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -6,7 +6,7 @@ python -m tests.option_reference
 import re
 from pathlib import Path
 
-from will.catalogue import built_in_registry
+from will.builder.builtins import built_in_registry
 from will.reports.options import scope, topics
 
 PAGE = Path(__file__).parents[1] / "docs" / "options.md"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from run_support import LAST, brain_for, job, same_bits, samples, tensors, untimed
 from support import assert_close, will_json, write
+from support.runs import LAST, brain_for, job, same_bits, samples, tensors, untimed
 
 import will
 from will import InputError

@@ -4,17 +4,17 @@ The names in `__all__`, as the manual describes them, are the public interface.
 """
 
 from will.activations.base import Activation, Elementwise
+from will.base.shape import Shape
 from will.brain import Brain
 from will.config.option import option
-from will.costs import Cost, ElementwiseCost
+from will.costs.base import Cost, ElementwiseCost
 from will.data.preparer import DataPreparer
 from will.errors import InputError, OptionError, WillError
 from will.layers.base import Layer
-from will.layout import Shape
 from will.matrix import CUDA_CPU, CUDA_GPU, MATRIX_DATA_INSIDE, MATRIX_DATA_OUTSIDE, Matrix
-from will.ops import Parameter, Saved, Tensors
-from will.registry import register
-from will.rules import rule
+from will.ops.base import Parameter, Saved, Tensors
+from will.ops.registry import register
+from will.plan.user_rules import rule
 from will.solvers.base import Solver
 from will.training.events import EpochDone, EpochStarted, StepsDone, TrainingDone
 from will.version import __version__

@@ -11,17 +11,17 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from will.checkpoint import write_checkpoint
+from will.base.files import require_writable
+from will.checkpoints.format import write_checkpoint
 from will.config import ini
-from will.data.dataset import Data, Encoding
+from will.data.dataset import Data, Preprocessing
 from will.errors import InputError
-from will.evaluation import evaluate
-from will.files import require_writable
-from will.fitting import Fitting, Loader
+from will.experiment.fitting import Fitting, Loader
+from will.experiment.views import DataView, NetView
+from will.experiment.workspace import Workspace, as_array
+from will.runtime.evaluation import evaluate
 from will.training.events import Listener
 from will.training.signals import Stop
-from will.views import DataView, NetView
-from will.workspace import Workspace, as_array
 
 T = TypeVar("T", bound=type)
 
@@ -87,14 +87,14 @@ class Brain(Workspace):
         ):
             raise InputError("validation is a pair (x, y); for a fraction, set validation_split")
 
-        def load(encoding: Encoding | None) -> Data:
-            data = self.sources.training_data(as_array(x), self._targets(y), encoding)
+        def load(preprocessing: Preprocessing | None) -> Data:
+            data = self.sources.training_data(as_array(x), self._targets(y), preprocessing)
             if validation is None:
                 return data
             if data.validation is not None:
                 raise InputError("the config has validation data already; give only one of the two")
             arrays = as_array(validation[0]), self._targets(validation[1])
-            return replace(data, validation=self.sources.from_arrays(*arrays, data.encoding))
+            return replace(data, validation=self.sources.from_arrays(*arrays, data.preprocessing))
 
         return self._fit(load, callbacks, resume)
 
@@ -112,7 +112,7 @@ class Brain(Workspace):
             dataset = self.test_data().test
             assert dataset is not None
         else:
-            dataset = self.sources.from_arrays(as_array(x), self._targets(y), self.encoding)
+            dataset = self.sources.from_arrays(as_array(x), self._targets(y), self.preprocessing)
         return evaluate(model, dataset).to_json()
 
     def predict(self, x: ArrayLike) -> NDArray[np.floating[Any]]:
@@ -132,7 +132,11 @@ class Brain(Workspace):
     def classes(self) -> list[str] | None:
         """The name of each class, in the order of the outputs."""
         self.prepare()
-        return list(self.encoding.classes) if self.encoding and self.encoding.classes else None
+        return (
+            list(self.preprocessing.classes)
+            if self.preprocessing and self.preprocessing.classes
+            else None
+        )
 
     @property
     def net(self) -> NetView:
@@ -141,7 +145,7 @@ class Brain(Workspace):
     @property
     def train_data_cpu_(self) -> DataView:
         self.prepare()
-        data = self.data = self.data or self.sources.load(self.encoding)
+        data = self.data = self.data or self.sources.load(self.preprocessing)
         if data.train is None:
             raise InputError("there is no training data; set train_data_file, or use_mnist = 1")
         return DataView(self, data.train)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 
-from will.devices import Array, device_of, to_device, to_host
+from will.base.arrays import Array, device_of, to_device, to_host
 
 MATRIX_DATA_OUTSIDE, MATRIX_DATA_INSIDE = 0, 1
 CUDA_CPU, CUDA_GPU = 0, 1

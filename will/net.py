@@ -4,21 +4,38 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from will.base.shape import Shape
 from will.config.ini import section_name
 from will.config.option import suggestion
-from will.costs import Cost
+from will.costs.base import Cost
 from will.errors import OptionError
-from will.initialisers import Initialiser
 from will.layers.base import Layer
 from will.layers.full_connect import FullConnect
-from will.layout import Shape
-from will.links import Links
-from will.ops import Op, Parameter
-from will.schedules import Schedule
+from will.layers.initialisers import Initialiser
+from will.ops.base import Op, Parameter
 from will.solvers.base import Solver
+from will.solvers.schedules import Schedule
+
+FIRST, LAST = "layer_in", "layer_out"
+Edges = Mapping[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Links:
+    order: list[str]
+    """The layers between layer_in and layer_out, each after its inputs. Empty after a mistake."""
+    inputs: Edges
+    """Of the layers that are kept; after a mistake, of those that were probably meant to be."""
+    readers: Edges
+    """Of every layer, pruned or not."""
+
+    @property
+    def pruned(self) -> list[str]:
+        return [name for name in self.readers if name not in self.inputs]
 
 
 @dataclass(eq=False)

@@ -1,4 +1,4 @@
-"""`python tests/stand_in CARDS ARGUMENTS...` runs will's command line on the stand-in."""
+"""`python tests/stand_in GPUS ARGUMENTS...` runs will's command line on the stand-in."""
 
 import sys
 from pathlib import Path

@@ -10,14 +10,14 @@ METHODS = (
     *("fill", "flatten", "max", "mean", "min", "prod", "ravel", "repeat", "reshape", "squeeze"),
     *("std", "sum", "swapaxes", "take", "transpose", "var", "view"),
 )
-# CuPy must learn the size of these functions' results, or their answer, from the card.
+# CuPy must learn the size of these functions' results, or their answer, from the GPU.
 _WAITING = {"argwhere", "bincount", "flatnonzero", "histogram", "nonzero", "unique", "compress"}
 _UPLOADING = {"array", "asarray"}
 
 
 class ndarray(NDArrayOperatorsMixin):
-    def __init__(self, values, machine, card=None):
-        self._values, self._machine, self._card = values, machine, card or machine.current
+    def __init__(self, values, machine, gpu=None):
+        self._values, self._machine, self._gpu = values, machine, gpu or machine.current
 
     shape = property(lambda self: self._values.shape)
     strides = property(lambda self: self._values.strides)
@@ -29,11 +29,11 @@ class ndarray(NDArrayOperatorsMixin):
     flags = property(lambda self: self._values.flags)
     T = property(lambda self: self.transpose())
     data = property(lambda self: MemoryPointer(self))
-    device = property(lambda self: self._machine.Device(self._card.ordinal))
+    device = property(lambda self: self._machine.Device(self._gpu.ordinal))
 
     def get(self, stream=None, order="C", out=None):
         self._machine.count("downloads")
-        self._machine.wait(self._card)
+        self._machine.wait(self._gpu)
         if out is None:
             return self._values.copy(order)
         _require_alike(self, out)
@@ -42,7 +42,7 @@ class ndarray(NDArrayOperatorsMixin):
 
     def set(self, arr, stream=None):
         _require_alike(self, arr)
-        self._machine.upload(self._card, arr, self._values)
+        self._machine.upload(self._gpu, arr, self._values)
         self._values[...] = arr
 
     def item(self):
@@ -67,7 +67,7 @@ class ndarray(NDArrayOperatorsMixin):
         return (self[at] for at in range(len(self)))
 
     def __repr__(self):
-        return f"<{self.dtype} {self.shape} on card {self._card.ordinal}>"
+        return f"<{self.dtype} {self.shape} on GPU {self._gpu.ordinal}>"
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")
@@ -77,7 +77,7 @@ class ndarray(NDArrayOperatorsMixin):
         if any(isinstance(part, ndarray | np.ndarray | list) for part in parts):
             return _compute(self._machine, np.ndarray.__getitem__, (self, self._index(parts)))
         view = self._values[parts if any(p is ... for p in parts) else (*parts, ...)]
-        return ndarray(view, self._machine, self._card)
+        return ndarray(view, self._machine, self._gpu)
 
     def __setitem__(self, index, value):
         if not isinstance(value, ndarray | np.ndarray) and not np.isscalar(value):
@@ -89,7 +89,7 @@ class ndarray(NDArrayOperatorsMixin):
         if any(isinstance(part, list) for part in parts):
             raise TypeError("a list as an index is a hidden upload")
         if any(isinstance(part, ndarray) and part.dtype == bool for part in parts):
-            self._machine.wait(self._card)
+            self._machine.wait(self._gpu)
         return parts
 
     def __array_ufunc__(self, ufunc, method, *inputs, **options):
@@ -115,9 +115,9 @@ class ndarray(NDArrayOperatorsMixin):
         if name in _UPLOADING:
             return asarray(self._machine, *arguments, **options)
         if name in _WAITING or (name == "where" and len(arguments) == 1):
-            self._machine.wait(self._card)
+            self._machine.wait(self._gpu)
         if name == "where" and not isinstance(arguments[0], ndarray):
-            raise TypeError("the condition of CuPy's where must be on the card")
+            raise TypeError("the condition of CuPy's where must be on the GPU")
         return _compute(self._machine, function, arguments, options)
 
 
@@ -126,8 +126,8 @@ def _method(name):
         self._machine.calls.add((f"ndarray.{name}", 1 + len(arguments), tuple(options)))
         if name in ("reshape", "ravel", "squeeze", "swapaxes", "transpose", "view"):
             view = getattr(self._values, name)(*arguments, **options)
-            if not view.size or np.may_share_memory(view, self._values):  # no work for the card
-                return ndarray(view, self._machine, self._card)
+            if not view.size or np.may_share_memory(view, self._values):  # no work for the GPU
+                return ndarray(view, self._machine, self._gpu)
         return _compute(self._machine, getattr(np.ndarray, name), (self, *arguments), options)
 
     return method
@@ -140,7 +140,7 @@ for _name in METHODS:
 class MemoryPointer:
     def __init__(self, array):
         self._array = array
-        self.ptr, self.device_id = array._values.ctypes.data, array._card.ordinal
+        self.ptr, self.device_id = array._values.ctypes.data, array._gpu.ordinal
 
     def copy_from_device(self, src, size):
         assert size <= min(self._array.nbytes, src._array.nbytes), "a copy runs off an array's end"
@@ -154,9 +154,9 @@ class MemoryPointer:
 
 
 def asarray(machine, a, dtype=None):
-    """Onto the current card, from the host or another card."""
+    """Onto the current GPU, from the host or another GPU."""
     if isinstance(a, ndarray):
-        if a._card is machine.current:
+        if a._gpu is machine.current:
             return a.astype(dtype or a.dtype, copy=False)
         machine.count("peer_copies")
         return ndarray(machine.allocate(np.array(a._values, dtype)), machine)
@@ -165,26 +165,26 @@ def asarray(machine, a, dtype=None):
     return ndarray(values, machine)
 
 
-def on_current_card(machine, value):
-    """The numpy arrays behind arguments, which must all be on the current card."""
+def on_current_gpu(machine, value):
+    """The numpy arrays behind arguments, which must all be on the current GPU."""
     if isinstance(value, list | tuple):
-        return type(value)(on_current_card(machine, each) for each in value)
+        return type(value)(on_current_gpu(machine, each) for each in value)
     if isinstance(value, np.ndarray):
         raise TypeError("Unsupported type <class 'numpy.ndarray'>")
     if not isinstance(value, ndarray):
         return value
-    if value._card is not machine.current:
+    if value._gpu is not machine.current:
         raise ValueError(
-            f"The device where the array resides ({value._card.ordinal}) is different from "
+            f"The device where the array resides ({value._gpu.ordinal}) is different from "
             f"the current device ({machine.current.ordinal})."
         )
     return value._values
 
 
 def _compute(machine, function, arguments, options=None):
-    options = {key: on_current_card(machine, value) for key, value in (options or {}).items()}
+    options = {key: on_current_gpu(machine, value) for key, value in (options or {}).items()}
     with np.errstate(all="ignore"):
-        result = function(*on_current_card(machine, arguments), **options)
+        result = function(*on_current_gpu(machine, arguments), **options)
     machine.issue(machine.current)
     return _wrap(machine, result)
 
@@ -192,7 +192,7 @@ def _compute(machine, function, arguments, options=None):
 def _wrap(machine, result):
     if isinstance(result, list | tuple):
         return type(result)(_wrap(machine, each) for each in result)
-    if isinstance(result, np.ndarray | np.generic):  # even a total stays on the card
+    if isinstance(result, np.ndarray | np.generic):  # even a total stays on the GPU
         return ndarray(np.asarray(result), machine)
     return result
 

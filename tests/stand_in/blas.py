@@ -22,7 +22,7 @@ def cublas_members(machine):
                              Btype, ldb, strideB, beta, C, Ctype, ldc, strideC, batchCount,
                              computeType, algo):
         # fmt: on
-        assert handle == 1000 + machine.current.ordinal, "the handle is another card's"
+        assert handle == 1000 + machine.current.ordinal, "the handle is another GPU's"
         assert Atype == Btype == Ctype
         dtype = np.dtype(_TYPES[Atype, computeType])
         alpha, beta = (_matrix(each, 1, 1, 1, dtype).item() for each in (alpha, beta))

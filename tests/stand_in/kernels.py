@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from stand_in.arrays import ndarray, on_current_card
-from will.cache import cache_dir
+from stand_in.arrays import ndarray, on_current_gpu
+from will.base.cache import cache_dir
 
 SHIM = Path(__file__).with_name("shim.h").read_text(encoding="utf-8")
 _C_TYPES = {
@@ -60,7 +60,7 @@ class _Function:
         self._machine.issue(self._machine.current)
 
     def _cell(self, c_type, value):
-        """CuPy passes an argument's bytes as they are, so a wrong type is garbage on a card."""
+        """CuPy passes an argument's bytes as they are, so a wrong type is garbage on a GPU."""
         wanted = _C_TYPES[c_type.removeprefix("const ").removesuffix("*")]
         if not c_type.endswith("*"):
             assert type(value) is wanted, f"{self._name} takes a {c_type}, not {value!r}"
@@ -68,7 +68,7 @@ class _Function:
         if type(value) is np.uintp and not value:  # None is a wild pointer in CuPy 13
             return np.array(value)
         assert isinstance(value, ndarray), f"{self._name} takes a {c_type}, not {type(value)}"
-        values = on_current_card(self._machine, value)
+        values = on_current_gpu(self._machine, value)
         assert values.dtype == wanted, f"{self._name} takes a {c_type}, not {value!r}"
         assert values.flags.c_contiguous
         return np.array(values.ctypes.data, np.uintp)

@@ -1,4 +1,4 @@
-"""The cards' state: memory, what is current, what is still in flight, and what has happened."""
+"""The GPUs' state: memory, what is current, what is still in flight, and what has happened."""
 
 import ctypes
 import threading
@@ -16,7 +16,7 @@ class CUDARuntimeError(RuntimeError):
 
 
 @dataclass(eq=False)
-class FakeCard:
+class FakeGpu:
     number: int
     """nvidia-smi's."""
     memory: int = 8 << 30
@@ -28,7 +28,7 @@ class FakeCard:
     """By another job, in exclusive mode."""
     opened: bool = field(default=False, init=False)
     ordinal: int = field(default=0, init=False)
-    # The card is as slow as it may be: nothing that is queued is done until the host waits for it.
+    # The GPU is as slow as it may be: nothing that is queued is done until the host waits for it.
     issued: int = field(default=0, init=False)
     done: int = field(default=0, init=False)
     copies: list = field(default_factory=list, init=False)
@@ -39,13 +39,13 @@ class FakeCard:
 
 
 class Machine:
-    def __init__(self, cards):
-        self.cards = cards
-        for ordinal, card in enumerate(cards):
-            card.ordinal = ordinal
+    def __init__(self, gpus):
+        self.gpus = gpus
+        for ordinal, gpu in enumerate(gpus):
+            gpu.ordinal = ordinal
         self.counts = Counter()
         """uploads, upload_bytes, pageable_uploads, downloads, peer_copies, launches, products,
-        waits (until the card is idle) and throttles (for an event with more work behind it)."""
+        waits (until the GPU is idle) and throttles (for an event with more work behind it)."""
         self.calls = set()
         """(name in CuPy, positional arguments, keywords) of all that went through numpy's names."""
         self.sources = set()
@@ -58,41 +58,41 @@ class Machine:
 
     @property
     def current(self):
-        return getattr(self._thread, "card", None) or self.cards[0]
+        return getattr(self._thread, "gpu", None) or self.gpus[0]
 
     @current.setter
-    def current(self, card):
-        """Since CUDA 12, choosing a card opens a context on it, if only to go back to it."""
-        if card.taken:
+    def current(self, gpu):
+        """Since CUDA 12, choosing a GPU opens a context on it, if only to go back to it."""
+        if gpu.taken:
             raise CUDARuntimeError("cudaErrorDevicesUnavailable: device(s) is/are busy")
-        card.opened, self._thread.card = True, card
+        gpu.opened, self._thread.gpu = True, gpu
 
     @property
     def thread_has_context(self):
-        return hasattr(self._thread, "card")
+        return hasattr(self._thread, "gpu")
 
     def count(self, name, amount=1):
         with self._lock:
             self.counts[name] += amount
 
     def allocate(self, values):
-        card, size = self.current, values.nbytes
+        gpu, size = self.current, values.nbytes
         with self._lock:
-            if card.used + size > card.memory:
+            if gpu.used + size > gpu.memory:
                 raise OutOfMemoryError(
                     f"Out of memory allocating {size:,} bytes "
-                    f"(allocated so far: {card.used:,} bytes)."
+                    f"(allocated so far: {gpu.used:,} bytes)."
                 )
-            card.used += size
-        weakref.finalize(values, lambda: setattr(card, "used", card.used - size))
+            gpu.used += size
+        weakref.finalize(values, lambda: setattr(gpu, "used", gpu.used - size))
         return values
 
-    def issue(self, card):
+    def issue(self, gpu):
         with self._lock:
-            card.issued += 1
-            return card.issued
+            gpu.issued += 1
+            return gpu.issued
 
-    def upload(self, card, source, target):
+    def upload(self, gpu, source, target):
         """A copy from pinned memory reads it later, so that memory must stay, and stay the same."""
         self.count("uploads")
         self.count("upload_bytes", source.nbytes)
@@ -105,17 +105,17 @@ class Machine:
             return
         target = target if target.base is None else target.base
         with self._lock:
-            card.copies.append(
-                (self.issue(card), weakref.ref(owner), bytes(owner), weakref.ref(target))
+            gpu.copies.append(
+                (self.issue(gpu), weakref.ref(owner), bytes(owner), weakref.ref(target))
             )
 
-    def wait(self, card, until=None):
+    def wait(self, gpu, until=None):
         with self._lock:
-            until = card.issued if until is None else until
-            self.count("waits" if until == card.issued else "throttles")
-            card.done = max(card.done, until)
-            while card.copies and card.copies[0][0] <= card.done:
-                _, source, sent, target = card.copies.pop(0)
+            until = gpu.issued if until is None else until
+            self.count("waits" if until == gpu.issued else "throttles")
+            gpu.done = max(gpu.done, until)
+            while gpu.copies and gpu.copies[0][0] <= gpu.done:
+                _, source, sent, target = gpu.copies.pop(0)
                 if target() is not None:
                     assert source() is not None, "pinned memory was freed under a copy in flight"
                     assert bytes(source()) == sent, "pinned memory changed under a copy in flight"

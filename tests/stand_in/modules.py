@@ -77,31 +77,31 @@ def _cuda_members(machine):
             machine.current = self._before.pop()
 
         def use(self):
-            if not 0 <= self.id < len(machine.cards):
+            if not 0 <= self.id < len(machine.gpus):
                 raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
-            machine.current = machine.cards[self.id]
+            machine.current = machine.gpus[self.id]
             return self
 
         def synchronize(self):
-            machine.wait(machine.cards[self.id])
+            machine.wait(machine.gpus[self.id])
 
     class Event:
         def __init__(self, block=False, disable_timing=False):
-            self._card, self._place = machine.current, 0
+            self._gpu, self._place = machine.current, 0
 
         @property
         def done(self):
-            return self._card.done >= self._place
+            return self._gpu.done >= self._place
 
         def record(self, stream=None):
-            assert self._card is machine.current, "an event is recorded on another card"
-            self._place = self._card.issued
+            assert self._gpu is machine.current, "an event is recorded on another GPU"
+            self._place = self._gpu.issued
 
         def synchronize(self):
-            machine.wait(self._card, self._place)
+            machine.wait(self._gpu, self._place)
 
     class Stream:
-        """The default stream of whichever card is current."""
+        """The default stream of whichever GPU is current."""
 
         ptr = 0
 
@@ -131,13 +131,13 @@ def _runtime_members(machine):
     clock_rate = 13
 
     def getDeviceCount():
-        if not machine.cards:
+        if not machine.gpus:
             raise CUDARuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
-        return len(machine.cards)
+        return len(machine.gpus)
 
     def getDeviceProperties(device):
-        card = machine.cards[device]
-        sizes = {"multiProcessorCount": card.multiprocessors, "totalGlobalMem": card.memory}
+        gpu = machine.gpus[device]
+        sizes = {"multiProcessorCount": gpu.multiprocessors, "totalGlobalMem": gpu.memory}
         return {"name": b"Stand-in", "major": 8, "minor": 6} | sizes
 
     def memcpyPeer(dst, dstDevice, src, srcDevice, size):
@@ -152,7 +152,7 @@ def _runtime_members(machine):
         "getDeviceCount": getDeviceCount,
         "getDeviceProperties": getDeviceProperties,
         "deviceGetAttribute": lambda attrib, device: {clock_rate: 1_500_000}[attrib],
-        "deviceGetPCIBusId": lambda device: machine.cards[device].address,
+        "deviceGetPCIBusId": lambda device: machine.gpus[device].address,
         "memGetInfo": lambda: (
             machine.current.memory - machine.current.used,
             machine.current.memory,
@@ -161,7 +161,7 @@ def _runtime_members(machine):
 
 
 def nvml_module(machine):
-    by_address = {card.address.lower(): card for card in machine.cards}
+    by_address = {gpu.address.lower(): gpu for gpu in machine.gpus}
     members = {
         "NVMLError": type("NVMLError", (Exception,), {}),
         "NVML_TEMPERATURE_GPU": 0,

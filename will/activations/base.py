@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from will.base.shape import Shape
 from will.config.option import option
-from will.derivative import derived_slope
-from will.expression import NotElementwiseError, Trace, trace
-from will.layout import Shape
 from will.matrix import Matrix
-from will.ops import Op, Tensors
-from will.registry import chosen_by
+from will.ops.base import Op, Tensors
+from will.ops.registry import chosen_by
+from will.tracing.autodiff import derived_slope
+from will.tracing.trace import NotElementwiseError, Trace, trace
 
 
 class Activation(Op):

@@ -3,11 +3,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from will.activations.base import Activation
+from will.base.shape import Shape
 from will.config.option import option
-from will.layout import Shape
 from will.matrix import Matrix
-from will.ops import Parameter, Saved, Tensors
-from will.registry import register
+from will.ops.base import Parameter, Saved, Tensors
+from will.ops.registry import register
 
 
 @register("bn", "batch_normalization")
@@ -35,7 +35,7 @@ class BatchNorm(Activation):
 
     def parameters(self) -> dict[str, Parameter]:
         def each_feature(role: str, start: float) -> Parameter:
-            return Parameter((self.features.size,), role, start, self.features.outside, (1, 2, 0))
+            return Parameter((self.features.size,), role, start, self.features.chw, (1, 2, 0))
 
         return {
             "weight": each_feature("scale", 1.0),

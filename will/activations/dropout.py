@@ -3,9 +3,9 @@ import numpy as np
 from will.activations.base import Activation
 from will.config.option import option
 from will.matrix import Matrix
-from will.noise import bits_for
-from will.ops import Tensors
-from will.registry import register
+from will.ops.base import Tensors
+from will.ops.registry import register
+from will.ops.rng import bits_for
 
 
 @register("dropout")

@@ -7,8 +7,8 @@ import numpy as np
 
 from will.activations.base import Elementwise
 from will.config.option import option
-from will.expression import erf
-from will.registry import register
+from will.ops.registry import register
+from will.tracing.trace import erf
 
 
 def sigmoid(x: Any) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 from will.activations.base import Elementwise
 from will.config.option import option
 from will.errors import OptionError
-from will.formula import KEY, Formula, read_formula
-from will.ops import Op
-from will.registry import register
+from will.ops.base import Op
+from will.ops.registry import register
+from will.tracing.parse import KEY, Formula, read_formula
 
 
 class FromFormula(Op):

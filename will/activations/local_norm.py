@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from will.activations.base import Activation
+from will.base.arrays import Array
+from will.base.shape import Shape
 from will.config.option import option
-from will.devices import Array
 from will.errors import OptionError
-from will.layout import Shape
-from will.ops import Tensors
-from will.registry import register
+from will.ops.base import Tensors
+from will.ops.registry import register
 
 _ROWS, _COLUMNS, _CHANNELS = 1, 2, 3
 _CONSTANTS = ("n", "alpha", "beta", "k")

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from will.activations.base import Activation
+from will.base.arrays import Array
 from will.config.option import option
-from will.devices import Array
-from will.ops import Parameter, Tensors
-from will.registry import register
+from will.ops.base import Parameter, Tensors
+from will.ops.registry import register
 
 Back = Callable[[Array, Array], tuple[Array, Array, Any, Any]]
 Cell = Callable[[Array, Array, Array, Array], tuple[Array, Array, Back]]

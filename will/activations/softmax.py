@@ -3,11 +3,11 @@
 import numpy as np
 
 from will.activations.base import Activation
+from will.base.shape import Shape, to_nchw, to_nhwc
 from will.errors import OptionError
-from will.layout import Shape, to_inside, to_outside
 from will.matrix import Matrix
-from will.ops import Result, Tensors
-from will.registry import register
+from will.ops.base import Result, Tensors
+from will.ops.registry import register
 
 
 def log_softmax(x: Matrix) -> Matrix:
@@ -55,9 +55,9 @@ class FindMax(OverSample):
     reads_output = true_gradient = False
 
     def forward(self, t: Tensors) -> Result:
-        x = to_outside(t.x.tensor).reshape(t.x.columns, -1)
+        x = to_nchw(t.x.tensor).reshape(t.x.columns, -1)
         wins = x.argmax(axis=1)[:, None] == np.arange(self.input.size, like=x)
-        return to_inside(np.where(np.isnan(x), x, wins), self.input)
+        return to_nhwc(np.where(np.isnan(x), x, wins), self.input)
 
     def backward(self, t: Tensors) -> Matrix:
         return t.dy

@@ -3,12 +3,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from will.activations.base import Activation
-from will.devices import Array
+from will.base.arrays import Array
+from will.base.shape import Shape
 from will.errors import OptionError
-from will.layout import Shape
 from will.matrix import Matrix
-from will.ops import Parameter, Result, Tensors
-from will.registry import register
+from will.ops.base import Parameter, Result, Tensors
+from will.ops.registry import register
 
 
 @register("st", "spatial_transformer")
@@ -27,7 +27,7 @@ class SpatialTransformer(Activation):
         return self.input
 
     def parameters(self) -> dict[str, Parameter]:
-        split = (6, *self.input.outside)
+        split = (6, *self.input.chw)
         return {
             "weight": Parameter((6, self.input.size), "weight", 0.0, split, (2, 3, 1, 0)),
             "bias": Parameter((6,), "bias", (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)),

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from will.base.arrays import Array
+from will.base.resources import host_room
 from will.data.feed import Feed, Feeder
-from will.devices import Array
 from will.plan.kernel import Action, Kernel, Rule, Site
 from will.plan.reference import ReferenceKernel
 from will.plan.update import Update
@@ -32,6 +33,10 @@ class Backend:
 
     def describe(self) -> str:
         return f"the CPU, {self.threads} thread{'s' * (self.threads > 1)}"
+
+    def free_memory(self) -> float:
+        """Bytes that may still be allocated."""
+        return host_room()
 
     def choose(self, site: Site) -> Kernel:
         """The first kernel that a rule offers, else the reference, with the reason."""

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from will.backends.base import Backend
-from will.backends.cuda.cards import (
+from will.backends.cuda.gpus import (
     BrokenCudaError,
-    Card,
-    NoCardError,
-    find_cards,
+    Gpu,
+    NoGpuError,
+    find_gpus,
     ranked,
     visibility,
 )
 from will.backends.host import host_backend
 from will.backends.options import DeviceOptions
+from will.base.log import Notices
 from will.errors import InputError
 from will.net import Net
-from will.notices import Notices
 
 
 def choose_backend(
@@ -31,14 +31,14 @@ def choose_backend(
 ) -> Backend:
     """For the replica at `place` among the `sharers` on this machine, of all its processes.
 
-    A card's load changes as soon as a replica takes it, so sharers must all be given the same
-    result of `idlest_cards`. Without one they go by the cards' lasting facts alone.
+    A GPU's load changes as soon as a replica takes it, so sharers must all be given the same
+    result of `idlest_gpus`. Without one they go by the GPUs' lasting facts alone.
     """
     if options.use_cuda:
         try:
-            card = _card_for(options, notices, place, sharers, ranking)
-            return _cuda_backend(card, options, notices)
-        except NoCardError as error:
+            gpu = _gpu_for(options, notices, place, sharers, ranking)
+            return _cuda_backend(gpu, options, notices)
+        except NoGpuError as error:
             where = options.where("use_cuda") or options.where("mp_device")
             if options.use_cuda == "require":
                 raise InputError(
@@ -51,46 +51,46 @@ def choose_backend(
     return host_backend(options, net, batch, notices, sharers)
 
 
-def idlest_cards(options: DeviceOptions) -> tuple[str, ...]:
-    """The PCI addresses of this machine's cards, best first; none if no card is to be used."""
+def idlest_gpus(options: DeviceOptions) -> tuple[str, ...]:
+    """The PCI addresses of this machine's GPUs, best first; none if no GPU is to be used."""
     try:
-        return tuple(card.address for card in ranked(find_cards())) if options.use_cuda else ()
-    except NoCardError:
+        return tuple(gpu.address for gpu in ranked(find_gpus())) if options.use_cuda else ()
+    except NoGpuError:
         return ()
 
 
 def usable_backends(notices: Notices) -> list[Backend]:
-    """A float32 backend for each card that works. Its rules run unchecked, to be tested."""
+    """A float32 backend for each GPU that works. Its rules run unchecked, to be tested."""
     try:
-        cards = find_cards()
-    except NoCardError as error:
+        gpus = find_gpus()
+    except NoGpuError as error:
         notices.notice(f"no GPU is tested: {error}")
         return []
     backends = []
-    for card in cards:
+    for gpu in gpus:
         try:
-            backends.append(_cuda_backend(card, DeviceOptions(), notices, checks=False))
-        except NoCardError as error:
-            notices.warn(f"{card} is not tested: {error}")
+            backends.append(_cuda_backend(gpu, DeviceOptions(), notices, checks=False))
+        except NoGpuError as error:
+            notices.warn(f"{gpu} is not tested: {error}")
     return backends
 
 
 def _cuda_backend(
-    card: Card, options: DeviceOptions, notices: Notices, checks: bool = True
+    gpu: Gpu, options: DeviceOptions, notices: Notices, checks: bool = True
 ) -> Backend:
     from will.backends.cuda.backend import CudaBackend
 
     dtype = np.float64 if options.real == "double" else np.float32
-    return CudaBackend(card, dtype, notices, options.kernels != "reference", options.tf32, checks)
+    return CudaBackend(gpu, dtype, notices, options.kernels != "reference", options.tf32, checks)
 
 
-def _card_for(
+def _gpu_for(
     options: DeviceOptions, notices: Notices, place: int, sharers: int, ranking: Sequence[str]
-) -> Card:
-    cards = find_cards()
-    present = ", ".join(map(str, cards)) + visibility()
+) -> Gpu:
+    gpus = find_gpus()
+    present = ", ".join(map(str, gpus)) + visibility()
     if options.mp_device:
-        where, by_number = options.where("mp_device"), {card.number: card for card in cards}
+        where, by_number = options.where("mp_device"), {gpu.number: gpu for gpu in gpus}
         for number in options.mp_device:
             if number not in by_number:
                 raise InputError(
@@ -102,19 +102,19 @@ def _card_for(
                 f"{where}mp_device must name a different GPU for each replica (mp = {options.mp}); "
                 f"choose among {present}"
             )
-        cards = [by_number[number] for number in options.mp_device]
-    elif options.mp > len(cards):
+        gpus = [by_number[number] for number in options.mp_device]
+    elif options.mp > len(gpus):
         raise InputError(
             f"{options.where('mp')}mp = {options.mp} needs as many GPUs, and there is only "
             f"{present}; lower mp, or set use_cuda = 0"
         )
-    elif sorted(ranking) == sorted(card.address for card in cards):
-        cards.sort(key=lambda card: ranking.index(card.address))
-    else:  # also where a scheduler shows each process other cards
-        cards = ranked(cards, by_load=sharers == 1)
-    if sharers > len(cards):
+    elif sorted(ranking) == sorted(gpu.address for gpu in gpus):
+        gpus.sort(key=lambda gpu: ranking.index(gpu.address))
+    else:  # also where a scheduler shows each process other GPUs
+        gpus = ranked(gpus, by_load=sharers == 1)
+    if sharers > len(gpus):
         notices.notice(
-            f"this machine runs {sharers} replicas and this process has {len(cards)} GPU(s) to "
-            "choose from, so replicas share a card unless a scheduler gave each its own"
+            f"this machine runs {sharers} replicas and this process has {len(gpus)} GPU(s) to "
+            "choose from, so replicas share a GPU unless a scheduler gave each its own"
         )
-    return cards[place % len(cards)]
+    return gpus[place % len(gpus)]

@@ -3,10 +3,10 @@
 import numpy as np
 
 from will.backends.base import Backend
-from will.backends.cores import usable_cores
 from will.backends.options import DeviceOptions
+from will.base.log import Notices
+from will.base.resources import usable_cores
 from will.net import Net
-from will.notices import Notices
 
 _TINY_STEP = 4_000_000  # FLOPs of a forward pass over one batch
 

@@ -5,12 +5,12 @@ Sizes are odd and unequal, so that no kernel's last, partial tile goes untried.
 
 from typing import NamedTuple
 
-from will.catalogue import built_in_registry
+from will.base.log import Notices
+from will.builder.builtins import built_in_registry
+from will.builder.settings import Settings, read_settings
 from will.config.ini import COMMON
 from will.config.stack import Stack
-from will.links import FIRST, LAST
-from will.notices import Notices
-from will.settings import Settings, read_settings
+from will.net import FIRST, LAST
 
 
 class Case(NamedTuple):

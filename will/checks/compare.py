@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from will.backends.base import Backend
+from will.base.arrays import Array, to_device, to_host
 from will.checks.measure import TOLERANCE, relative_error, uneven_weights
-from will.devices import Array, to_device, to_host
 from will.matrix import Matrix
-from will.model import Model
 from will.net import Net
-from will.noise import clock_words
-from will.optimiser import Optimiser
+from will.ops.rng import key_for_step
 from will.plan.program import Program
-from will.schedules import Moment
+from will.runtime.model import Model
+from will.runtime.optimiser import Optimiser
+from will.solvers.schedules import SchedulePosition
 
 _SOLVER_STEPS = 3
 
@@ -66,8 +66,8 @@ class _Pair:
             # New weights each turn: a kernel must renew whatever it derives from them.
             weights = uneven_weights(self._models[1].parameters, 2 * seed + turn)
             weights = {name: each.astype(np.float32) for name, each in weights.items()}
-            x = random.standard_normal((samples, *self._net.input.shape.inside), np.float32)
-            y = random.random((samples, *self._net.output.shape.inside), np.float32)
+            x = random.standard_normal((samples, *self._net.input.shape.hwc), np.float32)
+            y = random.random((samples, *self._net.output.shape.hwc), np.float32)
             actual, expected = (self._passes(model, weights, x, y) for model in self._models)
             self._note(actual, expected)
         if self._models[1].parameters.gradients.size:
@@ -89,7 +89,7 @@ class _Pair:
         with model.backend.running():
             parameters.load(weights)
             model.batch.total = len(x)
-            model.backend.upload(model.batch.clock, clock_words(0, len(x)))
+            model.backend.upload(model.batch.rng_key, key_for_step(0, len(x)))
             results = {}
             for name, node in {"the output": net.output, "the test loss": net.loss}.items():
                 program = self._run(model, model.program([node], len(x)), x, y)
@@ -107,7 +107,7 @@ class _Pair:
         shares = np.linspace(0.5, 1.5, len(x), dtype=np.float32) / len(x)  # uneven: class weights
         _fill(program.x, x)
         _fill(program.target, y)
-        _fill(program.share, shares)
+        _fill(program.sample_weight, shares)
         program.run()
         if model is self._models[0]:
             for step in program.plan.steps:
@@ -140,7 +140,7 @@ class _Pair:
             for step, gradients in enumerate(steps):
                 for name, gradient in gradients.items():
                     parameters.slots[name].put(parameters.gradients, gradient)
-                optimiser.step(Moment(step, _SOLVER_STEPS, 1))
+                optimiser.step(SchedulePosition(step, _SOLVER_STEPS, 1))
             return parameters.stored()
 
 

@@ -8,16 +8,16 @@ from functools import cache
 import numpy as np
 
 from will.backends.base import Backend
-from will.budget import require_memory
-from will.checks.bench import OUTPUT, SAMPLES, Bench, Values, input_names
+from will.base.arrays import Array
+from will.builder.plugins import blame_plugin
+from will.checks.harness import OUTPUT, SAMPLES, Harness, Values, input_names
 from will.checks.measure import TOLERANCE, relative_error, uneven_weights
-from will.devices import Array
 from will.errors import WillError
 from will.net import Net, Node
 from will.plan.kernel import Kernel
 from will.plan.reference import ReferenceKernel
-from will.plugins import blame_plugin
-from will.rules import UserRule
+from will.plan.user_rules import UserRule
+from will.runtime.memory_estimate import require_memory
 
 GRADIENT_TOLERANCE = 1e-5
 _STEPS = (1e-6, 1e-8, 1e-7, 1e-4, 1e-8)
@@ -46,13 +46,13 @@ def check_net(
     """`backend_for` gives what a user's rule for that device would run on, if it is at hand."""
     reference = Backend(np.float64)
     require_memory(net, reference, SAMPLES, training=True)
-    bench = Bench(net, reference)
+    bench = Harness(net, reference)
     random = np.random.default_rng(0)
 
     @cache
-    def bench_for(device: str) -> Bench | None:
+    def bench_for(device: str) -> Harness | None:
         backend = backend_for(device)
-        return Bench(net, backend) if backend else None
+        return Harness(net, backend) if backend else None
 
     bench.parameters.load(uneven_weights(bench.parameters, 0))
     outputs: dict[Node, Array] = {}
@@ -77,7 +77,7 @@ def check_net(
 
 def _off_kinks(values: Array, source: Node, random: np.random.Generator) -> Array:
     """Values like a source's, in the same range, but without the zeros and ties of a relu."""
-    spread = random.uniform(size=(SAMPLES, *source.shape.inside))
+    spread = random.uniform(size=(SAMPLES, *source.shape.hwc))
     if values is None or not 1e-6 < np.abs(values).max() < 1e6:  # the data, or a net gone astray
         return spread
     return np.where(values == 0, 0.01 * spread * np.abs(values).max(), values * (1 - 0.1 * spread))
@@ -85,13 +85,13 @@ def _off_kinks(values: Array, source: Node, random: np.random.Generator) -> Arra
 
 class _NodeCheck:
     def __init__(
-        self, bench: Bench, node: Node, inputs: list[Array], random: np.random.Generator
+        self, bench: Harness, node: Node, inputs: list[Array], random: np.random.Generator
     ) -> None:
         self._bench, self._node, self._random = bench, node, random
         self._kernel = ReferenceKernel(bench.site(node), "")
         weights = {key: each.tensor.copy() for key, each in bench.parameters.of(node).items()}
         self._points: list[Values] = [dict(zip(input_names(node), inputs, strict=True)) | weights]
-        self._dy = random.normal(size=(SAMPLES, *node.shape.inside))
+        self._dy = random.normal(size=(SAMPLES, *node.shape.hwc))
         self.verdict = Verdict(node)
 
     def run(self) -> Array:
@@ -152,7 +152,7 @@ class _NodeCheck:
         return float(error) if np.isfinite(error) else math.inf
 
     def _false_declarations(
-        self, bench: Bench, kernel: Kernel, point: Values, results: Values
+        self, bench: Harness, kernel: Kernel, point: Values, results: Values
     ) -> Iterator[str]:
         """`results` are those of the bench's last run."""
         if bench.overwrote_input and not kernel.in_place:
@@ -163,7 +163,7 @@ class _NodeCheck:
             if matters and _differences(bench.run(kernel, point, self._dy, [name]), results):
                 yield f"it declares {name} = {bold}, but {meaning}"
 
-    def compare_rule(self, rule: UserRule, bench: Bench | None) -> None:
+    def compare_rule(self, rule: UserRule, bench: Harness | None) -> None:
         name = rule.fast.__name__
         if bench is None:
             self.verdict.remarks.append(f"{name} not checked: this run is not on {rule.device}")
@@ -180,7 +180,7 @@ class _NodeCheck:
             self.verdict.remarks.append(f"compared with the rule {name}")
 
     def _rule_mistakes(
-        self, bench: Bench, kernel: Kernel, point: Values, training: bool
+        self, bench: Harness, kernel: Kernel, point: Values, training: bool
     ) -> list[str]:
         point = {key: each.astype(bench.backend.dtype) for key, each in point.items()}
         dy = self._dy if training else None

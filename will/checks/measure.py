@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from will.devices import Array
-from will.parameters import Parameters
+from will.base.arrays import Array
+from will.plan.parameters import Parameters
 
 TOLERANCE = 1e-4
 """How far a kernel may lie from the reference, relative to the largest value."""

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from will.base.files import reason
+from will.base.log import silence, to_stderr
 from will.cli.request import Answer
 from will.errors import WillError
-from will.files import reason
-from will.notices import silence, to_stderr
 
 INTERRUPTED = 130
 _READER_HAS_GONE = (errno.EPIPE, errno.EINVAL)  # the second is Windows's

@@ -2,13 +2,13 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
+from will.base.files import write_atomically
 from will.brain import Brain
-from will.checkpoint import write_checkpoint
+from will.checkpoints.format import write_checkpoint
+from will.checkpoints.legacy import write_raw_weights
 from will.cli.outputs import by_suffix, require_apart, require_output
 from will.cli.request import Answer, Request
 from will.errors import InputError
-from will.files import write_atomically
-from will.raw_weights import write_raw_weights
 
 
 def require_files(brain: Brain, request: Request) -> None:
@@ -32,8 +32,8 @@ def _onnx(brain: Brain, path: Path) -> None:
     from will.export.onnx import to_onnx
 
     # Plain weights bring no classes or normalisation, so the config's data has to tell them.
-    encoding = brain.encoding or brain.sources.load(None, training=False).encoding
-    write_atomically(path, to_onnx(brain.model, encoding).SerializeToString())
+    preprocessing = brain.preprocessing or brain.sources.load(None, training=False).preprocessing
+    write_atomically(path, to_onnx(brain.model, preprocessing).SerializeToString())
     if brain.model.backend.dtype.itemsize > 4:
         brain.notices.notice(f"{path} computes in float, while this net has real = double")
 
@@ -44,7 +44,9 @@ def _safetensors(brain: Brain, path: Path) -> None:
 
 def _raw(brain: Brain, path: Path) -> None:
     write_raw_weights(path, brain.settings.net, brain.snapshot().tensors)
-    if (encoding := brain.encoding) and (encoding.input_scaling or encoding.target_scaling):
+    if (preprocessing := brain.preprocessing) and (
+        preprocessing.input_scaling or preprocessing.target_scaling
+    ):
         brain.notices.warn(f"{path} holds only weights, and they expect normalised data")
 
 

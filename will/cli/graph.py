@@ -1,9 +1,9 @@
 from collections.abc import Callable
 
+from will.base.files import require_writable, write_atomically
 from will.brain import Brain
 from will.cli.outputs import by_suffix
 from will.cli.request import Answer, Request
-from will.files import require_writable, write_atomically
 from will.net import Net
 from will.reports import graph
 

@@ -10,13 +10,14 @@ from typing import Any
 
 import click
 
+from will.base.files import reason
 from will.brain import Brain
+from will.builder.plugins import blame_plugin
 from will.cli.console import INTERRUPTED, Console
 from will.cli.request import Request
 from will.errors import InputError, Interrupted, WillError, lack_of_memory
-from will.files import reason
-from will.parallel.world import World, join_world
-from will.plugins import blame_plugin
+from will.parallel.mpi import join_world
+from will.parallel.world import World
 
 _ACTIONS = (
     *("version", "options", "print_config", "summary", "graph", "profile", "check"),

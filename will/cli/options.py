@@ -1,12 +1,12 @@
 from dataclasses import asdict
 
 from will.brain import Brain
+from will.builder.settings import load_plugins
 from will.cli.request import Answer, Request
 from will.config import dialect
 from will.config.option import suggestion
 from will.errors import InputError
 from will.reports.options import as_text, search, topics
-from will.settings import load_plugins
 
 
 def run(brain: Brain, request: Request) -> Answer:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
+from will.base.files import require_writable, same_path
 from will.brain import Brain
 from will.cli.request import Request
 from will.errors import InputError
-from will.files import require_writable, same_path
 
 T = TypeVar("T")
 

@@ -2,11 +2,11 @@ import os
 
 import numpy as np
 
+from will.base.files import write_atomically
 from will.brain import Brain
 from will.cli.outputs import require_apart, require_output
 from will.cli.request import Answer, Request
 from will.errors import InputError
-from will.files import write_atomically
 from will.reports.predictions import Predictions, with_presumed_classes
 
 
@@ -22,11 +22,15 @@ def run(brain: Brain, request: Request) -> Answer:
     checkpoint, output = brain.restore(), request.output
     if output:
         require_apart(output, [checkpoint])
-    first = brain.sources.for_prediction(request.predict[0], brain.encoding)
-    others = (brain.sources.for_prediction(path, first.encoding) for path in request.predict[1:])
+    first = brain.sources.for_prediction(request.predict[0], brain.preprocessing)
+    others = (
+        brain.sources.for_prediction(path, first.preprocessing) for path in request.predict[1:]
+    )
     datasets = [first, *others]
-    encoding = brain.encoding or with_presumed_classes(first.encoding, brain.settings.net)
-    predictions = Predictions(brain.model, encoding, datasets)
+    preprocessing = brain.preprocessing or with_presumed_classes(
+        first.preprocessing, brain.settings.net
+    )
+    predictions = Predictions(brain.model, preprocessing, datasets)
     if failed := int(np.isnan(predictions.outputs).any(axis=1).sum()):
         brain.notices.warn(f"the net gave NaN for {failed:,} of the samples")
     facts = {"checkpoint": str(checkpoint), "device": brain.backend.device}

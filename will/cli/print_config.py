@@ -1,10 +1,10 @@
 from will.brain import Brain
-from will.catalogue import Vocabularies
+from will.builder.builtins import Vocabularies
+from will.builder.settings import all_entries
+from will.builder.topology import NO_LAYERS
 from will.cli.request import Answer, Request
 from will.config.render import merge, render
 from will.errors import InputError
-from will.links import NO_LAYERS
-from will.settings import all_entries
 
 
 def run(brain: Brain, request: Request) -> Answer:

@@ -1,9 +1,9 @@
 from will.brain import Brain
-from will.budget import require_memory
 from will.cli.request import Answer, Request
-from will.model import Model
-from will.profiling import product_rate, profile
 from will.reports.table import table
+from will.runtime.memory_estimate import require_memory
+from will.runtime.model import Model
+from will.runtime.profiling import product_rate, profile
 
 
 def run(brain: Brain, request: Request) -> Answer:

@@ -1,7 +1,7 @@
 from will.brain import Brain
-from will.budget import plan_of, shortage
 from will.cli.request import Answer, Request
 from will.reports.summary import summarise, summary_text
+from will.runtime.memory_estimate import plan_of, shortage
 
 
 def run(brain: Brain, request: Request) -> Answer:

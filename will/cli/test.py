@@ -4,8 +4,8 @@ from typing import Any
 from will.brain import Brain
 from will.cli.request import Answer, Request
 from will.config.ini import COMMON
-from will.evaluation import Score, evaluate
 from will.reports.scores import detailed
+from will.runtime.evaluation import Score, evaluate
 from will.training.events import figures
 
 

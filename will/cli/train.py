@@ -3,14 +3,14 @@ from typing import Any
 from will.brain import Brain
 from will.cli.request import Answer, Request
 from will.cli.test import facts_of
-from will.data.dataset import Data, Encoding
-from will.fitting import Fitting
-from will.workspace import require_test_data
+from will.data.dataset import Data, Preprocessing
+from will.experiment.fitting import Fitting
+from will.experiment.workspace import require_test_data
 
 
 def run(brain: Brain, request: Request) -> Answer:
-    def load_to_test(encoding: Encoding | None) -> Data:
-        return require_test_data(brain.sources.load(encoding))
+    def load_to_test(preprocessing: Preprocessing | None) -> Data:
+        return require_test_data(brain.sources.load(preprocessing))
 
     fitting = Fitting(brain)
     tests_later = request.test and brain.settings.run.train_epoches

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from will.base.log import Notices
 from will.config.ini import Finding, Origin, excerpt, printable
 from will.config.option import suggestion
 from will.config.stack import Stack
 from will.errors import InputError
-from will.notices import Notices
 
 MOST_LISTED = 40
 _MOST_COMPARED = 20_000

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from will.base.files import decode, read_bytes
 from will.config import ini
 from will.config.ini import COMMON, Entry, Finding, Origin, excerpt, fold
 from will.config.option import find_input, split_list, suggestion
 from will.errors import InputError
-from will.files import decode, read_bytes
 
 INCLUDE, PLUGINS = "load_ini", "plugins"
 OVERRIDE, _PYTHON = Origin("-s"), Origin("set_options")

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from will.base.arrays import Array
 from will.data.preparer import DataPreparer
-from will.devices import Array
-from will.noise import clock_words, random_bits
+from will.ops.rng import key_for_step, random_bits
 
 _SALT = 0xDA7A
 _PIXELS_IN_CACHE = 1 << 13
@@ -23,9 +23,9 @@ class Augmenter:
     """One step's augmentation of the samples with these `indices`."""
 
     def __init__(self, options: DataPreparer, seed: int, step: int, indices: Array) -> None:
-        self._options, clock = options, clock_words(seed, step)
+        self._options, rng_key = options, key_for_step(seed, step)
         salt = np.uint32(_SALT)
-        self._keys = random_bits(indices.astype(np.uint32)[:, None], clock[:1], clock[1:], salt)
+        self._keys = random_bits(indices.astype(np.uint32)[:, None], rng_key[:1], rng_key[1:], salt)
 
     def move(self, images: Array) -> Array:
         """Mirror, turn, zoom and shift. What comes in from outside is 0."""

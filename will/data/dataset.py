@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from will.data.encoding import Encoding
-from will.devices import Array
-from will.layout import Shape
+from will.base.arrays import Array
+from will.base.shape import Shape
+from will.data.preprocessing import Preprocessing
 
-__all__ = ["Data", "Dataset", "Encoding", "shape_of"]
+__all__ = ["Data", "Dataset", "Preprocessing", "shape_of"]
 
 _FINGERPRINTED_BYTES = 64 << 20
 
@@ -33,7 +33,7 @@ class Dataset:
     """(N,) class numbers, checked against the net's outputs; 0 or 1 for a single output."""
     targets: Array | None = None
     """(N, H, W, C), like `x`; used in place of the labels' one-hot form if there are both."""
-    encoding: Encoding = field(default_factory=Encoding)
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
     names: Sequence[str] | Array | None = None
     """Each sample's path or row number. Without them, samples count from 1."""
     class_weights: Array | None = None
@@ -71,7 +71,7 @@ class Dataset:
 
 @dataclass
 class Data:
-    encoding: Encoding
+    preprocessing: Preprocessing
     train: Dataset | None = None
     validation: Dataset | None = None
     test: Dataset | None = None

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from will.base.arrays import Array
+from will.base.shape import to_nchw, to_nhwc
 from will.data.augment import Augmenter
 from will.data.dataset import Dataset, shape_of
-from will.data.encoding import Scaling
 from will.data.prepared import prepared_dataset
 from will.data.preparer import MOVES, TINTS, DataPreparer
-from will.devices import Array
-from will.layout import to_inside, to_outside
+from will.data.preprocessing import Scaling
 from will.matrix import Matrix
 
 _FEW_CHANNELS = 4
@@ -23,7 +23,7 @@ class Feeder(Protocol):
         indices: Array,
         x: Matrix,
         target: Matrix | None,
-        share: Matrix | None = None,
+        sample_weight: Matrix | None = None,
         step: int = 0,
         total: int = 1,
     ) -> None:
@@ -61,12 +61,16 @@ class Feed:
 
     def _serve(self, dataset: Dataset) -> None:
         self.dataset = dataset
-        encoding, targets, weights = dataset.encoding, dataset.targets, self._given.class_weights
-        self._x = _writer(dataset.x.dtype, dataset.x.shape[2:], encoding.input_scaling)
+        preprocessing, targets, weights = (
+            dataset.preprocessing,
+            dataset.targets,
+            self._given.class_weights,
+        )
+        self._x = _writer(dataset.x.dtype, dataset.x.shape[2:], preprocessing.input_scaling)
         self.x_conversion = self._x.conversion
         self.target_conversion = None
         if targets is not None:
-            self._targets = _writer(targets.dtype, targets.shape[2:], encoding.target_scaling)
+            self._targets = _writer(targets.dtype, targets.shape[2:], preprocessing.target_scaling)
             self.target_conversion = self._targets.conversion
         self.sample_weights = None if weights is None else weights[dataset.labels]
         """A sample's share is its weight over the batch's size. None: every weight is 1."""
@@ -84,7 +88,7 @@ class Feed:
         indices: Array,
         x: Matrix,
         target: Matrix | None,
-        share: Matrix | None = None,
+        sample_weight: Matrix | None = None,
         step: int = 0,
         total: int = 1,
     ) -> None:
@@ -94,10 +98,10 @@ class Feed:
             self._x.write(self.dataset.x[indices], x)
             if target is not None:
                 self._fill_target(indices, target)
-        if share is not None and self.sample_weights is not None:
-            share.tensor.reshape(-1)[:] = self.sample_weights[indices] / total
-        elif share is not None:
-            share.tensor.fill(1 / total)
+        if sample_weight is not None and self.sample_weights is not None:
+            sample_weight.tensor.reshape(-1)[:] = self.sample_weights[indices] / total
+        elif sample_weight is not None:
+            sample_weight.tensor.fill(1 / total)
 
     def _fill_target(self, indices: Array, target: Matrix) -> None:
         if self.dataset.targets is not None:
@@ -120,7 +124,7 @@ class Feed:
         images = augmenter.move(images) if moves else images
         if target is not None and moves and (targets := dataset.targets) is not None:
             if dataset.autoencodes:
-                values = to_inside(to_outside(images), shape_of(targets))
+                values = to_nhwc(to_nchw(images), shape_of(targets))
             elif targets.shape[1:3] == images.shape[1:3]:  # a map of the input moves with it
                 values = augmenter.move(targets[indices])
             else:

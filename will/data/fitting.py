@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from will.base.arrays import Array
+from will.base.shape import Shape
 from will.data.dataset import Dataset
-from will.data.encoding import Scaling
 from will.data.options import DataOptions
+from will.data.preprocessing import Scaling
 from will.data.samples import counted, listed
 from will.data.storage import pieces, select
-from will.devices import Array
 from will.errors import InputError
-from will.layout import Shape
 
 _SPLIT_STREAM = 0x5B117
 _PEAK_SAMPLES = 200
@@ -83,7 +83,7 @@ def same_scaling(scaling: Scaling, inputs: Shape, outputs: Shape) -> Scaling | N
 
 
 def class_weights(options: DataOptions, dataset: Dataset) -> Array | None:
-    wanted, classes = options.class_weights, dataset.encoding.classes
+    wanted, classes = options.class_weights, dataset.preprocessing.classes
     if not wanted:
         return None
     where = options.where("class_weights")

@@ -5,22 +5,22 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from will.data.cifar import cifar_records, find_cifar, read_cifar
-from will.data.folders import parts_of, read_folder
-from will.data.idx import find_idx, idx_array, is_idx, labels_beside
-from will.data.images import is_image, read_images
-from will.data.lists import is_list, read_label_text, read_list
-from will.data.numpy_files import NPY, ZIP, read_npy, read_npz
-from will.data.original import (
+from will.base.arrays import Array
+from will.data.arrays.cifar import cifar_records, find_cifar, read_cifar
+from will.data.arrays.idx import find_idx, idx_array, is_idx, labels_beside
+from will.data.arrays.numpy_files import NPY, ZIP, read_npy, read_npz
+from will.data.arrays.original import (
     is_original_binary,
     is_original_text,
     read_original_binary,
     read_original_text,
 )
+from will.data.images.folders import parts_of, read_folder
+from will.data.images.lists import is_list, read_label_text, read_list
+from will.data.images.loading import is_image, read_images
 from will.data.samples import Reading, Samples
 from will.data.streams import Malformed, Stream, opened
-from will.data.table import grid_for, read_table
-from will.devices import Array
+from will.data.tables.table import grid_for, read_table
 from will.errors import InputError
 
 _HEAD = 512
@@ -102,7 +102,7 @@ def _read_file(stream: Stream, reading: Reading, has_labels: bool) -> Samples:
     if stream.start == 0 and cifar_records(path) is not None:
         return read_cifar(path, [path], reading)
     text = _text(stream)
-    tabular = reading.encoding.columns or (
+    tabular = reading.preprocessing.columns or (
         reading.inputs.is_flat and reading.options.ignore_columns
     )
     if not tabular and is_list(path, text):

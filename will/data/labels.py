@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from will.data.cells import is_number, key_of
-from will.data.columns import distinct, spellings
+from will.base.arrays import Array
+from will.base.log import Notices
 from will.data.samples import Samples, counted, listed, quoted
-from will.devices import Array
+from will.data.tables.cells import is_number, key_of
+from will.data.tables.columns import distinct, spellings
 from will.errors import InputError
-from will.notices import Notices
 
 _PLAIN_NUMBER = re.compile(r"[-+]?\d{1,400}([.,]\d*)?(e[-+]?\d+)?", re.I)
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from will.base.arrays import Array
+from will.base.shape import Shape, to_nchw
 from will.data.dataset import Dataset, shape_of
 from will.data.preparer import DataPreparer
 from will.data.samples import Samples
 from will.data.targets import Ends, dataset_of
-from will.devices import Array
 from will.errors import InputError
-from will.layout import Shape, to_outside
 
 _PREPARER_STREAM = 0x9E9A
 _BRIGHT = 32
@@ -28,8 +28,8 @@ def prepared_samples(
     if not isinstance(made, tuple) or len(made) != 2:
         raise InputError(f"{name}: prepare must return (x, y), not {type(made).__name__}")
     samples = Samples(name, *made)
-    if dataset is not None and dataset.encoding.classes and made[1] is not None:
-        samples.y = _by_name(np.asarray(made[1]), dataset.encoding.classes)
+    if dataset is not None and dataset.preprocessing.classes and made[1] is not None:
+        samples.y = _by_name(np.asarray(made[1]), dataset.preprocessing.classes)
     return samples
 
 
@@ -37,11 +37,11 @@ def prepared_dataset(preparer: DataPreparer, given: Dataset, seed: int, epoch: i
     """One epoch's data, checked and encoded like the `given` training data."""
     samples = prepared_samples(preparer, None if given.made else given, seed, epoch)
     if given.targets is None:
-        outputs = Shape.flat(len(given.encoding.classes or ()))
+        outputs = Shape.flat(len(given.preprocessing.classes or ()))
     else:
         outputs = shape_of(given.targets)
     dataset = dataset_of(
-        samples, Ends(shape_of(given.x), outputs), given.encoding, given.autoencodes
+        samples, Ends(shape_of(given.x), outputs), given.preprocessing, given.autoencodes
     )
     if not dataset.has_truth:
         raise InputError(f"{samples.name}: prepare returned no targets")
@@ -55,7 +55,7 @@ def prepared_dataset(preparer: DataPreparer, given: Dataset, seed: int, epoch: i
 
 def _shown(samples: Array) -> Array:
     flat = samples.shape[1:3] == (1, 1)
-    return _read_only(samples[:, 0, 0] if flat else to_outside(samples))
+    return _read_only(samples[:, 0, 0] if flat else to_nchw(samples))
 
 
 def _read_only(array: Array) -> Array:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from will.base.arrays import Array
 from will.config.option import option
-from will.data.encoding import IMAGE_FITS
-from will.devices import Array
+from will.data.preprocessing import IMAGE_FITS
 from will.errors import OptionError
-from will.registry import Choice, chosen_by, register
+from will.ops.registry import Choice, chosen_by, register
 
 SECTION = "data_preparer"
 MOVES = ("flip", "flip_transpose", "shift", "rotate", "zoom")

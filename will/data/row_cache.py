@@ -15,10 +15,10 @@ from pathlib import Path
 
 import numpy as np
 
-from will.cache import cache_dir
+from will.base.arrays import Array
+from will.base.cache import cache_dir
+from will.base.log import Notices
 from will.data.storage import allocate, map_new, pieces, read_block
-from will.devices import Array
-from will.notices import Notices
 
 _STAMP, _CHECKSUM = 8, 4
 _DAY = 24 * 3600

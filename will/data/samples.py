@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from will.data.encoding import Column, Encoding
+from will.base.arrays import Array
+from will.base.log import Notices
+from will.base.shape import Shape
 from will.data.options import DataOptions
-from will.devices import Array
-from will.layout import Shape
-from will.notices import Notices
+from will.data.preprocessing import Column, Preprocessing
 
 _MOST_LISTED = 12
 _LONGEST_QUOTE = 60
@@ -21,7 +21,7 @@ class Reading:
     outputs: Shape
     notices: Notices
     threads: int
-    encoding: Encoding
+    preprocessing: Preprocessing
     """As far as it has been fitted."""
     part: str
     """train, validation, test, extra_test or predict."""

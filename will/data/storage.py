@@ -12,8 +12,8 @@ from typing import IO
 import numpy as np
 from numpy.typing import DTypeLike
 
-from will.cache import cache_dir
-from will.devices import Array
+from will.base.arrays import Array
+from will.base.cache import cache_dir
 from will.errors import InputError
 
 MOST_IN_MEMORY = 256 << 20

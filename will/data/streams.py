@@ -12,11 +12,11 @@ from typing import IO, Any, cast
 
 import numpy as np
 
+from will.base.arrays import Array
+from will.base.files import decode
 from will.data.limits import BEST_DEFLATE_RATIO, MOST_ARRAY_BYTES, MOST_TEXT_BYTES
 from will.data.storage import allocate, pieces, read_block
-from will.devices import Array
 from will.errors import InputError
-from will.files import decode
 
 _GZIP = b"\x1f\x8b"
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)

@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from will.data.arrays import as_array, fit_shape
+from will.base.arrays import Array
+from will.base.log import Notices
+from will.base.shape import Shape, to_nchw, to_nhwc
 from will.data.dataset import Dataset
-from will.data.encoding import Encoding
 from will.data.labels import Labels
+from will.data.preprocessing import Preprocessing
 from will.data.samples import Samples, counted
+from will.data.shaping import as_array, fit_shape
 from will.data.storage import pieces
-from will.devices import Array
 from will.errors import InputError
-from will.layout import Shape, to_inside, to_outside
-from will.notices import Notices
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class Ends:
 
 
 def with_fitted_targets(
-    encoding: Encoding, samples: Samples, ends: Ends, notices: Notices
-) -> Encoding:
-    """The encoding, with the classes and target names that these training samples show."""
+    preprocessing: Preprocessing, samples: Samples, ends: Ends, notices: Notices
+) -> Preprocessing:
+    """The preprocessing, with the classes and target names that these training samples show."""
     if samples.y is None:
-        return encoding
+        return preprocessing
     y, outputs = _targets(samples), ends.outputs.size
     classes = None
     if y.size == len(y):
@@ -44,17 +44,19 @@ def with_fitted_targets(
             classes = Labels(samples, y).classes(outputs, ends.probabilities, notices)
     elif y.shape[1:] == (outputs,) and y.dtype.kind in "biuf" and _are_classes(y, ends):
         classes = samples.target_names or [str(number) for number in range(outputs)]
-    return replace(encoding, classes=classes, target_names=samples.target_names)
+    return replace(preprocessing, classes=classes, target_names=samples.target_names)
 
 
-def dataset_of(samples: Samples, ends: Ends, encoding: Encoding, aem: bool = False) -> Dataset:
+def dataset_of(
+    samples: Samples, ends: Ends, preprocessing: Preprocessing, aem: bool = False
+) -> Dataset:
     name = samples.name
     x = fit_shape(name, as_array(name, samples.x), ends.inputs, "layer_in", samples.is_inside)
-    dataset = Dataset(name, x, encoding=encoding, names=samples.names, autoencodes=aem)
+    dataset = Dataset(name, x, preprocessing=preprocessing, names=samples.names, autoencodes=aem)
     if aem:
         dataset.targets = _own_target(x, ends)
     elif samples.y is not None:
-        y, classes = _targets(samples), encoding.classes
+        y, classes = _targets(samples), preprocessing.classes
         if y.size == len(y) and classes:
             dataset.labels = Labels(samples, y.reshape(-1)).numbers(classes)
         else:
@@ -92,7 +94,7 @@ def _own_target(x: Array, ends: Ends) -> Array:
             f"with aem = 1 the target is the input, but layer_in has {ends.inputs.size} values "
             f"({ends.inputs}) and layer_out has {ends.outputs.size}"
         )
-    return to_inside(to_outside(x), ends.outputs)
+    return to_nhwc(to_nchw(x), ends.outputs)
 
 
 def _values(samples: Samples, y: Array, ends: Ends) -> Array:

@@ -1,4 +1,4 @@
-"""An ONNX graph in the making, and what the rule for one op is handed."""
+"""An ONNX graph in the making, and what the converter for one op is handed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from will.devices import Array
-from will.layout import Shape
+from will.base.arrays import Array
+from will.base.shape import Shape
 
 Operand = str | float | list[int] | Array
 """A value's name, or a constant. A list holds int64 extents or places; the rest is float32."""
 
 
-class Builder:
+class GraphBuilder:
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
@@ -42,14 +42,14 @@ class Builder:
 
 def extents(shape: Shape) -> tuple[int, ...]:
     """Between ops, an image is (N, C, H, W) and a flat value is (N, F)."""
-    return (shape.size,) if shape.is_flat else shape.outside
+    return (shape.size,) if shape.is_flat else shape.chw
 
 
 @dataclass(frozen=True)
-class Site:
+class OpContext:
     """One op of the net, with the names of its inputs and its tensors as a file holds them."""
 
-    add: Builder
+    add: GraphBuilder
     op: Any
     inputs: Sequence[str]
     tensors: Mapping[str, Array]
@@ -65,7 +65,7 @@ class Site:
 
     def x_as_image(self) -> str:
         shape = self.op.input
-        return self.add.reshape(self.x, *shape.outside) if shape.is_flat else self.x
+        return self.add.reshape(self.x, *shape.chw) if shape.is_flat else self.x
 
     def x_as_rows(self) -> str:
         return self.x if self.op.input.is_flat else self.add("Flatten", self.x)
@@ -75,8 +75,8 @@ class Site:
 
     def from_rows(self, y: str) -> str:
         shape = self.op.output
-        return y if shape.is_flat else self.add.reshape(y, *shape.outside)
+        return y if shape.is_flat else self.add.reshape(y, *shape.chw)
 
 
-Rule = Callable[[Site], str]
+Converter = Callable[[OpContext], str]
 """Adds an op's nodes, and returns the name of its result."""

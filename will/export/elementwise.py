@@ -7,8 +7,8 @@ from functools import partial
 from onnx import TensorProto
 
 from will.activations import elementwise
-from will.export.builder import Builder, Operand, Rule, Site
-from will.expression import trace
+from will.export.builder import Converter, GraphBuilder, OpContext, Operand
+from will.tracing.trace import trace
 
 _ARITHMETIC = {
     "add": "Add",
@@ -38,16 +38,16 @@ class _Truth(str):
     """The name of a boolean value. ONNX, unlike numpy, does no arithmetic on one."""
 
 
-def traced(site: Site) -> str:
-    formula = trace(site.op.value, 1)
-    (y,) = formula.evaluate([site.x], operations(site.add))
-    y = _number(site.add, y)
+def traced(context: OpContext) -> str:
+    formula = trace(context.op.value, 1)
+    (y,) = formula.evaluate([context.x], operations(context.add))
+    y = _number(context.add, y)
     if isinstance(y, str) and formula.reads(0):
         return y
-    return site.add("Expand", y, site.add("Shape", site.x))
+    return context.add("Expand", y, context.add("Shape", context.x))
 
 
-def operations(add: Builder) -> dict[str, Callable[..., str]]:
+def operations(add: GraphBuilder) -> dict[str, Callable[..., str]]:
     """Each of `expression.OPERATIONS`."""
 
     def arithmetic(operator: str, *operands: Operand) -> str:
@@ -79,22 +79,22 @@ def operations(add: Builder) -> dict[str, Callable[..., str]]:
     }
 
 
-def _number(add: Builder, value: Operand) -> Operand:
+def _number(add: GraphBuilder, value: Operand) -> Operand:
     return add("Cast", value, to=TensorProto.FLOAT) if isinstance(value, _Truth) else value
 
 
-def _truth(add: Builder, value: Operand) -> Operand:
+def _truth(add: GraphBuilder, value: Operand) -> Operand:
     return value if isinstance(value, _Truth) else add("Cast", value, to=TensorProto.BOOL)
 
 
-def _gelu(site: Site) -> str:
+def _gelu(context: OpContext) -> str:
     """In the form that runtimes recognise, and fuse."""
-    add = site.add
-    doubled = add("Add", add("Erf", add("Div", site.x, math.sqrt(2))), 1.0)
-    return add("Mul", add("Mul", site.x, doubled), 0.5)
+    add = context.add
+    doubled = add("Add", add("Erf", add("Div", context.x, math.sqrt(2))), 1.0)
+    return add("Mul", add("Mul", context.x, doubled), 0.5)
 
 
-RULES: dict[type, Rule] = {
+CONVERTERS: dict[type, Converter] = {
     elementwise.Relu: lambda s: traced(s) if s.op.threshold else s.add("Relu", s.x),
     elementwise.Sigmoid: lambda s: s.add("Sigmoid", s.x),
     elementwise.Softplus: lambda s: s.add("Softplus", s.x),

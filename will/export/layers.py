@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from will.devices import Array
-from will.export.builder import Rule, Site
+from will.base.arrays import Array
+from will.export.builder import Converter, OpContext
 from will.layers.combine import Combine
 from will.layers.conv import Conv
 from will.layers.direct import Direct
@@ -16,39 +16,39 @@ from will.layers.pool import Pool
 from will.layers.window import Window
 
 
-def _full_connect(site: Site) -> str:
-    y = site.add("Gemm", site.x_as_rows(), *site.named("weight", "bias"), transB=1)
-    return site.from_rows(y)
+def _full_connect(context: OpContext) -> str:
+    y = context.add("Gemm", context.x_as_rows(), *context.named("weight", "bias"), transB=1)
+    return context.from_rows(y)
 
 
-def _conv(site: Site) -> str:
-    rows, columns = site.op.window.rows, site.op.window.columns
-    y = site.add(
+def _conv(context: OpContext) -> str:
+    rows, columns = context.op.window.rows, context.op.window.columns
+    y = context.add(
         "Conv",
-        site.x_as_image(),
-        *site.named("weight", "bias"),
+        context.x_as_image(),
+        *context.named("weight", "bias"),
         dilations=[rows.dilation, columns.dilation],
-        group=site.op.groups,
-        **_geometry(site.op.window),
+        group=context.op.groups,
+        **_geometry(context.op.window),
     )
-    return site.from_image(y)
+    return context.from_image(y)
 
 
-def _pool(site: Site) -> str:
-    add, pool, x = site.add, site.op, site.x_as_image()
+def _pool(context: OpContext) -> str:
+    add, pool, x = context.add, context.op, context.x_as_image()
     if pool.reverse:
-        return site.from_image(_upsample(site, x))
+        return context.from_image(_upsample(context, x))
     if pool.pool_type == "max":
-        return site.from_image(add("MaxPool", x, **_geometry(pool.window)))
+        return context.from_image(add("MaxPool", x, **_geometry(pool.window)))
     counted = int(pool.pool_type == "average_padding")
     y = add("AveragePool", x, count_include_pad=counted, **_geometry(pool.window))
     if counted and pool.ceil_mode:  # a last window's overhang does not count
         y = add("Mul", y, pool.window.size / _divisors(pool))
-    return site.from_image(y)
+    return context.from_image(y)
 
 
-def _upsample(site: Site, x: str) -> str:
-    add, pool = site.add, site.op
+def _upsample(context: OpContext, x: str) -> str:
+    add, pool = context.add, context.op
     slides = (pool.window.rows, pool.window.columns)
     sizes = [slide.size for slide in slides]
     if not pool.nearest:
@@ -81,20 +81,20 @@ def _geometry(window: Window) -> dict[str, Any]:
     }
 
 
-def _combine(site: Site) -> str:
-    add = site.add
-    if site.op.combine_type == "concat":
-        return add("Concat", *site.inputs, axis=1)
-    pairs = zip(site.inputs, site.op.weights, strict=True)
+def _combine(context: OpContext) -> str:
+    add = context.add
+    if context.op.combine_type == "concat":
+        return add("Concat", *context.inputs, axis=1)
+    pairs = zip(context.inputs, context.op.weights, strict=True)
     terms = [x if weight == 1 else add("Mul", x, weight) for x, weight in pairs]
     return functools.reduce(functools.partial(add, "Add"), terms)
 
 
-RULES: dict[type, Rule] = {
+CONVERTERS: dict[type, Converter] = {
     FullConnect: _full_connect,
     Conv: _conv,
     Pool: _pool,
     Combine: _combine,
-    Extract: lambda site: site.add("Gather", site.x, list(site.op.picked), axis=1),
-    Direct: lambda site: site.from_rows(site.x_as_rows()),
+    Extract: lambda context: context.add("Gather", context.x, list(context.op.picked), axis=1),
+    Direct: lambda context: context.from_rows(context.x_as_rows()),
 }

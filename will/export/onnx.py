@@ -5,37 +5,33 @@ import json
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
-from will.activations.base import Elementwise
-from will.data.encoding import Encoding, Scaling
-from will.devices import Array
+from will.base.arrays import Array
+from will.base.shape import Shape
+from will.data.preprocessing import Preprocessing, Scaling
 from will.errors import InputError
-from will.export import activations, elementwise, layers
-from will.export.builder import Builder, Rule, Site, extents
-from will.expression import NotElementwiseError
-from will.layout import Shape
-from will.model import Model
-from will.ops import Op
+from will.export.builder import GraphBuilder, extents
+from will.export.net import add_net
+from will.runtime.model import Model
 from will.version import __version__
 
 INPUT, OUTPUT = "input", "output"
 _OPSET, _IR_VERSION = 17, 8  # the oldest that have every op used, so that most runtimes load them
-_RULES = layers.RULES | activations.RULES | elementwise.RULES
 _MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
 
 
-def to_onnx(model: Model, encoding: Encoding | None = None) -> ModelProto:
+def to_onnx(model: Model, preprocessing: Preprocessing | None = None) -> ModelProto:
     """Its input has bytes already divided by 255, and its output is in the target's own units."""
-    net, encoding, add = model.net, encoding or Encoding(), Builder()
-    encoding.require_fit(net.input.shape, net.output.shape)
+    net, preprocessing, add = model.net, preprocessing or Preprocessing(), GraphBuilder()
+    preprocessing.require_fit(net.input.shape, net.output.shape)
     if 4 * model.parameters.values.size > _MOST_BYTES:
         raise InputError("an ONNX file holds at most 2 GB of weights; export .safetensors instead")
     x, add.scope = INPUT, "normalize"
-    if encoding.input_scaling:
-        mean, deviation = _per_channel(encoding.input_scaling, net.input.shape)
+    if preprocessing.input_scaling:
+        mean, deviation = _per_channel(preprocessing.input_scaling, net.input.shape)
         x = add("Div", add("Sub", x, mean), deviation)
-    y, add.scope = _add_net(add, model, x), "target_units"
-    if encoding.target_scaling:
-        mean, deviation = _per_channel(encoding.target_scaling, net.output.shape)
+    y, add.scope = add_net(add, model, x), "target_units"
+    if preprocessing.target_scaling:
+        mean, deviation = _per_channel(preprocessing.target_scaling, net.output.shape)
         y = add("Add", add("Mul", y, deviation), mean)
     if not add.nodes or add.nodes[-1].output[0] != y:
         add("Identity", y)
@@ -49,39 +45,12 @@ def to_onnx(model: Model, encoding: Encoding | None = None) -> ModelProto:
         producer_version=__version__,
     )
     names = {
-        "classes": encoding.classes,
-        "input_names": encoding.input_names,
-        "target_names": encoding.target_names,
+        "classes": preprocessing.classes,
+        "input_names": preprocessing.input_names,
+        "target_names": preprocessing.target_names,
     }
     helper.set_model_props(proto, {key: json.dumps(each) for key, each in names.items() if each})
     return proto
-
-
-def _add_net(add: Builder, model: Model, x: str) -> str:
-    stored, values, refused = model.parameters.stored(), {model.net.input: x}, []
-    for node in model.net.nodes[1:]:
-        inputs = [values[source] for source in node.inputs]
-        values[node] = inputs[0]
-        if node.op.is_identity(training=False):
-            continue
-        add.scope = node.name
-        tensors = {key: stored[f"{node.name}.{key}"] for key in node.parameters}
-        try:
-            values[node] = _rule_for(node.op)(Site(add, node.op, inputs, tensors))
-        except NotElementwiseError as error:
-            refused.append(f"[{node.layer}] {node.op.name} cannot be exported to ONNX: {error}")
-    if refused:
-        raise InputError("\n".join([*refused, "use other ops there, or export .safetensors"]))
-    return values[model.net.output]
-
-
-def _rule_for(op: Op) -> Rule:
-    """Rules match exact types, since a subclass may have other maths."""
-    if type(op) in _RULES:
-        return _RULES[type(op)]
-    if isinstance(op, Elementwise) and type(op).forward is Elementwise.forward:
-        return elementwise.traced
-    raise NotElementwiseError("it is neither built in nor a formula of each element")
 
 
 def _per_channel(scaling: Scaling, shape: Shape) -> Array:

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Iterator
 from typing import ClassVar
 
+from will.base.shape import Shape
 from will.config.option import option
 from will.errors import OptionError
-from will.layout import Shape
-from will.ops import Op, Parameter
-from will.registry import chosen_by
+from will.ops.base import Op, Parameter
+from will.ops.registry import chosen_by
 
 SIZE_KEYS = ("node", "image_width", "image_height", "channel")
 

@@ -2,12 +2,12 @@ import itertools
 
 import numpy as np
 
+from will.base.shape import Shape
 from will.config.option import option
 from will.errors import OptionError
 from will.layers.base import Layer
-from will.layout import Shape
-from will.ops import Result, Tensors
-from will.registry import register
+from will.ops.base import Result, Tensors
+from will.ops.registry import register
 
 
 @register("combine")

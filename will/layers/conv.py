@@ -1,12 +1,12 @@
+from will.base.arrays import Array
+from will.base.shape import Shape
 from will.config.option import option
-from will.devices import Array
 from will.errors import OptionError
 from will.layers.base import Weighted
 from will.layers.window import Windowed
-from will.layout import Shape
 from will.matrix import Matrix
-from will.ops import Parameter, Tensors
-from will.registry import register
+from will.ops.base import Parameter, Tensors
+from will.ops.registry import register
 
 
 @register("conv", "convolution", "corr", "correlation", "conv2")

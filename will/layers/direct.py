@@ -1,9 +1,9 @@
-from will.devices import Array
+from will.base.arrays import Array
+from will.base.shape import Shape, to_nchw, to_nhwc
 from will.errors import OptionError
 from will.layers.base import Shaped
-from will.layout import Shape, to_inside, to_outside
-from will.ops import Tensors
-from will.registry import register
+from will.ops.base import Tensors
+from will.ops.registry import register
 
 
 @register("direct")
@@ -29,7 +29,7 @@ class Direct(Shaped):
         return 0
 
     def forward(self, t: Tensors) -> Array:
-        return to_inside(to_outside(t.x.tensor), self.output)
+        return to_nhwc(to_nchw(t.x.tensor), self.output)
 
     def backward(self, t: Tensors) -> Array:
-        return to_inside(to_outside(t.dy.tensor), self.input)
+        return to_nhwc(to_nchw(t.dy.tensor), self.input)

@@ -2,13 +2,13 @@ from functools import cached_property
 
 import numpy as np
 
+from will.base.arrays import Array
+from will.base.shape import Shape
 from will.config.option import option
-from will.devices import Array
 from will.errors import OptionError
 from will.layers.base import Layer
-from will.layout import Shape
-from will.ops import Tensors
-from will.registry import register
+from will.ops.base import Tensors
+from will.ops.registry import register
 
 
 @register("extract")
@@ -48,7 +48,7 @@ class Extract(Layer):
 
     def backward(self, t: Tensors) -> Array:
         dy = t.dy.tensor
-        dx = np.zeros_like(dy, shape=(len(dy), *self.input.inside))
+        dx = np.zeros_like(dy, shape=(len(dy), *self.input.hwc))
         for source, target in self._runs:
             dx[..., source] += dy[..., target]
         return dx

@@ -1,9 +1,9 @@
+from will.base.shape import Shape
 from will.config.option import option
 from will.layers.base import SIZE_KEYS, Shaped, Weighted
-from will.layout import Shape
 from will.matrix import Matrix
-from will.ops import Parameter, Tensors
-from will.registry import register
+from will.ops.base import Parameter, Tensors
+from will.ops.registry import register
 
 
 @register("full_connect", "full", "fc")
@@ -24,10 +24,10 @@ class FullConnect(Shaped, Weighted):
         # Files flatten both sides as channel, row, column; inside, channels are fastest.
         weight = Parameter(
             (self.output.size, self.input.size),
-            split=(*self.output.outside, *self.input.outside),
+            split=(*self.output.chw, *self.input.chw),
             order=(4, 5, 3, 1, 2, 0),
         )
-        bias = Parameter((self.output.size,), "bias", 0.0, self.output.outside, (1, 2, 0))
+        bias = Parameter((self.output.size,), "bias", 0.0, self.output.chw, (1, 2, 0))
         return self.with_bias(weight, bias)
 
     def flops(self) -> int:

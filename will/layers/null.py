@@ -1,5 +1,5 @@
 from will.layers.base import Shaped
-from will.registry import register
+from will.ops.registry import register
 
 
 @register("null", "none")

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from will.base.arrays import Array
+from will.base.shape import Shape
 from will.config.option import option
-from will.devices import Array
 from will.errors import OptionError
 from will.layers.window import Slide, Windowed
-from will.layout import Shape
-from will.ops import Tensors
-from will.registry import register
+from will.ops.base import Tensors
+from will.ops.registry import register
 
 _POOL_TYPES = {name: name for name in ("max", "average", "average_padding")}
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from will.base.arrays import Array
+from will.base.shape import Shape
 from will.config.option import option
-from will.devices import Array
 from will.errors import OptionError
 from will.layers.base import Layer
-from will.layout import Shape
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,9 @@ def _extent(default: Any, meaning: str, whole: str, axis: int, *spellings: str, 
 
 class Windowed(Layer):
     """A layer that slides a window over its input. Heights default to widths."""
+
+    window: Window
+    """Set when the layer is linked."""
 
     window_width: int | str = _extent(
         1, "Width of the window.", "window", 0, "weight_width", minimum=1, choices=["global"]

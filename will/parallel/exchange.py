@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from will.devices import Array
+from will.base.arrays import Array
 
 
 class Exchange:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from will.backends.choice import idlest_cards
+from will.backends.choice import idlest_gpus
 from will.backends.options import DeviceOptions
 
 _COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_NUM_TASKS")
@@ -28,30 +28,30 @@ class Grant(NamedTuple):
     """What a process may use of its machine."""
 
     cores: frozenset[int]
-    cards: tuple[str, ...]
+    gpus: tuple[str, ...]
     """Their PCI addresses, idlest first."""
 
     @classmethod
     def of_this_process(cls) -> Grant:
         affinity = getattr(os, "sched_getaffinity", None)
         cores = affinity(0) if affinity else range(os.cpu_count() or 1)
-        return cls(frozenset(cores), idlest_cards(DeviceOptions()))
+        return cls(frozenset(cores), idlest_gpus(DeviceOptions()))
 
 
 class Seat(NamedTuple):
     """How many of the machine's processes, this one included, it shares with."""
 
     core_sharers: int = 1
-    card_sharers: int = 1
+    gpu_sharers: int = 1
     place: int = 0
-    """Among those that see the same cards."""
+    """Among those that see the same GPUs."""
     ranking: tuple[str, ...] | None = None
-    """Those cards, idlest first, as they were before any replica took one."""
+    """Those GPUs, idlest first, as they were before any replica took one."""
 
     @classmethod
     def among(cls, grants: Sequence[Grant], own: int) -> Seat:
         """What a launcher has shared out already is not divided again."""
-        cores, cards = grants[own]
-        same_cards = [at for at, grant in enumerate(grants) if set(grant.cards) == set(cards)]
+        cores, gpus = grants[own]
+        same_gpus = [at for at, grant in enumerate(grants) if set(grant.gpus) == set(gpus)]
         same_cores = sum(not cores.isdisjoint(grant.cores) for grant in grants)
-        return cls(same_cores, len(same_cards), same_cards.index(own), grants[same_cards[0]].cards)
+        return cls(same_cores, len(same_gpus), same_gpus.index(own), grants[same_gpus[0]].gpus)

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from will.devices import Array, to_host
+from will.base.arrays import Array, to_host
 from will.errors import InputError
-from will.parallel.launcher import Grant, Seat
+from will.parallel.launcher import Grant, Seat, launched_processes
 from will.parallel.watchdog import Watchdog
 from will.parallel.world import World
 
@@ -70,6 +70,14 @@ class MpiWorld(World):
                 time.sleep(0.002)
             self._all_failed = bool(everyone)
         return self._all_failed
+
+
+def join_world() -> World:
+    """MPI is loaded only if a launcher has started several processes."""
+    count, variable = launched_processes()
+    if count == 1:
+        return World()
+    return mpi_world(f"will was started as one of {count} processes ({variable} = {count})")
 
 
 @functools.cache  # a process starts MPI once, however many Brains it makes

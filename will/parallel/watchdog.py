@@ -10,8 +10,8 @@ import socket
 import threading
 import time
 
+from will.base.log import to_stderr
 from will.errors import WillError
-from will.notices import to_stderr
 
 _PATIENCE = 5.0
 """Seconds that one sum may take after SIGTERM."""

@@ -3,10 +3,10 @@
 import itertools
 from typing import TypeVar
 
-from will.devices import Array
+from will.base.arrays import Array
+from will.base.log import Notices, to_stderr
 from will.errors import InputError
-from will.notices import Notices, to_stderr
-from will.parallel.launcher import Seat, launched_processes
+from will.parallel.launcher import Seat
 
 T = TypeVar("T")
 
@@ -67,13 +67,3 @@ class World:
 
 def _quoted(line: str | None) -> str:
     return f"'{line}'" if line else "nothing"
-
-
-def join_world() -> World:
-    """MPI is loaded only if a launcher has started several processes."""
-    count, variable = launched_processes()
-    if count == 1:
-        return World()
-    from will.parallel.mpi import mpi_world
-
-    return mpi_world(f"will was started as one of {count} processes ({variable} = {count})")

@@ -10,8 +10,8 @@ import numpy as np
 
 from will.matrix import Matrix
 from will.net import Node
-from will.ops import Batch, Saved
-from will.parameters import Parameters
+from will.ops.base import Batch, Saved
+from will.plan.parameters import Parameters
 
 Action = Callable[[], None]
 
@@ -68,6 +68,8 @@ class Kernel:
     reads_input: bool = True
     reads_output: bool = True
     in_place: bool = False
+    scratch_bytes: int = 0
+    """What it takes while it runs, beside the plan's buffers."""
 
     def saved(self) -> dict[str, Saved]:
         return {}

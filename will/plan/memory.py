@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from will.layout import Shape
+from will.base.shape import Shape
 from will.net import Node
 from will.plan.steps import Graph, Step
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from will.devices import Array
+from will.base.arrays import Array
 from will.matrix import Matrix
 from will.net import Net, Node
-from will.ops import Batch
-from will.parameters import Parameters
+from will.ops.base import Batch
 from will.plan.kernel import Action, Binding, Gradient, Kernel, Site
 from will.plan.memory import Buffer, Memory
+from will.plan.parameters import Parameters
 from will.plan.steps import Graph, Step
 
 
@@ -23,7 +23,9 @@ class Machine(Protocol):
 
     dtype: np.dtype[Any]
     device: str
+    threads: int
 
+    def free_memory(self) -> float: ...
     def choose(self, site: Site) -> Kernel: ...
     def zeros(self, count: int, dtype: DTypeLike | None = None) -> Array: ...
     def link(self, actions: Sequence[Action]) -> Action: ...
@@ -52,7 +54,7 @@ class Plan:
         if not self._regions:
             self._regions = [self.backend.zeros(size, np.uint8) for size in self.memory.regions]
         values = self._regions[buffer.region][: buffer.bytes(samples)].view(buffer.dtype)
-        return Matrix.sharing(values.reshape(-1, *buffer.shape.inside))
+        return Matrix.sharing(values.reshape(-1, *buffer.shape.hwc))
 
 
 class Pass(NamedTuple):
@@ -64,7 +66,7 @@ class Pass(NamedTuple):
 
 
 class Program:
-    """A plan bound to its buffers. Fill `x`, `target` and `share`, call `run`, read `value`."""
+    """A plan bound to its buffers: fill `x`, `target` and `sample_weight`, `run`, read `value`."""
 
     def __init__(self, plan: Plan, samples: int, parameters: Parameters, batch: Batch) -> None:
         if not 1 <= samples <= plan.batch:
@@ -84,7 +86,7 @@ class Program:
         self.x = self.value(plan.net.input)
         self.target = self.value(plan.net.target) if plan.net.target in plan.memory.values else None
         gradient = plan.memory.gradients.get(plan.net.loss)
-        self.share = plan.view(gradient, samples) if gradient else None
+        self.sample_weight = plan.view(gradient, samples) if gradient else None
         """Each sample's weight in the gradient, usually 1 / batch; None without a backward pass."""
 
     def value(self, node: Node) -> Matrix:

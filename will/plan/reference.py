@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from will.errors import WillError
 from will.matrix import Matrix
-from will.ops import Result, Saved, Tensors
+from will.ops.base import Result, Saved, Tensors
 from will.plan.kernel import Action, Binding, Kernel, Site
 
 

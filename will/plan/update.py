@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from will.expression import Trace
 from will.matrix import Matrix
+from will.tracing.trace import Trace
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from will.assembly import NEED_TRAIN
-from will.catalogue import COMMON_GROUPS, FAMILIES
+from will.builder.assembly import NEED_TRAIN
+from will.builder.builtins import COMMON_GROUPS, FAMILIES
+from will.builder.topology import NEXT
 from will.config.ini import COMMON, fold
 from will.config.option import Option
 from will.data import preparer
-from will.links import NEXT
-from will.registry import Choice, Registry
+from will.ops.registry import Choice, Registry
 
 _WIDTH = 100
 _IN_A_LAYER = "a layer's section"

@@ -5,15 +5,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from will.builder.settings import Settings
 from will.data.dataset import Data
-from will.evaluation import Score
 from will.reports import graph
 from will.reports.chart import chart
 from will.reports.markup import card, escape
 from will.reports.score_cards import score_cards
 from will.reports.scores import METRIC_NAMES, figure
-from will.reports.standing import Standing
-from will.settings import Settings
+from will.reports.status import Status
+from will.runtime.evaluation import Score
 from will.version import __version__
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -33,22 +33,22 @@ class Page:
         self._title = escape(f"{folder.resolve().parent.name} / {folder.name}")
         self._settings, self._device, self._data = settings, device, data
 
-    def html(self, standing: Standing) -> str:
-        history, scores = standing.history, standing.scores
+    def html(self, status: Status) -> str:
+        history, scores = status.history, status.scores
         judged = next((name for name in ("test", "validation", "train") if name in scores), None)
         cards = ""
         if judged:
-            note = f"{_DATA_SETS[judged]} data, epoch {standing.scored_epoch}"
+            note = f"{_DATA_SETS[judged]} data, epoch {status.scored_epoch}"
             cards = score_cards(scores[judged], getattr(self._data, judged), note)
         tiles = "".join(self._tiles(history, judged, scores))
         return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-{_REFRESH if standing.state == "training" else ""}
+{_REFRESH if status.state == "training" else ""}
 <title>{self._title}</title><style>{self._style}</style></head>
 <body><header><h1>{self._title}</h1>
-<span class="state {standing.state}">{standing.state}</span>
+<span class="state {status.state}">{status.state}</span>
 <p>{self._facts(history)}</p></header>
 <div class="tiles">{tiles}</div>
 <div class="cards">{"".join(self._curves(history))}</div>

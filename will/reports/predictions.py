@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from will.costs import CrossEntropy
-from will.data.dataset import Dataset, Encoding
-from will.evaluation import NO_CLASS, output_names, predicted_classes
-from will.model import Model
+from will.costs.base import CrossEntropy
+from will.data.dataset import Dataset, Preprocessing
 from will.net import Net
 from will.reports.markup import printable
+from will.runtime.evaluation import NO_CLASS, output_names, predicted_classes
+from will.runtime.model import Model
 
 _FORMULA = re.compile("[\t\r]|\\s*[-=+@\uff0d\uff1d\uff0b\uff20]")  # also the full-width signs
 _NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
@@ -22,15 +22,19 @@ _NEEDS_QUOTES = re.compile('[,;\t"\r\n]')  # with the separators of other locale
 class Predictions:
     """The outputs are layer_out's A, in the target's own units, flattened width first."""
 
-    def __init__(self, model: Model, encoding: Encoding, datasets: Sequence[Dataset]) -> None:
+    def __init__(
+        self, model: Model, preprocessing: Preprocessing, datasets: Sequence[Dataset]
+    ) -> None:
         count = model.net.output.shape.size
-        self.classes = encoding.classes
+        self.classes = preprocessing.classes
         self.columns = (
-            self.classes[-count:] if self.classes else output_names(count, encoding.target_names)
+            self.classes[-count:]
+            if self.classes
+            else output_names(count, preprocessing.target_names)
         )
         self.samples = [name for each in datasets for name in _names(each, len(datasets) > 1)]
         outputs = np.concatenate([model.predict(each) for each in datasets])
-        self.outputs = encoding.in_target_units(outputs).reshape(len(outputs), -1)
+        self.outputs = preprocessing.in_target_units(outputs).reshape(len(outputs), -1)
         self.predictions: list[str | float | None] = [None] * len(outputs)
         """A class, or the value of a single output."""
         if self.classes:
@@ -57,13 +61,13 @@ class Predictions:
             yield f"{_text_cell(sample)},{cell},{numbers % tuple(outputs.tolist())}"
 
 
-def with_presumed_classes(encoding: Encoding, net: Net) -> Encoding:
+def with_presumed_classes(preprocessing: Preprocessing, net: Net) -> Preprocessing:
     """Plain weights name no classes. If the net picks one of its outputs, they are numbered."""
     count = net.output.shape.size
     picks_one = isinstance(net.cost, CrossEntropy) and (count == 1 or not net.cost.binary)
-    if encoding.classes or encoding.target_names or not picks_one:
-        return encoding
-    return replace(encoding, classes=list(map(str, range(max(count, 2)))))
+    if preprocessing.classes or preprocessing.target_names or not picks_one:
+        return preprocessing
+    return replace(preprocessing, classes=list(map(str, range(max(count, 2)))))
 
 
 def _names(dataset: Dataset, among_others: bool) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from will.notices import to_stderr
+from will.base.log import to_stderr
 from will.reports.scores import brief
 from will.training.events import EpochDone, EpochStarted, Event, StepsDone, TrainingDone
 

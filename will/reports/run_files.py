@@ -9,13 +9,13 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, Protocol
 
+from will.base.files import write_atomically
+from will.base.log import Notices
+from will.builder.settings import Settings
 from will.data.dataset import Data
 from will.errors import InputError, WillError
-from will.files import write_atomically
-from will.model import Model
-from will.notices import Notices
-from will.reports.standing import Standing
-from will.settings import Settings
+from will.reports.status import Status
+from will.runtime.model import Model
 from will.training.events import EpochDone, Event, TrainingDone
 
 _LEAST_PAUSE = 1.0  # seconds between reports
@@ -35,14 +35,14 @@ def run_listeners(
     """Listeners that keep those files up to date. Only the leading process makes them."""
 
     @cache
-    def painter() -> Callable[[Standing], str]:
+    def painter() -> Callable[[Status], str]:
         from will.reports.page import Page  # late, to keep it out of the time before the first step
 
         return Page(folder, settings, model.backend.describe(), data).html
 
     listeners: list[RunListener] = [
         Log(folder / "log.csv", notices),
-        Report(folder / "report.html", lambda standing: painter()(standing), notices),
+        Report(folder / "report.html", lambda status: painter()(status), notices),
     ]
     if settings.run.tensorboard:
         listeners.append(TensorBoard(folder / "tensorboard", notices))
@@ -91,29 +91,29 @@ class Log:
 class Report:
     """Renews the page after an epoch, unless epochs are so short that this would slow them."""
 
-    def __init__(self, path: Path, page: Callable[[Standing], str], notices: Notices) -> None:
+    def __init__(self, path: Path, page: Callable[[Status], str], notices: Notices) -> None:
         self._path, self._page, self._notices = path, page, notices
-        self._standing = Standing()
+        self._status = Status()
         self._due, self._last_cost = monotonic() + _LEAST_PAUSE, 0.0
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, EpochDone):
-            self._standing.after_epoch(event)
+            self._status.after_epoch(event)
             if monotonic() >= self._due:
                 self._write()
         elif isinstance(event, TrainingDone):
-            self._standing.after_training(event)
+            self._status.after_training(event)
             self._write()
 
     def close(self) -> None:
-        if self._standing.state == "training":
-            self._standing.state = "interrupted"
+        if self._status.state == "training":
+            self._status.state = "interrupted"
             self._write()
 
     def _write(self) -> None:
         began = monotonic()
         with _or_warn(self._path, self._notices):
-            write_atomically(self._path, self._page(self._standing).encode())
+            write_atomically(self._path, self._page(self._status).encode())
         cost = monotonic() - began
         # One slow write, such as the first with its imports, says little about the next.
         self._due = began + max(_LEAST_PAUSE, _PAUSE_PER_COST * min(cost, self._last_cost))

@@ -3,10 +3,10 @@
 import numpy as np
 
 from will.data.dataset import Dataset
-from will.evaluation import Mistake, Score
 from will.reports import scores
 from will.reports.markup import card, escape
-from will.reports.pictures import as_picture, heat_map, strength, thumbnail
+from will.reports.thumbnails import as_picture, heat_map, strength, thumbnail
+from will.runtime.evaluation import Mistake, Score
 
 _MOST_CLASSES_COUNTED, _MOST_CLASSES_DRAWN = 20, 1000
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from will.devices import Array
-from will.evaluation import Mistake, Score
+from will.base.arrays import Array
 from will.reports.markup import printable
 from will.reports.table import table, text_width
+from will.runtime.evaluation import Mistake, Score
 
 METRIC_NAMES = {"loss": "loss", "accuracy": "accuracy", "mae": "MAE", "rmse": "RMSE", "r2": "R2"}
 _WIDEST_MATRIX = 120  # columns of text

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from will.budget import amount, needed_bytes
-from will.layout import Shape
+from will.base.shape import Shape
 from will.plan.program import Plan
 from will.reports.table import table
+from will.runtime.memory_estimate import amount, needed_bytes
 
 
 def summarise(plan: Plan) -> dict[str, Any]:

@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from will.registry import register
+from will.ops.registry import register
 from will.solvers.base import Solver, setting
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from will.config.option import option
-from will.registry import Choice, chosen_by
+from will.ops.registry import Choice, chosen_by
 
 
 def setting(default: Any, meaning: str, **more: Any) -> Any:

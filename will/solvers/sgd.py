@@ -1,6 +1,6 @@
 from typing import Any
 
-from will.registry import register
+from will.ops.registry import register
 from will.solvers.base import Solver, setting
 
 

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from will.backends.base import Backend
+from will.base.arrays import Array
 from will.data.dataset import Dataset
 from will.data.feed import Feed
-from will.devices import Array
-from will.model import Model
 from will.net import Node
-from will.noise import clock_words
-from will.optimiser import Optimiser
-from will.parallel.learner import Learner
-from will.schedules import Moment
+from will.ops.rng import key_for_step
+from will.runtime.model import Model
+from will.runtime.optimiser import Optimiser
+from will.runtime.train_step import Learner
+from will.solvers.schedules import SchedulePosition
 from will.training.options import RunOptions
 
 REMEDIES = (
@@ -46,7 +46,7 @@ def trace_training(
     feed: Feed,
     options: RunOptions,
     sound: Sound,
-    steps: Iterable[tuple[Array, Moment]],
+    steps: Iterable[tuple[Array, SchedulePosition]],
 ) -> tuple[int, str] | None:
     """The first bad one of `steps`, counted from 1, and the place. It changes the weights."""
     parameters = model.parameters
@@ -54,15 +54,15 @@ def trace_training(
     learner = Learner(model, Optimiser(model, options.clip_norm), options.seed)
     learner.optimiser.load(sound.solver)
     learner.begin(feed)
-    for indices, moment in steps:
+    for indices, position in steps:
         before = parameters.values.copy()
-        learner.step(indices, moment)
+        learner.step(indices, position)
         if math.isfinite(learner.take_loss()) and np.isfinite(parameters.values).all():
             continue
         weights = {name: slot.fetch(before) for name, slot in parameters.slots.items()}
-        place = _trace_step(_reference(model, weights), feed, indices, moment.step, options.seed)
+        place = _trace_step(_reference(model, weights), feed, indices, position.step, options.seed)
         updated = first_unsound(parameters.stored())
-        return moment.step + 1, place or (f"the update of {updated}" if updated else "the loss")
+        return position.step + 1, place or (f"the update of {updated}" if updated else "the loss")
     return None
 
 
@@ -87,8 +87,8 @@ def _trace_step(model: Model, feed: Feed, indices: Array, step: int, seed: int) 
     with model.backend.running():
         program = model.program(nodes, len(indices), training=True)
         model.batch.total = len(indices)
-        model.backend.upload(model.batch.clock, clock_words(seed, step))
-        feed.fill(indices, program.x, program.target, program.share, step, len(indices))
+        model.backend.upload(model.batch.rng_key, key_for_step(seed, step))
+        feed.fill(indices, program.x, program.target, program.sample_weight, step, len(indices))
         program.run()
     places = {_describe(node): program.value(node).tensor for node in nodes}
     for slot in reversed(list(parameters.learning())):

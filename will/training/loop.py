@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
+from will.base.arrays import Array
 from will.data.feed import Feed
-from will.devices import Array
 from will.errors import WillError
-from will.evaluation import Score
-from will.parallel.learner import Learner
 from will.parallel.world import World
-from will.schedules import Moment
+from will.runtime.evaluation import Score
+from will.runtime.train_step import Learner
+from will.solvers.schedules import SchedulePosition
 from will.training import divergence
+from will.training.checkpointer import Checkpointer
 from will.training.divergence import Sound, first_unsound
+from will.training.evaluator import Evaluator
 from will.training.events import EpochDone, EpochStarted, Listener, StepsDone
-from will.training.judge import Judge
-from will.training.keeper import Keeper
 from will.training.leader import on_leader
 from will.training.options import RunOptions
 from will.training.signals import Stop
@@ -31,8 +31,8 @@ class Trainer:
 
     learner: Learner
     feed: Feed
-    judge: Judge
-    keeper: Keeper
+    evaluator: Evaluator
+    checkpointer: Checkpointer
     state: RunState
     options: RunOptions
     stop: Stop
@@ -65,8 +65,8 @@ class Trainer:
         self._first_step = state.step - math.ceil(state.samples / self.options.batch)
         self._sound_samples = state.samples
         self.emit(EpochStarted(epoch, state.epochs, len(order), state.samples))
-        for indices, moment in self._steps(state.samples, len(order), state.step):
-            self.learner.step(indices, moment)
+        for indices, position in self._steps(state.samples, len(order), state.step):
+            self.learner.step(indices, position)
             state.step += 1
             state.samples += len(indices)
             if state.step % between_looks and state.samples < len(order):
@@ -83,35 +83,37 @@ class Trainer:
                 began = time.perf_counter() - state.seconds
         return True
 
-    def _steps(self, start: int, stop: int, step: int) -> Iterator[tuple[Array, Moment]]:
+    def _steps(self, start: int, stop: int, step: int) -> Iterator[tuple[Array, SchedulePosition]]:
         batch = self.options.batch
         for at, first in enumerate(range(start, stop, batch)):
-            yield self._order[first : first + batch], self._moment(step + at)
+            yield self._order[first : first + batch], self._position(step + at)
 
-    def _moment(self, step: int) -> Moment:
-        return Moment(step, math.ceil(len(self._order) / self.options.batch), self.state.epochs)
+    def _position(self, step: int) -> SchedulePosition:
+        return SchedulePosition(
+            step, math.ceil(len(self._order) / self.options.batch), self.state.epochs
+        )
 
     def _close_epoch(self) -> dict[str, Score]:
-        state, judge = self.state, self.judge
+        state, evaluator = self.state, self.evaluator
         snapshot, epoch = self._sound_snapshot(), state.epoch + 1
-        scores = judge.after_epoch(epoch)
+        scores = evaluator.after_epoch(epoch)
         self._require_finite(scores)
         train_loss = state.loss_sum / state.samples
         losses = {name: score.loss for name, score in scores.items()} | {"train": train_loss}
-        loss = losses.get(judge.best_by)
+        loss = losses.get(evaluator.best_by)
         if loss is not None and (not state.best_epoch or loss < state.best_loss):
             state.best_epoch, state.best_loss = epoch, float(loss)
         done = EpochDone(
             epoch=epoch,
             epochs=state.epochs,
-            learn_rate=self.learner.optimiser.rate(self._moment(self._first_step)),
+            learn_rate=self.learner.optimiser.rate(self._position(self._first_step)),
             train_samples=state.samples,
             train_loss=train_loss,
             train_seconds=state.seconds,
             scores=scores,
             earlier=tuple(state.history),
             best_epoch=state.best_epoch or None,
-            best_by=judge.best_by,
+            best_by=evaluator.best_by,
         )
         state.history.append(done.to_json())
         state.epoch, state.samples, state.loss_sum, state.seconds = epoch, 0, 0.0, 0.0
@@ -136,7 +138,7 @@ class Trainer:
         return snapshot
 
     def _save(self, snapshot: Sound) -> None:
-        self.keeper.keep(snapshot.weights, snapshot.solver, self.state)
+        self.checkpointer.keep(snapshot.weights, snapshot.solver, self.state)
         self._sound, self._sound_samples = snapshot, self.state.samples
         self._saved_at = time.monotonic()
 
@@ -144,7 +146,7 @@ class Trainer:
         for name in (name for name, score in scores.items() if not math.isfinite(score.loss)):
             place = on_leader(
                 self.world,
-                partial(divergence.trace_evaluation, self.learner.model, self.judge.sets[name]),
+                partial(divergence.trace_evaluation, self.learner.model, self.evaluator.sets[name]),
             )
             self._give_up(f"the {name} loss is NaN or infinite after step {self.state.step}", place)
 
@@ -161,5 +163,5 @@ class Trainer:
         where = f", first in {place}" if place else "; repeating the steps did not show where"
         raise WillError(
             f"{what}, in epoch {self.state.epoch + 1}{where}\n{divergence.REMEDIES}\n"
-            f"no checkpoint was overwritten: {self.keeper.what_is_left()}"
+            f"no checkpoint was overwritten: {self.checkpointer.what_is_left()}"
         )

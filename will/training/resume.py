@@ -4,17 +4,17 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from will.checkpoint import SOLVER_PREFIX
+from will.base.arrays import Array
+from will.base.files import same_path
+from will.base.log import Notices
+from will.checkpoints.format import SOLVER_PREFIX
+from will.checkpoints.matching import listed
 from will.config import ini
-from will.devices import Array
 from will.errors import InputError
-from will.files import same_path
-from will.notices import Notices
-from will.optimiser import Optimiser
+from will.runtime.optimiser import Optimiser
 from will.training.options import RunOptions
 from will.training.runs import BEST, LAST, Run, Runs
 from will.training.state import RunState
-from will.training.weights import listed
 
 
 def folder_to_resume(runs: Runs, model_file: Path | None, notices: Notices) -> Path | None:

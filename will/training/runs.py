@@ -7,11 +7,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from will.checkpoint import Checkpoint, read_checkpoint
+from will.base.files import reason, remove_drafts, same_path
+from will.base.log import Notices
+from will.checkpoints.format import Checkpoint, read_checkpoint
 from will.config.ini import COMMON, Entry, fold
 from will.errors import InputError
-from will.files import reason, remove_drafts, same_path
-from will.notices import Notices
 from will.training.options import RunOptions
 from will.training.state import RunState
 

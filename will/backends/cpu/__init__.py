@@ -1,5 +1,5 @@
-"""Compiled float32 kernels for the CPU.
+"""Fast CPU kernels, generated with LLVM.
 
-`jit` turns Python into vector code and runs it on all cores. `routines` are the few loops written
-that way. `parts` cut each op into calls of those routines, on blocks of samples that fit the cache.
+`jit` compiles and runs code. `microkernels` are the compiled loops, `ops` turn a net's ops into
+calls of them, and a chain fuses ops so that a block of samples stays in the cache.
 """

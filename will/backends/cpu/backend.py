@@ -7,31 +7,33 @@ from functools import partial
 import numpy as np
 
 from will.backends.base import Backend
-from will.backends.cpu.bands import banded_chain_rule
 from will.backends.cpu.dense import dense_rule
 from will.backends.cpu.jit.compiler import Compiler
 from will.backends.cpu.jit.target import Target
-from will.backends.cpu.jit.team import Team
+from will.backends.cpu.jit.thread_pool import ThreadPool
+from will.backends.cpu.row_tiles import row_tiled_chain_rule
 from will.backends.cpu.rowwise import concat_rule, cost_rule, softmax_rule
-from will.backends.cpu.tasks import Crew, Stage
-from will.notices import Notices
+from will.backends.cpu.tasks import KernelContext, Stage
+from will.base.log import Notices
 from will.plan.kernel import Action
 from will.plan.update import Update
 
-RULES = (banded_chain_rule, dense_rule, softmax_rule, cost_rule, concat_rule)
+RULES = (row_tiled_chain_rule, dense_rule, softmax_rule, cost_rule, concat_rule)
 _UPDATE_COST = 10  # vector instructions, in most solvers
 
 
 class CompiledBackend(Backend):
     def __init__(self, threads: int, notices: Notices, target: Target | None = None) -> None:
         super().__init__(np.float32, threads, why="no compiled kernel for it")
-        self.blas_threads = 1  # BLAS's idle threads spin, and would fight the team for the cores
+        self.blas_threads = 1  # BLAS's idle threads spin, and would fight the pool for the cores
         target = target or Target.host()
-        self.crew = Crew(target, threads, self.zeros, Team(Compiler(target, notices), threads))
-        self.rules = [partial(rule, self.crew) for rule in RULES]
+        self.context = KernelContext(
+            target, threads, self.zeros, ThreadPool(Compiler(target, notices), threads)
+        )
+        self.rules = [partial(rule, self.context) for rule in RULES]
 
     def describe(self) -> str:
-        return f"{super().describe()} with {self.crew.target.name}"
+        return f"{super().describe()} with {self.context.target.name}"
 
     def update(self, updates: Sequence[Update]) -> list[Action]:
         actions: list[Action] = []
@@ -40,21 +42,23 @@ class CompiledBackend(Backend):
                 actions.append(update)
                 continue
             size = update.weight.rows
-            shares = self.crew.split(size, _UPDATE_COST * self.crew.vectors(size), unit=16)
+            shares = self.context.split(size, _UPDATE_COST * self.context.vectors(size), unit=16)
             for task, part in shares:
                 weight, gradient, *state = (
                     each.tensor[:, part] for each in (update.weight, update.gradient, *update.state)
                 )
                 scalars = [each.tensor for each in update.scalars]
                 task.each(update.trace, [weight, gradient, *state, *scalars], [weight, *state])
-            actions.append(self.crew.stage(shares))
+            actions.append(self.context.stage(shares))
         return actions
 
     def link(self, actions: Sequence[Action]) -> Action:
         merged: list[Action] = []
         for compiled, run in itertools.groupby(actions, lambda action: isinstance(action, Stage)):
             if compiled:
-                merged.append(self.crew.team.link([s.tasks for s in run if isinstance(s, Stage)]))
+                merged.append(
+                    self.context.thread_pool.link([s.tasks for s in run if isinstance(s, Stage)])
+                )
             else:
                 merged += run
         return super().link(merged)

@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from will.backends.cpu.parts.base import Block, Part
-from will.backends.cpu.routines.product import even_parts
-from will.backends.cpu.tasks import Crew, Stage, Task
-from will.devices import Array
+from will.backends.cpu.microkernels.product import even_parts
+from will.backends.cpu.ops.base import Block, FusedOp
+from will.backends.cpu.tasks import KernelContext, Stage, Task
+from will.base.arrays import Array
 from will.net import Node
-from will.ops import Saved
+from will.ops.base import Saved
 from will.plan.kernel import Action, Binding, Gradient, Kernel, Site
 
 _BLOCK_FLOATS = 96 << 10  # fits the second-level cache of common processors, beside the weights
@@ -19,9 +19,9 @@ class Chain(Kernel):
     """What passes between parts reaches main memory only if the backward pass reads it."""
 
     def __init__(
-        self, crew: Crew, site: Site, nodes: Sequence[Node], parts: Sequence[Part]
+        self, context: KernelContext, site: Site, nodes: Sequence[Node], parts: Sequence[FusedOp]
     ) -> None:
-        self.crew, self.nodes, self.parts = crew, tuple(nodes), parts
+        self.context, self.nodes, self.parts = context, tuple(nodes), parts
         self._sources = [s for node in nodes for s in site.sources(node) if s not in nodes]
         self.description = parts[0].description
         self._training, self._has_backward = site.training, nodes[-1] in site.with_gradient
@@ -53,7 +53,7 @@ class Chain(Kernel):
             x, *kept = self._values(block)
             for part, into in zip(self.parts, kept, strict=True):
                 x = part.forward(block, x, into)
-        return [*first, Stage(self.crew, list(tasks.values()))]
+        return [*first, Stage(self.context, list(tasks.values()))]
 
     def backward(self, binding: Binding) -> list[Action]:
         actions: list[Action] = []
@@ -69,7 +69,7 @@ class Chain(Kernel):
                         into, add = dx.matrix.tensor[block.samples], dx.add
                     if part.has_backward:
                         dy = part.backward(block, values[at], values[at + 1], dy, into, add)
-            actions += [self.crew.stage(shares), *head.after_sweep(binding, len(shares), sweep)]
+            actions += [self.context.stage(shares), *head.after_sweep(binding, len(shares), sweep)]
         return actions
 
     def _in_running_order(self, gradients: Sequence[Gradient | None]) -> list[Gradient | None]:
@@ -86,7 +86,7 @@ class Chain(Kernel):
 
     def _shares(self, binding: Binding) -> list[tuple[Task, slice]]:
         samples = binding.y.columns
-        return self.crew.split(samples, samples * sum(part.work for part in self.parts))
+        return self.context.split(samples, samples * sum(part.work for part in self.parts))
 
     def _blocks(
         self, shares: Sequence[tuple[Task, slice]], binding: Binding, sweep: int = 0
@@ -101,14 +101,16 @@ class Chain(Kernel):
     def _channel_blocks(self, binding: Binding) -> list[Block]:
         """With fewer samples than threads, each task can take some of the channels instead."""
         samples, head = binding.y.columns, self.parts[0]
-        tasks = self.crew.task_count(samples * head.work)
+        tasks = self.context.task_count(samples * head.work)
         if self._training or not head.splits_channels or samples >= tasks:
             return []
-        shares = even_parts(head.output.channels, tasks // samples, self.crew.target.lanes)
+        shares = even_parts(head.output.channels, tasks // samples, self.context.target.lanes)
         places = list(itertools.product(range(samples), shares))
         return [
             Block(task, slice(sample, sample + 1), binding, True, True, channels=channels)
-            for task, (sample, channels) in zip(self.crew.tasks(len(places)), places, strict=True)
+            for task, (sample, channels) in zip(
+                self.context.tasks(len(places)), places, strict=True
+            )
         ]
 
     def _values(self, block: Block) -> list[Array]:

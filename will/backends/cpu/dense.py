@@ -2,31 +2,31 @@
 
 import numpy as np
 
-from will.backends.cpu.routines.each import COPY
-from will.backends.cpu.routines.product import even_parts
-from will.backends.cpu.tasks import Crew, Stage, Task
-from will.devices import Array
+from will.backends.cpu.microkernels.each import COPY
+from will.backends.cpu.microkernels.product import even_parts
+from will.backends.cpu.tasks import KernelContext, Stage, Task
+from will.base.arrays import Array
 from will.layers.full_connect import FullConnect
 from will.matrix import Matrix
 from will.plan.kernel import Action, Binding, Kernel, Site
 
 
-def dense_rule(crew: Crew, site: Site) -> Kernel | None:
-    return Dense(crew, site) if type(site.chain[0].op) is FullConnect else None
+def dense_rule(context: KernelContext, site: Site) -> Kernel | None:
+    return Dense(context, site) if type(site.chain[0].op) is FullConnect else None
 
 
 class Dense(Kernel):
     description = "tiled product"
     reads_output = False
 
-    def __init__(self, crew: Crew, site: Site) -> None:
-        self.crew, self.nodes = crew, (site.chain[0],)
+    def __init__(self, context: KernelContext, site: Site) -> None:
+        self.context, self.nodes = context, (site.chain[0],)
 
     def forward(self, binding: Binding) -> list[Action]:
         named = binding.parameters.of(self.nodes[0])
         tasks, bias = self._tasks(binding), named["bias"].tensor[0] if "bias" in named else None
         _multiply(tasks, _rows(binding.inputs[0]), named["weight"].tensor, _rows(binding.y), bias)
-        return [Stage(self.crew, tasks)]
+        return [Stage(self.context, tasks)]
 
     def backward(self, binding: Binding) -> list[Action]:
         tasks, dy = self._tasks(binding), _rows(binding.dy)
@@ -41,11 +41,13 @@ class Dense(Kernel):
         if dx := binding.dx[0]:
             weight = binding.parameters.of(self.nodes[0])["weight"].tensor
             _multiply(tasks, dy, weight.T, _rows(dx.matrix), add=dx.add)
-        return [Stage(self.crew, tasks)]
+        return [Stage(self.context, tasks)]
 
     def _tasks(self, binding: Binding) -> list[Task]:
         x, y = binding.inputs[0], binding.y
-        return self.crew.tasks(self.crew.task_count(x.tensor.size * self.crew.vectors(y.rows)))
+        return self.context.tasks(
+            self.context.task_count(x.tensor.size * self.context.vectors(y.rows))
+        )
 
 
 def _multiply(

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 from will.activations import elementwise
 from will.backends.cpu.chain import Chain
-from will.backends.cpu.parts.base import Part
-from will.backends.cpu.parts.conv import Depthwise, Direct
-from will.backends.cpu.parts.normalising import Normalising
-from will.backends.cpu.parts.pointwise import Affine, Link, Pointwise, link_for
-from will.backends.cpu.parts.pool import Pooling
-from will.backends.cpu.parts.pooled_conv import PooledConv, gains_from_winners
-from will.backends.cpu.parts.toom_cook import TILE_LENGTHS
-from will.backends.cpu.parts.winograd import Winograd
-from will.backends.cpu.tasks import Crew
+from will.backends.cpu.ops.base import FusedOp
+from will.backends.cpu.ops.batch_norm import FusedBatchNorm
+from will.backends.cpu.ops.conv import Depthwise, DirectConv
+from will.backends.cpu.ops.pointwise import Affine, Link, Pointwise, link_for
+from will.backends.cpu.ops.pool import Pooling
+from will.backends.cpu.ops.pooled_conv import PooledConv, gains_from_winners
+from will.backends.cpu.ops.toom_cook import TILE_LENGTHS
+from will.backends.cpu.ops.winograd import Winograd
+from will.backends.cpu.tasks import KernelContext
 from will.layers.conv import Conv
 from will.layers.pool import Pool
 from will.net import Node
-from will.ops import Op
+from will.ops.base import Op
 from will.plan.kernel import Kernel, Site
 
 _NEVER_FALLING = (
@@ -26,43 +26,43 @@ _NEVER_FALLING = (
 )
 
 
-def chain_rule(crew: Crew, site: Site) -> Kernel | str | None:
-    waiting, parts = list(site.chain), list[Part]()
+def chain_rule(context: KernelContext, site: Site) -> Kernel | str | None:
+    waiting, parts = list(site.chain), list[FusedOp]()
 
     def take_pointwise() -> None:
         previous = site.chain[len(site.chain) - len(waiting) - 1] if parts else None
-        if part := _pointwise(crew, site, waiting, previous):
+        if part := _pointwise(context, site, waiting, previous):
             parts.append(part)
             del waiting[: len(part.nodes)]
 
     if type(first := waiting[0].op) is Conv:
-        parts.append(convolution(crew, site, waiting.pop(0), first))
+        parts.append(convolution(context, site, waiting.pop(0), first))
     # The maximum of rising values is the value of the maximum, and there are fewer of those.
     if len(waiting) > 1 and _never_falls(waiting[0].op) and _is_max_pool(waiting[1].op):
         activation, pool = waiting.pop(0), waiting.pop(0)
-        parts.append(_pooling(crew, site, pool))
-        parts.append(Pointwise(crew, site, [activation], _links(site, [activation], None)))
+        parts.append(_pooling(context, site, pool))
+        parts.append(Pointwise(context, site, [activation], _links(site, [activation], None)))
         parts[-1].input = parts[-1].output = parts[-1].delivered = pool.shape
     else:
         take_pointwise()
         if waiting and type(waiting[0].op) is Pool:
-            parts.append(_pooling(crew, site, waiting.pop(0)))
+            parts.append(_pooling(context, site, waiting.pop(0)))
             if parts[0].sweeps == 1:
                 take_pointwise()
     if not parts:
         refusal = link_for(site, site.chain[0], None)
         return refusal if isinstance(refusal, str) else None
     if len(parts) > 1 and gains_from_winners(site, parts[0], parts[1]):
-        parts[:2] = [PooledConv(crew, site, parts[0], parts[1])]
-    return Chain(crew, site, site.chain[: len(site.chain) - len(waiting)], parts)
+        parts[:2] = [PooledConv(context, site, parts[0], parts[1])]
+    return Chain(context, site, site.chain[: len(site.chain) - len(waiting)], parts)
 
 
-def convolution(crew: Crew, site: Site, node: Node, op: Conv) -> Part:
+def convolution(context: KernelContext, site: Site, node: Node, op: Conv) -> FusedOp:
     """The method with the fewest instructions. Only shapes decide, so a seed keeps its bits."""
     if 1 < op.groups == op.channel == op.input.channels:
-        return Depthwise(crew, site, node, op)
-    direct = Direct(crew, site, node, op)
-    best = min(_winograds(crew, site, node, op), key=lambda part: part.work, default=None)
+        return Depthwise(context, site, node, op)
+    direct = DirectConv(context, site, node, op)
+    best = min(_winograds(context, site, node, op), key=lambda part: part.work, default=None)
     if best is None:
         direct.description = "direct, since Winograd does not fit this window"
     elif best.work >= direct.work:
@@ -73,24 +73,26 @@ def convolution(crew: Crew, site: Site, node: Node, op: Conv) -> Part:
     return direct
 
 
-def _winograds(crew: Crew, site: Site, node: Node, op: Conv) -> Iterator[Winograd]:
+def _winograds(context: KernelContext, site: Site, node: Node, op: Conv) -> Iterator[Winograd]:
     slides = (op.window.rows, op.window.columns)
     if op.groups == op.dilation == 1 < op.window.size and all(s.stride == 1 for s in slides):
         lengths = [[n for n in TILE_LENGTHS if n > s.size] if s.size > 1 else [1] for s in slides]
         for down, across in itertools.product(*lengths):
-            yield Winograd(crew, site, node, op, (down, across))
+            yield Winograd(context, site, node, op, (down, across))
 
 
-def _pooling(crew: Crew, site: Site, node: Node) -> Part:
+def _pooling(context: KernelContext, site: Site, node: Node) -> FusedOp:
     assert isinstance(node.op, Pool)
-    return Pooling(crew, site, node, node.op)
+    return Pooling(context, site, node, node.op)
 
 
-def _pointwise(crew: Crew, site: Site, nodes: list[Node], previous: Node | None) -> Part | None:
+def _pointwise(
+    context: KernelContext, site: Site, nodes: list[Node], previous: Node | None
+) -> FusedOp | None:
     if not (links := _links(site, nodes, previous)):
         return None
-    kind = Normalising if _needs_batch(links[0]) else Pointwise
-    return kind(crew, site, nodes[: len(links)], links)
+    kind = FusedBatchNorm if _needs_batch(links[0]) else Pointwise
+    return kind(context, site, nodes[: len(links)], links)
 
 
 def _links(site: Site, nodes: list[Node], previous: Node | None) -> list[Link]:

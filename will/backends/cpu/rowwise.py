@@ -5,47 +5,51 @@ from collections.abc import Callable
 import numpy as np
 
 from will.activations.softmax import Softmax
-from will.backends.cpu.jit.routine import nest
-from will.backends.cpu.routines.softmax import SoftmaxRows
-from will.backends.cpu.tasks import Crew, Task
-from will.costs import CrossEntropy, ElementwiseCost
-from will.devices import Array
-from will.expression import NotElementwiseError, trace
+from will.backends.cpu.jit.microkernel import nest
+from will.backends.cpu.microkernels.softmax import SoftmaxRows
+from will.backends.cpu.tasks import KernelContext, Task
+from will.base.arrays import Array
+from will.costs.base import CrossEntropy, ElementwiseCost
 from will.layers.combine import Combine
 from will.matrix import Matrix
-from will.ops import Saved
+from will.ops.base import Saved
 from will.plan.kernel import Action, Binding, Kernel, Site
+from will.tracing.trace import NotElementwiseError, trace
 
 
-def softmax_rule(crew: Crew, site: Site) -> Kernel | None:
+def softmax_rule(context: KernelContext, site: Site) -> Kernel | None:
     op = site.chain[0].op
     if type(op) is CrossEntropy and not op.binary:
-        return _SoftmaxCost(crew, site)
-    return _Softmax(crew, site) if type(op) is Softmax and not site.training else None
+        return _SoftmaxCost(context, site)
+    return _Softmax(context, site) if type(op) is Softmax and not site.training else None
 
 
-def cost_rule(crew: Crew, site: Site) -> Kernel | str | None:
+def cost_rule(context: KernelContext, site: Site) -> Kernel | str | None:
     op = site.chain[0].op
     if not isinstance(op, ElementwiseCost) or type(op).forward is not ElementwiseCost.forward:
         return None
     try:
         return (
-            _SummedCost(crew, site, op) if type(op).backward is ElementwiseCost.backward else None
+            _SummedCost(context, site, op)
+            if type(op).backward is ElementwiseCost.backward
+            else None
         )
     except NotElementwiseError as error:
         return f"it cannot be compiled: {error}"
 
 
-def concat_rule(crew: Crew, site: Site) -> Kernel | None:
+def concat_rule(context: KernelContext, site: Site) -> Kernel | None:
     op = site.chain[0].op
-    return _Concat(crew, site, op) if type(op) is Combine and op.combine_type == "concat" else None
+    return (
+        _Concat(context, site, op) if type(op) is Combine and op.combine_type == "concat" else None
+    )
 
 
 class _Rowwise(Kernel):
     reads_input = reads_output = False
 
-    def __init__(self, crew: Crew, site: Site) -> None:
-        self.crew, self.nodes = crew, (site.chain[0],)
+    def __init__(self, context: KernelContext, site: Site) -> None:
+        self.context, self.nodes = context, (site.chain[0],)
 
     def forward(self, binding: Binding) -> list[Action]:
         return self._stage(self.forward_rows, binding)
@@ -63,10 +67,10 @@ class _Rowwise(Kernel):
         self, write: Callable[[Task, Binding, slice], None], binding: Binding
     ) -> list[Action]:
         x = binding.inputs[0]
-        shares = self.crew.split(x.columns, 4 * x.columns * self.crew.vectors(x.rows))
+        shares = self.context.split(x.columns, 4 * x.columns * self.context.vectors(x.rows))
         for task, rows in shares:
             write(task, binding, rows)
-        return [self.crew.stage(shares)]
+        return [self.context.stage(shares)]
 
 
 class _Softmax(_Rowwise):
@@ -99,8 +103,8 @@ class _SummedCost(_Rowwise):
     description = "one vector loop"
     reads_input = True
 
-    def __init__(self, crew: Crew, site: Site, op: ElementwiseCost) -> None:
-        super().__init__(crew, site)
+    def __init__(self, context: KernelContext, site: Site, op: ElementwiseCost) -> None:
+        super().__init__(context, site)
         self._term = trace(op.term, 2)
         self._gradient = trace(lambda a, y, share: op.slope(a, y) * share, 3)
 
@@ -119,8 +123,8 @@ class _SummedCost(_Rowwise):
 class _Concat(_Rowwise):
     description = "vector copies"
 
-    def __init__(self, crew: Crew, site: Site, op: Combine) -> None:
-        super().__init__(crew, site)
+    def __init__(self, context: KernelContext, site: Site, op: Combine) -> None:
+        super().__init__(context, site)
         self._ranges = op.channel_ranges
 
     def forward_rows(self, task: Task, binding: Binding, rows: slice) -> None:

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from will.backends.cpu.jit.routine import Call, steps
+from will.backends.cpu.jit.microkernel import Call, steps
 from will.backends.cpu.jit.target import Target
-from will.backends.cpu.jit.team import Team
-from will.backends.cpu.routines.each import COPY, each
-from will.backends.cpu.routines.product import even_parts, panels, product
-from will.devices import Array
-from will.expression import Trace, trace
+from will.backends.cpu.jit.thread_pool import ThreadPool
+from will.backends.cpu.microkernels.each import COPY, each
+from will.backends.cpu.microkernels.product import even_parts, panels, product
+from will.base.arrays import Array
+from will.tracing.trace import Trace, trace
 
 _ZERO = trace(lambda: 0, 0)
 _LINE = 16  # floats in a cache line
@@ -113,32 +113,37 @@ class Task:
 class Stage:
     """An action made of tasks that run side by side. Neighbouring stages become one native call."""
 
-    def __init__(self, crew: Crew, tasks: Sequence[Task]) -> None:
-        self._crew = crew
+    def __init__(self, context: KernelContext, tasks: Sequence[Task]) -> None:
+        self._context = context
         self.tasks = [task.calls for task in tasks if task.calls]
 
     @cached_property
     def _run(self) -> Callable[[], None]:
-        return self._crew.team.link([self.tasks])
+        return self._context.thread_pool.link([self.tasks])
 
     def __call__(self) -> None:
         self._run()
 
 
-class Crew:
+class KernelContext:
     """What the kernels of one backend share."""
 
     def __init__(
-        self, target: Target, threads: int, zeros: Callable[..., Array], team: Team
+        self, target: Target, threads: int, zeros: Callable[..., Array], thread_pool: ThreadPool
     ) -> None:
-        self.target, self.threads, self.zeros, self.team = target, threads, zeros, team
+        self.target, self.threads, self.zeros, self.thread_pool = (
+            target,
+            threads,
+            zeros,
+            thread_pool,
+        )
         self.scratches = [Scratch(zeros) for _ in range(threads)]
 
-    def alone(self, index: int) -> Crew:
-        """A crew of one, whose work can become task `index` of a stage of this one."""
-        crew = copy.copy(self)
-        crew.threads, crew.scratches = 1, [self.scratches[index]]
-        return crew
+    def alone(self, index: int) -> KernelContext:
+        """A kernel context of one, whose work can become task `index` of a stage of this one."""
+        context = copy.copy(self)
+        context.threads, context.scratches = 1, [self.scratches[index]]
+        return context
 
     def vectors(self, channels: int) -> int:
         return -(-channels // self.target.lanes)

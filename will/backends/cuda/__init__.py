@@ -1,1 +1,1 @@
-"""NVIDIA cards, through CuPy, which is imported only once a driver has been found."""
+"""NVIDIA GPUs, through CuPy, which is imported only once a driver has been found."""

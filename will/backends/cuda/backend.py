@@ -1,4 +1,4 @@
-"""One card: its arrays, its rules, and plain words for what can go wrong on it."""
+"""One GPU: its arrays, its rules, and plain words for what can go wrong on it."""
 
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -9,20 +9,20 @@ from numpy.typing import DTypeLike
 
 from will.backends.base import Backend
 from will.backends.cuda.batch_norm import batch_norm
-from will.backends.cuda.cards import BrokenCudaError, Card, gist
 from will.backends.cuda.cross_entropy import cross_entropy
 from will.backends.cuda.elementwise import activation, dropout
 from will.backends.cuda.feeder import CudaFeeder
+from will.backends.cuda.gpus import BrokenCudaError, Gpu, gist
 from will.backends.cuda.pooling import pooling
 from will.backends.cuda.products import convolution, full_connect
 from will.backends.cuda.staging import Staging
 from will.backends.cuda.toolbox import Toolbox
-from will.backends.cuda.trial import kernel_fault, update_fault
 from will.backends.cuda.update import MOST_UPDATES, fused_update
+from will.backends.cuda.verification import kernel_fault, update_fault
+from will.base.arrays import Array
+from will.base.log import Notices
 from will.data.feed import Feed, Feeder
-from will.devices import Array
 from will.errors import InputError, WillError
-from will.notices import Notices
 from will.plan.kernel import Action, Kernel, Rule, Site
 from will.plan.update import Update
 
@@ -35,14 +35,14 @@ _CUDA_ERRORS = {
 
 
 class CudaBackend(Backend):
-    """All of its work is queued on the card's current stream, in order."""
+    """All of its work is queued on the GPU's current stream, in order."""
 
     device = "cuda"
     steps_between_looks = 50
 
     def __init__(
         self,
-        card: Card,
+        gpu: Gpu,
         dtype: DTypeLike,
         notices: Notices,
         tuned: bool = True,
@@ -50,8 +50,8 @@ class CudaBackend(Backend):
         checks: bool = True,
     ) -> None:
         super().__init__(dtype, why="no CUDA kernel" if tuned else "kernels = reference")
-        self.card = card.ordinal
-        self.identity, self.notices = card, notices
+        self.gpu = gpu.ordinal
+        self.identity, self.notices = gpu, notices
         self.staging = Staging()
         self.tools = Toolbox(self.dtype, tf32)
         self._tuned, self._checks = tuned, checks
@@ -84,7 +84,7 @@ class CudaBackend(Backend):
             self.staging.send(target, pinned)
 
     def feeder(self, feed: Feed) -> Feeder:
-        return CudaFeeder(feed, self)
+        return CudaFeeder(feed, self, self.staging, self.notices)
 
     def update(self, updates: Sequence[Update]) -> list[Action]:
         traced = [each for each in updates if each.trace and self._tuned]
@@ -100,15 +100,15 @@ class CudaBackend(Backend):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Makes this card the thread's current one."""
+        """Makes this GPU the thread's current one."""
         import cupy
 
         try:
-            # A new thread counts as being on card 0. Going back there would open a context on it,
+            # A new thread counts as being on GPU 0. Going back there would open a context on it,
             # which takes its memory, and fails if it is full or another job's alone.
             if not cupy.cuda.driver.ctxGetCurrent():
-                cupy.cuda.Device(self.card).use()
-            with cupy.cuda.Device(self.card), np.errstate(all="ignore"):
+                cupy.cuda.Device(self.gpu).use()
+            with cupy.cuda.Device(self.gpu), np.errstate(all="ignore"):
                 yield
         except Exception as error:
             of_cuda = type(error).__name__ in _CUDA_ERRORS
@@ -116,7 +116,7 @@ class CudaBackend(Backend):
                 of_cuda and ("out of memory" in str(error) or "ALLOC_FAILED" in str(error))
             ):
                 raise InputError(
-                    f"{self.identity} is out of memory ({gist(error)}); lower batch, free the card "
+                    f"{self.identity} is out of memory ({gist(error)}); lower batch, free the GPU "
                     "(nvidia-smi shows who uses it), name another in mp_device, or set use_cuda = 0"
                 ) from error
             if of_cuda:
@@ -127,7 +127,7 @@ class CudaBackend(Backend):
             raise
 
     def _on_trial(self, rule: Callable[[Toolbox, Site], Kernel | str | None]) -> Rule:
-        """The rule, offering only kernels that have matched the reference on this card."""
+        """The rule, offering only kernels that have matched the reference on this GPU."""
 
         @functools.wraps(rule)
         def offer(site: Site) -> Kernel | str | None:
@@ -147,7 +147,7 @@ class CudaBackend(Backend):
             trial = functools.partial(kernel_fault, self.tools, kernel, site)
             if self._passes(rule.__name__, f"[{first.layer}]", key, trial):
                 return kernel
-            return f"the CUDA {rule.__name__} kernel failed its trial on this card"
+            return f"the CUDA {rule.__name__} kernel failed its trial on this GPU"
 
         return offer
 
@@ -167,7 +167,7 @@ class CudaBackend(Backend):
                 self._failed.add(rule)
                 self.notices.warn(
                     f"THE CUDA {rule.upper()} KERNEL IS WRONG on {self.identity}: for {where}, "
-                    f"{fault}. The slower reference runs on the card in its place. Please report "
+                    f"{fault}. The slower reference runs on the GPU in its place. Please report "
                     "this, with the output of will --test"
                 )
             self._tried.add(key)

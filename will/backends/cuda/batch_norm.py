@@ -5,8 +5,8 @@ import numpy as np
 from will.activations.batch_norm import BatchNorm
 from will.backends.cuda import lowering
 from will.backends.cuda.toolbox import Toolbox, source, summing_threads
-from will.devices import Array
-from will.ops import Batch, Saved
+from will.base.arrays import Array
+from will.ops.base import Batch, Saved
 from will.plan.kernel import Action, Binding, Kernel, Site
 
 

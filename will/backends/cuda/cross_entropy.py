@@ -2,7 +2,7 @@
 
 from will.backends.cuda import lowering
 from will.backends.cuda.toolbox import WARP, Toolbox, source
-from will.costs import CrossEntropy
+from will.costs.base import CrossEntropy
 from will.plan.kernel import Action, Binding, Kernel, Site
 
 

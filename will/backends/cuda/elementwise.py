@@ -10,10 +10,10 @@ from will.activations.base import Elementwise
 from will.activations.dropout import Dropout
 from will.backends.cuda import lowering
 from will.backends.cuda.toolbox import Toolbox, source
-from will.expression import NotElementwiseError, Trace, trace
 from will.matrix import Matrix
-from will.ops import Op
+from will.ops.base import Op
 from will.plan.kernel import Action, Binding, Kernel, Site
+from will.tracing.trace import NotElementwiseError, Trace, trace
 
 
 class Formulas(NamedTuple):
@@ -88,7 +88,7 @@ class _Dropout(Kernel):
 
     def _masked(self, binding: Binding, x: Matrix, y: Matrix, add: bool) -> Action:
         launch, count, batch = self._tools.compile(source("dropout")), x.tensor.size, binding.batch
-        draw = (batch.clock, np.uint32(self.nodes[0].salt), np.uint32(self._op.cut))
+        draw = (batch.rng_key, np.uint32(self.nodes[0].salt), np.uint32(self._op.cut))
         kept = self._tools.dtype.type(1 - self._op.dropout_rate)
         return lambda: launch(
             "dropout", count, x, y, add, *draw, kept, batch.first * x.rows, count

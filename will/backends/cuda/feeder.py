@@ -1,48 +1,52 @@
-"""Fills a net's buffers on a card: from data that stays there, or through pinned memory."""
+"""Fills a net's buffers on a GPU: from data that stays there, or through pinned memory."""
 
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from will.backends.base import Backend
+from will.backends.cuda.staging import Staging
+from will.base.arrays import Array
+from will.base.log import Notices
+from will.base.shape import Shape, to_nhwc
 from will.data.feed import Conversion, Feed
-from will.devices import Array
-from will.layout import Shape, to_inside
 from will.matrix import Matrix
-
-if TYPE_CHECKING:
-    from will.backends.cuda.backend import CudaBackend
 
 _PIECE = 4 << 20  # bytes of a data set that are pinned at a time
 
 
 class CudaFeeder:
-    def __init__(self, feed: Feed, backend: CudaBackend) -> None:
+    def __init__(self, feed: Feed, backend: Backend, staging: Staging, notices: Notices) -> None:
         self._feed, self._backend = feed, backend
+        self._staging, self._notices = staging, notices
 
     def fill(
         self,
         indices: Array,
         x: Matrix,
         target: Matrix | None,
-        share: Matrix | None = None,
+        sample_weight: Matrix | None = None,
         step: int = 0,
         total: int = 1,
     ) -> None:
         if self._resident:
-            self._resident.fill(indices, x, target, share, total)
+            self._resident.fill(indices, x, target, sample_weight, total)
             return
-        # The host makes this batch while the card is still busy with earlier ones.
-        staging = self._backend.staging
+        # The host makes this batch while the GPU is still busy with earlier ones.
+        staging = self._staging
         pinned_x = Matrix.sharing(staging.like(x.tensor))
-        pinned_target, pinned_share = (
+        pinned_target, pinned_weight = (
             None if each is None else Matrix.sharing(staging.like(each.tensor))
-            for each in (target, share)
+            for each in (target, sample_weight)
         )
-        self._feed.fill(indices, pinned_x, pinned_target, pinned_share, step, total)
-        for matrix, pinned in ((x, pinned_x), (target, pinned_target), (share, pinned_share)):
+        self._feed.fill(indices, pinned_x, pinned_target, pinned_weight, step, total)
+        for matrix, pinned in (
+            (x, pinned_x),
+            (target, pinned_target),
+            (sample_weight, pinned_weight),
+        ):
             if matrix is not None and pinned is not None:
                 staging.send(matrix.tensor, pinned.tensor)
 
@@ -56,17 +60,17 @@ class CudaFeeder:
         size = sum(each.nbytes for each in arrays.values() if each is not None)
         if size <= backend.free_memory() // 2:
             return _Resident(self._feed, backend)
-        backend.notices.notice(
+        self._notices.notice(
             f"{dataset.name} ({size / 1e6:,.1f} MB) would take over half of the free memory of "
-            f"{backend.identity}, so it is sent batch by batch"
+            f"{backend.describe()}, so it is sent batch by batch"
         )
         return None
 
 
 class _Resident:
-    """A data set on the card, in its stored type. A step sends only its samples' numbers."""
+    """A data set on the GPU, in its stored type. A step sends only its samples' numbers."""
 
-    def __init__(self, feed: Feed, backend: CudaBackend) -> None:
+    def __init__(self, feed: Feed, backend: Backend) -> None:
         self._backend, dataset = backend, feed.dataset
         self._x = self._keep(dataset.x)
         self._x_conversion = self._keep_conversion(feed.x_conversion, dataset.x)
@@ -79,7 +83,12 @@ class _Resident:
         self._weights = self._keep(feed.sample_weights)
 
     def fill(
-        self, indices: Array, x: Matrix, target: Matrix | None, share: Matrix | None, total: int
+        self,
+        indices: Array,
+        x: Matrix,
+        target: Matrix | None,
+        sample_weight: Matrix | None,
+        total: int,
     ) -> None:
         import cupy
 
@@ -90,15 +99,15 @@ class _Resident:
             _convert(self._targets[chosen], self._target_conversion, target)
         elif target is not None:
             self._fill_labels(self._labels[chosen], target)
-        if share is not None:
-            share[:] = (1 if self._weights is None else self._weights[chosen]) / total
+        if sample_weight is not None:
+            sample_weight[:] = (1 if self._weights is None else self._weights[chosen]) / total
 
     def _fill_labels(self, labels: Array, target: Matrix) -> None:
         labels = labels.reshape(-1, 1, 1, 1)
         if target.rows > 1 and self._classes is None:  # they count in the users' order
             _, height, width, channels = target.tensor.shape
             in_order = np.arange(target.rows)[None]
-            self._classes = self._keep(to_inside(in_order, Shape(width, height, channels)))
+            self._classes = self._keep(to_nhwc(in_order, Shape(width, height, channels)))
         target.tensor[...] = labels if self._classes is None else labels == self._classes
 
     def _keep(self, values: Array | None) -> Array:

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 
-from will.expression import Trace
+from will.tracing.trace import Trace
 
 _FUNCTIONS = ("sign", "floor", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "erf")
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}

@@ -4,7 +4,7 @@ from will.backends.cuda import lowering
 from will.backends.cuda.toolbox import Toolbox, source
 from will.layers.pool import Pool
 from will.layers.window import Window
-from will.ops import Saved
+from will.ops.base import Saved
 from will.plan.kernel import Action, Binding, Kernel, Site
 
 _FIELDS = ("length", "size", "stride", "before", "after", "dilation", "reach", "steps")

@@ -6,11 +6,11 @@ from will.backends.cuda import lowering
 from will.backends.cuda.elementwise import IDENTITY, Formulas
 from will.backends.cuda.pooling import window_code
 from will.backends.cuda.toolbox import Toolbox, source, summing_threads
-from will.devices import Array
+from will.base.arrays import Array
 from will.layers.conv import Conv
 from will.layers.full_connect import FullConnect
 from will.matrix import Matrix
-from will.ops import Saved
+from will.ops.base import Saved
 from will.plan.kernel import Action, Binding, Kernel, Site
 
 

@@ -1,4 +1,4 @@
-"""Copies from the host to a card that the host does not wait for."""
+"""Copies from the host to a GPU that the host does not wait for."""
 
 import math
 from collections import deque
@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from will.devices import Array
+from will.base.arrays import Array
 
 MOST_IN_FLIGHT = 64 << 20
-"""Bytes. A host that is further ahead of the card than this lets it catch up."""
+"""Bytes. A host that is further ahead of the GPU than this lets it catch up."""
 
 
 class Staging:
@@ -44,7 +44,7 @@ class Staging:
         while self._in_flight:
             event, pinned = self._in_flight[0]
             if not event.done:
-                # The latest copies are never waited for, so that the card always has work queued.
+                # The latest copies are never waited for, so that the GPU always has work queued.
                 if self._bytes <= MOST_IN_FLIGHT or len(self._in_flight) <= 8:
                     return
                 event.synchronize()

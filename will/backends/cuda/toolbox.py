@@ -1,4 +1,4 @@
-"""What a card's kernels share: compiled source, scratch memory, sums and cuBLAS."""
+"""What a GPU's kernels share: compiled source, scratch memory, sums and cuBLAS."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from will.devices import Array
+from will.base.arrays import Array
 from will.matrix import Matrix
 from will.plan.kernel import Action
 
@@ -30,13 +30,13 @@ def source(*names: str) -> str:
 
 
 def summing_threads(count: int, width: int) -> int:
-    """How many parts `count` values in `width` channels are summed in. It ignores the card, so
-    that every card rounds alike."""
+    """How many parts `count` values in `width` channels are summed in. It ignores the GPU, so
+    that every GPU rounds alike."""
     return width * max(1, min(count, _SUMMING_THREADS) // width)
 
 
 class Toolbox:
-    """Use it while its card is current."""
+    """Use it while its GPU is current."""
 
     def __init__(self, dtype: np.dtype[Any], tf32: bool) -> None:
         self.dtype, self.tf32 = dtype, tf32 and dtype == np.float32

@@ -1,1 +1,1 @@
-"""Generates vector code with LLVM, caches it, and runs lists of calls on a team of threads."""
+"""Generates vector code with LLVM, caches it, and runs lists of calls on a pool of threads."""

@@ -8,7 +8,7 @@ from typing import Any
 from llvmlite import ir
 
 from will.backends.cpu.jit.target import Target
-from will.backends.cpu.jit.values import ADDRESS, BIT, FLOAT, INDEX, INT, Builder, Pointer, Value
+from will.backends.cpu.jit.values import ADDRESS, BIT, FLOAT, INDEX, INT, IRBuilder, Pointer, Value
 
 _ELEMENTS = {"f4": FLOAT, "i8": INDEX, "u4": INT, "u2": ir.IntType(16), "u1": ir.IntType(8)}
 _LONGEST_UNROLLED = 4
@@ -17,7 +17,7 @@ _LONGEST_UNROLLED = 4
 class Variable:
     """A value that changes within a real loop. LLVM keeps it in a register."""
 
-    def __init__(self, builder: Builder, first: Value) -> None:
+    def __init__(self, builder: IRBuilder, first: Value) -> None:
         self._builder, self._kind = builder, first.ir.type
         with builder.goto_entry_block():
             self._place = builder.alloca(self._kind)
@@ -40,7 +40,7 @@ class Code:
         self.module.triple = target.triple
         function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [ADDRESS]), name)
         function.attributes.add("nounwind")
-        self.builder = Builder(function.append_basic_block(), target)
+        self.builder = IRBuilder(function.append_basic_block(), target)
         body = function.append_basic_block()
         self.builder.branch(body)
         self.builder.position_at_end(body)

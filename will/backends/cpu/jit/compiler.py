@@ -1,4 +1,4 @@
-"""Compiles routines, and keeps their machine code on disk for later runs."""
+"""Compiles microkernels, and keeps their machine code on disk for later runs."""
 
 import functools
 import hashlib
@@ -12,12 +12,12 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from will.backends.cpu.jit.code import Code
-from will.backends.cpu.jit.routine import Call
+from will.backends.cpu.jit.microkernel import Call
 from will.backends.cpu.jit.target import Target
-from will.cache import cache_dir
+from will.base.cache import cache_dir
+from will.base.files import write_atomically
+from will.base.log import Notices
 from will.errors import WillError
-from will.files import write_atomically
-from will.notices import Notices
 
 _CHECKSUM_BYTES = 32
 _LOCK = threading.Lock()
@@ -33,12 +33,11 @@ class Compiler:
             self._engine = _engine()
 
     def address(self, call: Call) -> int:
-        key = (call.routine, call.kinds)
+        key = (call.microkernel, call.kinds)
         if key not in self._addresses:
             recipe = repr((key, self.target, _generator_version()))
-            name = (
-                f"{type(call.routine).__name__}_{hashlib.sha256(recipe.encode()).hexdigest()[:24]}"
-            )
+            digest = hashlib.sha256(recipe.encode()).hexdigest()[:24]
+            name = f"{type(call.microkernel).__name__}_{digest}"
             with _LOCK:
                 self._addresses[key] = self._load(name, call)
         return self._addresses[key]
@@ -80,7 +79,7 @@ class Compiler:
 def compile_call(name: str, call: Call, target: Target) -> bytes:
     """An object file for any target that LLVM knows, whether or not it can run here."""
     code = Code(name, target)
-    call.routine.emit(code, *code.arguments(call.kinds, itertools.count()))
+    call.microkernel.emit(code, *code.arguments(call.kinds, itertools.count()))
     code.builder.ret_void()
     module, machine = llvm.parse_assembly(str(code.module)), _machine(target)
     module.data_layout = str(machine.target_data)
@@ -103,8 +102,8 @@ def _checksum(name: str, machine_code: bytes) -> bytes:
 def _generator_version() -> str:
     """Any change to the code that generates code retires what was cached."""
     package = Path(__file__).parents[1]
-    sources = [*package.glob("jit/*.py"), *package.glob("routines/*.py")]
-    sources += [package.parents[1] / name for name in ("expression.py", "noise.py")]
+    sources = [*package.glob("jit/*.py"), *package.glob("microkernels/*.py")]
+    sources += [package.parents[1] / name for name in ("tracing/trace.py", "ops/rng.py")]
     digest = hashlib.sha256(llvmlite.__version__.encode())
     for source in sorted(sources):
         digest.update(source.read_bytes())

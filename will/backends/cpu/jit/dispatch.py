@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from llvmlite import ir
 
 from will.backends.cpu.jit.code import Code
-from will.backends.cpu.jit.routine import Routine
+from will.backends.cpu.jit.microkernel import Microkernel
 from will.backends.cpu.jit.values import ADDRESS, INDEX, INT, Pointer, Value
 
 LINE = 16  # words; what different threads write lies on different cache lines
@@ -24,7 +24,7 @@ _FLUSH_DENORMALS = 0x8040
 
 
 @dataclass(frozen=True)
-class Lead(Routine):
+class Lead(Microkernel):
     """`stages` holds a number of tasks, and the address of their addresses, for each."""
 
     def emit(self, code: Code, board: Pointer, stages: Pointer, count: Value) -> None:
@@ -43,7 +43,7 @@ class Lead(Routine):
 
 
 @dataclass(frozen=True)
-class Follow(Routine):
+class Follow(Microkernel):
     """Take tasks until none has come for a while."""
 
     def emit(self, code: Code, board: Pointer, thread: Value) -> None:

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.values import BIT, FLOAT, INT, Value
-from will.expression import ERF_REACH, Trace, erf_coefficients
+from will.tracing.trace import ERF_REACH, Trace, erf_coefficients
 
 _LOG_2_HIGH = 0.693359375  # short enough that its product with an exponent is exact
 _LOG_2_LOW = math.log(2) - _LOG_2_HIGH

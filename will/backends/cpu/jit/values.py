@@ -13,7 +13,7 @@ BIT, INT, INDEX, FLOAT = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.Float
 ADDRESS = ir.PointerType()
 
 
-class Builder(ir.IRBuilder):  # type: ignore[misc]
+class IRBuilder(ir.IRBuilder):  # type: ignore[misc]
     def __init__(self, block: ir.Block, target: Target) -> None:
         super().__init__(block)
         self.target, self.lanes = target, target.lanes
@@ -55,7 +55,7 @@ def _comparison(sign: str) -> Callable[..., Value]:
 class Value:
     """A scalar or a vector, of floats, unsigned integers or bits."""
 
-    def __init__(self, builder: Builder, value: ir.Value) -> None:
+    def __init__(self, builder: IRBuilder, value: ir.Value) -> None:
         self.builder, self.ir = builder, value
         self.element = getattr(value.type, "element", value.type)
         self.is_float = not isinstance(self.element, ir.IntType)
@@ -124,7 +124,7 @@ class Value:
 class Pointer:
     """An array's address. Offsets count elements, and nothing checks them."""
 
-    def __init__(self, builder: Builder, address: ir.Value, element: ir.Type) -> None:
+    def __init__(self, builder: IRBuilder, address: ir.Value, element: ir.Type) -> None:
         self.builder, self.ir, self.element = builder, address, element
 
     def __add__(self, offset: Value | int) -> Pointer:

@@ -30,7 +30,7 @@ KERNEL cross_entropy(const real* x, const real* target, real* loss, int64 sample
     }
 }
 
-KERNEL cross_entropy_backward(const real* x, const real* target, const real* share, real* dx,
+KERNEL cross_entropy_backward(const real* x, const real* target, const real* sample_weight, real* dx,
                               int add, int64 samples) {
     FOR_EACH(i, samples * WARP) {
         LogSoftmax log_softmax(x, i);
@@ -39,7 +39,7 @@ KERNEL cross_entropy_backward(const real* x, const real* target, const real* sha
         mass = warp_sum(mass);
         FOR_EACH_CLASS(at, i) {
             real gradient = exp(log_softmax.of(x[at])) * mass - smoothed(target[at]);
-            put(dx + at, gradient * share[i / WARP], add);
+            put(dx + at, gradient * sample_weight[i / WARP], add);
         }
     }
 }

@@ -6,10 +6,10 @@ INLINE unsigned mix(unsigned bits) {
 }
 
 // `first` is the place of x[0] in the whole batch of all replicas.
-KERNEL dropout(const real* x, real* y, int add, const unsigned* clock, unsigned salt, unsigned cut,
+KERNEL dropout(const real* x, real* y, int add, const unsigned* rng_key, unsigned salt, unsigned cut,
                real kept_share, int64 first, int64 count) {
     FOR_EACH(i, count) {
-        unsigned bits = mix(mix(unsigned(first + i) + clock[0]) ^ (clock[1] + salt));
+        unsigned bits = mix(mix(unsigned(first + i) + rng_key[0]) ^ (rng_key[1] + salt));
         put(y + i, x[i] * real(bits >= cut) / kept_share, add);
     }
 }

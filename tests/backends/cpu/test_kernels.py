@@ -1,0 +1,265 @@
+"""The compiled kernels against the float64 reference, with guard zones around every buffer."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+from support import assert_close, chain_ini, model_of, output_of, random_batch, training_pass
+
+from will.backends.cpu import tasks
+from will.backends.cpu.backend import CompiledBackend
+from will.backends.cpu.jit.compiler import compile_call
+from will.backends.cpu.jit.dispatch import Follow, Lead
+from will.backends.cpu.jit.microkernel import Microkernel
+from will.backends.cpu.jit.target import Target
+from will.backends.cpu.tasks import Scratch, Stage
+from will.base.log import Notices
+from will.checks.cases import CASES, Case
+from will.checks.compare import compare
+from will.data.dataset import Dataset
+from will.plan import memory
+from will.plan.program import Plan, Program
+
+GUARD = 64  # bytes
+
+
+class GuardedBackend(CompiledBackend):
+    """Every array, scratch too, lies between zones of NaN: a stray read shows, as does a write."""
+
+    def __init__(self, threads, target=None):
+        self.zones = []
+        super().__init__(threads, Notices(quiet=True), target)
+        self.context.scratches = [SeparateScratch(self.zeros) for _ in range(threads)]
+
+    def zeros(self, count, dtype=None):
+        dtype = np.dtype(dtype or self.dtype)
+        raw = super().zeros(count * dtype.itemsize + 2 * GUARD, np.uint8)
+        self.zones += [raw[:GUARD], raw[-GUARD:]]
+        raw[:GUARD] = raw[-GUARD:] = 0xFF
+        return raw[GUARD:-GUARD].view(dtype)
+
+
+class SeparateScratch(Scratch):
+    def take(self, count):
+        space = self._zeros(count)
+        space[:] = np.nan
+        return space
+
+
+@pytest.fixture(autouse=True)
+def all_threads(monkeypatch):
+    """Small as these nets are."""
+    monkeypatch.setattr(tasks, "_LEAST_WORK", 1)
+
+
+@pytest.fixture(autouse=True)
+def buffers_apart(monkeypatch):
+    def each_alone(buffers, batch):
+        for region, buffer in enumerate(buffers):
+            buffer.region = region
+        return [buffer.bytes(batch) for buffer in buffers]
+
+    monkeypatch.setattr(memory, "_share", each_alone)
+
+
+def between(*layers, size="9, 7", channels=5):
+    """A layer with weights comes first, so that the input's gradient is checked too."""
+    front = f"type = conv; channel = {channels}"
+    return Case([f"data = {size}; channel = 2", front, *layers, "type = full; node = 3"])
+
+
+AWKWARD = {
+    "Winograd, whole tiles": between(
+        "type = conv; channel = 32; window = 3; padding = 1; active = elu",
+        size="24, 24",
+        channels=32,
+    ),
+    "Winograd, odd tiles": between(
+        "type = conv; channel = 35; window = 5; active = bn",
+        "type = pool; pool_type = average; window = 2",
+        size="19, 15",
+        channels=21,
+    ),
+    "Winograd, one axis": between(
+        "type = conv; channel = 64; window = 1, 5; padding = same", size="9, 16", channels=70
+    ),
+    "wide conv": between("type = conv; channel = 70; window = 3; stride = 2, 3; padding = 2"),
+    "depthwise": between(
+        "type = conv; channel = 19; groups = 19; window = 5, 3; stride = 2; padding = 1",
+        channels=19,
+    ),
+    "pool of over 256": between("type = pool; window = global", size="17, 16"),
+    "bn and pool": between("type = direct; active = bn, tanh", "type = pool; window = 2"),
+    "wide bn": between("type = full; node = 83; active = bn, sigmoid, dropout"),
+    "wide full_connect": Case(
+        ["node = 601", "type = full; node = 150", "type = full; node = 77; active = softmax"]
+    ),
+}
+EVERY_MICROKERNEL = [
+    AWKWARD["Winograd, odd tiles"],
+    AWKWARD["depthwise"],
+    *(CASES[name] for name in ("conv and max pool", "branches", "formulas")),
+]
+
+
+def assert_passes(case, backend, batch):
+    settings = case.settings()
+    result = compare(settings.net, backend, batch, settings.run.clip_norm)
+    assert result.passed, result.mismatch
+    assert (np.concatenate(backend.zones) == 0xFF).all()
+    return " ".join(result.kernels)
+
+
+@pytest.mark.parametrize("name", CASES | AWKWARD)
+def test_on_three_threads(name):
+    kernels = assert_passes((CASES | AWKWARD)[name], GuardedBackend(3), batch=29)
+    assert "Winograd F" in kernels or "Winograd" not in name
+
+
+@pytest.mark.parametrize(("threads", "batch"), [(1, 1), (3, 1), (16, 6)])
+@pytest.mark.parametrize("name", [name for name in AWKWARD if name != "wide bn"])
+def test_with_few_samples(name, threads, batch):
+    assert_passes(AWKWARD[name], GuardedBackend(threads), batch)
+
+
+def test_one_image_is_cut_into_bands():
+    strided = (
+        "type = conv; channel = 4; window = 3; stride = 2; padding = 1; next = layer_3, layer_4"
+    )
+    branch = "type = conv; channel = 4; window = 3; dilation = 2; padding = same; active = bn"
+    joined = ["type = combine; active = relu", "type = pool; pool_type = average; window = 2"]
+    kernels = assert_passes(between(strided, branch, *joined, size="15, 27"), GuardedBackend(3), 1)
+    assert re.search(r"conv \+ bn \+ combine \+ relu \+ pool: [^:]*in 3 bands", kernels)
+
+
+def test_a_gradient_flows_through_frozen_layers():
+    """Fine-tuning may freeze what it has loaded, and train a new layer in front of that."""
+    middle = ["type = conv; channel = 4; window = 2; active = bn, tanh", "type = full; node = 5"]
+    net = between(*middle).settings().net
+    for node in net.nodes:
+        node.frozen = node.layer in ("layer_2", "layer_3")
+    result = compare(net, GuardedBackend(2))
+    assert result.passed, result.mismatch
+    assert "the gradient of layer_1.weight" in result.errors
+
+
+@pytest.mark.parametrize(
+    ("cpu", "features", "lanes"),
+    [("haswell", "+avx,+avx2,+fma", 8), ("x86-64", "", 4)],
+)
+def test_narrower_vectors(cpu, features, lanes):
+    target = replace(Target.host(), cpu=cpu, features=features)
+    if not target.is_x86 or Target.host().lanes < lanes:
+        pytest.skip(f"this processor cannot run code for {cpu}")
+    assert target.lanes == lanes
+    for case in EVERY_MICROKERNEL:
+        assert_passes(case, GuardedBackend(2, target), batch=29)
+
+
+@pytest.mark.parametrize(
+    ("target", "magic"),
+    [
+        (Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), b"\x7fELF"),
+        (Target("arm64-apple-darwin", "apple-m1", "+neon"), b"\xcf\xfa\xed\xfe"),
+        (Target("x86_64-pc-windows-msvc", "skylake-avx512", "+avx,+avx2,+avx512f"), b""),
+    ],
+    ids=["Arm", "Apple", "Windows"],
+)
+def test_code_generates_for_other_systems(target, magic):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    backend = CompiledBackend(2, Notices(quiet=True), target)
+    backend.link = lambda actions: None
+    board = np.zeros(1, np.int64)
+    calls = {Lead: Lead()(board, board, 0), Follow: Follow()(board, 0)}
+    for case in EVERY_MICROKERNEL:
+        model = model_of(case.settings().text, 29, backend)
+        plan = Plan(model.net, [model.net.loss], True, 29, backend)
+        for each in Program(plan, 29, model.parameters, model.batch).passes:
+            stages = (action for action in each.actions if isinstance(action, Stage))
+            calls |= {type(c.microkernel): c for s in stages for task in s.tasks for c in task}
+    assert calls.keys() == set(concrete_subclasses(Microkernel))
+    for call in calls.values():
+        machine_code = compile_call("microkernel", call, target)
+        assert machine_code.startswith(magic) and b"microkernel" in machine_code
+
+
+def concrete_subclasses(base):
+    for kind in base.__subclasses__():
+        yield from concrete_subclasses(kind) if kind.__subclasses__() else [kind]
+
+
+@pytest.mark.parametrize("front", ["channel = 17", "channel = 2"], ids=["winners", "spread"])
+def test_the_first_maximum_wins_a_tie(front):
+    layers = [
+        f"type = conv; window = 2; {front}",
+        "type = pool; window = 2",
+        "type = full; node = 2",
+    ]
+    text = chain_ini("data = 7, 5; channel = 2", *layers)
+    fast, plain = model_of(text, 3, GuardedBackend(2)), model_of(text, 3)
+    x, y = random_batch(plain.net, 3)
+    gradients = []
+    for model in (fast, plain):
+        # With weights of 0 every window ties, though its patches differ.
+        weight = model.parameters.stored()["layer_1.weight"]
+        model.parameters.load({"layer_1.weight": weight * 0})
+        gradients.append(training_pass(model, x, y)[1]["layer_1.weight"])
+    assert_close(*gradients, 1e-5)
+
+
+@pytest.mark.parametrize("active", ["relu", "clipped_relu", "leaky_relu", "elu", "tanh", "gelu"])
+def test_nan_does_not_vanish(active):
+    text = chain_ini("data = 2, 2", f"type = direct; active = {active}", "type = pool; window = 2")
+    one_nan_each = np.where(np.eye(4), np.nan, 1).reshape(4, 1, 2, 2)
+    assert np.isnan(output_of(model_of(text, 4, GuardedBackend(1)), one_nan_each)).all()
+
+
+def test_bn_survives_a_large_mean():
+    text = chain_ini(
+        "data = 6, 5; channel = 3", "type = direct; active = bn", "type = full; node = 2"
+    )
+    fast, plain = model_of(text, 8, GuardedBackend(2)), model_of(text, 8)
+    x, y = random_batch(plain.net, 8)
+    for model in (fast, plain):
+        training_pass(model, (x + 1000).astype(np.float32), y)
+    variances = (model.parameters.stored()["layer_1.bn.running_var"] for model in (fast, plain))
+    assert_close(*variances, 1e-5)
+
+
+def test_the_same_bits_whichever_thread_runs_a_task():
+    model = model_of(AWKWARD["Winograd, odd tiles"].settings().text, 29, GuardedBackend(16))
+    x, y = random_batch(model.net, 29)
+    results = [training_pass(model, x, y)[1] for _ in range(30)]
+    assert len({b"".join(each.tobytes() for each in result.values()) for result in results}) == 1
+
+
+def test_ops_are_fused_and_a_step_is_one_native_call():
+    layers = ["type = conv; channel = 8; window = 3; active = relu", "type = pool; window = 2"]
+    last = [
+        "type = conv; channel = 8; active = bn, relu",
+        "type = full; node = 3; active = softmax",
+    ]
+    model = model_of(chain_ini("data = 8, 8", *layers, *last), 4, GuardedBackend(2))
+
+    def fused(program):
+        return [[node.op.name for node in step.kernel.nodes] for step in program.plan.steps]
+
+    training = model.program([model.net.loss], 4, training=True)
+    front = ["conv", "relu", "pool"]
+    assert fused(training) == [front, ["conv"], ["bn", "relu"], ["full_connect"], ["cross_entropy"]]
+    assert all(isinstance(action, Stage) for each in training.passes for action in each.actions)
+    predicting = model.program([model.net.output], 4)
+    assert fused(predicting) == [front, ["conv", "bn", "relu"], ["full_connect"], ["softmax"]]
+
+
+def test_threads_that_predict_with_one_model_do_not_mix_their_samples():
+    model = model_of(AWKWARD["wide conv"].settings().text, 4, GuardedBackend(2))
+    images = np.random.default_rng(0).random((200, 4, *model.net.input.shape.hwc))
+    datasets = [Dataset("images", x) for x in images]
+    expected = list(map(model.predict, datasets))
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(list(pool.map(model.predict, datasets)), expected)

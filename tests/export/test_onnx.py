@@ -1,0 +1,284 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from support import (
+    ROOT,
+    assert_close,
+    chain_ini,
+    model_of,
+    output_of,
+    random_batch,
+    require,
+    settings_of,
+    will,
+    will_json,
+    write,
+)
+
+from will.activations.base import Activation, Elementwise
+from will.builder.builtins import built_in_registry
+from will.checkpoints.legacy import read_raw_weights
+from will.data.preprocessing import Column, Preprocessing, Scaling
+from will.errors import InputError
+from will.layers.base import Layer
+from will.tracing.trace import OPERATIONS, erf, trace
+
+IMAGE, FLAT = "image_width = 7; image_height = 6; channel = 4", "node = 6"
+ACTIVATIONS = sorted(built_in_registry().members(Activation))
+NEED_IMAGES = ("dn", "lcn", "st")
+LAYERS = [
+    "type = full_connect; node = 5; need_bias = 0",
+    "type = full_connect; image_width = 2; image_height = 3; channel = 2",
+    "type = conv; channel = 3; window = 3, 2; stride = 1, 2; padding = 2, 1",
+    "type = conv; channel = 6; window = 2; dilation = 2; groups = 2; need_bias = 0",
+    "type = conv; channel = 3; window = 4; stride = 2; padding = same",
+    "type = conv; channel = 3; window = global",
+    "type = direct; image_width = 3; image_height = 7; channel = 8",
+    "type = direct; node = 168",
+    "type = extract; channels = 3, 0, 3",
+    *(
+        f"type = pool; pool_type = {kind}; {window}"
+        for kind in ("max", "average", "average_padding")
+        for window in (
+            "window = global",
+            "window = 3, 2; stride = 2; padding = 1",
+            "window = 4, 3; stride = 2; padding = same",
+            "window = 4, 3; stride = 3, 2; padding = 1; ceil_mode = 1",
+        )
+    ),
+    *(
+        f"type = pool; reverse = 1; nearest = {nearest}; {window}"
+        for nearest in (0, 1)
+        for window in (
+            "window = 2, 3",
+            "window = 4, 3; stride = 2; padding = 1",
+            "window = 2, 4; stride = 3; padding = same",
+        )
+    ),
+]
+VARIANTS = [
+    "relu; threshold = -0.3",
+    "leaky_relu; negative_slope = 0.3",
+    "elu; elu_alpha = 2",
+    "bn; bn_type = per_active; bn_epsilon = 0.1",
+    "lrn; lrn_alpha = 2; lrn_n = 3",
+    "lrn; lrn_alpha = 2; lrn_n = 4",
+    "lcn; lcn_n = 2; lcn_k = 0.1",
+    "dn; dn_n = 15",
+    *(f"recurrent; rnn_type = {cell}" for cell in ("tanh", "lstm", "gru")),
+]
+
+
+def exported(model, preprocessing=None):
+    onnx = require("onnx")
+    from will.export.onnx import to_onnx
+
+    proto = to_onnx(model, preprocessing)
+    onnx.checker.check_model(proto, full_check=True)
+    return proto
+
+
+def session_of(source):
+    runtime = require("onnxruntime")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return runtime.InferenceSession(source, options, ["CPUExecutionProvider"])
+
+
+def run_onnx(proto, x):
+    x = x.reshape(len(x), -1) if x.shape[2:] == (1, 1) else x
+    return session_of(proto.SerializeToString()).run(["output"], {"input": x.astype("f")})[0]
+
+
+def assert_matches(model):
+    proto, shape = exported(model), model.net.output.shape
+    for samples in (1, 3):
+        x, _ = random_batch(model.net, samples)
+        expected = output_of(model, x)
+        expected = expected.reshape(samples, -1) if shape.is_flat else expected
+        assert_close(run_onnx(proto, x), expected, 1e-4)
+
+
+def model_with(activation):
+    """A net that ends in an activation of the test's own."""
+    model = model_of(chain_ini(IMAGE, "type = direct; active = tanh"))
+    activation.name = "mine"
+    activation.link(model.net.output.shape)
+    model.net.output.op = activation
+    return model
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_each_layer_matches(layer):
+    assert_matches(model_of(chain_ini(IMAGE, layer)))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "type = conv; channel = 2",
+        "type = pool; reverse = 1; window = 2",
+        "type = extract; start = 2",
+    ],
+)
+def test_layers_take_flat_inputs_too(layer):
+    assert_matches(model_of(chain_ini(FLAT, layer)))
+
+
+def test_no_layer_type_escapes():
+    tested = {layer.split(";")[0].removeprefix("type = ") for layer in LAYERS}
+    assert tested | {"null", "combine"} == set(built_in_registry().members(Layer))
+
+
+@pytest.mark.parametrize("active", ACTIVATIONS + VARIANTS)
+def test_each_activation_matches(active):
+    active += "; formula = x * sigmoid(1.702 * x) + max(x, 0.2)" * (active == "formula")
+    for shape in [IMAGE] if active.startswith(NEED_IMAGES) else [IMAGE, FLAT]:
+        assert_matches(model_of(chain_ini(shape, f"type = direct; active = {active}")))
+
+
+@pytest.mark.parametrize("shape", [IMAGE, FLAT])
+@pytest.mark.parametrize("keys", ["factors = 1, -2.5", "combine_type = concat"])
+def test_branches_match(shape, keys):
+    first = f"{shape}; active = scale; scale = 3"
+    text = chain_ini(first, "type = direct; active = tanh", f"type = combine; {keys}")
+    assert_matches(model_of(text.replace("next = layer_1", "next = layer_1, layer_out")))
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.ini")), ids=lambda p: p.name)
+def test_each_shipped_config_matches(path):
+    text = path.read_text(encoding="utf-8")
+    beneath = "" if "[layer_in]" in text else f"{path.with_name('mnist-cv.ini')}, "
+    assert_matches(model_of(f"[will]\nload_ini = {beneath}{path}"))
+
+
+def everything(x):
+    size, near = np.abs(x) + 1, (x > -1) & (x <= 1)
+    odd = np.logical_or(x < -0.5, ~(x >= 0.1)) * 1.0 + (np.floor(x) == 0) - (np.sign(x) != 1)
+    smooth = np.log(size) / np.sqrt(size) + np.exp(-x) + np.tanh(x) * np.sin(x) - np.cos(x) + erf(x)
+    tiny = 1e6 * (np.expm1(1e-6 * x) + np.log1p(1e-6 * x)) + np.expm1(x) + np.log1p(size)
+    return np.where(near, np.maximum(x, 0) ** 3, np.minimum(x, 1.5)) + odd + smooth + tiny
+
+
+def test_a_users_function_may_use_every_traceable_operation():
+    used = {instruction.operation for instruction in trace(everything, 1).instructions}
+    assert used >= OPERATIONS
+
+    class Mine(Elementwise):
+        value = staticmethod(everything)
+        slope = staticmethod(lambda x, a: x)
+
+    assert_matches(model_with(Mine()))
+
+
+@pytest.mark.parametrize("function", [lambda x: x, lambda x: 2.0, lambda x: x > 0])
+def test_a_degenerate_function_keeps_the_shape(function):
+    class Mine(Elementwise):
+        value = staticmethod(function)
+        slope = staticmethod(lambda x, a: x)
+
+    model = model_with(Mine())
+    x, _ = random_batch(model.net, 2)
+    assert_close(run_onnx(exported(model), x), function(x) + 0 * x, 1e-6)
+
+
+def test_an_op_that_cannot_be_exported_is_named():
+    class Whole(Activation):
+        pass
+
+    class Untraceable(Elementwise):
+        value = staticmethod(np.arcsinh)
+        slope = staticmethod(lambda x, a: x)
+
+    for activation, why in ((Whole(), "neither built in"), (Untraceable(), "arcsinh")):
+        with pytest.raises(InputError, match=rf"\[layer_out\] mine cannot be exported.*{why}"):
+            exported(model_with(activation))
+
+
+def test_common_ops_are_standard_nodes():
+    conv = "type = conv; channel = 2; active = bn, relu, dropout"
+    model = model_of(chain_ini(IMAGE, conv, "type = fc; node = 3; active = softmax"))
+    operators = [node.op_type for node in exported(model).graph.node]
+    assert operators == ["Conv", "BatchNormalization", "Relu", "Flatten", "Gemm", "Softmax"]
+
+
+@pytest.mark.parametrize("shape", ["node = 2", "image_width = 2; channel = 2"])
+def test_scalings_are_inside(shape):
+    model = model_of(chain_ini(shape, "type = direct; active = tanh"))
+    preprocessing = Preprocessing(
+        input_scaling=Scaling((1.0, -2.0), (2.0, 3.0)), target_scaling=Scaling((5, 7), (10, 0.5))
+    )
+    x, _ = random_batch(model.net, 3)
+    expected = np.stack(
+        [np.tanh((x[:, 0] - 1) / 2) * 10 + 5, np.tanh((x[:, 1] + 2) / 3) / 2 + 7], 1
+    )
+    assert_close(run_onnx(exported(model, preprocessing), x).reshape(x.shape), expected, 1e-5)
+
+
+def test_names_are_in_the_metadata():
+    model = model_of(chain_ini("node = 3", "type = fc; node = 2"))
+    preprocessing = Preprocessing(["猫", "a,b"], columns=[Column("age"), Column("sex", ("f", "m"))])
+    metadata = {
+        each.key: json.loads(each.value) for each in exported(model, preprocessing).metadata_props
+    }
+    assert metadata == {"classes": ["猫", "a,b"], "input_names": ["age", "sex=f", "sex=m"]}
+
+
+@pytest.fixture
+def trained():
+    random = np.random.default_rng(0)
+    x = random.integers(0, 256, (20, 2, 3, 4), np.uint8)
+    np.savez("d.npz", x=x, y=np.arange(20) % 3)
+    ends = "image_width = 4; image_height = 3; channel = 2", "type = fc; node = 3; active = softmax"
+    common = "train_data_file = d.npz; test_data_file = d.npz; train_epoches = 1; batch = 8"
+    write("n.ini", chain_ini(*ends, common=common))
+    return x, will_json("-c", "n.ini", "--train")
+
+
+def test_exported_weights_score_as_the_run_did(trained):
+    _, run = trained
+    for name in ("out/m.safetensors", "out/m.bin"):
+        assert will_json("-m", run["checkpoint"], "--export", name)["export"] == str(Path(name))
+    score = will_json("-m", "out/m.safetensors", "--test")
+    assert score["test_loss"] == pytest.approx(run["test_loss"])
+    stored = safetensors.numpy.load_file("out/m.safetensors")
+    assert stored.keys() == {"layer_out.weight", "layer_out.bias"}
+    raw = read_raw_weights(Path("out/m.bin"), settings_of(Path("n.ini").read_text()).net)
+    np.testing.assert_equal(raw, stored)
+
+
+def test_an_onnx_file_agrees_with_predict(trained):
+    require("onnx")
+    x, _ = trained
+    write("more.ini", "[data_preparer]\nnormalize = standard")
+    facts = will_json("-c", "n.ini,more.ini", "--train", "--predict", "d.npz", "--export", "m.onnx")
+    session = session_of("m.onnx")
+    assert session.get_inputs()[0].shape == ["batch", 2, 3, 4]
+    (outputs,) = session.run(None, {"input": (x / 255).astype("f")})
+    expected = [row["outputs"] for row in facts["predictions"]]
+    assert_close(outputs, expected, 1e-4)
+    # Raw weights lose the normalisation, which is then fitted anew.
+    assert "expect normalised" in will("-c", "n.ini,more.ini", "--export", "m.bin").stderr
+    raw = ("-c", "n.ini,more.ini", "-m", "m.bin")
+    again = will_json(*raw, "--predict", "d.npz", "--export", "raw.onnx")
+    assert_close([row["outputs"] for row in again["predictions"]], expected, 1e-6)
+    assert_close(
+        session_of("raw.onnx").run(None, {"input": (x / 255).astype("f")})[0], expected, 1e-4
+    )
+
+
+def test_export_refuses_what_would_mislead_or_destroy(trained):
+    checkpoint = trained[1]["checkpoint"]
+    before = Path(checkpoint).read_bytes()
+    write("new.ini", Path("n.ini").read_text())
+    for arguments, words in (
+        (("-c", "n.ini", "--export", "m.pt"), ".onnx, .safetensors, .bin"),
+        (("-c", "new.ini", "--export", "m.bin"), "trained weights"),
+        (("-m", checkpoint, "--export", checkpoint), "choose another name"),
+    ):
+        result = will(*arguments)
+        assert (result.exit_code, words in result.stderr) == (2, True), result.stderr
+    assert Path(checkpoint).read_bytes() == before

@@ -1,0 +1,74 @@
+"""Data files for tests, and a way to load them without training."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from support import chain_ini, settings_of
+from will.base.log import Notices
+from will.data.feed import Feed
+from will.data.sources import Sources
+from will.errors import InputError
+from will.matrix import Matrix
+
+PICTURES = "image_width = 6; image_height = 4; channel = 3"
+
+
+def data_ini(common, inputs="node = 2", outputs="node = 2; active = softmax", preparer=""):
+    text = chain_ini(f"type = null; {inputs}", f"type = full_connect; {outputs}", common=common)
+    return text + "[data_preparer]\n" + preparer.replace("; ", "\n") + "\n"
+
+
+def sources_of(*ini, said=None, threads=2, **keys):
+    settings = settings_of(data_ini(*ini, **keys), strict=False)
+    net, notices = settings.net, Notices(([] if said is None else said).append)
+    shapes = (net.input.shape, net.output.shape)
+    return Sources(
+        settings.data, settings.preparer, shapes, settings.run.seed, notices, net, threads
+    )
+
+
+def loaded(file, *ini, more="", **keys):
+    """The training data in `file`."""
+    return sources_of(f"train_data_file = {file}; {more}", *ini, **keys).load().train
+
+
+def refusal(file, *ini, **keys):
+    with pytest.raises(InputError) as error:
+        loaded(file, *ini, **keys)
+    return str(error.value)
+
+
+def batch_of(feed, indices=None, outputs=None, step=0, dtype=np.float64):
+    """What a net would get: inputs, targets and shares."""
+    feed = feed if isinstance(feed, Feed) else Feed(feed)
+    dataset = feed.dataset
+    indices = np.arange(len(dataset)) if indices is None else np.array(indices)
+    if dataset.targets is not None:
+        outputs = dataset.targets.shape[1:]
+    shapes = dataset.x.shape[1:], outputs or (1, 1, len(dataset.preprocessing.classes)), (1, 1, 1)
+    matrices = [Matrix.sharing(np.full((len(indices), *each), np.nan, dtype)) for each in shapes]
+    feed.fill(indices, *matrices, step, len(indices))
+    return [matrix.tensor for matrix in matrices]
+
+
+def save(name, content, preprocessing="utf-8"):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode(preprocessing))
+    return name
+
+
+def picture(name, seed=0, size=(4, 6, 3), **options):
+    pixels = np.random.default_rng(seed).integers(0, 256, size, np.uint8)
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(name, **({"format": "PNG"} | options))
+    return pixels
+
+
+def idx_bytes(array, code=0x08):
+    header = struct.pack(f">2xBB{array.ndim}I", code, array.ndim, *array.shape)
+    return header + array.astype(array.dtype.newbyteorder(">")).tobytes()

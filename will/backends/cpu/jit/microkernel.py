@@ -1,0 +1,68 @@
+"""A microkernel is a recipe for one compiled function; a call binds its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from will.base.arrays import Array
+
+
+class Call(NamedTuple):
+    microkernel: Microkernel
+    kinds: tuple[Any, ...]
+    """`int` or an array's type for each argument, nested as the arguments are."""
+    words: list[int]
+    arrays: list[Array]
+    """Kept alive, since the words hold only their addresses."""
+
+
+class Microkernel:
+    """Subclasses are frozen dataclasses: the fields are compiled in, the arguments are not."""
+
+    emit: Callable[..., None]
+    """Given a `Code` and the call's arguments as values and pointers, writes the function."""
+
+    def __call__(self, *arguments: Any) -> Call:
+        """Arguments are integers, arrays, and sequences of them."""
+        words: list[int] = []
+        arrays: list[Array] = []
+
+        def flatten(value: Any) -> Any:
+            if isinstance(value, int):
+                words.append(value)
+                return "int"
+            if isinstance(value, np.ndarray):
+                words.append(value.ctypes.data)
+                arrays.append(value)
+                return value.dtype.str[1:]
+            return tuple(map(flatten, value))
+
+        return Call(self, flatten(arguments), words, arrays)
+
+
+def steps(view: Array) -> list[int]:
+    """A view's strides in elements. An axis of length 1 never moves, and gets 0."""
+    size = view.itemsize
+    return [s // size if n > 1 else 0 for n, s in zip(view.shape, view.strides, strict=True)]
+
+
+def nest(views: Sequence[Array], axes: int) -> tuple[list[int], list[tuple[Array, list[int]]]]:
+    """The arguments of `Code.walk` over the first `axes` axes, in as few loops as possible."""
+    counts, strides = [1], [[0] for _ in views]
+    all_steps = [steps(view) for view in views]
+    for axis, count in enumerate(views[0].shape[:axes]):
+        if count == 1:
+            continue
+        pairs = [(outer, each[axis]) for outer, each in zip(strides, all_steps, strict=True)]
+        if counts[-1] == 1 or all(outer[-1] == step * count for outer, step in pairs):
+            counts[-1] *= count
+            for outer, step in pairs:
+                outer[-1] = step
+        else:
+            counts.append(count)
+            for outer, step in pairs:
+                outer.append(step)
+    return counts, list(zip(views, strides, strict=True))

@@ -1,0 +1,104 @@
+"""Runs stages of compiled calls on several threads."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from will.backends.cpu.jit.compiler import Compiler
+from will.backends.cpu.jit.dispatch import CLAIMS, LINE, STOP, YIELD, Follow, Lead
+from will.backends.cpu.jit.microkernel import Call
+from will.base.arrays import Array
+
+_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+CallLists = Sequence[Sequence[Call]]
+"""Tasks that may run side by side, each a list of calls. Results never depend on who runs which."""
+
+
+class ThreadPool:
+    def __init__(self, compiler: Compiler, threads: int) -> None:
+        self._compiler, self._threads = compiler, threads
+        self._board = np.zeros(CLAIMS + threads * LINE, np.int64)
+        self._board[YIELD] = _yield_address()
+        self._helpers: list[_Worker] = []
+        weakref.finalize(self, _dismiss, self._board, self._helpers)
+
+    def link(self, stages: Sequence[CallLists]) -> Callable[[], None]:
+        """One native call that runs the stages in order, without the GIL."""
+        streams = [[self._stream(task) for task in stage] for stage in stages]
+        tasks = [np.array([each.ctypes.data for each in stage], np.int64) for stage in streams]
+        table = np.array([(len(each), each.ctypes.data) for each in tasks], np.int64)
+        arrays = [call.arrays for stage in stages for task in stage for call in task]
+        lead = _Native(
+            self._compiler, Lead()(self._board, table, len(table)), streams, tasks, arrays
+        )
+        if max(map(len, stages)) <= 1:
+            return lead
+        if max(map(len, stages)) > self._threads:
+            raise ValueError("a stage may have no more tasks than the pool has threads")
+        for thread in range(len(self._helpers) + 1, self._threads):
+            self._helpers.append(_Worker(self._compiler, self._board, thread))
+        return partial(self._with_helpers, lead)
+
+    def _with_helpers(self, lead: Callable[[], None]) -> None:
+        for helper in self._helpers:
+            helper.wake()
+        lead()
+
+    def _stream(self, task: Sequence[Call]) -> Array:
+        calls = ((self._compiler.address(call), len(call.words), *call.words) for call in task)
+        return np.array([*itertools.chain.from_iterable(calls), 0], np.int64)
+
+
+class _Native:
+    """A compiled call, holding on to everything that its words point at."""
+
+    def __init__(self, compiler: Compiler, call: Call, *referenced: object) -> None:
+        words = np.array(call.words, np.int64)
+        self._function, self._words = _FUNCTION(compiler.address(call)), words.ctypes.data
+        self._referenced = (words, call.arrays, referenced)
+
+    def __call__(self) -> None:
+        self._function(self._words)
+
+
+class _Worker(threading.Thread):
+    """Spins while work keeps coming, and sleeps when it does not."""
+
+    def __init__(self, compiler: Compiler, board: Array, thread: int) -> None:
+        super().__init__(name=f"will-kernels-{thread}", daemon=True)
+        self._board, self._follow = board, _Native(compiler, Follow()(board, thread))
+        self._wanted = threading.Event()
+        self.start()
+
+    def wake(self) -> None:
+        if not self._wanted.is_set():
+            self._wanted.set()
+
+    def run(self) -> None:
+        while not self._board[STOP]:
+            self._wanted.wait()
+            self._follow()
+            self._wanted.clear()
+
+
+def _dismiss(board: Array, helpers: list[_Worker]) -> None:
+    board[STOP] = 1
+    for helper in helpers:
+        helper.wake()
+
+
+def _yield_address() -> int:
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

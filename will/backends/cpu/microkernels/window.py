@@ -1,0 +1,101 @@
+"""Work under a window, channel by channel: pooling and depthwise convolution.
+
+Both take patches as a (N, H', W', window rows, window columns, C) view. Their `mode` says
+what the third array is: the winners of a `max`, each pixel's factor for a `mean`, or `weights`.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from will.backends.cpu.jit.code import Code
+from will.backends.cpu.jit.microkernel import Call, Microkernel, nest, steps
+from will.backends.cpu.jit.values import INT, Pointer, Value
+from will.base.arrays import Array
+
+
+@dataclass(frozen=True)
+class _Windowed(Microkernel):
+    mode: str
+    rows: int
+    columns: int
+    channels: int
+    flag: bool
+
+    def places(self, code: Code, patch: Pointer, strides: Any) -> Iterator[tuple[Value, Pointer]]:
+        for row in code.range(self.rows):
+            for column in code.range(self.columns):
+                yield row * self.columns + column, patch + (row * strides[0] + column * strides[1])
+
+    def vectors(self, code: Code) -> Iterator[tuple[Value, int]]:
+        return code.vectors(*divmod(self.channels, code.lanes))
+
+
+@dataclass(frozen=True)
+class Fold(_Windowed):
+    """From each patch to one pixel. `flag`: whether a `max` notes its winners."""
+
+    def emit(self, code: Code, counts: Any, views: Any, strides: Any) -> None:
+        for patch, pixel, third in code.walk(counts, views):
+            for at, lanes in self.vectors(code):
+                total = code.variable(code.floats(-math.inf if self.mode == "max" else 0))
+                winner = code.variable(code.lane_numbers().like(0))
+                for place, source in self.places(code, patch + at, strides):
+                    value = source.load(lanes)
+                    if self.mode == "max":
+                        wins = (value > total.value) | value.differs(value)  # NaN must not vanish
+                        total.value = wins.choose(value, total.value)
+                        winner.value = wins.choose(place.cast("trunc", INT).splat(), winner.value)
+                    elif self.mode == "weights":
+                        total.value += value * (third + place * self.channels + at).load(lanes)
+                    else:
+                        total.value += value
+                if self.mode == "mean":
+                    total.value *= third[0].splat()
+                (pixel + at).store(total.value, lanes)
+                if self.flag:
+                    (third + at).store(winner.value.cast("trunc", third.element))
+
+
+@dataclass(frozen=True)
+class Spread(_Windowed):
+    """The transpose of `Fold`. `flag`: whether it adds to the patches, as overlapping ones need."""
+
+    def emit(self, code: Code, counts: Any, views: Any, strides: Any) -> None:
+        for patch, pixel, third in code.walk(counts, views):
+            for at, lanes in self.vectors(code):
+                value = (pixel + at).load(lanes)
+                if self.mode == "max":
+                    winner = (third + at).load().cast("zext", INT)
+                elif self.mode == "mean":
+                    value *= third[0].splat()
+                for place, target in self.places(code, patch + at, strides):
+                    share = value
+                    if self.mode == "max":
+                        share = winner.equals(place.cast("trunc", INT).splat()).choose(value, 0)
+                    elif self.mode == "weights":
+                        share = value * (third + place * self.channels + at).load(lanes)
+                    target.put(share, self.flag, lanes)
+
+
+def fold(mode: str, patches: Array, pixels: Array, third: Array | None) -> Call:
+    """Winners have room for whole vectors of channels; without them a max notes none."""
+    return _call(Fold, mode, patches, pixels, third, mode == "max" and third is not None)
+
+
+def spread(mode: str, patches: Array, pixels: Array, third: Array, add: bool) -> Call:
+    return _call(Spread, mode, patches, pixels, third, add)
+
+
+def _call(
+    kind: type[_Windowed], mode: str, patches: Array, pixels: Array, third: Array | None, flag: bool
+) -> Call:
+    *outer, rows, columns, channels = patches.shape
+    if pixels.shape != (*outer, channels):
+        raise ValueError(f"patches of {patches.shape} do not give pixels of {pixels.shape}")
+    third = pixels if third is None else np.broadcast_to(third, (*outer, third.shape[-1]))
+    microkernel = kind(mode, rows, columns, channels, flag)
+    return microkernel(*nest([patches, pixels, third], len(outer)), steps(patches)[-3:-1])

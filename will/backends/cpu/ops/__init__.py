@@ -1,0 +1,1 @@
+"""Fused ops: calls of microkernels on one block of samples. A chain runs them block by block."""

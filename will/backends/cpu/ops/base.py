@@ -1,0 +1,167 @@
+"""What a chain asks of its parts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from will.backends.cpu.tasks import KernelContext, Task
+from will.base.arrays import Array
+from will.layers.window import Window
+from will.matrix import Matrix
+from will.net import Node
+from will.ops.base import Saved
+from will.plan.kernel import Action, Binding, Site
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some of the batch's samples, in one task."""
+
+    task: Task
+    samples: slice
+    binding: Binding
+    first: bool
+    last: bool
+    sweep: int = 0
+    channels: slice = field(default_factory=lambda: slice(None))
+    """The chain's output channels that it computes: all, unless there is no backward pass."""
+
+    def of(self, matrix: Matrix) -> Array:
+        return matrix.tensor[self.samples, ..., self.channels]
+
+    def output(self, into: Array | None, *shape: int) -> Array:
+        """`into`, or scratch for each sample if the caller does not mind where a result lies."""
+        return self.task.scratch(len(self), *shape) if into is None else into
+
+    def deliver(self, result: Array, into: Array | None, add: bool = False) -> Array:
+        if into is None or into is result:
+            return result
+        self.task.copy(result, into, add)
+        return into
+
+    def __len__(self) -> int:
+        return self.samples.stop - self.samples.start
+
+
+class FusedOp:
+    """Arrays are (N, H, W, C) views of one block, with dense channels."""
+
+    description: str
+    reads_input = reads_output = False
+    whole_vectors = False
+    """Whether its frames need room for whole vectors of channels."""
+    splits_channels = False
+    """Whether, leading a chain, it can compute some of the output's channels alone."""
+    sweeps = 1
+    """Times that the backward pass goes over the batch. Only a chain's first part may ask for 2."""
+    others = slice(0, 0)
+    """Where the inputs beside the first lie among the chain's."""
+    other_count = 0
+    wants_dx = True
+    most_samples = 1
+    """In a block. The chain sets this, `others` and `wants_dx`."""
+
+    def __init__(self, context: KernelContext, site: Site, nodes: Sequence[Node]) -> None:
+        self.context, self.nodes = context, tuple(nodes)
+        self.input, self.output = nodes[0].op.input, nodes[-1].shape
+        self.delivered = self.output
+        """The shape that it hands on."""
+        self.has_backward = nodes[-1] in site.with_gradient
+        self._owned: dict[object, Array] = {}
+
+    @property
+    def work(self) -> float:
+        """Vector instructions for one sample, forward."""
+        return 2 * self.input.pixels * self.context.vectors(self.input.channels)
+
+    @property
+    def footprint(self) -> int:
+        """Floats that one sample occupies in the cache."""
+        return self.output.size
+
+    @property
+    def least_block(self) -> int:
+        """Samples that a block needs, to be worth the weights that it pulls through the cache."""
+        return 1
+
+    def saved(self) -> dict[str, Saved]:
+        return {}
+
+    def prepare(self, binding: Binding) -> list[Action]:
+        return []
+
+    def before_forward(self, binding: Binding) -> list[Action]:
+        return []
+
+    def forward(self, block: Block, x: Array, into: Array | None) -> Array:
+        raise NotImplementedError
+
+    def backward(
+        self, block: Block, x: Array, y: Array, dy: Array, into: Array | None, add: bool
+    ) -> Array:
+        """The input's gradient, if it is wanted. `x` and `y` are valid if the part reads them."""
+        raise NotImplementedError
+
+    def after_sweep(self, binding: Binding, tasks: int, sweep: int) -> list[Action]:
+        return []
+
+    def owned(self, name: object, *shape: int, fill: float = 0) -> Array:
+        """An array that is made once, and keeps its content from call to call."""
+        if (name, shape) not in self._owned:
+            array = self._owned[name, shape] = self.context.zeros(int(np.prod(shape))).reshape(
+                shape
+            )
+            if fill:
+                array[...] = fill
+        return self._owned[name, shape]
+
+    def framed(self, block: Block, x: Array, window: Window, name: str, fill: float = 0) -> Array:
+        """A copy of x within the window's padding. The frame is filled once, and never written."""
+        channels = block.task.padded(x.shape[-1]) if self.whole_vectors else x.shape[-1]
+        shape = (self.most_samples, window.rows.extent, window.columns.extent, channels)
+        frame = self.owned((name, block.task.index), *shape, fill=fill)
+        frame = frame[: len(block), ..., : x.shape[-1]]
+        block.task.copy(x, frame[:, window.rows.inner, window.columns.inner])
+        return frame
+
+    def window_patches(self, block: Block, x: Array, window: Window, fill: float = 0) -> Array:
+        if is_padded(window):
+            x = self.framed(block, x, window, "frame", fill)
+        return patches(x, window)
+
+    def gathering(
+        self,
+        block: Block,
+        window: Window,
+        channels: int,
+        into: Array | None,
+        add: bool,
+        clear: bool,
+    ) -> tuple[Array, Array]:
+        """Where to add up an image's gradient: its patches, and the image without its padding."""
+        if into is None or is_padded(window):
+            extent = (window.rows.extent, window.columns.extent)
+            into, add = block.output(None, *extent, channels), False
+        if clear and not add:
+            block.task.clear(into)
+        inner = into[:, window.rows.inner, window.columns.inner] if is_padded(window) else into
+        return patches(into, window), inner
+
+
+def is_padded(window: Window) -> bool:
+    return any(slide.extent > slide.length for slide in (window.rows, window.columns))
+
+
+def patches(images: Array, window: Window) -> Array:
+    """Padded (N, H, W, C) images as a (N, H', W', window rows, window columns, C) view."""
+    rows, columns = window.rows, window.columns
+    if images.shape[1:3] != (rows.extent, columns.extent):
+        raise ValueError(f"the window does not fit images of {images.shape}")
+    sample, down, across, *inner = images.strides
+    shape = (len(images), rows.steps, columns.steps, rows.size, columns.size, *images.shape[3:])
+    positions = (down * rows.stride, across * columns.stride)
+    places = (down * rows.dilation, across * columns.dilation)
+    return np.lib.stride_tricks.as_strided(images, shape, (sample, *positions, *places, *inner))

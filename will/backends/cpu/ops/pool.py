@@ -1,0 +1,68 @@
+from functools import cached_property
+
+import numpy as np
+
+from will.backends.cpu.microkernels.window import fold, spread
+from will.backends.cpu.ops.base import Block, FusedOp
+from will.backends.cpu.tasks import KernelContext
+from will.base.arrays import Array
+from will.base.shape import Shape
+from will.layers.pool import Pool
+from will.net import Node
+from will.ops.base import Saved
+from will.plan.kernel import Site
+
+
+class Pooling(FusedOp):
+    """A max pool notes each window's winner, so that its input need not be kept."""
+
+    def __init__(self, context: KernelContext, site: Site, node: Node, op: Pool) -> None:
+        super().__init__(context, site, [node])
+        self.op, self.window = op, op.window
+        self.mode = "max" if op.pool_type == "max" else "mean"
+        self.description = "vector pooling"
+
+    def saved(self) -> dict[str, Saved]:
+        if self.mode != "max" or not self.has_backward:
+            return {}
+        channels = self.context.vectors(self.output.channels) * self.context.target.lanes
+        dtype = np.min_scalar_type(self.window.size - 1).name
+        return {"winners": Saved(Shape(*self.output[:2], channels), dtype=dtype)}
+
+    def forward(self, block: Block, x: Array, into: Array | None) -> Array:
+        return (
+            self._spread(block, x, into, False) if self.op.reverse else self._fold(block, x, into)
+        )
+
+    def backward(
+        self, block: Block, x: Array, y: Array, dy: Array, into: Array | None, add: bool
+    ) -> Array:
+        if self.op.reverse:
+            return block.deliver(self._fold(block, dy, None if add else into), into, add)
+        return self._spread(block, dy, into, add)
+
+    def _fold(self, block: Block, large: Array, into: Array | None) -> Array:
+        windows = self.window_patches(
+            block, large, self.window, -np.inf if self.mode == "max" else 0
+        )
+        small = block.output(into, *windows.shape[1:3], large.shape[-1])
+        block.task.calls.append(fold(self.mode, windows, small, self._third(block)))
+        return small
+
+    def _spread(self, block: Block, small: Array, into: Array | None, add: bool) -> Array:
+        slides = (self.window.rows, self.window.columns)
+        tiles = all(s.stride == s.size and s.steps * s.size == s.extent for s in slides)
+        windows, large = self.gathering(block, self.window, small.shape[-1], into, add, not tiles)
+        adds = not tiles or (add and large is into)
+        block.task.calls.append(spread(self.mode, windows, small, self._third(block), adds))
+        return block.deliver(large, into, add)
+
+    def _third(self, block: Block) -> Array:
+        if self.mode == "mean":
+            return self._factors
+        return block.binding.saved["winners"].tensor[block.samples] if self.has_backward else None
+
+    @cached_property
+    def _factors(self) -> Array:
+        one = np.ones(1, np.float32)
+        return one if self.op.reverse and self.op.nearest else 1 / self.op.divisors(one)

@@ -1,0 +1,1 @@
+"""From a stack of configs to a linked net and its settings."""

@@ -1,0 +1,195 @@
+"""Builds a Net from its sections, and records what is wrong with them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from will.activations.base import Activation
+from will.base.shape import Shape
+from will.builder.topology import NEXT
+from will.config.findings import listed
+from will.config.ini import COMMON
+from will.config.option import Option, option
+from will.config.reader import Reader
+from will.costs.base import Cost, default_cost
+from will.costs.formula import FormulaCost
+from will.errors import OptionError
+from will.layers.base import Layer
+from will.layers.full_connect import FullConnect
+from will.layers.initialisers import Initialiser
+from will.layers.null import Null
+from will.net import FIRST, LAST, Links, Net, NetLayer, Node, last_activation
+from will.ops.base import Op
+from will.ops.registry import Registry, chosen_by
+from will.solvers.base import Solver
+from will.solvers.schedules import Schedule
+
+MOST_ACTIVATIONS = 32
+MOST_VALUES = 2**31 - 1
+"""In one sample of a layer's output, and the bound of every whole number in its section."""
+
+NEED_TRAIN = chosen_by("need_train", option(True, "0 freezes this layer and all that feed it."))
+LAYER_FAMILIES = (Layer, Activation, Solver, Schedule, Initialiser, Cost)
+
+
+def layer_options(registry: Registry) -> Iterator[Option]:
+    """Everything that may stand in a layer's section."""
+    yield from (NEXT, NEED_TRAIN)
+    for family in LAYER_FAMILIES:
+        yield from registry.options(family)
+
+
+def assemble(links: Links, reader: Reader, registry: Registry) -> Net | None:
+    """The net, or None if it has mistakes; those are left with the reader."""
+    errors_before = len(reader.errors)
+    builder = _Assembler(reader, registry)
+    for name in links.order:
+        builder.add(name, links.inputs[name])
+    net = builder.finish(links) if links.order else None
+    if links.pruned:
+        names = listed(links.pruned)
+        reader.notices.append(f"pruned, being on no path from {FIRST} to {LAST}: {names}")
+    return net if len(reader.errors) == errors_before else None
+
+
+class _Assembler:
+    def __init__(self, reader: Reader, registry: Registry) -> None:
+        self._reader, self._registry = reader, registry
+        self._choosers = {family: registry.chooser(family) for family in LAYER_FAMILIES}
+        self._layers: dict[str, NetLayer] = {}
+        self._shapeless: set[str] = set()
+        """Layers that a mistake, theirs or one upstream, has left with a made-up shape."""
+        self._owners: dict[str, str] = {}
+
+    def add(self, name: str, sources: list[str]) -> None:
+        reader = self._reader
+        errors_before = len(reader.errors)
+        connection = self._read(Layer, name)
+        sound = len(reader.errors) == errors_before
+        inputs = [self._layers[source] for source in sources]
+        layer = self._layers[name] = NetLayer(name, connection, self._activations(name), inputs)
+        for source in inputs:
+            source.readers.append(layer)
+        if not (sound and self._link(layer)):
+            self._shapeless.add(name)
+            layer.nodes = [Node(name, name, Op())]
+            layer.nodes[0].op.link(Shape.flat(1))
+        if name in self._shapeless or any(node.parameters for node in layer.nodes):
+            layer.solver = self._read(Solver, name)
+            layer.initialiser = self._read(Initialiser, name)
+            if layer.solver and layer.solver.has_rate:
+                layer.schedule = self._read(Schedule, name)
+
+    def finish(self, links: Links) -> Net | None:
+        reader, layers = self._reader, list(self._layers.values())
+        self._freeze()
+        errors_before = len(reader.errors)
+        chosen = reader.value(self._choosers[Cost], LAST)
+        kind = self._registry.members(Cost)[chosen or default_cost(last_activation(layers[-1]))]
+        cost = reader.read(kind, _cost_section(kind, reader))
+        if len(reader.errors) > errors_before or LAST in self._shapeless:
+            return None
+        try:
+            return Net(layers, links, cost)
+        except OptionError as error:
+            origin = cost.origins.get(error.key) or reader.origin(Cost.chooser, LAST)
+            reader.refuse(LAST, str(error), origin)
+            return None
+
+    def _read(self, family: Any, section: str) -> Any:
+        """After a wrong choice its keys are left unread, since what they mean is unknown."""
+        reader = self._reader
+        errors_before = len(reader.errors)
+        kind = self._registry.members(family)[reader.value(self._choosers[family], section)]
+        wrong = len(reader.errors) > errors_before or (kind is Null and section != FIRST)
+        return kind() if wrong else reader.read(kind, section)
+
+    def _activations(self, section: str) -> list[Op]:
+        """Those without mistakes. They keep the shape, so the rest of the net can be checked."""
+        reader, chooser = self._reader, self._choosers[Activation]
+        chosen = reader.value(chooser, section)
+        if len(chosen) > MOST_ACTIVATIONS:
+            message = f"active lists {len(chosen)}; a layer may have {MOST_ACTIVATIONS} activations"
+            reader.refuse(section, message, reader.origin(chooser, section))
+            return []
+        sound = []
+        for name in chosen:
+            errors_before = len(reader.errors)
+            activation = reader.read(self._registry.members(Activation)[name], section)
+            sound += [activation] if len(reader.errors) == errors_before else []
+        return sound
+
+    def _link(self, layer: NetLayer) -> bool:
+        """Infer the layer's shape, if that can be done."""
+        known = [source for source in layer.inputs if source.name not in self._shapeless]
+        if message := _misplaced(layer):
+            self._reader.refuse(layer.name, message, self._reader.origin(Layer.chooser, layer.name))
+            return False
+        if isinstance(layer.connection, FullConnect):  # its shape does not depend on its input's
+            if layer.connection.reference and self._shapeless:
+                return False
+        elif len(known) < len(layer.inputs):
+            return False
+        try:
+            _require_modest_numbers(layer)
+            layer.link()
+            _require_modest_shape(layer)
+            self._require_own_names(layer)
+        except OptionError as error:
+            origins = [op.origins.get(error.key) for op in (layer.connection, *layer.activations)]
+            if not error.key and hasattr(layer.connection, "output"):  # an activation's mistake
+                origins.append(self._reader.origin(Activation.chooser, layer.name))
+            shapes = listed(f"{source.name} is {source.shape}" for source in known)
+            inputs = f" (its input{'s' * (len(known) > 1)}: {shapes})" if known else ""
+            self._reader.refuse(layer.name, f"{error}{inputs}", next(filter(None, origins), None))
+            return False
+        return True
+
+    def _require_own_names(self, layer: NetLayer) -> None:
+        for node in layer.nodes:
+            for tensor in (f"{node.name}.{key}" for key in node.parameters):
+                if (owner := self._owners.setdefault(tensor, layer.name)) != layer.name:
+                    raise OptionError(f"and {owner} would both save {tensor}; rename one of them")
+
+    def _freeze(self) -> None:
+        frozen: set[str] = set()
+        for name, layer in reversed(self._layers.items()):
+            if not self._reader.value(NEED_TRAIN, name) or name in frozen:
+                frozen.update(source.name for source in layer.inputs)
+                for node in layer.nodes:
+                    node.frozen = True
+
+
+def _misplaced(layer: NetLayer) -> str:
+    is_null = isinstance(layer.connection, Null)
+    if layer.name == FIRST:
+        return "" if is_null else "holds the data, so its type must be null"
+    if len(layer.inputs) > 1 and not layer.connection.several_inputs:
+        names = listed(source.name for source in layer.inputs)
+        return f"has several inputs ({names}); join them in a layer with type = combine first"
+    return f"needs a type, such as full_connect or conv; only {FIRST} is null" if is_null else ""
+
+
+def _require_modest_numbers(layer: NetLayer) -> None:
+    for op in (layer.connection, *layer.activations):
+        for name in op.origins:
+            value = getattr(op, name)
+            for number in value if isinstance(value, tuple) else (value,):
+                if isinstance(number, int) and number > MOST_VALUES:
+                    raise OptionError(
+                        f"{name} = {number:,} is past the limit, {MOST_VALUES:,}", name
+                    )
+
+
+def _require_modest_shape(layer: NetLayer) -> None:
+    if layer.shape.size > MOST_VALUES:
+        raise OptionError(
+            f"its output, {layer.shape}, has {layer.shape.size:,} values for each sample, "
+            f"which is past the limit, {MOST_VALUES:,}",
+            next(reversed(layer.connection.origins), "type"),
+        )
+
+
+def _cost_section(kind: type[Cost], reader: Reader) -> str:
+    """Where a cost's options are read. The last layer's `formula` may be its activation's."""
+    chosen_for_all = reader.origin(Cost.chooser, LAST) is reader.origin(Cost.chooser, COMMON)
+    return COMMON if kind is FormulaCost and chosen_for_all else LAST

@@ -1,0 +1,115 @@
+"""Reads a whole stack, and reports all of its mistakes before any data is loaded."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from will.backends.options import DeviceOptions
+from will.base.log import Notices
+from will.builder.assembly import assemble
+from will.builder.builtins import FAMILIES, RESERVED_SECTIONS, StackOptions, Vocabularies
+from will.builder.plugins import load_plugin
+from will.builder.topology import link
+from will.config.dialect import IGNORED, IGNORED_SECTIONS
+from will.config.ini import COMMON, Entry, Origin
+from will.config.option import UnknownWordError
+from will.config.reader import Reader
+from will.config.render import merge, render
+from will.config.stack import OVERRIDE, PLUGINS, Stack
+from will.config.vocabulary import account_for_unused
+from will.data.options import DataOptions
+from will.data.preparer import SECTION as PREPARER
+from will.data.preparer import DataPreparer
+from will.errors import InputError
+from will.net import FIRST, LAST, Links, Net
+from will.ops.registry import Registry
+from will.training.options import RunOptions
+
+_PLUGINS = StackOptions.declared[PLUGINS]
+
+
+@dataclass(frozen=True)
+class Settings:
+    run: RunOptions
+    data: DataOptions
+    preparer: DataPreparer
+    device: DeviceOptions
+    net: Net
+    text: str
+    """The merged config, as one INI."""
+    untrainable: str = ""
+    """Why a checkpoint's config serves only to run the net: its preparer is not at hand."""
+
+
+def read_settings(stack: Stack, registry: Registry, notices: Notices, strict: bool) -> Settings:
+    reader = Reader(stack)
+    reader.choosers = {family.chooser.name for family in FAMILIES}
+    load_plugins(stack, registry, reader)
+    run = reader.read(RunOptions, COMMON)
+    data = reader.read(DataOptions, COMMON)
+    device = reader.read(DeviceOptions, COMMON)
+    if untrainable := _lacking_preparer(reader, registry):
+        preparer = registry.members(DataPreparer)[DataPreparer.chooser.default]()
+    else:
+        preparer = registry.read(DataPreparer, reader, PREPARER)
+    links = link(reader, RESERVED_SECTIONS)
+    net = assemble(links, reader, registry)
+    _warn_of_stray_sections(reader, links)
+    vocabulary = Vocabularies(registry)
+    read = [COMMON, *([] if untrainable else [PREPARER]), *links.inputs]
+    unknown = account_for_unused(reader, vocabulary, read)
+    reader.report(notices, strict)
+    assert net is not None
+    # A later will may know a key that this one ignored; the checkpoint must not change its meaning.
+    sections = {*RESERVED_SECTIONS, *links.readers}
+    heeded = [e for e in all_entries(stack) if e.section in sections and e not in unknown]
+    return Settings(
+        run, data, preparer, device, net, render(merge(heeded, vocabulary)), untrainable
+    )
+
+
+def load_plugins(stack: Stack, registry: Registry, reader: Reader | None = None) -> None:
+    """Run the files in `plugins` and `--plugin`. Without them, other messages would mislead."""
+    reader = reader or Reader(stack)
+    origin = reader.origin(_PLUGINS, COMMON)
+    for path in reader.value(_PLUGINS, COMMON):
+        try:
+            load_plugin(path, registry)
+        except InputError as error:
+            raise InputError(f"{origin}: [{COMMON}] {PLUGINS}: {error}") from error
+    for path in stack.plugins:
+        load_plugin(path, registry)
+
+
+def all_entries(stack: Stack) -> list[Entry]:
+    """The stack's entries, with `--plugin` added to the `plugins` key."""
+    if not stack.plugins:
+        return stack.entries
+    paths: list[Path] = [*Reader(stack).value(_PLUGINS, COMMON), *stack.plugins]
+    names = ", ".join(dict.fromkeys(Path(path).as_posix() for path in paths))
+    return [*stack.entries, Entry(COMMON, PLUGINS, names, Origin("--plugin"))]
+
+
+def _lacking_preparer(reader: Reader, registry: Registry) -> str:
+    chooser = registry.chooser(DataPreparer)
+    entry = reader.find(chooser, PREPARER)
+    try:
+        if entry and entry.origin.stored:
+            chooser.parse(entry.value, entry.origin)
+    except UnknownWordError:
+        assert entry is not None
+        return str(reader.lacking(entry))
+    return ""
+
+
+def _warn_of_stray_sections(reader: Reader, links: Links) -> None:
+    known = [*RESERVED_SECTIONS, FIRST, LAST, *links.inputs]
+    for section, origin in reader.sections.items():
+        if section in RESERVED_SECTIONS or section in links.inputs:
+            continue
+        if section not in links.readers and section in IGNORED_SECTIONS:
+            reader.warn(section, f"{IGNORED}; {IGNORED_SECTIONS[section]}")
+        elif section not in links.readers or origin == OVERRIDE:
+            hint = reader.hint(section, known)
+            reader.warn(
+                section, f"is ignored: it is an unknown section, and no next names it{hint}"
+            )

@@ -1,0 +1,172 @@
+"""Checkpoints: one safetensors file, with PyTorch's tensor shapes and will's metadata.
+
+docs/runs.md defines the format. Files of every released version must stay readable.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+
+from will.base.arrays import Array
+from will.base.files import read_bytes, write_atomically
+from will.data.dataset import Preprocessing
+from will.errors import InputError
+from will.version import __version__
+
+FORMAT_VERSION = 1
+SOLVER_PREFIX = "solver."
+
+_PREFIX = "will_"
+_FORMAT, _CHECKSUM = "will_format", "will_checksum"
+_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
+_TYPES |= {"I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "?"}
+_WRITTEN_TYPES = {np.dtype(kind): name for name, kind in _TYPES.items() if name != "BF16"}
+_LENGTH_BYTES = 8
+_PICKLE_STARTS = (b"PK\3\4", b"\x80\x02\x8a\x0a")
+
+
+@dataclass
+class Checkpoint:
+    """A plain safetensors file has only its tensors."""
+
+    tensors: dict[str, Array]
+    config: str = ""
+    preprocessing: Preprocessing | None = None
+    progress: dict[str, Any] = field(default_factory=dict)
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    """The same checkpoint always gives the same bytes."""
+    tensors = {
+        name: np.asarray(values, values.dtype.newbyteorder("<"), order="C")
+        for name, values in checkpoint.tensors.items()
+    }
+    metadata = {
+        _FORMAT: str(FORMAT_VERSION),
+        "will_version": __version__,
+        "will_config": checkpoint.config.encode(errors="replace").decode(),
+        "will_encoding": json.dumps(
+            checkpoint.preprocessing and checkpoint.preprocessing.to_json()
+        ),
+        "will_progress": json.dumps(checkpoint.progress),
+    }
+    metadata[_CHECKSUM] = _checksum(tensors, metadata)
+    # The library's writer copies every tensor twice, and puts the metadata in a random order.
+    described: dict[str, Any] = {"__metadata__": metadata}
+    contents, end = [], 0
+    for name in sorted(tensors, key=lambda name: (-tensors[name].itemsize, name)):  # so, aligned
+        values = tensors[name]
+        start, end = end, end + values.nbytes
+        kind = _WRITTEN_TYPES[values.dtype]
+        described[name] = {"dtype": kind, "shape": values.shape, "data_offsets": (start, end)}
+        contents.append(_bytes_of(values))
+    header = json.dumps(described, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % _LENGTH_BYTES)
+    write_atomically(path, len(header).to_bytes(_LENGTH_BYTES, "little"), header, *contents)
+
+
+def _bytes_of(values: Array) -> memoryview:
+    return values.reshape(-1).view(np.uint8).data
+
+
+def is_safetensors(path: Path) -> bool:
+    """Whether the file starts like one. Raises for a file that cannot hold weights at all."""
+    try:
+        if not path.is_file():
+            if path.is_dir():
+                raise InputError(f"{path}: this is a folder; name a checkpoint in it")
+            raise InputError(f"{path}: there is no such file of weights; check its name")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    start = read_bytes(path, _LENGTH_BYTES + 1)
+    if start[4:] == b"\0\0\0\0{":
+        return True
+    if start.startswith(_PICKLE_STARTS):
+        raise InputError(
+            f"{path}: this is a pickle or an archive, which will never opens; "
+            "from PyTorch, save the state_dict with safetensors.torch.save_file"
+        )
+    return False
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    if not is_safetensors(path):
+        raise _damaged(path, "it does not start like a safetensors file")
+    raw = read_bytes(path)  # in one piece, since a running job may replace the file
+    try:
+        views = safetensors.deserialize(raw)
+        metadata = _header(raw).get("__metadata__") or {}
+        ours = {key: text for key, text in metadata.items() if key.startswith(_PREFIX)}
+        if ours:
+            _require_known_format(path, ours.get(_FORMAT, ""))
+        tensors = {name: _tensor(view) for name, view in views}
+        if not ours:
+            return Checkpoint(tensors)
+        if ours.pop(_CHECKSUM, None) != _checksum(tensors, ours):
+            raise ValueError("its checksum does not match")
+        config = ours["will_config"]
+        preprocessing, progress = (
+            json.loads(ours["will_encoding"]),
+            json.loads(ours["will_progress"]),
+        )
+        if not isinstance(progress, dict):
+            raise ValueError("its progress is no JSON object")
+    except (safetensors.SafetensorError, ValueError, KeyError, RecursionError) as error:
+        raise _damaged(path, str(error)[:200]) from error
+    stored = None if preprocessing is None else Preprocessing.from_json(preprocessing, str(path))
+    return Checkpoint(tensors, config, stored, progress)
+
+
+def _header(raw: bytes) -> dict[str, Any]:
+    end = _LENGTH_BYTES + int.from_bytes(raw[:_LENGTH_BYTES], "little")
+    return json.loads(raw[_LENGTH_BYTES:end])
+
+
+def _require_known_format(path: Path, version: str) -> None:
+    if version.isdecimal() and int(version) > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: it has the newer checkpoint format {version[:9]}, and will {__version__} "
+            f"reads up to format {FORMAT_VERSION}; upgrade will"
+        )
+    if version != str(FORMAT_VERSION):
+        raise ValueError("its format version is missing")
+
+
+def _tensor(view: Mapping[str, Any]) -> Array:
+    if view["dtype"] not in _TYPES:
+        raise ValueError(f"it holds {view['dtype']} numbers, which will does not read")
+    values = np.frombuffer(view["data"], _TYPES[view["dtype"]])
+    if view["dtype"] == "BF16":  # the upper half of a float32
+        values = (values.astype("<u4") << 16).view("<f4")
+    return values.reshape(view["shape"])
+
+
+def _checksum(tensors: Mapping[str, Array], metadata: Mapping[str, str]) -> str:
+    """Of what the file means rather than of its bytes, so another tool may lay it out anew."""
+    digest = hashlib.sha256()
+
+    def add(content: Any) -> None:
+        digest.update(len(content).to_bytes(_LENGTH_BYTES, "little"))
+        digest.update(content)
+
+    for key, text in sorted(metadata.items()):
+        add(key.encode())
+        add(text.encode())
+    for name in sorted(tensors):
+        values = tensors[name]
+        add(name.encode())
+        add(" ".join(map(str, (values.dtype.name, *values.shape))).encode())
+        add(_bytes_of(values))
+    return f"sha256:{digest.hexdigest()}"
+
+
+def _damaged(path: Path, why: str) -> InputError:
+    return InputError(
+        f"{path}: this checkpoint is damaged or cut short ({why}); copy it again, or use another"
+    )

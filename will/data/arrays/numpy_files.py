@@ -1,0 +1,106 @@
+"""`.npy` and `.npz`. Headers are checked before anything is allocated, and nothing is unpickled."""
+
+import struct
+import sys
+import tokenize
+import warnings
+import zipfile
+from collections.abc import Container, Iterable
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.data import storage
+from will.data.samples import Reading, Samples, listed
+from will.data.streams import Malformed, Stream
+
+NPY, ZIP = b"\x93NUMPY", b"PK\x03\x04"
+_PAIRS = (
+    *(("x", "y"), ("images", "labels"), ("data", "target"), ("data", "labels")),
+    *(("features", "labels"), ("inputs", "targets"), ("arr_0", "arr_1")),
+)
+_PARTS = {"train": ("train",), "validation": ("val", "valid", "validation"), "test": ("test",)}
+_LOCAL_HEADER = struct.Struct("<26xHH")
+
+
+def read_npy(stream: Stream) -> Array:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if np.lib.format.read_magic(stream.file) == (1, 0):
+                shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream.file)
+            else:
+                shape, fortran, dtype = np.lib.format.read_array_header_2_0(stream.file)
+    except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
+        raise Malformed("its array's header is damaged; save or copy it again") from error
+    if dtype.kind not in "biufSU" or not dtype.itemsize or len(shape) > 8:
+        raise Malformed(
+            f"it holds an array of {dtype}, but will reads only numbers and text, and never "
+            "unpickles objects; save it after astype(float) or astype(str)"
+        )
+    array = stream.array(shape[::-1] if fortran else shape, dtype)
+    if dtype.kind == "U" and array.reshape(-1).view(f"{dtype.str[0]}u4").max() > sys.maxunicode:
+        raise Malformed("its text is damaged; save or copy it again")
+    return array.T if fortran else array
+
+
+def read_npz(stream: Stream, reading: Reading, only_part: bool) -> Samples | None:
+    """With `only_part`, just arrays that are named for `reading.part`, if there are any."""
+    try:
+        with zipfile.ZipFile(stream.file) as archive:
+            members = {
+                each.filename.removesuffix(".npy").lower(): each
+                for each in archive.infolist()
+                if each.filename.endswith(".npy")
+            }
+            names = _names_of_part(members, reading.part)
+            if names is None and only_part:
+                return None
+            x, y = names or _any_names(archive, members, reading.part)
+            return Samples(
+                str(stream.path),
+                _read_member(stream, archive, members[x]),
+                _read_member(stream, archive, members[y]) if y in members else None,
+            )
+    except (NotImplementedError, RuntimeError, ValueError, struct.error) as error:
+        raise Malformed(f"this zip file cannot be read ({error}); save it again") from error
+
+
+def _names_of_part(members: dict[str, zipfile.ZipInfo], part: str) -> tuple[str, str] | None:
+    """Keras's `x_train` and MedMNIST's `train_images`."""
+    forms = [form for word in _PARTS.get(part, ()) for form in (f"{{}}_{word}", f"{word}_{{}}")]
+    return _best([(form.format(x), form.format(y)) for form in forms for x, y in _PAIRS], members)
+
+
+def _best(pairs: Iterable[tuple[str, str]], members: Container[str]) -> tuple[str, str] | None:
+    present = (pair for pair in pairs if pair[0] in members)
+    return max(present, key=lambda pair: pair[1] in members, default=None)
+
+
+def _any_names(
+    archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo], part: str
+) -> tuple[str, str]:
+    if not members:
+        if any(name.startswith("xl/") or name == "content.xml" for name in archive.namelist()):
+            raise Malformed("this is a spreadsheet; save it as CSV")
+        raise Malformed("this is a zip archive without arrays; unpack it, and name what it held")
+    if names := _best(_PAIRS, members):
+        return names
+    if part in ("predict", "extra_test") and (names := _names_of_part(members, "test")):
+        return names
+    if len(members) == 1:
+        return next(iter(members)), ""
+    raise Malformed(f"it holds {listed(members)}; for {part} data, name the arrays x and y")
+
+
+def _read_member(stream: Stream, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise Malformed("its compression is not numpy's; save it with numpy.savez")
+    size = min(member.compress_size, stream.size - member.header_offset)
+    with archive.open(member) as file:
+        start = None  # zipfile verifies a checksum, so only what is too large for it is mapped
+        stored = member.compress_type == zipfile.ZIP_STORED and stream.start == 0
+        if stored and size > storage.MOST_IN_MEMORY:
+            stream.file.seek(member.header_offset)
+            lengths = _LOCAL_HEADER.unpack(stream.file.read(_LOCAL_HEADER.size))
+            start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
+        return read_npy(Stream(stream.path, file, size, start))

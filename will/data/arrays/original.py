@@ -1,0 +1,107 @@
+"""The original will's data files."""
+
+import itertools
+import math
+import re
+import struct
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.data.samples import Reading, Samples, counted
+from will.data.streams import Stream
+from will.data.tables.grid import BLANKS
+from will.data.tables.table import grid_for
+from will.errors import InputError
+
+_HEADER = struct.Struct("<4i")
+_LARGEST_SAMPLE = 1 << 28
+_NUMBER = re.compile(
+    r"(?<![\w.])[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan\b|inf(?:inity)?\b)", re.I | re.A
+)
+_SIZE_LINE = re.compile(r"\s*[1-9]\d*[\s,;]+[1-9]\d*([\s,;]+\d+)?[\s,;]*")
+_BYTES_JUDGED = 1 << 20
+_DECIMAL_COMMAS = re.compile(r"\d,\d+[ \t;]+[-+]?\d|\d[ \t;]+[-+]?\d+,\d")
+
+
+def is_original_binary(head: bytes) -> bool:
+    """Text has a character in every other byte at least, which would make a side enormous."""
+    if len(head) < _HEADER.size:
+        return False
+    sides = _HEADER.unpack_from(head)[:3]
+    return min(sides) > 0 and math.prod(sides) < _LARGEST_SAMPLE
+
+
+def read_original_binary(stream: Stream) -> Array:
+    """Width, height, channels and count, then bytes or float32 as (N, C, H, W)."""
+    shape = _HEADER.unpack(stream.file.read(_HEADER.size))[::-1]
+    floats = stream.size - _HEADER.size == 4 * math.prod(shape)
+    return stream.array(shape, np.dtype("<f4" if floats else "u1"))
+
+
+def is_original_text(name: str, text: str, reading: Reading) -> bool:
+    """It has no mark to tell by, and a table's first cells may equal a net's sizes by chance."""
+    sizes = _declared_sizes(text)
+    if len(sizes) < 2 or reading.preprocessing.columns or reading.options.label_column:
+        return False
+    lines = list(filter(str.strip, text[:_BYTES_JUDGED].split("\n")))
+    counts = list(itertools.islice(filter(None, map(_count, lines)), 2))
+    if _SIZE_LINE.fullmatch(lines[0]) and counts[1:] != counts[:1] and counts[-1] > 3:
+        return True
+    if sizes != (reading.inputs.size, reading.outputs.size):
+        return False
+    try:
+        grid = grid_for(name, text, reading)
+    except InputError:
+        return counts[0] <= 3
+    if grid.header or grid.delimiter != BLANKS:
+        return counts[0] == 1 or bool(_SIZE_LINE.fullmatch(lines[0]) and counts[0] != counts[-1])
+    return counts[0] <= 3 or len(grid.cells) == 1
+
+
+def _declared_sizes(text: str) -> tuple[float, ...]:
+    return tuple(float(found[0]) for found in itertools.islice(_NUMBER.finditer(text[:4096]), 2))
+
+
+def read_original_text(name: str, text: str, reading: Reading) -> Samples:
+    """Three numbers (inputs, outputs, one unused), then each sample's inputs and outputs."""
+    text = text.replace("\u2212", "-")
+    inputs, outputs = reading.inputs.size, reading.outputs.size
+    if (sizes := _declared_sizes(text)) != (inputs, outputs):
+        raise InputError(
+            f"{name}: its header says {sizes[0]:g} inputs and {sizes[1]:g} outputs, "
+            f"but layer_in has {inputs} and layer_out {outputs}"
+        )
+    if found := _DECIMAL_COMMAS.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise InputError(f"{name}:{line}: its numbers have decimal commas; write 0.5, not 0,5")
+    rows = [np.array(_NUMBER.findall(line), float) for line in text.split("\n")]
+    counts, numbers, width = [len(row) for row in rows], np.concatenate(rows), inputs + outputs
+    older = next(filter(None, counts)) == 2 and len(numbers) % width == 2 % width
+    numbers = numbers[2 if older else 3 :]
+    _require_even_lines(name, counts, width)
+    if len(numbers) < width:
+        raise InputError(f"{name}: there are no samples after its header")
+    if left := len(numbers) % width:
+        reading.notices.warn(f"{name}: it ends with {counted(left, 'number')} of no whole sample")
+    reading.notices.notice(f"{name}: read as the original's text, whose first numbers are sizes")
+    table = numbers[: len(numbers) - left].reshape(-1, width)
+    return Samples(name, table[:, :inputs], table[:, inputs:])
+
+
+def _count(line: str) -> int:
+    return len(_NUMBER.findall(line))
+
+
+def _require_even_lines(name: str, counts: list[int], width: int) -> None:
+    """Line breaks mean nothing, but one lost number would shift every later sample."""
+    filled = [(line, count) for line, count in enumerate(counts, 1) if count]
+    if counts.count(width) * 2 > len(filled):
+        before = 0
+        for line, count in filled:
+            if before >= 2 and count != width and (before > 2 or count > 1):
+                raise InputError(
+                    f"{name}:{line}: this line has {counted(count, 'number')}, "
+                    f"but the other samples have {width}"
+                )
+            before += count

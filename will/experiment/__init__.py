@@ -1,0 +1,1 @@
+"""A config, weights and runs as values, and the actions that make one from another."""

@@ -1,0 +1,109 @@
+"""All of a net's parameters in one flat block, and their gradients in another."""
+
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from will.base.arrays import Array, copy_into, to_host
+from will.matrix import Matrix
+from will.net import Net, NetLayer, Node
+from will.ops.base import Parameter
+
+_ALIGNMENT = 16  # elements, so that each tensor starts on a cache line
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where one parameter lies in a flat block."""
+
+    name: str
+    """As in a checkpoint: `layer_a.weight`."""
+    layer: NetLayer
+    parameter: Parameter
+    start: int
+    learns: bool
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.parameter.size
+
+    def view(self, block: Array) -> Matrix:
+        return Matrix.sharing(block[self.start : self.stop].reshape(-1, self.parameter.shape[0]))
+
+    def fetch(self, block: Array) -> Array:
+        """A copy on the host, in the shape and order of a file."""
+        return self.parameter.to_stored(to_host(block[self.start : self.stop]))
+
+    def put(self, block: Array, stored: Array) -> None:
+        copy_into(self.view(block).tensor, self.parameter.from_stored(stored))
+
+
+def update_group(layer: NetLayer, parameter: Parameter) -> tuple[Any, ...]:
+    """Equal for parameters that one and the same update serves."""
+    rules = (layer.solver, layer.schedule)
+    return (parameter.role, *(rule and rule.identity() for rule in rules))
+
+
+def lay_out(net: Net) -> dict[str, Slot]:
+    """Slots in the net's order. In memory, those that learn come first, by update group."""
+    names: list[str] = []
+    groups: dict[Any, list[tuple[str, NetLayer, Parameter]]] = {}
+    for node in net.nodes:
+        layer = net.layers[node.layer]
+        for key, parameter in node.parameters.items():
+            names.append(f"{node.name}.{key}")
+            learns = parameter.trainable and not node.frozen
+            group = update_group(layer, parameter) if learns else None
+            groups.setdefault(group, []).append((names[-1], layer, parameter))
+    groups[None] = groups.pop(None, [])
+    slots, start = {}, 0
+    for group, members in groups.items():
+        for name, layer, parameter in members:
+            slots[name] = Slot(name, layer, parameter, start, learns=group is not None)
+            start += -(-parameter.size // _ALIGNMENT) * _ALIGNMENT
+    return {name: slots[name] for name in names}
+
+
+class Parameters:
+    def __init__(self, net: Net, zeros: Callable[[int], Array]) -> None:
+        self.slots = lay_out(net)
+        self.values = zeros(max((slot.stop for slot in self.slots.values()), default=0))
+        self.gradients = zeros(max((slot.stop for slot in self.learning()), default=0))
+        self.version = 0
+        """Raised by whoever changes `values`, so that kernels renew what they derive from them."""
+
+    def learning(self) -> Iterator[Slot]:
+        return (slot for slot in self.slots.values() if slot.learns)
+
+    def of(self, node: Node) -> dict[str, Matrix]:
+        return {key: self.slots[f"{node.name}.{key}"].view(self.values) for key in node.parameters}
+
+    def gradients_of(self, node: Node) -> dict[str, Matrix]:
+        slots = {key: self.slots[f"{node.name}.{key}"] for key in node.parameters}
+        return {key: slot.view(self.gradients) for key, slot in slots.items() if slot.learns}
+
+    def initialise(self, seed: int) -> None:
+        """Each tensor has a stream of its own, so a change to one layer leaves the others alike."""
+        first = {}
+        for name, slot in self.slots.items():
+            shape, start = slot.parameter.shape, slot.parameter.start
+            if start is None:
+                assert slot.layer.initialiser is not None
+                random = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
+                first[name] = slot.layer.initialiser.draw(shape, random)
+            else:
+                first[name] = np.broadcast_to(start, shape)
+        self.load(first)
+
+    def load(self, tensors: Mapping[str, Array]) -> None:
+        for name, stored in tensors.items():
+            self.slots[name].put(self.values, stored)
+        self.version += 1
+
+    def stored(self) -> dict[str, Array]:
+        """Every tensor, in the net's order, as a file holds it."""
+        values = to_host(self.values)
+        return {name: slot.fetch(values) for name, slot in self.slots.items()}

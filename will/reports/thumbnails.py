@@ -1,0 +1,55 @@
+"""Small images that live inside a page."""
+
+import base64
+import io
+import math
+
+import numpy as np
+
+from will.base.arrays import Array
+
+_LARGEST_SIDE = 128
+_SMALLEST_SQUARE = 8
+
+
+def as_picture(sample: Array) -> Array | None:
+    """An (H, W, C) sample as an image, if it is one. A flat square number of bytes is one too."""
+    side = math.isqrt(sample.size)
+    if sample.shape[:2] == (1, 1):
+        is_square = sample.dtype == np.uint8 and side >= _SMALLEST_SQUARE and side**2 == sample.size
+        return sample.reshape(side, side, 1) if is_square else None
+    return sample if min(sample.shape[:2]) > 1 else None
+
+
+def thumbnail(picture: Array) -> str:
+    """An address that holds an (H, W, C) image. Values outside 0 to 1 stretch the range."""
+    shown = picture[..., :3] if picture.shape[2] >= 3 else picture[..., 0]
+    if shown.dtype != np.uint8:
+        shown = np.nan_to_num(shown.astype(float), posinf=0, neginf=0)
+        low, high = shown.min(), shown.max()
+        low, high = (0, 1) if low >= 0 and high <= 1 else (low, high)
+        shown = ((shown - low) * (255 / (high - low or 1))).round().astype(np.uint8)
+    return _address(shown, _LARGEST_SIDE)
+
+
+def heat_map(shares: Array) -> str:
+    """A pixel for each cell of a confusion matrix: blue on the diagonal, red off it."""
+    pixels = np.empty((*shares.shape, 4), np.uint8)
+    pixels[..., :3] = (225, 72, 60)
+    pixels[np.eye(len(shares), dtype=bool), :3] = (52, 104, 224)
+    pixels[..., 3] = 255 * strength(shares)
+    return _address(pixels, len(shares))
+
+
+def strength(shares: Array) -> Array:
+    """How deep a cell's colour is. The root keeps rare confusions visible."""
+    return np.sqrt(shares)
+
+
+def _address(pixels: Array, largest_side: int) -> str:
+    from PIL import Image
+
+    image, file = Image.fromarray(np.ascontiguousarray(pixels)), io.BytesIO()
+    image.thumbnail((largest_side, largest_side))
+    image.save(file, "PNG", compress_level=1)
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

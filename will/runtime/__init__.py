@@ -1,0 +1,1 @@
+"""A net with weights on a device: running, stepping, scoring and timing it."""

@@ -1,0 +1,87 @@
+"""Writes a run's checkpoints."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from will.base.arrays import Array
+from will.base.files import require_writable, same_path
+from will.checkpoints.format import Checkpoint, write_checkpoint
+from will.errors import InputError, WillError
+from will.parallel.world import World
+from will.training.leader import on_leader
+from will.training.numbering import numbered_path
+from will.training.options import RunOptions
+from will.training.runs import BEST, CONFIG, LAST
+from will.training.state import RunState
+
+
+def require_outputs(options: RunOptions, inputs: Iterable[Path]) -> None:
+    if any(same_path(options.save_file, path) for path in inputs):
+        raise InputError(
+            f"{options.where('save_file')}save_file would overwrite {options.save_file}, "
+            "which this run reads; name another file"
+        )
+    if path := options.save_file:
+        require_writable(path)
+        if path.name == LAST and path.parent.name.isdecimal() and path.with_name(CONFIG).is_file():
+            raise InputError(
+                f"{options.where('save_file')}save_file would overwrite {path}, "
+                "which an earlier run needs to be found and resumed; name another file"
+            )
+    if options.save_format and 0 < options.numbering_period <= options.train_epoches:
+        require_writable(numbered_path(options.save_format, options.numbering_period, None))
+
+
+class Checkpointer:
+    """`blank` holds what all of the run's checkpoints share: the config and the encoding."""
+
+    def __init__(self, folder: Path, blank: Checkpoint, options: RunOptions, world: World) -> None:
+        self.folder, self._blank, self._options, self._world = folder, blank, options, world
+
+    def keep(self, weights: dict[str, Array], solver: dict[str, Array], state: RunState) -> None:
+        """The last goes last: if a kill comes before it, the resumed run writes the rest again."""
+
+        def write() -> None:
+            if not state.samples:
+                self._keep_epoch(weights, state)
+            last = replace(self._blank, tensors=weights | solver, progress=state.to_json())
+            write_checkpoint(self.folder / LAST, last)
+
+        self._guarded(write)
+
+    def keep_result(self, weights: dict[str, Array], state: RunState) -> Path:
+        path = self._options.save_file
+        if path is None:
+            return self.folder / (BEST if state.stopped_early else LAST)
+        epoch = state.best_epoch if state.stopped_early else state.epoch
+        self._guarded(lambda: self._write(path, weights, epoch=epoch))
+        return path
+
+    def what_is_left(self) -> str:
+        last = self.folder / LAST
+        return f"{last} is whole" if last.is_file() else "nothing was saved yet"
+
+    def _keep_epoch(self, weights: dict[str, Array], state: RunState) -> None:
+        epoch, period = state.epoch, self._options.numbering_period
+        if state.best_epoch == epoch:
+            label = {"best_by": state.best_by, "best_loss": state.best_loss}
+            self._write(self.folder / BEST, weights, epoch=epoch, **label)
+        if period and epoch % period == 0:
+            path = self.folder / f"epoch-{epoch}.safetensors"
+            if pattern := self._options.save_format:
+                row = state.history[-1]
+                accuracy = row["test_accuracy"] or row.get("validation_accuracy")
+                require_writable(path := numbered_path(pattern, epoch, accuracy))
+            self._write(path, weights, epoch=epoch)
+
+    def _write(self, path: Path, weights: dict[str, Array], **progress: object) -> None:
+        write_checkpoint(path, replace(self._blank, tensors=weights, progress=progress))
+
+    def _guarded(self, write: Callable[[], None]) -> None:
+        try:
+            on_leader(self._world, write)
+        except WillError as error:
+            raise WillError(
+                f"{error}\n{self.what_is_left()}; fix the cause, then continue with --resume"
+            ) from error
