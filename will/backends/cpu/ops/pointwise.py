@@ -99,7 +99,7 @@ class _Drop(Link):
 
 
 class Affine(Link):
-    """bn as one multiply-add. With the batch's statistics, `FusedBatchNorm` finishes its `backward`."""
+    """bn as one multiply-add. In training, `FusedBatchNorm` finishes its `backward`."""
 
     extras = 2
 
