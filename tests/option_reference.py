@@ -16,9 +16,12 @@ HEAD = f"""\
 
 # Options
 
-Every key that an INI file may hold. `will --options [WORD]` prints the same, with your plugins'
-options. Keys and choices ignore case and underscores, and an empty value means the default;
-[config.md](config.md) has the syntax.
+This page lists every key that an INI file may hold. To look one up from the command line, along
+with your plugins' keys, run `will --options WORD`.
+
+Keys and choices ignore case and underscores, and an empty value means the default. A key that takes
+1 or 0 also takes true or false, yes or no, and on or off. [config.md](config.md) has the syntax.
+In formulas, x is an activation's input, a its output, y the target and g the gradient.
 """
 
 
@@ -34,11 +37,16 @@ def section(topic):
     rows = [
         (
             names(key),
-            *map(escaped, (key.default, key.accepts, f"{key.meaning} {scope(key, topic)}")),
+            *map(escaped, (key.default, takes(key), f"{key.meaning} {scope(key, topic)}")),
         )
         for key in topic.keys
     ]
     return "\n".join([*parts, table(("Key", "Default", "Takes", "Meaning"), rows)])
+
+
+def takes(key):
+    """The page's head gives the other spellings of a flag, once."""
+    return key.accepts.replace(" (true or false, yes or no, on or off)", "")
 
 
 def names(each):

@@ -25,7 +25,7 @@ class BatchNorm(Activation):
     )
     bn_epsilon: float = option(1e-5, "Added to the variance.", above=0)
     bn_momentum: float = option(
-        0.1, "The batch's share in the running statistics.", above=0, maximum=1
+        0.1, "The weight of each batch in the running statistics.", above=0, maximum=1
     )
     reads_output = False
 

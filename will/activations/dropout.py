@@ -12,7 +12,9 @@ from will.ops.rng import bits_for
 class Dropout(Activation):
     """In training, zeroes elements at random and scales the rest up to keep the mean."""
 
-    dropout_rate: float = option(0.5, "The chance of being dropped.", minimum=0, below=1)
+    dropout_rate: float = option(
+        0.5, "The probability that an element is zeroed.", minimum=0, below=1
+    )
     reads_input = reads_output = False  # the mask is drawn again, alike
     in_place = True
 

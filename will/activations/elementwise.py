@@ -108,7 +108,7 @@ class _ExponentialLinear(Elementwise):
 class Elu(_ExponentialLinear):
     """elu_alpha * (exp(x) - 1) where x < 0, else x."""
 
-    elu_alpha = option(1.0, "The depth that negative inputs tend to.", above=0)
+    elu_alpha = option(1.0, "Very negative inputs tend to minus this value.", above=0)
 
 
 @register("selu")

@@ -35,7 +35,7 @@ class FromFormula(Op):
 
 @register("formula")
 class FormulaActivation(FromFormula, Elementwise):
-    """The function of x that `formula` gives. Its slope is derived."""
+    """Your own function of x, written in `formula`. will derives its gradient."""
 
     formula = option("", "The activation as a function of x, such as x * sigmoid(1.702 * x).")
 

@@ -79,7 +79,7 @@ class Recurrent(Activation):
     """
 
     rnn_type: str = option("relu", "The cell.", choices=list(_CELLS))
-    rnn_num_layers: int = option(2, "Cells stacked on each other.", minimum=1, maximum=100)
+    rnn_num_layers: int = option(2, "The number of stacked RNN layers.", minimum=1, maximum=100)
     reads_output = False  # the backward pass runs the steps again
 
     @property

@@ -10,10 +10,15 @@ class DeviceOptions(Options):
         choices=["require"],
         spellings=["gpu"],
     )
-    mp: int = option(1, "Replicas that share each batch.", minimum=1, maximum=256)
+    mp: int = option(
+        1,
+        "The number of data-parallel replicas, each on its own GPU or CPU threads.",
+        minimum=1,
+        maximum=256,
+    )
     mp_device: tuple[int, ...] = option(
         (),
-        "Their GPUs, as nvidia-smi numbers them; by default the idlest.",
+        "The GPUs to use, as nvidia-smi numbers them; by default the least busy.",
         kind=int,
         many=True,
         minimum=0,
@@ -23,16 +28,17 @@ class DeviceOptions(Options):
     )
     kernels: str = option(
         "auto",
-        "reference: each op's plain maths. fast: compiled kernels wherever one exists. "
-        "auto: fast, but for tiny nets.",
+        "reference: each op's numpy code. fast: compiled kernels wherever one exists. "
+        "auto: like fast, except that tiny nets on the CPU are not compiled.",
         choices=["auto", "fast", "reference"],
     )
     real: str = option(
-        "float", "The type of all numbers.", choices=["float", "double"], spellings=["data_type"]
+        "float",
+        "Compute in float32 (float) or float64 (double).",
+        choices=["float", "double"],
+        spellings=["data_type"],
     )
-    tf32: bool = option(
-        False, "On a GPU, let float products round their factors to 10 bits (TF32), for speed."
-    )
+    tf32: bool = option(False, "On a GPU, allow TF32 in matrix products: faster, but less precise.")
 
 
 OF_THIS_MACHINE = ("use_cuda", "mp", "mp_device", "threads")

@@ -10,7 +10,9 @@ from will.errors import InputError
 from will.net import FIRST, LAST, Edges, Links
 from will.ops.registry import chosen_by
 
-NEXT = chosen_by("next", option((), "The layers that read this one.", kind=str, many=True))
+NEXT = chosen_by(
+    "next", option((), "The layers that take this layer's output.", kind=str, many=True)
+)
 MOST_LAYERS = 10_000
 NO_LAYERS = (
     f"this config has no layers; a net runs from [{FIRST}] to [{LAST}]; name its INI with -c"

@@ -63,7 +63,7 @@ class _Command(click.Command):
     "overrides",
     multiple=True,
     metavar="[SECTION.]KEY=VALUE",
-    help="One value, above all files.",
+    help="Set one value, overriding all files.",
 )
 @click.option("-m", "--model", type=_FILE, help="A checkpoint: its weights, and its config.")
 @click.option("--train", is_flag=True, help="Train.")
@@ -76,7 +76,9 @@ class _Command(click.Command):
 @click.option("--check", is_flag=True, help="Check this net's gradients numerically.")
 @click.option("--graph", type=_FILE, help="Draw the net: .dot, .svg or .png.")
 @click.option("--export", type=_FILE, help="Write the model: .onnx, .safetensors or .bin.")
-@click.option("--print-config", is_flag=True, help="Show the merged config, and who set what.")
+@click.option(
+    "--print-config", is_flag=True, help="Show the merged config, with each value's file and line."
+)
 @click.option("--options", is_flag=False, flag_value="", metavar="[WORD]", help="List the options.")
 @click.option(
     "--plugin", "plugins", multiple=True, type=_FILE, help="Run a Python file of your ops."

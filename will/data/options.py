@@ -23,25 +23,27 @@ class DataOptions(Options):
         "A folder of four IDX files; by default ./mnist if it holds them, else will's own copy."
     )
     train_data_file: Path | None = _file(
-        "Training data, a file or folder; the format is told from the content.",
+        "The training data, a file or folder. Its format is detected from its content.",
         "train_data_bin_file",
     )
-    train_data_label_file: Path | None = _file("Its labels, if they are in a file of their own.")
-    validation_data_file: Path | None = _file("Data that picks the best epoch and stops early.")
-    validation_data_label_file: Path | None = _file("The validation data's labels, likewise.")
+    train_data_label_file: Path | None = _file("The training labels, if in a separate file.")
+    validation_data_file: Path | None = _file(
+        "Data for choosing the best epoch and for early_stop."
+    )
+    validation_data_label_file: Path | None = _file("The validation labels, if in a separate file.")
     validation_split: float = option(
         0.0,
-        "Without validation data, set this fraction of each class's training samples aside.",
+        "Without a validation file, hold out this fraction of each class for validation.",
         minimum=0,
         below=1,
     )
     test_data_file: Path | None = _file("Test data.", "test_data_bin_file")
-    test_data_label_file: Path | None = _file("The test data's labels, likewise.")
+    test_data_label_file: Path | None = _file("The test labels, if in a separate file.")
     extra_test_data_file: Path | None = _file("More test data, evaluated once at the end.")
     aem: bool = option(False, "Autoencoder: the target is the input.")
     class_weights: tuple[float | str, ...] = option(
         (),
-        "What a training sample of each class counts for; balanced evens the classes out.",
+        "A weight on the training loss for each class; balanced gives all classes equal weight.",
         kind=float,
         many=True,
         minimum=0,
@@ -52,17 +54,17 @@ class DataOptions(Options):
         "by default one named label, target, class or y, else the last.",
         "label_columns",
     )
-    ignore_columns: tuple[str, ...] = _columns("A table's columns that are no input.")
-    text_columns: tuple[str, ...] = _columns("Columns whose numbers only name categories.")
+    ignore_columns: tuple[str, ...] = _columns("Table columns to leave out of the inputs.")
+    text_columns: tuple[str, ...] = _columns("Numeric columns to treat as categories.")
     missing_values: str = option(
         "error",
-        "What an empty or NA cell does: drop leaves its row out; fill uses the training median.",
+        "How to treat an empty or NA cell: drop leaves its row out; fill uses the training median.",
         choices=["error", "drop", "fill"],
     )
     decimal_mark: str = option(
-        "auto", "How a table writes fractions.", choices=["auto", "point", "comma"]
+        "auto", "Whether a table writes 1.5 or 1,5.", choices=["auto", "point", "comma"]
     )
-    skip_bad_images: bool = option(False, "Leave out and count images that cannot be read.")
+    skip_bad_images: bool = option(False, "Skip unreadable images, and report how many.")
 
     def validate(self) -> None:
         weights = self.class_weights

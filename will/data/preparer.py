@@ -29,25 +29,25 @@ class DataPreparer(Choice):
     shuffle: bool = option(True, "Take the training samples in a new order each epoch.")
     normalize: str | None = option(
         None,
-        "standard gives each channel or column of the training data mean 0 and deviation 1; "
+        "standard scales each channel or column to mean 0 and standard deviation 1; "
         "that is the default for tables.",
         kind=str,
         choices=["none", "standard"],
     )
     image_fit: str = option(
-        "stretch", "How an image file gets layer_in's proportions.", choices=IMAGE_FITS
+        "stretch", "How an image is resized to layer_in's shape.", choices=IMAGE_FITS
     )
-    trans: bool | None = option(None, "The master switch of augmentation.", kind=bool)
+    trans: bool | None = option(None, "Must be 1 for any augmentation to apply.", kind=bool)
     flip: bool = option(False, "Mirror half of the images left to right.")
     flip_transpose: bool = option(False, "Mirror either way, and transpose square images.")
     shift: int = option(0, "Move each image by up to this many pixels each way.", minimum=0)
-    rotate: float = option(0.0, "Turn it by up to this many degrees.", minimum=0, maximum=180)
-    zoom: float = option(0.0, "Enlarge or shrink it by up to this fraction.", minimum=0, below=1)
+    rotate: float = option(0.0, "Rotate each image by up to n degrees.", minimum=0, maximum=180)
+    zoom: float = option(0.0, "Zoom in or out by up to this fraction.", minimum=0, below=1)
     cutout: int = option(0, "Blank a square with sides of this many pixels.", minimum=0)
     d_noise: float = option(0.0, "Add noise from -d to d to each value.", minimum=0)
     d_brightness: tuple[float, ...] = _range("Add one number to a whole sample")
     d_contrast: tuple[float, ...] = _range("Multiply a sample by 1 plus a number")
-    d_channel: bool = option(False, "Draw brightness and contrast for each channel apart.")
+    d_channel: bool = option(False, "Draw brightness and contrast for each channel separately.")
 
     def prepare(
         self, x: Array | None, y: Array | None, epoch: int, random: np.random.Generator

@@ -14,8 +14,8 @@ class Conv(Windowed, Weighted):
     """Cross-correlation: each output pixel is W times the patch under the window, plus b."""
 
     channel: int = option(1, "Output channels.", minimum=1)
-    dilation: int = option(1, "Distance between the window's places.", minimum=1)
-    groups: int = option(1, "Parts into which the channels split, each read apart.", minimum=1)
+    dilation: int = option(1, "Spacing between the window's elements.", minimum=1)
+    groups: int = option(1, "Groups of channels that are convolved separately.", minimum=1)
 
     def output_shape(self) -> Shape:
         if self.input.channels % self.groups or self.channel % self.groups:

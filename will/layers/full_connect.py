@@ -8,7 +8,7 @@ from will.ops.registry import register
 
 @register("full_connect", "full", "fc")
 class FullConnect(Shaped, Weighted):
-    """Every output reads every input: X = W A + b."""
+    """A fully connected (linear) layer: X = W A + b."""
 
     reference: str = option("", "An earlier layer, whose shape the output takes.")
     referenced: Shape | None = None

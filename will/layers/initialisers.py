@@ -12,7 +12,9 @@ from will.ops.registry import Choice, chosen_by, register
 class Initialiser(Choice):
     chooser = chosen_by(
         "init_weight",
-        option("xavier", "How weights start.", spellings=["weight_fill", "filler"], inherited=True),
+        option(
+            "xavier", "The weight initialiser.", spellings=["weight_fill", "filler"], inherited=True
+        ),
     )
 
     def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
@@ -27,7 +29,7 @@ def fans(shape: tuple[int, ...]) -> tuple[int, int]:
 
 @register("xavier")
 class Xavier(Initialiser):
-    """Uniform within sqrt(6 / (in + out))."""
+    """Uniform between plus and minus sqrt(6 / (fan_in + fan_out))."""
 
     def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
         return random.uniform(-1, 1, shape) * math.sqrt(6 / sum(fans(shape)))
@@ -35,7 +37,7 @@ class Xavier(Initialiser):
 
 @register("msra", "kaiming")
 class Msra(Initialiser):
-    """Normal, with deviation sqrt(2 / in)."""
+    """Normal, with standard deviation sqrt(2 / fan_in)."""
 
     def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
         return random.normal(0, math.sqrt(2 / fans(shape)[0]), shape)
@@ -43,7 +45,7 @@ class Msra(Initialiser):
 
 @register("lecun")
 class Lecun(Initialiser):
-    """Normal, with deviation sqrt(1 / in)."""
+    """Normal, with standard deviation sqrt(1 / fan_in)."""
 
     def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
         return random.normal(0, math.sqrt(1 / fans(shape)[0]), shape)
@@ -51,9 +53,9 @@ class Lecun(Initialiser):
 
 @register("gaussian")
 class Gaussian(Initialiser):
-    """Normal, with deviation init_deviation."""
+    """Normal, with standard deviation init_deviation."""
 
-    init_deviation: float = option(1.0, "The weights' deviation.", above=0, inherited=True)
+    init_deviation: float = option(1.0, "The standard deviation.", above=0, inherited=True)
 
     def draw(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
         return random.normal(0, self.init_deviation, shape)
@@ -61,11 +63,11 @@ class Gaussian(Initialiser):
 
 @register("uniform")
 class Uniform(Initialiser):
-    """Uniform within init_limit."""
+    """Uniform between plus and minus init_limit."""
 
     init_limit: float | None = option(
         None,
-        "The largest weight; by default sqrt(1 / in), as in PyTorch's layers.",
+        "The largest weight; by default sqrt(1 / fan_in), as in PyTorch's layers.",
         kind=float,
         above=0,
         inherited=True,

@@ -4,4 +4,4 @@ from will.ops.registry import register
 
 @register("null", "none")
 class Null(Shaped):
-    """The input layer: its X is the data."""
+    """The input layer, which holds the data."""

@@ -23,13 +23,13 @@ class Pool(Windowed):
 
     pool_type: str = option(
         "max",
-        "The first maximum wins a tie; average_padding counts padding in its divisor.",
+        "The pooling function. average_padding counts padded pixels in the mean.",
         choices=_POOL_TYPES | {"average_no_padding": "average"},
     )
     ceil_mode: bool = option(False, "Keep a last window that hangs over the edge.")
     reverse: bool = option(False, "Upsample, to stride * (input - 1) + window - 2 * padding.")
     nearest: bool = option(
-        True, "With reverse, repeat each value; 0 shares it out among its window's places."
+        True, "With reverse: 1 repeats each value, and 0 divides it by the window's area."
     )
     reads_output = False
 

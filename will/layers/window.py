@@ -124,12 +124,16 @@ class Windowed(Layer):
         1, "Width of the window.", "window", 0, "weight_width", minimum=1, choices=["global"]
     )
     window_height: int | str | None = _extent(
-        None, "Its height.", "window", 1, "weight_height", minimum=1, choices=["global"]
+        None, "Height of the window.", "window", 1, "weight_height", minimum=1, choices=["global"]
     )
     stride_width: int | None = _extent(
-        None, "Step across; by default 1 for conv and the window for pool.", "stride", 0, minimum=1
+        None,
+        "Horizontal stride; by default 1 for conv and the window for pool.",
+        "stride",
+        0,
+        minimum=1,
     )
-    stride_height: int | None = _extent(None, "Step down.", "stride", 1, minimum=1)
+    stride_height: int | None = _extent(None, "Vertical stride.", "stride", 1, minimum=1)
     padding_width: int | str = _extent(
         0,
         "Padding left and right; same gives input / stride outputs.",

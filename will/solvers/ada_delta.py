@@ -12,8 +12,8 @@ class AdaDelta(Solver):
 
     state = ("square_gradient", "square_step")
     has_rate = False
-    ada_rou: float = setting(0.95, "How slowly the running means forget.", minimum=0, below=1)
-    ada_epsilon: float = setting(1e-6, "Keeps divisions finite.", above=0)
+    ada_rou: float = setting(0.95, "Decay rate of the running means (rho).", minimum=0, below=1)
+    ada_epsilon: float = setting(1e-6, "The epsilon in the step's formula.", above=0)
 
     def direction(self, gradient: Any, *state: Any) -> tuple[Any, Any, Any]:
         square_gradient, square_step = state

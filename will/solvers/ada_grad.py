@@ -11,7 +11,7 @@ class AdaGrad(Solver):
     """The step is g / (sqrt(sum of all g^2 so far) + epsilon)."""
 
     state = ("square_sum",)
-    ada_epsilon: float = setting(1e-10, "Keeps divisions finite.", above=0)
+    ada_epsilon: float = setting(1e-10, "The epsilon in the step's formula.", above=0)
 
     def direction(self, gradient: Any, *state: Any) -> tuple[Any, Any]:
         square_sum = state[0] + gradient * gradient

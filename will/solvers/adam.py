@@ -13,9 +13,9 @@ class Adam(Solver):
 
     defaults = {"learn_rate_base": 0.001}
     state = ("mean_gradient", "square_gradient")
-    ada_beta1: float = setting(0.9, "How slowly the mean of g forgets.", minimum=0, below=1)
-    ada_beta2: float = setting(0.999, "How slowly the mean of g^2 forgets.", minimum=0, below=1)
-    ada_epsilon: float = setting(1e-8, "Keeps divisions finite.", above=0)
+    ada_beta1: float = setting(0.9, "Decay rate of the mean of g.", minimum=0, below=1)
+    ada_beta2: float = setting(0.999, "Decay rate of the mean of g^2.", minimum=0, below=1)
+    ada_epsilon: float = setting(1e-8, "The epsilon in the step's formula.", above=0)
 
     def constants(self, step: int) -> tuple[float, float]:
         """Make up for the means having started at 0."""

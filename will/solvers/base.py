@@ -17,7 +17,7 @@ def setting(default: Any, meaning: str, **more: Any) -> Any:
 class Solver(Choice):
     """W = (1 - rate * decay) * W - rate * direction. Gradients are means over the batch."""
 
-    chooser = chosen_by("solver", setting("sgd", "The rule that turns gradients into steps."))
+    chooser = chosen_by("solver", setting("sgd", "The optimiser."))
     state: ClassVar[tuple[str, ...]] = ()
     """Names of what the solver remembers for each weight. All of it starts at 0."""
     has_rate: ClassVar[bool] = True
@@ -25,8 +25,8 @@ class Solver(Choice):
     learn_rate_base: float = setting(0.01, "The learning rate, before its schedule.", minimum=0)
     lr_weight_scale: float = setting(1.0, "Multiplies the rate of weights.", minimum=0)
     lr_bias_scale: float = setting(1.0, "Multiplies the rate of biases.", minimum=0)
-    weight_decay: float = setting(0.0, "Shrinks weights, but not biases or bn.", minimum=0)
-    weight_decay_l1: float = setting(0.0, "Moves weights toward 0 by a fixed amount.", minimum=0)
+    weight_decay: float = setting(0.0, "L2 weight decay. It skips biases and bn.", minimum=0)
+    weight_decay_l1: float = setting(0.0, "L1 weight decay. It skips biases and bn.", minimum=0)
     weight_decay_mode: str = setting(
         "decoupled",
         "Decay acts on the weights (decoupled), or is added to the gradient (l2).",

@@ -11,8 +11,8 @@ class RmsProp(Solver):
     """The step is g / (sqrt(mean of g^2) + epsilon)."""
 
     state = ("square_gradient",)
-    ada_rou: float = setting(0.99, "How slowly the running means forget.", minimum=0, below=1)
-    ada_epsilon: float = setting(1e-8, "Keeps divisions finite.", above=0)
+    ada_rou: float = setting(0.99, "Decay rate of the running means (rho).", minimum=0, below=1)
+    ada_epsilon: float = setting(1e-8, "The epsilon in the step's formula.", above=0)
 
     def direction(self, gradient: Any, *state: Any) -> tuple[Any, Any]:
         square = self.ada_rou * state[0] + (1 - self.ada_rou) * gradient * gradient

@@ -35,14 +35,14 @@ class Schedule(Choice):
         "adjust_lr",
         option(
             "fixed",
-            "How the learning rate changes.",
+            "The learning-rate schedule.",
             spellings=["lr_adjust_method"],
             inherited=True,
         ),
     )
     warmup_epoches: float = option(
         0.0,
-        "The rate rises in a straight line over these first epochs.",
+        "Epochs of linear warm-up, with any schedule. It may be a fraction.",
         minimum=0,
         spellings=["warmup_epochs"],
         inherited=True,
@@ -78,12 +78,12 @@ class Fixed(Schedule):
 
 @register("inv")
 class Inverse(Schedule):
-    """(1 + gamma * step) ** -power."""
+    """The base rate times (1 + gamma * step) ** -power, with steps counted from 0."""
 
     gamma: float = option(
-        1e-4, "How soon it falls.", minimum=0, spellings=["lr_gamma"], inherited=True
+        1e-4, "Multiplies the step number.", minimum=0, spellings=["lr_gamma"], inherited=True
     )
-    power: float = option(0.75, "How steeply.", minimum=0, spellings=["lr_power"], inherited=True)
+    power: float = option(0.75, "The exponent.", minimum=0, spellings=["lr_power"], inherited=True)
 
     def factor(self, position: SchedulePosition) -> float:
         return (1 + self.gamma * position.step) ** -self.power
@@ -91,7 +91,7 @@ class Inverse(Schedule):
 
 @register("exp")
 class Exponential(Schedule):
-    """gamma ** finished epochs."""
+    """The rate is multiplied by gamma after each epoch."""
 
     gamma: float = option(
         0.9, "Each epoch's factor.", above=0, maximum=1, spellings=["lr_gamma"], inherited=True
@@ -107,11 +107,16 @@ class Exponential(Schedule):
 
 @register("step")
 class Stepped(Schedule):
-    """The next of lr_step_rate whenever the epoch's number, from 1, is a multiple of lr_step."""
+    """Uses the factors in lr_step_rate in turn, changing at epochs lr_step, 2 * lr_step, etc."""
 
     lr_step: int = option(1, "Epochs from one change to the next.", minimum=1, inherited=True)
     lr_step_rate: tuple[float, ...] = option(
-        (1.0,), "The factors; the last one stays.", kind=float, many=True, minimum=0, inherited=True
+        (1.0,),
+        "Factors of the base rate; the last one holds to the end.",
+        kind=float,
+        many=True,
+        minimum=0,
+        inherited=True,
     )
 
     def cautions(self) -> Iterator[tuple[str, str]]:
@@ -124,11 +129,11 @@ class Stepped(Schedule):
 
 @register("linear_inter")
 class LinearInterpolation(Schedule):
-    """Straight lines between the points of lr_inter_set, and level outside them."""
+    """Interpolates linearly between the points of lr_inter_set; constant beyond them."""
 
     lr_inter_set: tuple[float, ...] = option(
         (),
-        "Pairs of an epoch, from 1, and its factor: 1 1, 10 0.1.",
+        "Pairs of an epoch (from 1) and a factor of the base rate, such as 1 1, 10 0.1.",
         kind=float,
         many=True,
         minimum=0,
@@ -151,7 +156,7 @@ class LinearInterpolation(Schedule):
 
 @register("scale_inter")
 class GeometricInterpolation(LinearInterpolation):
-    """Like linear_inter, but between two points each epoch multiplies the rate alike."""
+    """Like linear_inter, but interpolates geometrically."""
 
     def validate(self) -> None:
         super().validate()
@@ -176,7 +181,7 @@ class Cosine(Schedule):
 
 @register("one_cycle")
 class OneCycle(Schedule):
-    """Up from 1/25 of the base rate to all of it at 30% of the run, then down to almost 0."""
+    """Rises from 1/25 of the base rate to all of it at 30% of the run, then falls to almost 0."""
 
     def factor(self, position: SchedulePosition) -> float:
         first, last = 1 / 25, 1 / 25e4  # as in PyTorch

@@ -10,9 +10,11 @@ class Sgd(Solver):
 
     defaults = {"lr_bias_scale": 2.0}
     state = ("velocity",)
-    momentum: float = setting(0.9, "The share of the last step that is kept.", minimum=0, below=1)
+    momentum: float = setting(0.9, "The momentum factor.", minimum=0, below=1)
     normalized_dweight: bool = setting(
-        False, "Scale each tensor's v to unit length.", spellings=["normalized_ddeight"]
+        False,
+        "Scale each tensor's momentum buffer v to an L2 norm of 1.",
+        spellings=["normalized_ddeight"],
     )
 
     def direction(self, gradient: Any, *state: Any) -> tuple[Any, Any]:

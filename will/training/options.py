@@ -11,16 +11,18 @@ _USUAL_SAVE_EPOCH = 10
 class RunOptions(Options):
     """Training, evaluating and saving."""
 
-    batch: int = option(100, "Samples in a step. The last, short batch is used too.", minimum=1)
+    batch: int = option(100, "Samples per step. A smaller last batch is not dropped.", minimum=1)
     train_epoches: int = option(
         20,
         "Passes over the training data; 0 only evaluates.",
         minimum=0,
         spellings=["train_epochs"],
     )
-    seed: int = option(0, "The same seed, device and thread count give the same bits.", minimum=0)
+    seed: int = option(
+        0, "Runs with the same seed, device and thread count are identical.", minimum=0
+    )
     clip_norm: float = option(
-        0.0, "Scale the whole gradient down to this length; 0: off.", minimum=0
+        0.0, "Clip the L2 norm of all gradients together to this value; 0: off.", minimum=0
     )
     out_interval: int = option(
         0, "Log the loss every n steps; 0: never.", minimum=0, spellings=["out_iter"]
@@ -35,16 +37,18 @@ class RunOptions(Options):
     tensorboard: bool = option(False, "Write TensorBoard events into the run folder.")
     load_net: bool = option(False, "Start from the weights in load_file.")
     load_file: Path | None = option(
-        None, "A checkpoint, a plain safetensors file or the original's raw file.", kind=InputPath
+        None,
+        "Weights for load_net: a checkpoint, a safetensors file or the original will's raw file.",
+        kind=InputPath,
     )
     fine_tune: bool = option(
-        False, "Of the starting weights, load the layers that fit by name; reset the others."
+        False, "Load only the layers whose names and shapes match, and initialise the others."
     )
     freeze_loaded: bool = option(
-        False, "With fine_tune: train only the layers that were reset, and the last with weights."
+        False, "With fine_tune, freeze the loaded layers, except the last one that has weights."
     )
     save_file: Path | None = option(
-        None, "Gets the last weights, or the best after an early stop.", kind=Path
+        None, "Also save the final weights here (the best ones, after an early stop).", kind=Path
     )
     save_epoch: int | None = option(
         None,
@@ -54,12 +58,13 @@ class RunOptions(Options):
     )
     save_format: Path | None = option(
         None,
-        "Their names, with {epoch}, {date} and {time}, or %d for the epoch and %f for the "
-        "accuracy; by default epoch-{epoch}.safetensors in the run's folder.",
+        "The names of numbered checkpoints, with {epoch}, {date} and {time}, or %d for the "
+        "epoch and %f for the "
+        "accuracy; by default epoch-{epoch}.safetensors in the run folder.",
         kind=Path,
     )
     save_minutes: float = option(
-        3.0, "Within an epoch, renew last.safetensors this often.", above=0
+        3.0, "During an epoch, save last.safetensors every n minutes.", above=0
     )
     output_dir: Path | None = option(
         None, "Holds a numbered folder for each run; by default runs/<the INIs' names>.", kind=Path
