@@ -9,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import chain_ini, will, will_json, write
+from support import chain_ini, runs, will, will_json, write
 from support.runs import (
     BEST,
     LAST,
     RUN,
     TRAIN,
     brain_for,
-    job,
     run_until,
     same_bits,
     samples,
@@ -27,6 +26,7 @@ from support.runs import (
 
 from will import WillError
 from will.backends.base import Backend
+from will.backends.cpu import tasks
 from will.base.files import require_writable, write_atomically
 from will.checkpoints.format import read_checkpoint
 from will.training.events import StepsDone
@@ -35,15 +35,34 @@ SECOND = Path("runs/net/002")
 EVERYTHING = "solver = adam; adjust_lr = cosine; warmup_epoches = 1; validation_split = 0.1"
 
 
+def job(common="", *arguments, **options):
+    """On the compiled kernels, which so small a net would not get by default."""
+    return runs.job(f"kernels = fast; {common}", *arguments, **options)
+
+
 def logged(folder):
     with (folder / "log.csv").open(encoding="utf-8-sig", newline="") as file:
         return untimed(csv.DictReader(file))
 
 
-@pytest.mark.parametrize(("stops", "looks"), [([1], 1), ([3], 1), ([2, 5, 7], 1), ([4, 8], 2)])
-def test_a_resumed_run_has_the_bits_of_an_unbroken_one(stops, looks, monkeypatch):
+@pytest.mark.parametrize(
+    ("stops", "looks", "kernels", "threads"),
+    [
+        ([1], 1, "fast", 1),
+        ([3], 1, "fast", 2),
+        ([2, 5, 7], 1, "fast", 3),
+        ([4, 8], 2, "fast", 1),
+        ([2, 5], 1, "reference", 1),
+    ],
+)
+def test_a_resumed_run_has_the_bits_of_an_unbroken_one(stops, looks, kernels, threads, monkeypatch):
     monkeypatch.setattr(Backend, "steps_between_looks", looks)
-    job(EVERYTHING, hidden="node = 6; active = bn, relu, dropout")
+    monkeypatch.setattr(tasks, "_LEAST_WORK", 1)  # so that every thread gets a share
+    common = f"{EVERYTHING}; kernels = {kernels}; threads = {threads}"
+    job(common, hidden="node = 6; active = bn, relu, dropout")
+    layers = will_json("-c", "net.ini", "--summary")["layers"]
+    compiled = {"reference" not in kernel for layer in layers for kernel in layer["kernels"]}
+    assert compiled == {kernels == "fast"}
     files = ("net.ini", write("aug.ini", "[data_preparer]\ntrans = 1\nflip = 1\nd_noise = 0.1"))
     options = {"output_dir": "runs/net"}
     unbroken = brain_for(*files, **options).run()
@@ -210,7 +229,8 @@ def overflowing_job(common=""):
     text = chain_ini(*layers, "type = full_connect; node = 3; active = softmax", common=common)
     return write(
         "net.ini",
-        f"{text}[will]\nbatch = 16\nlearn_rate_base = 1e-40\n[data_preparer]\nshuffle = 0\n",
+        f"{text}[will]\nbatch = 16\nlearn_rate_base = 1e-40\nkernels = fast\n"
+        "[data_preparer]\nshuffle = 0\n",
     )
 
 
