@@ -68,7 +68,7 @@ def main() -> None:
     flags = parser.parse_args()
     brain = Brain(quiet=True)
     brain.load(flags.config)
-    brain.stack.override("use_cuda=0")
+    brain.stack = brain.stack.with_override("use_cuda=0")
     batch, block = brain.settings.run.batch, brain.model.parameters.gradients
     part = -(-batch // 2)
 

@@ -37,7 +37,7 @@ class Brain(Workspace):
     def load(self, file: str | PathLike[str]) -> None:
         """Add an INI file, above everything loaded or set so far."""
         self.forget()
-        self.stack.load(Path(file))
+        self.stack = self.stack.with_file(Path(file))
 
     def load_model(self, file: str | PathLike[str]) -> None:
         """Like `-m`: take a checkpoint's weights, and its config as the bottom of the stack."""
@@ -52,9 +52,9 @@ class Brain(Workspace):
         if not section.strip() or not (text or values):
             raise InputError('set_options takes a section and options: ("layer_a", "node = 10")')
         self.forget()
-        self.stack.set(section, text)
+        self.stack = self.stack.with_options(section, text)
         for key, value in values.items():
-            self.stack.set_one(section, f"{key}={_spelt(value)}")
+            self.stack = self.stack.with_options(section, "", f"{key}={_spelt(value)}")
 
     def register(self, thing: T) -> T:
         """Add a layer, activation, solver or the like to this Brain. It works as a decorator."""

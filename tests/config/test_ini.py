@@ -168,7 +168,7 @@ def test_a_window_with_three_extents_is_refused():
 def test_a_binary_file_is_named():
     Path("net.ini").write_bytes(bytes(range(256)) + bytes(64))
     with pytest.raises(InputError, match=r"net\.ini: this is not a text file"):
-        Stack().load("net.ini")
+        Stack().with_file("net.ini")
 
 
 def test_a_subclass_can_give_an_option_another_default():

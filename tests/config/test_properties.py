@@ -1,5 +1,7 @@
 """Seeded properties of the INI stack, and inputs that fuzzing found."""
 
+from pathlib import Path
+
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import chain_ini, write
@@ -48,18 +50,18 @@ def assignments(draw):
 def test_the_last_value_wins_and_the_merged_config_gives_the_same(files, overrides):
     stack, expected = Stack(), dict(DEFAULTS)
     for _, section, key, value, _ in overrides:
-        stack.override(f"{section}.{key}={value}")
-    stack.load(write("net.ini", NET))
+        stack = stack.with_override(f"{section}.{key}={value}")
+    stack = stack.with_file(write("net.ini", NET))
     for at, lines in enumerate(files):
         text = "\n".join(f"[{s}]\n{form.format(key, value)}" for _, s, key, value, form in lines)
-        stack.load(write(f"{at}.ini", text))
+        stack = stack.with_file(write(f"{at}.ini", text))
     for meaning, _, _, value, _ in (each for lines in (*files, overrides) for each in lines):
         expected[meaning] = value or DEFAULTS[meaning]
     first = read(stack)
     assert values(first) == expected
 
     merged = Stack()
-    merged.load(write("merged.ini", first.text))
+    merged = merged.with_file(write("merged.ini", first.text))
     second = read(merged, strict=True)
     assert (values(second), second.text) == (expected, first.text)
     assert second.net.layers["layer_1"].shape == first.net.layers["layer_1"].shape
@@ -87,9 +89,11 @@ def test_any_text_gives_a_result_or_wills_own_error(tail):
         stack = Stack()
         try:
             if stored:
-                stack.rest_on(NET + tail, "model")
+                stack = stack.on_model(NET + tail, Path("model"))
             else:
-                stack.load(write("net.ini", (NET + tail).encode(errors="replace").decode()))
+                stack = stack.with_file(
+                    write("net.ini", (NET + tail).encode(errors="replace").decode())
+                )
             assert read(stack).text.encode().startswith(b"[will]")
         except InputError as error:
             assert any(name in str(error) for name in ("model", "net.ini"))

@@ -18,11 +18,11 @@ NET = chain_ini("image_width = 8", "type = conv; window_w = 3", "type = fc; node
 def stacked(*texts, overrides=(), stored=None):
     stack = Stack()
     if stored:
-        stack.rest_on(stored, "model")
+        stack = stack.on_model(stored, Path("model"))
     for at, text in enumerate(texts):
-        stack.load(write(f"{at}.ini", text))
+        stack = stack.with_file(write(f"{at}.ini", text))
     for override in overrides:
-        stack.override(override)
+        stack = stack.with_override(override)
     return stack
 
 
@@ -33,7 +33,7 @@ def read(stack, said=None):
 
 def test_later_files_win_and_overrides_win_over_all():
     stack = stacked(NET, "batch = 2\nseed = 2", "[TRAIN]\nBatch = 3", overrides=["seed=4"])
-    stack.set("will", "seed = 5")
+    stack = stack.with_options("will", "seed = 5")
     run = read(stack).run
     assert (run.batch, run.seed) == (3, 4)
 
@@ -92,12 +92,12 @@ def test_an_override_is_taken_literally(text, expected):
 )
 def test_an_override_that_is_no_assignment(text):
     with pytest.raises(InputError, match=r"-s: found .* write `key=value`"):
-        Stack().override(text)
+        Stack().with_override(text)
 
 
 def test_assignments_from_python():
     stack = Stack()
-    stack.set("will", 'a = 1; b = "x; #y" # one; two\n # three\n c = run#2;')
+    stack = stack.with_options("will", 'a = 1; b = "x; #y" # one; two\n # three\n c = run#2;')
     assert [(e.key, e.value) for e in stack.entries] == [("a", "1"), ("b", "x; #y"), ("c", "run#2")]
 
 
@@ -108,7 +108,7 @@ def test_included_files_override_the_including_one_but_not_later_files():
     stack = stacked("LoadIni = parts\\a.ini\nbatch = 1\n" + NET, "train_epoches = 4")
     run = read(stack).run
     assert (run.batch, run.seed, run.train_epoches) == (2, 3, 4)
-    assert stack.files == [Path("0.ini"), Path("1.ini")]
+    assert stack.files == (Path("0.ini"), Path("1.ini"))
 
 
 def test_the_last_load_ini_of_a_file_wins():
@@ -132,9 +132,9 @@ def test_includes_may_go_as_deep_as_the_limit():
     depth = limits.MOST_INCLUDE_DEPTH
     for at in range(depth + 2):
         write(f"d{at}.ini", f"load_ini = d{at + 1}.ini" if at <= depth else "seed = 1")
-    Stack().load("d1.ini")
+    Stack().with_file("d1.ini")
     with pytest.raises(InputError, match=f"{depth} deep"):
-        Stack().load("d0.ini")
+        Stack().with_file("d0.ini")
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_a_file_and_its_includes_share_the_limits(part, copies, said):
     write("part.ini", part)
     stack = Stack()
     with pytest.raises(InputError, match=said):
-        stack.load(write("net.ini", "oops\nload_ini = " + "part.ini," * copies))
+        stack = stack.with_file(write("net.ini", "oops\nload_ini = " + "part.ini," * copies))
     assert not stack.entries + stack.mistakes + stack.files
 
 
@@ -160,7 +160,7 @@ def test_inputs_are_tried_from_here_and_then_beside_their_ini():
         write(name, "")
     keys = "train_data_file = both.csv\ntest_data_file = Beside.csv\nsave_file = out.bin\n"
     stack = Stack()
-    stack.load(write("Far/net.ini", keys + NET))
+    stack = stack.with_file(write("Far/net.ini", keys + NET))
     settings = read(stack)
     assert settings.data.train_data_file == Path("both.csv")
     assert settings.data.test_data_file == Path("Far/Beside.csv")

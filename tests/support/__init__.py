@@ -39,7 +39,7 @@ def write(name, text):
 
 def settings_of(text, strict=True):
     stack = Stack()
-    stack.load(write("net.ini", text))
+    stack = stack.with_file(write("net.ini", text))
     return read_settings(stack, built_in_registry(), Notices(quiet=True), strict)
 
 

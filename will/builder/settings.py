@@ -83,7 +83,7 @@ def load_plugins(stack: Stack, registry: Registry, reader: Reader | None = None)
 def all_entries(stack: Stack) -> list[Entry]:
     """The stack's entries, with `--plugin` added to the `plugins` key."""
     if not stack.plugins:
-        return stack.entries
+        return list(stack.entries)
     paths: list[Path] = [*Reader(stack).value(_PLUGINS, COMMON), *stack.plugins]
     names = ", ".join(dict.fromkeys(Path(path).as_posix() for path in paths))
     return [*stack.entries, Entry(COMMON, PLUGINS, names, Origin("--plugin"))]

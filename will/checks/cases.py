@@ -25,9 +25,11 @@ class Case(NamedTuple):
     def settings(self) -> Settings:
         names = [FIRST, *(f"layer_{at}" for at in range(1, len(self.layers) - 1)), LAST]
         stack = Stack()
-        stack.set(COMMON, f"batch = 9; {self.common}")
+        stack = stack.with_options(COMMON, f"batch = 9; {self.common}")
         for name, keys, follower in zip(names, self.layers, [*names[1:], ""], strict=True):
-            stack.set(name, keys if "next" in keys else f"{keys}; next = {follower}")
+            stack = stack.with_options(
+                name, keys if "next" in keys else f"{keys}; next = {follower}"
+            )
         return read_settings(stack, built_in_registry(), Notices(quiet=True), strict=True)
 
 

@@ -15,6 +15,7 @@ from will.brain import Brain
 from will.builder.plugins import blame_plugin
 from will.cli.console import INTERRUPTED, Console
 from will.cli.request import Request
+from will.config.stack import Stack
 from will.errors import InputError, Interrupted, WillError, lack_of_memory
 from will.parallel.mpi import join_world
 from will.parallel.world import World
@@ -122,14 +123,14 @@ def _require_sense(flags: dict[str, Any]) -> None:
 
 def _perform(flags: dict[str, Any], console: Console) -> None:
     brain = Brain(strict=flags["strict"], quiet=flags["quiet"])
-    brain.stack.plugins += flags["plugins"]
+    brain.stack = Stack(plugins=flags["plugins"])
     if flags["model"]:
         brain.load_model(flags["model"])
     for names in flags["configs"]:
         for name in [names] if os.path.isfile(names) else filter(str.strip, names.split(",")):  # noqa: PTH113 - it never raises
             brain.load(name.strip())
     for override in flags["overrides"]:
-        brain.stack.override(override)
+        brain.stack = brain.stack.with_override(override)
     if flags["output"] == Path("-"):  # the usual name for stdout
         flags["output"] = None
     request = Request(**{name: flags[name] for name in Request.__dataclass_fields__})

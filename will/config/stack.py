@@ -3,7 +3,9 @@
 import itertools
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from will.base.files import decode, read_bytes
 from will.config import ini
@@ -48,69 +50,85 @@ def repeated(first: Entry, second: Entry) -> list[Finding]:
     return [Finding(second.origin, f"[{excerpt(second.section)}] {message}")]
 
 
+@dataclass(frozen=True, eq=False)
 class Stack:
-    """Three tiers: a checkpoint's stored config, then files and Python calls, then `-s`."""
+    """Three tiers: a checkpoint's stored config, then files and Python calls, then `-s`.
 
-    def __init__(self) -> None:
-        self.files: list[Path] = []
-        """The files that the user named, without those that they include."""
-        self.plugins: list[Path] = []
-        """Python files named on the command line."""
-        self.stored_plugins: list[str] = []
-        """Those that the checkpoint was trained with. They are named in messages, never run."""
-        self.mistakes: list[Finding] = []
-        self.warnings: list[Finding] = []
-        self._stored: list[Entry] = []
-        self._loaded: list[Entry] = []
-        self._overrides: list[Entry] = []
+    Each addition gives a new stack, so a file that was refused leaves no trace.
+    """
+
+    files: tuple[Path, ...] = ()
+    """The files that the user named, without those that they include."""
+    plugins: tuple[Path, ...] = ()
+    """Python files named on the command line."""
+    model: Path | None = None
+    """The file that `-m` names."""
+    stored_plugins: tuple[str, ...] = ()
+    """Those that the checkpoint was trained with. They are named in messages, never run."""
+    set_since_model: tuple[Entry, ...] = ()
+    """What Python has set since it named the model."""
+    mistakes: tuple[Finding, ...] = ()
+    warnings: tuple[Finding, ...] = ()
+    _stored: tuple[Entry, ...] = ()
+    _loaded: tuple[Entry, ...] = ()
+    _overrides: tuple[Entry, ...] = ()
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> tuple[Entry, ...]:
         return self._stored + self._loaded + self._overrides
 
-    def load(self, name: str | Path) -> None:
+    def with_file(self, name: str | Path) -> "Stack":
         path, reading = find_config(name), _Reading()
-        self._loaded += self._accept(reading, reading.file(path, ()))
-        self.files.append(path)
+        loaded = (*self._loaded, *reading.file(path, ()))
+        return self._after(reading, _loaded=loaded, files=(*self.files, path))
 
-    def set(self, section: str, assignments: str) -> None:
-        """Add `key = value; key = value` from Python, above the files loaded so far."""
-        self._loaded += self._arguments(section, ini.split_assignments(assignments), _PYTHON)
+    def with_options(self, section: str, text: str = "", *assignments: str) -> "Stack":
+        """From Python: `key = value; key = value`, then single ones that may hold `;` and `#`."""
+        reading = _Reading()
+        entries = reading.arguments(section, ini.split_assignments(text), _PYTHON)
+        for assignment in assignments:
+            entries += reading.arguments(section, [assignment], _PYTHON)
+        since = (*self.set_since_model, *entries)
+        return self._after(reading, _loaded=(*self._loaded, *entries), set_since_model=since)
 
-    def set_one(self, section: str, assignment: str) -> None:
-        """Add one `key = value`, whose value may hold `;` and `#`."""
-        self._loaded += self._arguments(section, [assignment], _PYTHON)
-
-    def override(self, text: str) -> None:
-        """Add one `[SECTION.]KEY=VALUE`, above all files."""
+    def with_override(self, text: str) -> "Stack":
+        """One `[SECTION.]KEY=VALUE`, above all files."""
         target = re.split("[=\uff1d]", text, maxsplit=1)[0]
         section = target.rpartition(".")[0] if target != text else ""
-        assignment = text.removeprefix(f"{section}.")
-        self._overrides += self._arguments(section or COMMON, [assignment], OVERRIDE)
+        assignment, reading = text.removeprefix(f"{section}."), _Reading()
+        entries = reading.arguments(section or COMMON, [assignment], OVERRIDE)
+        return self._after(reading, _overrides=(*self._overrides, *entries))
 
-    def rest_on(self, text: str, source: str, excluded: Iterable[str] = ()) -> None:
-        """Put a checkpoint's config at the bottom, without the keys that it may not set."""
+    def on_model(self, text: str, model: Path, excluded: Iterable[str] = ()) -> "Stack":
+        """With a checkpoint's config at the bottom, without the keys that it may not set."""
         banned = {fold(key) for key in (*excluded, INCLUDE, PLUGINS)}
         reading = _Reading(_STORED_ALLOWANCE)
-        entries = self._accept(reading, reading.text(text, source, stored=True))
-        self._stored = [e for e in entries if e.section != COMMON or fold(e.key) not in banned]
+        entries = reading.text(text, str(model), stored=True)
         named = _common(entries, PLUGINS)
-        self.stored_plugins = split_list(named[-1].value) if named else []
+        return self.with_run_overrides([])._after(
+            reading,
+            model=model,
+            set_since_model=(),
+            stored_plugins=tuple(split_list(named[-1].value)) if named else (),
+            _stored=tuple(e for e in entries if e.section != COMMON or fold(e.key) not in banned),
+        )
 
-    def _arguments(self, section: str, assignments: list[str], origin: Origin) -> list[Entry]:
-        entries, reading = [], _Reading()
-        for text in assignments:
-            if not (entry := ini.parse_argument(text, section, origin)):
-                message = f"found `{excerpt(text)}` for [{section}]; write `key=value` on one line"
-                raise InputError(str(Finding(origin, message)))
-            entries.append(entry)
-        return self._accept(reading, reading.with_includes(entries, ()))
+    def with_run_overrides(self, entries: Iterable[Entry]) -> "Stack":
+        """Stored entries that a run was trained with, above the files, in place of another's."""
+        own = (entry for entry in self._loaded if not entry.origin.stored)
+        return replace(self, _loaded=(*own, *entries))
 
-    def _accept(self, reading: "_Reading", entries: list[Entry]) -> list[Entry]:
-        """Only now does the stack change, so a file that was refused leaves no trace."""
-        self.mistakes += reading.mistakes
-        self.warnings += reading.warnings
-        return entries
+    def _after(self, reading: "_Reading", **changes: Any) -> "Stack":
+        mistakes, warnings = (
+            (*self.mistakes, *reading.mistakes),
+            (*self.warnings, *reading.warnings),
+        )
+        return replace(self, mistakes=mistakes, warnings=warnings, **changes)
+
+
+def is_override(entry: Entry) -> bool:
+    """Whether `-s` or `set_options` gave it."""
+    return entry.origin in (OVERRIDE, _PYTHON)
 
 
 class _Reading:
@@ -135,6 +153,15 @@ class _Reading:
         entries, mistakes = ini.parse(text, source, folder, stored)
         self.mistakes += mistakes
         return entries
+
+    def arguments(self, section: str, assignments: list[str], origin: Origin) -> list[Entry]:
+        entries = []
+        for text in assignments:
+            if not (entry := ini.parse_argument(text, section, origin)):
+                message = f"found `{excerpt(text)}` for [{section}]; write `key=value` on one line"
+                raise InputError(str(Finding(origin, message)))
+            entries.append(entry)
+        return self.with_includes(entries, ())
 
     def with_includes(self, entries: list[Entry], includers: tuple[Path, ...]) -> list[Entry]:
         """Included files come after the including one, and so override it, as in the original."""

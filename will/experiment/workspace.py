@@ -65,7 +65,7 @@ class Workspace:
             for key, options in Vocabularies(self.registry)(ini.COMMON).items()
             if any(each.name in OF_ONE_RUN + OF_THIS_MACHINE for each in options)
         }
-        self.stack.rest_on(config, str(path), banned)
+        self.stack = self.stack.on_model(config, path, banned)
 
     def forget(self) -> None:
         """After a change of config, build everything anew. Trained weights carry over."""
