@@ -1,6 +1,6 @@
 """Train small and middling neural nets from INI files.
 
-The names in `__all__`, as the manual describes them, are the public interface.
+The public interface is `__all__`, as docs/python.md and docs/extending.md describe it.
 """
 
 from will.activations.base import Activation, Elementwise
@@ -10,9 +10,10 @@ from will.config.option import option
 from will.costs.base import Cost, ElementwiseCost
 from will.data.preparer import DataPreparer
 from will.errors import InputError, OptionError, WillError
-from will.layers.base import Layer
+from will.layers.base import IdLayer, Layer
 from will.matrix import CUDA_CPU, CUDA_GPU, MATRIX_DATA_INSIDE, MATRIX_DATA_OUTSIDE, Matrix
 from will.ops.base import Parameter, Saved, Tensors
+from will.ops.onnx import onnx_converter
 from will.ops.registry import register
 from will.plan.user_rules import rule
 from will.solvers.base import Solver
@@ -32,6 +33,7 @@ __all__ = [
     "ElementwiseCost",
     "EpochDone",
     "EpochStarted",
+    "IdLayer",
     "InputError",
     "Layer",
     "Matrix",
@@ -45,6 +47,7 @@ __all__ = [
     "TrainingDone",
     "WillError",
     "__version__",
+    "onnx_converter",
     "option",
     "register",
     "rule",

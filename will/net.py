@@ -8,12 +8,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
+from will.base.arrays import Array
 from will.base.shape import Shape
 from will.config.ini import section_name
 from will.config.option import suggestion
 from will.costs.base import Cost
 from will.errors import OptionError
-from will.layers.base import Layer
+from will.layers.base import IdLayer, Layer, Selection
 from will.layers.full_connect import FullConnect
 from will.layers.initialisers import Initialiser
 from will.ops.base import Op, Parameter
@@ -21,6 +24,7 @@ from will.solvers.base import Solver
 from will.solvers.schedules import Schedule
 
 FIRST, LAST = "layer_in", "layer_out"
+IDS = "int64"
 Edges = Mapping[str, list[str]]
 
 
@@ -48,6 +52,8 @@ class Node:
     op: Op
     inputs: tuple[Node, ...] = field(default=(), repr=False)
     frozen: bool = False
+    dtype: str | None = None
+    """Of its value: `IDS`, or None for the net's float type. The builder settles it."""
 
     @property
     def shape(self) -> Shape:
@@ -133,10 +139,10 @@ class Net:
         self.input, self.output = self.nodes[0], self.nodes[-1]
         self.target = Node("target", "", Op())
         self.target.op.link(self.output.shape)
-        judged = self.output.inputs[0] if cost.absorbs(last_activation(layers[-1])) else self.output
-        cost.link(judged.shape, self.target.shape)
+        scored = self.output.inputs[0] if cost.absorbs(last_activation(layers[-1])) else self.output
+        cost.link(scored.shape, self.target.shape)
         self.cost = cost
-        self.loss = Node("cost", self.output.layer, cost, (judged, self.target))
+        self.loss = Node("cost", self.output.layer, cost, (scored, self.target))
 
     @property
     def parameter_count(self) -> int:
@@ -146,6 +152,30 @@ class Net:
     def flops(self) -> int:
         """Of one sample's forward pass."""
         return sum(node.op.flops() for node in self.nodes[1:])
+
+    @cached_property
+    def id_counts(self) -> Array | None:
+        """If the input holds ids, how many each of its places allows, as (H, W, C)."""
+        if self.input.dtype != IDS:
+            return None
+        shape, most = self.input.shape, np.iinfo(IDS).max
+        counts = np.full(shape.size, most)
+        places = {self.input: np.arange(shape.size).reshape(1, *shape.hwc)}
+        for node in self.nodes:
+            for source in filter(places.__contains__, node.inputs):
+                if isinstance(node.op, Selection):
+                    places[node] = node.op.select(places[source])
+                elif isinstance(node.op, IdLayer):
+                    read = places[source]
+                    counts[read] = np.minimum(counts[read], min(node.op.id_count(), most))
+        return counts.reshape(shape.hwc)
+
+    def random_input(self, random: np.random.Generator, samples: int) -> Array:
+        """(N, H, W, C) values that the net can take: ids within range, or floats from 0 to 1."""
+        size = (samples, *self.input.shape.hwc)
+        if self.id_counts is None:
+            return random.random(size, np.float32)
+        return random.integers(self.id_counts, size=size)
 
 
 def last_activation(layer: NetLayer) -> Op | None:

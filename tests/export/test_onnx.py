@@ -18,6 +18,7 @@ from support import (
     write,
 )
 
+from will import Brain
 from will.activations.base import Activation, Elementwise
 from will.builder.builtins import built_in_registry
 from will.checkpoints.legacy import read_raw_weights
@@ -90,7 +91,8 @@ def session_of(source):
 
 def run_onnx(proto, x):
     x = x.reshape(len(x), -1) if x.shape[2:] == (1, 1) else x
-    return session_of(proto.SerializeToString()).run(["output"], {"input": x.astype("f")})[0]
+    x = x.astype("f") if x.dtype.kind == "f" else x
+    return session_of(proto.SerializeToString()).run(["output"], {"input": x})[0]
 
 
 def assert_matches(model):
@@ -128,9 +130,14 @@ def test_layers_take_flat_inputs_too(layer):
     assert_matches(model_of(chain_ini(FLAT, layer)))
 
 
+@pytest.mark.parametrize("shape", [IMAGE, FLAT, "node = 1"])
+def test_an_embedding_matches(shape):
+    assert_matches(model_of(chain_ini(shape, "type = embedding; num_embeddings = 9; node = 3")))
+
+
 def test_no_layer_type_escapes():
     tested = {layer.split(";")[0].removeprefix("type = ") for layer in LAYERS}
-    assert tested | {"null", "combine"} == set(built_in_registry().members(Layer))
+    assert tested | {"null", "combine", "embedding"} == set(built_in_registry().members(Layer))
 
 
 @pytest.mark.parametrize("active", ACTIVATIONS + VARIANTS)
@@ -193,7 +200,7 @@ def test_an_op_that_cannot_be_exported_is_named():
         value = staticmethod(np.arcsinh)
         slope = staticmethod(lambda x, a: x)
 
-    for activation, why in ((Whole(), "neither built in"), (Untraceable(), "arcsinh")):
+    for activation, why in ((Whole(), "@will.onnx_converter"), (Untraceable(), "arcsinh")):
         with pytest.raises(InputError, match=rf"\[layer_out\] mine cannot be exported.*{why}"):
             exported(model_with(activation))
 
@@ -282,3 +289,101 @@ def test_export_refuses_what_would_mislead_or_destroy(trained):
         result = will(*arguments)
         assert (result.exit_code, words in result.stderr) == (2, True), result.stderr
     assert Path(checkpoint).read_bytes() == before
+
+
+PLUGIN = """
+import numpy as np
+import will
+
+
+@will.register("glu")
+class Glu(will.Layer):
+    def output_shape(self):
+        return self.input._replace(channels=self.input.channels // 2)
+
+    def parameters(self):
+        return {"gain": will.Parameter((self.output.channels,))}
+
+    def forward(self, t):
+        first, second = np.split(t.x.tensor, 2, axis=3)
+        return first * second * t.gain.tensor
+
+    def backward(self, t):
+        first, second = np.split(t.x.tensor, 2, axis=3)
+        dy = t.dy.tensor * t.gain.tensor
+        return np.concatenate([dy * second, dy * first], axis=3)
+
+    @will.onnx_converter
+    def convert(self, g):
+        half = self.output.channels
+        first, second = (g.add("Slice", g.x, [at], [at + half], [1]) for at in (0, half))
+        return g.add("Mul", g.add("Mul", first, second), g.tensors["gain"].reshape(-1, 1, 1))
+
+
+@will.register("asinh")
+class Asinh(will.Elementwise):
+    def value(self, x):
+        return np.arcsinh(x)
+
+    def slope(self, x, a):
+        return 1 / np.cosh(a)
+
+    @will.onnx_converter
+    def convert(self, g):
+        return g.add("Asinh", g.x)
+
+
+@will.register("released")
+class Released(will.Elementwise):
+    "Its names are those that converters and ids brought to built-in ops."
+    to_onnx = will.option(2.0, "A factor.")
+    id_count = will.option(1.0, "A term.")
+    dtype = select = "anything"
+
+    def value(self, x):
+        return self.to_onnx * x + self.id_count
+
+
+@will.register("other_glu")
+class OtherGlu(Glu):
+    pass
+"""
+
+
+def export_with_plugin(source=PLUGIN, layer="glu"):
+    require("onnx")
+    ini = write("n.ini", chain_ini(IMAGE, f"type = {layer}; active = asinh, released"))
+    brain = Brain(quiet=True)
+    brain.load(ini)
+    brain.set_options(plugins=write("mine.py", source))
+    brain.save("w.safetensors")
+    return brain, will("-m", "w.safetensors", "--plugin", "mine.py", "--export", "m.onnx")
+
+
+def test_a_plugins_layer_and_activation_export():
+    brain, result = export_with_plugin()
+    assert result.exit_code == 0, result.output
+    x = np.random.default_rng(0).normal(size=(5, 4, 6, 7)).astype("f")
+    assert_close(session_of("m.onnx").run(None, {"input": x})[0], brain.predict(x), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("@will.onnx_converter", "", "give the class Glu a method marked @will.onnx_converter"),
+        ('"Mul", first', '"Add", first', "other values than the op does; correct Glu.convert"),
+        ('"Mul", first', '"Times", first', "its converter failed"),
+        ('g.tensors["gain"]', 'g.tensors["gains"]', "KeyError: 'gains'"),
+        ("reshape(-1, 1, 1)", "reshape(1, 1, -1, 1, 1)", "(1, 3, 2, 6, 7) in place of"),
+        ('return g.add("Mul"', 'g.add("Mul"', "must return the name"),
+    ],
+)
+def test_a_missing_or_wrong_converter_is_refused(old, new, words):
+    _, result = export_with_plugin(PLUGIN.replace(old, new, 1))
+    assert (result.exit_code, words in result.stderr) == (2, True), result.stderr
+    assert "[layer_out] glu cannot be exported" in result.stderr
+    assert not Path("m.onnx").exists()
+
+
+def test_a_converter_is_not_inherited():
+    assert "give the class OtherGlu a method" in export_with_plugin(layer="other_glu")[1].stderr

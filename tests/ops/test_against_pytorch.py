@@ -105,6 +105,24 @@ def test_windows_of_any_geometry(data):
     )
 
 
+@PRECISIONS
+@pytest.mark.parametrize(
+    ("shape", "arrange"),
+    [
+        ("node = 6", lambda v: v[:, :, 0].permute(0, 3, 2, 1)),
+        ("width = 4; height = 3; channel = 2", lambda v: v.permute(0, 1, 4, 2, 3).flatten(1, 2)),
+    ],
+)
+def test_embedding(shape, arrange, dtype, tolerance):
+    def summed_loss(x, y, w):
+        return half_squares(last(arrange(F.embedding(x, w["layer_1.weight"])), w), y)
+
+    text = chain_ini(
+        shape, "type = embedding; num_embeddings = 11; node = 5", "type = fc; node = 3"
+    )
+    assert_same_training_pass(model_of(text, 3, Backend(dtype)), summed_loss, tolerance)
+
+
 def test_cross_entropy_of_one_logit_is_binary():
     model = model_of(chain_ini("node = 5", "type = full; node = 1; cost = cross_entropy"))
     assert_same_training_pass(

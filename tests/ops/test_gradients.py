@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_close, model_of, random_batch, settings_of, training_pass
+from support import assert_close, chain_ini, model_of, random_batch, settings_of, training_pass
 from support.op_cases import COSTS, OPS, around, ending_in
 
 from will.activations.base import Activation
@@ -11,6 +11,7 @@ from will.costs.base import Cost
 from will.layers.base import Layer
 
 NETS = {op: around(op) for op in OPS} | {cost: ending_in(cost) for cost in COSTS}
+NETS["embedding"] = chain_ini("node = 5", "type = embedding; num_embeddings = 4; node = 3")
 
 
 def assert_gradients_match_differences(text):

@@ -55,7 +55,10 @@ def model_of(text, batch=3, backend=None):
 def random_batch(net, samples, seed=0):
     """Inputs and targets, as (N, C, H, W)."""
     random = np.random.default_rng(seed)
-    x = random.normal(size=(samples, *net.input.shape.chw))
+    if net.id_counts is None:
+        x = random.normal(size=(samples, *net.input.shape.chw))
+    else:
+        x = to_nchw(net.random_input(random, samples))
     return x, random.uniform(size=(samples, *net.output.shape.chw))
 
 

@@ -3,11 +3,23 @@
 An oracle takes torch.nn.functional, its (N, C, H, W) input, and its layer's tensors by name.
 """
 
+import will
 from support import chain_ini
 
 IMAGE = "width = 8; height = 6; channel = 2"
 # A layer with weights comes first, so that the gradient of each op's input is checked as well.
 FRONT = "type = conv; channel = 4; window = 2; active = tanh, scale; scale = 3"
+
+
+@will.register("digit")
+class LastDigit(will.IdLayer):
+    """A plugin's layer that shows whether an id was rounded."""
+
+    in_place = True  # which the plan must decline, as the dtype changes
+
+    def forward(self, t):
+        assert t.x.dtype == "int64"
+        return t.x.tensor % 10
 
 
 def around(op, common=""):

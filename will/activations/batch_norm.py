@@ -7,6 +7,7 @@ from will.base.shape import Shape
 from will.config.option import option
 from will.matrix import Matrix
 from will.ops.base import Parameter, Saved, Tensors
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 
@@ -85,3 +86,14 @@ class BatchNorm(Activation):
         # Summed in double: in float, a long run of additions loses digits.
         sums = t.batch.sum_over_replicas(values.tensor.sum(axis=0, dtype=np.float64))
         return Matrix.sharing((sums / self.count(t.batch.total)).astype(values.dtype)[None])
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        apart = self.bn_type == "per_active"
+        y = g.add(
+            "BatchNormalization",
+            g.x_as_rows() if apart else g.x,
+            *g.named("weight", "bias", "running_mean", "running_var"),
+            epsilon=float(self.bn_epsilon),
+        )
+        return g.from_rows(y) if apart else y

@@ -7,6 +7,7 @@ import numpy as np
 
 from will.activations.base import Elementwise
 from will.config.option import option
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 from will.tracing.trace import erf
 
@@ -46,6 +47,10 @@ class Relu(Elementwise):
     def slope(self, x: Any, a: Any) -> Any:
         return (a if self.threshold >= 0 else x) > self.threshold
 
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str | None:
+        return None if self.threshold else g.add("Relu", g.x)  # None: export the formula
+
 
 @register("sigmoid", "sigmoid_ce")
 class Sigmoid(Elementwise):
@@ -56,6 +61,10 @@ class Sigmoid(Elementwise):
 
     def slope(self, x: Any, a: Any) -> Any:
         return a * (1 - a)
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.add("Sigmoid", g.x)
 
 
 @register("tanh")
@@ -79,6 +88,10 @@ class Softplus(Elementwise):
     def slope(self, x: Any, a: Any) -> Any:
         return -np.expm1(-a)
 
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.add("Softplus", g.x)
+
 
 @register("leaky_relu", "lrelu")
 class LeakyRelu(Elementwise):
@@ -91,6 +104,10 @@ class LeakyRelu(Elementwise):
 
     def slope(self, x: Any, a: Any) -> Any:
         return np.where(a > 0, np.sign(a), self.negative_slope)  # a plain 1 would make it double
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.add("LeakyRelu", g.x, alpha=float(self.negative_slope))
 
 
 class _ExponentialLinear(Elementwise):
@@ -110,6 +127,10 @@ class Elu(_ExponentialLinear):
 
     elu_alpha = option(1.0, "Very negative inputs tend to minus this value.", above=0)
 
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.add("Elu", g.x, alpha=float(self.elu_alpha))
+
 
 @register("selu")
 class Selu(_ExponentialLinear):
@@ -117,6 +138,10 @@ class Selu(_ExponentialLinear):
 
     gain = 1.0507009873554805
     elu_alpha = 1.6732632423543772
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.add("Selu", g.x)
 
 
 @register("gelu")
@@ -132,6 +157,12 @@ class Gelu(Elementwise):
     def _probability(self, x: Any) -> Any:
         return 0.5 + 0.5 * erf(x * math.sqrt(0.5))
 
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        """In the form that runtimes recognise, and fuse."""
+        doubled = g.add("Add", g.add("Erf", g.add("Div", g.x, math.sqrt(2))), 1.0)
+        return g.add("Mul", g.add("Mul", g.x, doubled), 0.5)
+
 
 @register("silu", "swish")
 class Silu(Elementwise):
@@ -143,6 +174,10 @@ class Silu(Elementwise):
     def slope(self, x: Any, a: Any) -> Any:
         gate = sigmoid(x)
         return gate * (1 + x * (1 - gate))
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.add("Mul", g.x, g.add("Sigmoid", g.x))
 
 
 @register("clipped_relu")
@@ -156,6 +191,10 @@ class ClippedRelu(Elementwise):
 
     def slope(self, x: Any, a: Any) -> Any:
         return (a > 0) & (a < self.clipped_relu)
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.add("Clip", g.x, 0.0, self.clipped_relu)
 
 
 @register("scale")

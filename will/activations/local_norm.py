@@ -10,6 +10,7 @@ from will.base.shape import Shape
 from will.config.option import option
 from will.errors import OptionError
 from will.ops.base import Tensors
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 _ROWS, _COLUMNS, _CHANNELS = 1, 2, 3
@@ -61,6 +62,18 @@ class LocalNorm(Activation):
         through_energy = -2 * alpha * beta * x * self.mean(direct * x / energy, transposed=True)
         return self.centred(direct + through_energy, transposed=True)
 
+    def _divided_in_onnx(
+        self, g: OnnxContext, x: str, window: tuple[int, int], **pooling: int
+    ) -> str:
+        _, alpha, beta, k = self.constants
+        mean = _mean_in_onnx(g, g.add("Mul", x, x), window, **pooling)
+        return g.add("Mul", x, g.add("Pow", g.add("Add", g.add("Mul", mean, alpha), k), -beta))
+
+
+def _mean_in_onnx(g: OnnxContext, x: str, window: tuple[int, int], **pooling: int) -> str:
+    pads = [size // 2 for size in window] + [(size - 1) // 2 for size in window]
+    return g.add("AveragePool", x, kernel_shape=window, pads=pads, **pooling)
+
 
 def _options(alpha: float, beta: float, k: float) -> tuple[Any, Any, Any, Any]:
     return (
@@ -79,6 +92,16 @@ class ResponseNorm(LocalNorm):
 
     def mean(self, values: Array, transposed: bool = False) -> Array:
         return _window_sums(values, _CHANNELS, self.lrn_n, transposed) / self.lrn_n
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        n, alpha, beta, k = self.constants
+        if n % 2 and alpha and beta:  # ONNX places an even window otherwise, and runtimes refuse 0
+            attributes = {"alpha": float(alpha), "beta": float(beta), "bias": float(k)}
+            return g.from_image(g.add("LRN", g.x_as_image(), size=n, **attributes))
+        channels_as_rows = g.add.reshape(g.x, 1, self.input.channels, self.input.pixels)
+        y = self._divided_in_onnx(g, channels_as_rows, (n, 1), count_include_pad=1)
+        return g.from_rows(g.add("Flatten", y))
 
 
 class SpatialNorm(LocalNorm):
@@ -107,6 +130,10 @@ class DivisiveNorm(SpatialNorm):
 
     dn_n, dn_alpha, dn_beta, dn_k = _options(alpha=1.0, beta=0.5, k=1e-5)
 
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return self._divided_in_onnx(g, g.x, (self.dn_n, self.dn_n))
+
 
 @register("lcn", "local_contrast_normalization", "local_constrast_normalization")
 class ContrastNorm(SpatialNorm):
@@ -116,3 +143,8 @@ class ContrastNorm(SpatialNorm):
 
     def centred(self, values: Array, transposed: bool = False) -> Array:
         return values - self.mean(values, transposed)
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        window = (self.lcn_n, self.lcn_n)
+        return self._divided_in_onnx(g, g.add("Sub", g.x, _mean_in_onnx(g, g.x, window)), window)

@@ -9,6 +9,7 @@ from will.activations.base import Activation
 from will.base.arrays import Array
 from will.config.option import option
 from will.ops.base import Parameter, Tensors
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 Back = Callable[[Array, Array], tuple[Array, Array, Any, Any]]
@@ -67,6 +68,13 @@ _CELLS: dict[str, tuple[Cell, int]] = {
     "tanh": (_tanh, 1),
     "lstm": (_lstm, 4),
     "gru": (_gru, 3),
+}
+# The operator, where each of its gates stands in PyTorch's order, and its attributes.
+_ONNX_CELLS: dict[str, tuple[str, list[int], dict[str, Any]]] = {
+    "relu": ("RNN", [0], {"activations": ["Relu"]}),
+    "tanh": ("RNN", [0], {"activations": ["Tanh"]}),
+    "lstm": ("LSTM", [0, 3, 1, 2], {}),
+    "gru": ("GRU", [1, 0, 2], {"linear_before_reset": 1}),
 }
 _TENSORS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
@@ -155,6 +163,25 @@ class Recurrent(Activation):
     def _to_images(self, sequence: Array) -> Array:
         width, height, channels = self.input
         return sequence.reshape(height, channels, width, -1).transpose(3, 0, 2, 1)
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        add, (width, _, channels) = g.add, self.input
+        operator, gates, attributes = _ONNX_CELLS[self.rnn_type]
+
+        def regrouped(name: str) -> Array:
+            stored = g.tensors[name]
+            return stored.reshape(len(gates), -1)[gates].reshape(1, *stored.shape)
+
+        by_time = add("Transpose", g.x_as_image(), perm=[2, 0, 1, 3])
+        sequence = add.reshape(by_time, 0, self.hidden)
+        for level in range(self.rnn_num_layers):
+            weight_ih, weight_hh, *biases = map(regrouped, _names(level))
+            operands = (sequence, weight_ih, weight_hh, np.hstack(biases))
+            states = add(operator, *operands, hidden_size=self.hidden, **attributes)
+            sequence = add("Squeeze", states, [1])
+        y = add("Transpose", add.reshape(sequence, 0, channels, width), perm=[1, 2, 0, 3])
+        return g.from_image(y)
 
 
 def _names(level: int) -> list[str]:

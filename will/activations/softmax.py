@@ -7,6 +7,7 @@ from will.base.shape import Shape, to_nchw, to_nhwc
 from will.errors import OptionError
 from will.matrix import Matrix
 from will.ops.base import Result, Tensors
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 
@@ -36,6 +37,10 @@ class Softmax(OverSample):
     def backward(self, t: Tensors) -> Matrix:
         return t.y * (t.dy - (t.y * t.dy).sum(axis=0))
 
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.from_rows(g.add("Softmax", g.x_as_rows(), axis=1))
+
 
 @register("softmax_log")
 class LogSoftmax(OverSample):
@@ -46,6 +51,10 @@ class LogSoftmax(OverSample):
 
     def backward(self, t: Tensors) -> Matrix:
         return t.dy - np.exp(t.y) * t.dy.sum(axis=0)
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.from_rows(g.add("LogSoftmax", g.x_as_rows(), axis=1))
 
 
 @register("findmax")
@@ -61,3 +70,7 @@ class FindMax(OverSample):
 
     def backward(self, t: Tensors) -> Matrix:
         return t.dy
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.from_rows(g.add("Hardmax", g.x_as_rows(), axis=1))

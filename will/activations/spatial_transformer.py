@@ -8,6 +8,7 @@ from will.base.shape import Shape
 from will.errors import OptionError
 from will.matrix import Matrix
 from will.ops.base import Parameter, Result, Tensors
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 
@@ -83,6 +84,14 @@ class SpatialTransformer(Activation):
         affine = (t.weight @ t.x + t.bias).tensor.reshape(-1, 2, 3)
         places = (affine @ self._grid(affine))[..., None] + 1
         return (places[:, 1] * self.input.height - 1) / 2, (places[:, 0] * self.input.width - 1) / 2
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        add, (width, height, _) = g.add, self.input
+        affine = add("Gemm", g.x_as_rows(), *g.named("weight", "bias"), transB=1)
+        places = add("MatMul", add.reshape(affine, 2, 3), self._grid(np.empty(0)))
+        grid = add.reshape(add("Transpose", places, perm=[0, 2, 1]), height, width, 2)
+        return add("GridSample", g.x, grid, align_corners=0)
 
 
 def _corners(images: Array, rows: Array, columns: Array) -> list[tuple[Array, Array]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from will.activations.base import Activation
 from will.base.shape import Shape
+from will.builder.dtypes import settle_dtypes
 from will.builder.topology import NEXT
 from will.config.findings import listed
 from will.config.ini import COMMON
@@ -64,12 +65,12 @@ class _Assembler:
         reader = self._reader
         errors_before = len(reader.errors)
         connection = self._read(Layer, name)
-        sound = len(reader.errors) == errors_before
+        valid = len(reader.errors) == errors_before
         inputs = [self._layers[source] for source in sources]
         layer = self._layers[name] = NetLayer(name, connection, self._activations(name), inputs)
         for source in inputs:
             source.readers.append(layer)
-        if not (sound and self._link(layer)):
+        if not (valid and self._link(layer)):
             self._shapeless.add(name)
             layer.nodes = [Node(name, name, Op())]
             layer.nodes[0].op.link(Shape.flat(1))
@@ -82,6 +83,8 @@ class _Assembler:
     def finish(self, links: Links) -> Net | None:
         reader, layers = self._reader, list(self._layers.values())
         self._freeze()
+        if not self._shapeless:
+            self._settle_dtypes()
         errors_before = len(reader.errors)
         chosen = reader.value(self._choosers[Cost], LAST)
         kind = self._registry.members(Cost)[chosen or default_cost(last_activation(layers[-1]))]
@@ -111,12 +114,12 @@ class _Assembler:
             message = f"active lists {len(chosen)}; a layer may have {MOST_ACTIVATIONS} activations"
             reader.refuse(section, message, reader.origin(chooser, section))
             return []
-        sound = []
+        valid = []
         for name in chosen:
             errors_before = len(reader.errors)
             activation = reader.read(self._registry.members(Activation)[name], section)
-            sound += [activation] if len(reader.errors) == errors_before else []
-        return sound
+            valid += [activation] if len(reader.errors) == errors_before else []
+        return valid
 
     def _link(self, layer: NetLayer) -> bool:
         """Infer the layer's shape, if that can be done."""
@@ -149,6 +152,12 @@ class _Assembler:
             for tensor in (f"{node.name}.{key}" for key in node.parameters):
                 if (owner := self._owners.setdefault(tensor, layer.name)) != layer.name:
                     raise OptionError(f"and {owner} would both save {tensor}; rename one of them")
+
+    def _settle_dtypes(self) -> None:
+        nodes = [node for layer in self._layers.values() for node in layer.nodes]
+        for node, message in settle_dtypes(nodes):
+            origin = self._reader.origin(node.op.chooser, node.layer)
+            self._reader.refuse(node.layer, message, origin)
 
     def _freeze(self) -> None:
         frozen: set[str] = set()

@@ -117,5 +117,6 @@ CASES = {
     "frozen": Case([_IMAGE, f"{_FRONT}; active = bn, relu; need_train = 0", _FRONT, _CLASSES]),
     "normalisers": _between("type = direct; active = lrn, dn, lcn, bn; bn_type = per_active"),
     "st, recurrent": _between("type = direct; active = st, recurrent; rnn_type = lstm"),
+    "embedding": Case(["node = 6", "type = embedding; num_embeddings = 11; node = 5", _CLASSES]),
     "findmax": _flat("active = findmax", "active = softmax", "normalized_dweight = 1"),
 }

@@ -67,6 +67,8 @@ class _Pair:
             weights = uneven_weights(self._models[1].parameters, 2 * seed + turn)
             weights = {name: each.astype(np.float32) for name, each in weights.items()}
             x = random.standard_normal((samples, *self._net.input.shape.hwc), np.float32)
+            if self._net.id_counts is not None:
+                x = self._net.random_input(random, samples)
             y = random.random((samples, *self._net.output.shape.hwc), np.float32)
             actual, expected = (self._passes(model, weights, x, y) for model in self._models)
             self._note(actual, expected)

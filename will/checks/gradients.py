@@ -55,7 +55,7 @@ def check_net(
         return Harness(net, backend) if backend else None
 
     bench.parameters.load(uneven_weights(bench.parameters, 0))
-    outputs: dict[Node, Array] = {}
+    outputs = {net.input: net.random_input(random, SAMPLES)} if net.input.dtype else {}
     verdicts = []
     for node in [*net.nodes[1:], net.loss]:
         inputs = [_off_kinks(outputs.get(each), each, random) for each in node.inputs]
@@ -77,6 +77,8 @@ def check_net(
 
 def _off_kinks(values: Array, source: Node, random: np.random.Generator) -> Array:
     """Values like a source's, in the same range, but without the zeros and ties of a relu."""
+    if source.dtype and values is not None:  # ids
+        return values
     spread = random.uniform(size=(SAMPLES, *source.shape.hwc))
     if values is None or not 1e-6 < np.abs(values).max() < 1e6:  # the data, or a net gone astray
         return spread
@@ -113,6 +115,8 @@ class _NodeCheck:
 
     def _add_wide_point(self) -> None:
         """An untrained net's values are small; training will reach an op's other branches."""
+        if self._node.inputs[0].dtype:  # ids
+            return
         first, usual = input_names(self._node)[0], self._points[0]
         wide = {**usual, first: self._random.normal(0, 4, usual[first].shape)}
         if np.isfinite(self._output(wide)).all():
@@ -157,7 +161,9 @@ class _NodeCheck:
         """`results` are those of the bench's last run."""
         if bench.overwrote_input and not kernel.in_place:
             yield "it changes its input, which other layers may read; work on a copy"
-        same_shape = [source.shape for source in self._node.inputs] == [self._node.shape]
+        same_shape = [(each.shape, each.dtype) for each in self._node.inputs] == [
+            (self._node.shape, self._node.dtype)
+        ]
         for name, (bold, meaning) in _DECLARATIONS.items():
             matters = getattr(kernel, name) == bold and (same_shape or name != "in_place")
             if matters and _differences(bench.run(kernel, point, self._dy, [name]), results):
@@ -182,7 +188,10 @@ class _NodeCheck:
     def _rule_mistakes(
         self, bench: Harness, kernel: Kernel, point: Values, training: bool
     ) -> list[str]:
-        point = {key: each.astype(bench.backend.dtype) for key, each in point.items()}
+        point = {
+            key: each.astype(bench.backend.dtype) if each.dtype.kind == "f" else each
+            for key, each in point.items()
+        }
         dy = self._dy if training else None
         reference = ReferenceKernel(self._bench.site(self._node, training), "")
         with self._bench.backend.running():

@@ -85,14 +85,14 @@ class Harness:
 
     def _bind(self, kernel: Kernel, values: Values, in_place: bool) -> Binding:
         (node,) = kernel.nodes
-        inputs = [self._new(source.shape) for source in node.inputs]
+        inputs = [self._new(source.shape, dtype=source.dtype) for source in node.inputs]
         matrices = dict(zip(input_names(node), inputs, strict=True)) | self.parameters.of(node)
         for name, matrix in matrices.items():
             self._put(matrix, values[name])
         dy = self._new(node.shape)
         dx = [
             Gradient(dy if in_place else self._new(source.shape), add=False)
-            if source is not self.net.target
+            if source is not self.net.target and not source.dtype
             else None
             for source in node.inputs
         ]
@@ -100,7 +100,11 @@ class Harness:
             name: self._new(each.shape, SAMPLES if each.per_sample else 1, each.dtype)
             for name, each in kernel.saved().items()
         }
-        y = inputs[0] if in_place and not kernel.reads_input else self._new(node.shape)
+        y = (
+            inputs[0]
+            if in_place and not kernel.reads_input
+            else self._new(node.shape, dtype=node.dtype)
+        )
         return Binding(inputs, y, dx, dy, saved, self.parameters, self._batch)
 
     def _new(self, shape: Shape, samples: int = SAMPLES, dtype: DTypeLike | None = None) -> Matrix:
@@ -117,4 +121,4 @@ def _spoil(matrix: Matrix) -> Matrix:
 
 
 def _fetch(matrix: Matrix) -> Array:
-    return to_host(matrix.tensor).astype(np.float64)
+    return to_host(matrix.tensor).astype(np.float64 if matrix.dtype.kind == "f" else matrix.dtype)

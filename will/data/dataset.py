@@ -42,6 +42,8 @@ class Dataset:
     """The targets are the inputs."""
     made: bool = False
     """A DataPreparer made these samples from nothing."""
+    id_counts: Array | None = None
+    """As `Net.id_counts`: None unless `x` holds ids."""
 
     def __len__(self) -> int:
         return len(self.x)

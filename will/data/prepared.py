@@ -40,9 +40,8 @@ def prepared_dataset(preparer: DataPreparer, given: Dataset, seed: int, epoch: i
         outputs = Shape.flat(len(given.preprocessing.classes or ()))
     else:
         outputs = shape_of(given.targets)
-    dataset = dataset_of(
-        samples, Ends(shape_of(given.x), outputs), given.preprocessing, given.autoencodes
-    )
+    ends = Ends(shape_of(given.x), outputs, id_counts=given.id_counts)
+    dataset = dataset_of(samples, ends, given.preprocessing, given.autoencodes)
     if not dataset.has_truth:
         raise InputError(f"{samples.name}: prepare returned no targets")
     if given.x.dtype == np.uint8 and dataset.x.dtype != np.uint8 and dataset.x.max() > _BRIGHT:

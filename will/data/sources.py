@@ -11,6 +11,7 @@ from will.data import fitting
 from will.data.arrays.idx import find_mnist
 from will.data.dataset import Data, Dataset, Preprocessing
 from will.data.formats import read_companion, read_samples
+from will.data.ids import require_unaltered
 from will.data.options import DataOptions
 from will.data.prepared import prepared_samples
 from will.data.preparer import MOVES, DataPreparer
@@ -193,17 +194,20 @@ class Sources:
         """`inputs` and `targets` tell which are still to be fitted."""
         preprocessing, ends = replace(train.preprocessing), self._ends
         wanted = self._preparer.normalize or ("standard" if preprocessing.columns else "none")
+        inputs = inputs and ends.id_counts is None
         if inputs and wanted == "standard":
             preprocessing.input_scaling = fitting.standard_scaling(train.x)
         if inputs and not preprocessing.columns:
             preprocessing.input_peak = fitting.peak(train.x)
         self._warn_of_other_normalize(preprocessing)
-        if targets and ends.unbounded and (scaling := preprocessing.input_scaling):
-            if train.autoencodes:
+        scaling = preprocessing.input_scaling
+        wanted_scaled = scaling or (ends.id_counts is not None and wanted == "standard")
+        if targets and ends.unbounded and wanted_scaled:
+            if train.autoencodes and scaling:
                 preprocessing.target_scaling = fitting.same_scaling(
                     scaling, ends.inputs, ends.outputs
                 )
-            elif preprocessing.columns and not preprocessing.classes:
+            elif preprocessing.columns and not (preprocessing.classes or train.autoencodes):
                 preprocessing.target_scaling = fitting.standard_scaling(train.targets)
         return preprocessing
 
@@ -270,6 +274,8 @@ class Sources:
             )
 
     def _require_augmentable(self) -> None:
+        if self._ends.id_counts is not None:
+            require_unaltered(self._preparer)
         inputs, outputs, used = (
             self._ends.inputs,
             self._ends.outputs,
@@ -287,7 +293,12 @@ class Sources:
     def _warn_of_raw_pixels(self, train: Dataset) -> None:
         x = train.x
         unscaled = x.dtype != "uint8" and not train.preprocessing.input_scaling
-        if unscaled and not self._ends.inputs.is_flat and x[:100].max() == 255:
+        if (
+            unscaled
+            and train.id_counts is None
+            and not self._ends.inputs.is_flat
+            and x[:100].max() == 255
+        ):
             self._notices.warn(
                 f"{train.name}: its values reach 255 but are {x.dtype}, and only bytes are divided "
                 "by 255; save them as uint8, or set normalize = standard"
@@ -303,4 +314,5 @@ def _ends_of(net: Net) -> Ends:
         probabilities,
         exclusive=probabilities and (last is None or last.name != "sigmoid"),
         unbounded=last is None and not probabilities,
+        id_counts=net.id_counts,
     )

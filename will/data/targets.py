@@ -8,6 +8,7 @@ from will.base.arrays import Array
 from will.base.log import Notices
 from will.base.shape import Shape, to_nchw, to_nhwc
 from will.data.dataset import Dataset
+from will.data.ids import as_ids
 from will.data.labels import Labels
 from will.data.preprocessing import Preprocessing
 from will.data.samples import Samples, counted
@@ -28,6 +29,8 @@ class Ends:
     """They add up to 1."""
     unbounded: bool = True
     """They can take any value, and so standardised targets."""
+    id_counts: Array | None = None
+    """As `Net.id_counts`: None unless the inputs are ids."""
 
 
 def with_fitted_targets(
@@ -53,6 +56,9 @@ def dataset_of(
     name = samples.name
     x = fit_shape(name, as_array(name, samples.x), ends.inputs, "layer_in", samples.is_inside)
     dataset = Dataset(name, x, preprocessing=preprocessing, names=samples.names, autoencodes=aem)
+    if ends.id_counts is not None:
+        dataset.x = x = as_ids(name, x, ends.id_counts, preprocessing)
+        dataset.id_counts = ends.id_counts
     if aem:
         dataset.targets = _own_target(x, ends)
     elif samples.y is not None:

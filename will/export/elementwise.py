@@ -1,13 +1,12 @@
-"""Elementwise activations in ONNX: its own op where it has one, else the traced formula."""
+"""An elementwise activation without a converter, exported from its traced formula."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
 from onnx import TensorProto
 
-from will.activations import elementwise
-from will.export.builder import Converter, GraphBuilder, OpContext, Operand
+from will.activations.base import Elementwise
+from will.ops.onnx import Graph, OnnxContext, Operand
 from will.tracing.trace import trace
 
 _ARITHMETIC = {
@@ -38,17 +37,17 @@ class _Truth(str):
     """The name of a boolean value. ONNX, unlike numpy, does no arithmetic on one."""
 
 
-def traced(context: OpContext) -> str:
-    formula = trace(context.op.value, 1)
-    (y,) = formula.evaluate([context.x], operations(context.add))
-    y = _number(context.add, y)
+def traced(op: Elementwise, g: OnnxContext) -> str:
+    formula = trace(op.value, 1)
+    (y,) = formula.evaluate([g.x], operations(g.add))
+    y = _number(g.add, y)
     if isinstance(y, str) and formula.reads(0):
         return y
-    return context.add("Expand", y, context.add("Shape", context.x))
+    return g.add("Expand", y, g.add("Shape", g.x))
 
 
-def operations(add: GraphBuilder) -> dict[str, Callable[..., str]]:
-    """Each of `expression.OPERATIONS`."""
+def operations(add: Graph) -> dict[str, Callable[..., str]]:
+    """Each of the tracer's `OPERATIONS`."""
 
     def arithmetic(operator: str, *operands: Operand) -> str:
         return add(operator, *(_number(add, each) for each in operands))
@@ -79,29 +78,9 @@ def operations(add: GraphBuilder) -> dict[str, Callable[..., str]]:
     }
 
 
-def _number(add: GraphBuilder, value: Operand) -> Operand:
+def _number(add: Graph, value: Operand) -> Operand:
     return add("Cast", value, to=TensorProto.FLOAT) if isinstance(value, _Truth) else value
 
 
-def _truth(add: GraphBuilder, value: Operand) -> Operand:
+def _truth(add: Graph, value: Operand) -> Operand:
     return value if isinstance(value, _Truth) else add("Cast", value, to=TensorProto.BOOL)
-
-
-def _gelu(context: OpContext) -> str:
-    """In the form that runtimes recognise, and fuse."""
-    add = context.add
-    doubled = add("Add", add("Erf", add("Div", context.x, math.sqrt(2))), 1.0)
-    return add("Mul", add("Mul", context.x, doubled), 0.5)
-
-
-CONVERTERS: dict[type, Converter] = {
-    elementwise.Relu: lambda s: traced(s) if s.op.threshold else s.add("Relu", s.x),
-    elementwise.Sigmoid: lambda s: s.add("Sigmoid", s.x),
-    elementwise.Softplus: lambda s: s.add("Softplus", s.x),
-    elementwise.LeakyRelu: lambda s: s.add("LeakyRelu", s.x, alpha=float(s.op.negative_slope)),
-    elementwise.Elu: lambda s: s.add("Elu", s.x, alpha=float(s.op.elu_alpha)),
-    elementwise.Selu: lambda s: s.add("Selu", s.x),
-    elementwise.Gelu: _gelu,
-    elementwise.Silu: lambda s: s.add("Mul", s.x, s.add("Sigmoid", s.x)),
-    elementwise.ClippedRelu: lambda s: s.add("Clip", s.x, 0.0, s.op.clipped_relu),
-}

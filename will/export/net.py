@@ -2,13 +2,18 @@
 
 from will.activations.base import Elementwise
 from will.errors import InputError
-from will.export import activations, elementwise, layers
-from will.export.builder import Converter, GraphBuilder, OpContext
-from will.ops.base import Op
+from will.export.builder import GraphBuilder
+from will.export.elementwise import traced
+from will.export.verification import converter_fault
+from will.net import Node
+from will.ops.onnx import OnnxContext, converter_of
+from will.ops.registry import is_built_in
 from will.runtime.model import Model
 from will.tracing.trace import NotElementwiseError
 
-_CONVERTERS = layers.CONVERTERS | activations.CONVERTERS | elementwise.CONVERTERS
+
+class _NotExportableError(Exception):
+    pass
 
 
 def add_net(add: GraphBuilder, model: Model, x: str) -> str:
@@ -21,18 +26,27 @@ def add_net(add: GraphBuilder, model: Model, x: str) -> str:
         add.scope = node.name
         tensors = {key: stored[f"{node.name}.{key}"] for key in node.parameters}
         try:
-            values[node] = _converter_for(node.op)(OpContext(add, node.op, inputs, tensors))
-        except NotElementwiseError as error:
+            values[node] = _convert(model, node, OnnxContext(add, node.op, inputs, tensors))
+        except _NotExportableError as error:
             refused.append(f"[{node.layer}] {node.op.name} cannot be exported to ONNX: {error}")
     if refused:
-        raise InputError("\n".join([*refused, "use other ops there, or export .safetensors"]))
+        raise InputError("\n".join(refused))
     return values[model.net.output]
 
 
-def _converter_for(op: Op) -> Converter:
-    """Converters match exact types, since a subclass may have other maths."""
-    if type(op) in _CONVERTERS:
-        return _CONVERTERS[type(op)]
-    if isinstance(op, Elementwise) and type(op).forward is Elementwise.forward:
-        return elementwise.traced
-    raise NotElementwiseError("it is neither built in nor a formula of each element")
+def _convert(model: Model, node: Node, g: OnnxContext) -> str:
+    op, why = node.op, "it has no converter"
+    if converter := converter_of(op):
+        if not is_built_in(converter) and (fault := converter_fault(model, node, g.tensors)):
+            raise _NotExportableError(f"{fault}; correct {converter.__qualname__}")
+        if result := converter(op, g):
+            return result
+    if isinstance(op, Elementwise):
+        try:
+            return traced(op, g)
+        except NotElementwiseError as error:
+            why = f"{why}, and its formula cannot be traced ({error})"
+    raise _NotExportableError(
+        f"{why}; give the class {type(op).__name__} a method marked @will.onnx_converter "
+        "(see docs/extending.md), or export .safetensors"
+    )

@@ -3,19 +3,19 @@
 import json
 
 import numpy as np
-from onnx import ModelProto, TensorProto, ValueInfoProto, helper
+from onnx import ModelProto, ValueInfoProto, helper
 
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.data.preprocessing import Preprocessing, Scaling
 from will.errors import InputError
-from will.export.builder import GraphBuilder, extents
+from will.export.builder import IR_VERSION, OPSET, GraphBuilder, extents
 from will.export.net import add_net
+from will.net import Node
 from will.runtime.model import Model
 from will.version import __version__
 
 INPUT, OUTPUT = "input", "output"
-_OPSET, _IR_VERSION = 17, 8  # the oldest that have every op used, so that most runtimes load them
 _MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
 
 
@@ -36,11 +36,11 @@ def to_onnx(model: Model, preprocessing: Preprocessing | None = None) -> ModelPr
     if not add.nodes or add.nodes[-1].output[0] != y:
         add("Identity", y)
     add.nodes[-1].output[0] = OUTPUT
-    ends = [_batch_of(INPUT, net.input.shape)], [_batch_of(OUTPUT, net.output.shape)]
+    ends = [_batch_of(INPUT, net.input)], [_batch_of(OUTPUT, net.output)]
     proto = helper.make_model(
         helper.make_graph(add.nodes, "will", *ends, add.constants),
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
         producer_name="will",
         producer_version=__version__,
     )
@@ -59,5 +59,6 @@ def _per_channel(scaling: Scaling, shape: Shape) -> Array:
     )
 
 
-def _batch_of(name: str, shape: Shape) -> ValueInfoProto:
-    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *extents(shape)])
+def _batch_of(name: str, node: Node) -> ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(node.dtype or np.float32))
+    return helper.make_tensor_value_info(name, kind, ["batch", *extents(node.shape)])

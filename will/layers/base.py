@@ -1,13 +1,14 @@
 """What layers have in common."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
+from will.base.arrays import Array
 from will.base.shape import Shape
 from will.config.option import option
 from will.errors import OptionError
-from will.ops.base import Op, Parameter
+from will.ops.base import Op, Parameter, Result, Tensors
 from will.ops.registry import chosen_by
 
 SIZE_KEYS = ("node", "image_width", "image_height", "channel")
@@ -18,6 +19,36 @@ class Layer(Op):
 
     chooser = chosen_by("type", option("null", "How the layer is connected to its input."))
     several_inputs: ClassVar[bool] = False
+
+
+class IdLayer(Layer):
+    """A layer whose inputs are ids: the data's whole numbers, unscaled, as int64.
+
+    Its output is of the net's float type. Ids have no gradient, so it needs no `backward`.
+    """
+
+    def id_count(self) -> int:
+        """Ids run from 0 to one less than this. Data with any other is refused."""
+        return 2**63 - 1
+
+    def backward(self, t: Tensors) -> Sequence[Result]:
+        return ()
+
+
+class Selection(Layer):
+    """A layer that only picks and moves values, so that its output has its input's dtype."""
+
+    reads_input = reads_output = False
+
+    def select(self, x: Array) -> Array:
+        """The output for an input of any dtype, both (N, H, W, C)."""
+        raise NotImplementedError
+
+    def flops(self) -> int:
+        return 0
+
+    def forward(self, t: Tensors) -> Array:
+        return self.select(t.x.tensor)
 
 
 class Weighted(Layer):

@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import numpy as np
@@ -7,6 +8,7 @@ from will.config.option import option
 from will.errors import OptionError
 from will.layers.base import Layer
 from will.ops.base import Result, Tensors
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 
@@ -60,3 +62,11 @@ class Combine(Layer):
         if self.combine_type == "concat":
             return [t.dy.tensor[..., channels] for channels in self.channel_ranges]
         return [weight * t.dy for weight in self.weights]
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        if self.combine_type == "concat":
+            return g.add("Concat", *g.inputs, axis=1)
+        pairs = zip(g.inputs, self.weights, strict=True)
+        terms = [x if weight == 1 else g.add("Mul", x, weight) for x, weight in pairs]
+        return functools.reduce(functools.partial(g.add, "Add"), terms)

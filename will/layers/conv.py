@@ -6,6 +6,7 @@ from will.layers.base import Weighted
 from will.layers.window import Windowed
 from will.matrix import Matrix
 from will.ops.base import Parameter, Tensors
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 
@@ -61,3 +62,15 @@ class Conv(Windowed, Weighted):
         """(group, anything, output channel), for values whose output channels are fastest."""
         split = matrix.tensor.reshape(-1, self.groups, self.channel // self.groups)
         return split.transpose(1, 0, 2)
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        y = g.add(
+            "Conv",
+            g.x_as_image(),
+            *g.named("weight", "bias"),
+            dilations=[self.dilation] * 2,
+            group=self.groups,
+            **self.window.onnx_attributes(),
+        )
+        return g.from_image(y)

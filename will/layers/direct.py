@@ -1,16 +1,15 @@
 from will.base.arrays import Array
 from will.base.shape import Shape, to_nchw, to_nhwc
 from will.errors import OptionError
-from will.layers.base import Shaped
+from will.layers.base import Selection, Shaped
 from will.ops.base import Tensors
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 
 @register("direct")
-class Direct(Shaped):
+class Direct(Shaped, Selection):
     """Passes its input on, reshaped if a shape is given: width fastest, then height, channel."""
-
-    reads_input = reads_output = False
 
     def output_shape(self) -> Shape:
         shape = self.written_shape() or self.input
@@ -25,11 +24,12 @@ class Direct(Shaped):
     def is_identity(self, training: bool) -> bool:
         return self.output == self.input
 
-    def flops(self) -> int:
-        return 0
-
-    def forward(self, t: Tensors) -> Array:
-        return to_nhwc(to_nchw(t.x.tensor), self.output)
+    def select(self, x: Array) -> Array:
+        return to_nhwc(to_nchw(x), self.output)
 
     def backward(self, t: Tensors) -> Array:
         return to_nhwc(to_nchw(t.dy.tensor), self.input)
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.from_rows(g.x_as_rows())

@@ -6,13 +6,14 @@ from will.base.arrays import Array
 from will.base.shape import Shape
 from will.config.option import option
 from will.errors import OptionError
-from will.layers.base import Layer
+from will.layers.base import Selection
 from will.ops.base import Tensors
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 
 @register("extract")
-class Extract(Layer):
+class Extract(Selection):
     """Takes some of its input's channels, or some nodes of a flat input."""
 
     start: int = option(0, "The first channel taken, counted from 0.", minimum=0)
@@ -20,7 +21,6 @@ class Extract(Layer):
     channels: tuple[int, ...] = option(
         (), "The channels to take, in place of start and channel.", kind=int, many=True, minimum=0
     )
-    reads_input = reads_output = False
 
     @cached_property
     def picked(self) -> tuple[int, ...]:
@@ -40,11 +40,8 @@ class Extract(Layer):
             )
         return self.input._replace(channels=len(self.channels) or self.channel)
 
-    def flops(self) -> int:
-        return 0
-
-    def forward(self, t: Tensors) -> Array:
-        return np.concatenate([t.x.tensor[..., source] for source, _ in self._runs], axis=3)
+    def select(self, x: Array) -> Array:
+        return np.concatenate([x[..., source] for source, _ in self._runs], axis=3)
 
     def backward(self, t: Tensors) -> Array:
         dy = t.dy.tensor
@@ -62,3 +59,7 @@ class Extract(Layer):
             (slice(picked[start], picked[stop - 1] + 1), slice(start, stop))
             for start, stop in zip(starts, [*starts[1:], len(picked)], strict=True)
         ]
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.add("Gather", g.x, list(self.picked), axis=1)

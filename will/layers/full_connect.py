@@ -3,6 +3,7 @@ from will.config.option import option
 from will.layers.base import SIZE_KEYS, Shaped, Weighted
 from will.matrix import Matrix
 from will.ops.base import Parameter, Tensors
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 
@@ -41,3 +42,7 @@ class FullConnect(Shaped, Weighted):
 
     def parameter_gradients(self, t: Tensors) -> dict[str, Matrix]:
         return {"weight": t.dy @ t.x.T, "bias": t.dy.sum(axis=1)}
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        return g.from_rows(g.add("Gemm", g.x_as_rows(), *g.named("weight", "bias"), transB=1))

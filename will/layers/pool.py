@@ -8,6 +8,7 @@ from will.config.option import option
 from will.errors import OptionError
 from will.layers.window import Slide, Windowed
 from will.ops.base import Tensors
+from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 _POOL_TYPES = {name: name for name in ("max", "average", "average_padding")}
@@ -99,3 +100,34 @@ class Pool(Windowed):
             slide = replace(slide, length=slide.before + slide.length + slide.after, before=0)
         ends = np.minimum(starts + slide.size, slide.inner.stop)
         return ends - np.maximum(starts, slide.inner.start)
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        x, geometry = g.x_as_image(), self.window.onnx_attributes()
+        if self.reverse:
+            return g.from_image(self._upsample_in_onnx(g, x))
+        if self.pool_type == "max":
+            return g.from_image(g.add("MaxPool", x, **geometry))
+        counted = int(self.pool_type == "average_padding")
+        y = g.add("AveragePool", x, count_include_pad=counted, **geometry)
+        if counted and self.ceil_mode:  # a last window's overhang does not count
+            y = g.add("Mul", y, self.window.size / self.divisors(np.empty(0))[..., 0])
+        return g.from_image(y)
+
+    def _upsample_in_onnx(self, g: OnnxContext, x: str) -> str:
+        slides = (self.window.rows, self.window.columns)
+        sizes = [slide.size for slide in slides]
+        if not self.nearest:
+            x = g.add("Div", x, self.divisors(np.empty(0))[..., 0])
+        if all(slide.size == slide.stride and not slide.after for slide in slides):
+            scales = np.array([1, 1, *sizes], float)
+            nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+            return g.add("Resize", x, "", scales, mode="nearest", **nearest)
+        return g.add(
+            "ConvTranspose",
+            x,
+            np.ones((self.input.channels, 1, *sizes)),
+            group=self.input.channels,
+            output_padding=[s.extent - (s.steps - 1) * s.stride - s.size for s in slides],
+            **self.window.onnx_attributes(),
+        )

@@ -90,6 +90,15 @@ class Window:
             padded[:, row, column] += patches[:, :, :, place]
         return padded[:, self.rows.inner, self.columns.inner]
 
+    def onnx_attributes(self) -> dict[str, Any]:
+        """Rounding up is written as more padding, since runtimes differ over `ceil_mode`."""
+        slides = (self.rows, self.columns)
+        return {
+            "kernel_shape": [slide.size for slide in slides],
+            "strides": [slide.stride for slide in slides],
+            "pads": [s.before for s in slides] + [s.extent - s.length - s.before for s in slides],
+        }
+
     def _padded_shape(self, like: Array) -> tuple[int, ...]:
         return len(like), self.rows.extent, self.columns.extent, like.shape[-1]
 

@@ -47,21 +47,21 @@ class Choice(Options):
     @classmethod
     def overrides(cls, method: str) -> bool:
         """Whether a method is a user's."""
-        return hasattr(cls, method) and not _is_built_in(getattr(cls, method))
+        return hasattr(cls, method) and not is_built_in(getattr(cls, method))
 
 
-def _is_built_in(thing: Any) -> bool:
+def is_built_in(thing: Any) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("will.")
 
 
 def _is_unwritten(method: Any) -> bool:
     """Whether this is a base class's method that only raises NotImplementedError."""
-    is_ours = inspect.isfunction(method) and _is_built_in(method)
+    is_ours = inspect.isfunction(method) and is_built_in(method)
     return is_ours and method.__code__.co_names == ("NotImplementedError",)
 
 
 def _defines(base: type, name: str) -> bool:
-    return _is_built_in(base) and name in vars(base) and not isinstance(vars(base)[name], Option)
+    return is_built_in(base) and name in vars(base) and not isinstance(vars(base)[name], Option)
 
 
 def same_definition(first: type[Choice], second: type[Choice]) -> bool:
@@ -135,7 +135,7 @@ class Registry:
             self.rules[:] = [*others, vars(thing)["as_rule"]]
             return
         family = self._members.setdefault(thing.chooser.name, {})
-        if not _is_built_in(thing):
+        if not is_built_in(thing):
             mistakes = [*thing.misdeclarations(), *_clashes(thing, family)]
             if mistakes:
                 where = f"{thing.declared_at}: {thing.__name__}: "
@@ -168,5 +168,5 @@ def _clashes(new: type[Choice], family: dict[str, type[Choice]]) -> Iterator[str
         taken = set(map(fold, (member.name, *member.other_names)))
         for name in (new.name, *new.other_names):
             if fold(name) in taken and not same_definition(member, new):
-                owner = "will" if _is_built_in(member) else member.declared_at
+                owner = "will" if is_built_in(member) else member.declared_at
                 yield f"{new.chooser.name} = {name} is taken by {owner}; choose another name"

@@ -43,7 +43,7 @@ class Memory:
     def __init__(self, graph: Graph, steps: list[Step], batch: int, dtype: np.dtype[Any]) -> None:
         self._graph, self._dtype = graph, dtype
         self.buffers: list[Buffer] = []
-        self.values = {n: self._new(n.shape, -1, FOREVER) for n in graph.nodes if not n.inputs}
+        self.values = {n: self._new(n, -1, FOREVER) for n in graph.nodes if not n.inputs}
         self.gradients: dict[Node, Buffer] = {}
         self.saved: dict[Step, dict[str, Buffer]] = {}
         self.adds: dict[Step, list[bool]] = {}
@@ -57,8 +57,8 @@ class Memory:
         self.regions = _share(self.buffers, batch)
         """The size in bytes of each stretch of memory that buffers take turns in."""
 
-    def _new(self, shape: Shape, first: int, last: int) -> Buffer:
-        self.buffers.append(Buffer(shape, self._dtype, first, last))
+    def _new(self, node: Node, first: int, last: int) -> Buffer:
+        self.buffers.append(Buffer(node.shape, np.dtype(node.dtype or self._dtype), first, last))
         return self.buffers[-1]
 
     def _forward(self, step: Step, time: int, back: int) -> None:
@@ -68,7 +68,7 @@ class Memory:
         if self._may_overwrite(step) and self.values[step.inputs[0]].last == time:
             self.values[node] = self.values[step.inputs[0]]
         else:
-            self.values[node] = self._new(node.shape, time, time)
+            self.values[node] = self._new(node, time, time)
         self.values[node].use(back if kernel.reads_output else time)
         if node in self._graph.results:
             self.values[node].use(FOREVER)
@@ -80,7 +80,7 @@ class Memory:
 
     def _backward(self, step: Step, time: int) -> None:
         if step.output not in self.gradients:  # the loss, whose gradient the caller fills in
-            self.gradients[step.output] = self._new(step.output.shape, -1, FOREVER)
+            self.gradients[step.output] = self._new(step.output, -1, FOREVER)
         dy = self.gradients[step.output]
         dy.use(time)
         self.adds[step] = []
@@ -90,12 +90,13 @@ class Memory:
                 self.gradients[source].use(time)
             elif source in self._graph.with_gradient:
                 reuse = self._may_overwrite(step) and dy.last == time
-                self.gradients[source] = dy if reuse else self._new(source.shape, time, time)
+                self.gradients[source] = dy if reuse else self._new(source, time, time)
 
     def _may_overwrite(self, step: Step) -> bool:
         source, *others = step.inputs
         alone = not others and len(self._graph.readers[source]) == 1
-        return step.kernel.in_place and alone and source.shape == step.output.shape
+        alike = (source.shape, source.dtype) == (step.output.shape, step.output.dtype)
+        return step.kernel.in_place and alone and alike
 
 
 def _share(buffers: list[Buffer], batch: int) -> list[int]:

@@ -3,6 +3,8 @@
 import math
 from collections import Counter
 
+import numpy as np
+
 from will.backends.base import Backend
 from will.errors import InputError
 from will.layers.window import Windowed
@@ -76,7 +78,7 @@ def _temporary_bytes(plan: Plan) -> Counter[str]:
                 values = max(values, plan.batch * _largest_array(node))
             else:  # a fused kernel holds each thread's sample in scratch
                 values = max(values, min(plan.batch, plan.backend.threads) * node.shape.size)
-            size = _TEMPORARIES * values * plan.backend.dtype.itemsize
+            size = _TEMPORARIES * values * np.dtype(node.dtype or plan.backend.dtype).itemsize
             sizes[node.layer] = max(sizes[node.layer], size, step.kernel.scratch_bytes)
     return sizes
 

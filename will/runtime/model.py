@@ -57,7 +57,7 @@ class Model:
     def predict(self, dataset: Dataset, node: Node | None = None) -> Array:
         """The net's output, or any node's value, for every sample: (N, C, H, W)."""
         node = node or self.net.output
-        outputs = np.empty((len(dataset), *node.shape.chw), self.backend.dtype)
+        outputs = np.empty((len(dataset), *node.shape.chw), node.dtype or self.backend.dtype)
         with self._predicting:
             for samples, (values,) in self.infer(dataset, [node]):
                 outputs[samples] = values

@@ -41,10 +41,10 @@ def profile(model: Model) -> Profile:
         program = model.program([model.net.loss], samples, training=True)
         model.batch.total = samples
         random = np.random.default_rng(0)
-        for matrix in (program.x, program.target):
-            assert matrix is not None
-            values = random.random(matrix.tensor.shape, backend.dtype)
-            matrix.tensor[...] = to_device(values, backend.device)
+        assert program.target is not None
+        x, y = model.net.random_input(random, samples), random.random(program.target.tensor.shape)
+        for matrix, values in ((program.x, x), (program.target, y)):
+            matrix.tensor[...] = to_device(values.astype(matrix.dtype), backend.device)
         if program.sample_weight is not None:
             program.sample_weight.tensor[...] = 0  # the same work, without the risk of diverging
         optimiser, passes = Optimiser(model), program.preparations + program.passes

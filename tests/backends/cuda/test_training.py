@@ -5,11 +5,13 @@ import pytest
 from safetensors.numpy import load_file
 from support import assert_close, chain_ini, will, will_json, write
 from support.cuda import ALSO_ON_A_REAL_GPU, CLASSES, FRONT, gpu, steps, train, write_net
+from support.op_cases import LastDigit
 
+from will import Brain
 from will.activations.base import Activation
 from will.builder.builtins import built_in_registry
 from will.costs.base import Cost
-from will.layers.base import Layer
+from will.layers.base import IdLayer, Layer
 from will.solvers.base import Solver
 
 __all__ = ["gpu", "steps"]
@@ -35,9 +37,10 @@ VARIANTS = [
 def everything_registered():
     registry = built_in_registry()
     for family in (Layer, Activation, Solver, Cost):
-        for name in registry.members(family):
+        for name, member in registry.members(family).items():
             choice = f"{family.chooser.name} = {name}"
-            if choice != "type = null":  # every net begins with one
+            # Every net begins with a null; a layer that takes ids has a test below.
+            if choice != "type = null" and not issubclass(member, IdLayer):
                 yield f"{choice}; {NEEDED[choice]}" if choice in NEEDED else choice
 
 
@@ -118,6 +121,25 @@ def test_a_table_whose_values_need_double(steps, last):
     common = "train_data_file = table.csv; test_data_file = table.csv; batch = 5; train_epoches = 1"
     ini = write("net.ini", chain_ini("node = 2", f"type = full_connect; {last}", common=common))
     assert_trains_as_on_the_cpu(ini, steps, "kernels=reference")
+
+
+@pytest.mark.parametrize("resident", [True, False])
+def test_ids_reach_an_embedding(steps, resident, monkeypatch):
+    if not resident:
+        monkeypatch.setattr("will.backends.cuda.feeder.CudaFeeder._resident", None)
+    np.savez("ids.npz", x=np.arange(88, dtype=np.uint8).reshape(22, 4) % 7, y=np.arange(22) % 3)
+    common = "train_data_file = ids.npz; test_data_file = ids.npz; batch = 5; train_epoches = 1"
+    layers = "type = extract; channels = 3, 0, 1", "type = embedding; num_embeddings = 7; node = 2"
+    ini = write("net.ini", chain_ini("node = 4", *layers, CLASSES, common=common))
+    assert_trains_as_on_the_cpu(ini, steps)
+
+
+def test_large_ids_are_not_rounded(gpu):
+    ids = 2**60 + np.arange(6).reshape(3, 2)
+    brain = Brain(quiet=True)
+    brain.load(write("net.ini", chain_ini("node = 2", "type = digit", common="use_cuda = require")))
+    brain.register(LastDigit)
+    np.testing.assert_array_equal(brain.predict(ids), ids % 10)
 
 
 def test_the_same_seed_gives_the_same_bits(gpu):

@@ -128,6 +128,8 @@ class _Resident:
 
 
 def _convert(samples: Array, conversion: Conversion, into: Matrix) -> None:
-    np.divide(
-        samples - conversion.offset, conversion.divisor, out=into.tensor.reshape(samples.shape)
-    )
+    values = into.tensor.reshape(samples.shape)
+    if values.dtype.kind == "i":  # ids are never scaled, and a division would round them
+        values[...] = samples
+    else:
+        np.divide(samples - conversion.offset, conversion.divisor, out=values)

@@ -1,0 +1,73 @@
+"""How an op gives its ONNX form. Nothing here imports onnx, so any op's file may use it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from will.base.arrays import Array
+from will.ops.base import Op
+
+Operand = str | float | list[int] | Array
+"""A value's name, or a constant: int64 for a list or array of integers, else float32."""
+
+
+class Graph(Protocol):
+    scope: str
+
+    def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str: ...
+    def constant(self, value: Operand, name: str = "") -> str: ...
+    def reshape(self, value: str, *extents: int) -> str: ...
+
+
+@dataclass(frozen=True)
+class OnnxContext:
+    """What a converter is given. Between ops, an image is (N, C, H, W) and a flat value (N, F)."""
+
+    add: Graph
+    """Adds a node, and returns the name of its result."""
+    op: Op
+    inputs: Sequence[str]
+    tensors: Mapping[str, Array]
+    """The op's parameters, as a checkpoint holds them."""
+
+    @property
+    def x(self) -> str:
+        return self.inputs[0]
+
+    def named(self, *keys: str) -> list[str]:
+        """Those of these tensors that the op has, under their names in a checkpoint."""
+        present = filter(self.tensors.__contains__, keys)
+        return [self.add.constant(self.tensors[key], f"{self.add.scope}.{key}") for key in present]
+
+    def x_as_image(self) -> str:
+        shape = self.op.input
+        return self.add.reshape(self.x, *shape.chw) if shape.is_flat else self.x
+
+    def x_as_rows(self) -> str:
+        return self.x if self.op.input.is_flat else self.add("Flatten", self.x)
+
+    def from_image(self, y: str) -> str:
+        return self.add("Flatten", y) if self.op.output.is_flat else y
+
+    def from_rows(self, y: str) -> str:
+        shape = self.op.output
+        return y if shape.is_flat else self.add.reshape(y, *shape.chw)
+
+
+Converter = Callable[[Any, OnnxContext], str | None]
+C = TypeVar("C", bound=Converter)
+
+
+def onnx_converter(method: C) -> C:
+    """Mark the method `(self, g)` that adds an op's ONNX nodes and returns its result's name.
+
+    It is a mark, and not a method of `Op`, since a plugin may already use any name.
+    """
+    vars(method)["converts_to_onnx"] = True
+    return method
+
+
+def converter_of(op: Op) -> Converter | None:
+    """A converter is not inherited, since a subclass may have other maths."""
+    members = vars(type(op)).values()
+    return next((each for each in members if getattr(each, "converts_to_onnx", 0) is True), None)
