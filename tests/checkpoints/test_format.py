@@ -21,7 +21,11 @@ from will.data.dataset import Preprocessing
 
 FILE = Path("model.safetensors")
 FIXTURES = ROOT / "tests" / "checkpoints"
-SMALL = Checkpoint({"a.weight": np.ones((2, 1), np.float32)}, "[will]\n", Preprocessing(["x", "y"]))
+SMALL = Checkpoint(
+    {"a.weight": np.ones((2, 1), np.float32)},
+    "[will]\n",
+    Preprocessing.from_json({"classes": ["x", "y"]}),
+)
 
 
 def metadata_of(path):
@@ -70,11 +74,13 @@ any_tensor = arrays.arrays(
 )
 def test_a_checkpoint_comes_back_as_it_was_written(stored, transposed, config, classes, progress):
     stored = {name: values.T if transposed else values for name, values in stored.items()}
-    write_checkpoint(FILE, Checkpoint(stored, config, Preprocessing(classes), progress))
+    write_checkpoint(
+        FILE, Checkpoint(stored, config, Preprocessing.from_json({"classes": classes}), progress)
+    )
     back = read_checkpoint(FILE)
     assert (back.config, back.preprocessing, back.progress) == (
         config,
-        Preprocessing(classes),
+        Preprocessing.from_json({"classes": classes}),
         progress,
     )
     for found in (back.tensors, safetensors.numpy.load(FILE.read_bytes())):

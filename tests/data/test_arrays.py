@@ -10,7 +10,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.data import PICTURES, batch_of, idx_bytes, loaded, picture, refusal, save, sources_of
+from support.data import (
+    IMAGE_INPUT,
+    batch_of,
+    idx_bytes,
+    loaded,
+    refusal,
+    save,
+    save_image,
+    sources_of,
+)
 
 from will.data import storage
 
@@ -52,7 +61,7 @@ def test_four_idx_files_under_their_usual_names(folder, key):
 def test_a_named_file_wins_over_mnist():
     np.savez("a.npz", x=X, y=Y)
     said = []
-    data = sources_of("use_mnist = 1; train_data_file = a.npz", PICTURES, said=said).load()
+    data = sources_of("use_mnist = 1; train_data_file = a.npz", IMAGE_INPUT, said=said).load()
     assert (len(data.train), data.test) == (5, None) and "use_mnist is ignored" in said[0]
 
 
@@ -99,7 +108,7 @@ def test_a_header_that_claims_too_much_allocates_nothing():
     original = struct.pack("<4i", 6, 4, 3, 2_000_000) + X.tobytes()
     for content in (claim, idx, gzip.compress(idx), original, Path("a.npz").read_bytes()):
         tracemalloc.start()
-        message = refusal(save("x", content), PICTURES)
+        message = refusal(save("x", content), IMAGE_INPUT)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert "cut short" in message and peak < 20e6
@@ -113,45 +122,45 @@ def test_a_header_that_claims_too_much_allocates_nothing():
 @pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
 def test_each_layout_gives_the_same_pixels(x, write):
     write("a.npz", x=x, y=Y)
-    assert (loaded("a.npz", PICTURES).x == X).all()
+    assert (loaded("a.npz", IMAGE_INPUT).x == X).all()
 
 
 def test_bytes_are_divided_and_floats_are_not():
     np.savez("bytes.npz", x=X, y=Y)
     np.savez("floats.npz", X=(X / 255).astype(">f8"), Y=np.eye(2)[Y])
     for file in ("bytes.npz", "floats.npz"):
-        train = loaded(file, PICTURES)
+        train = loaded(file, IMAGE_INPUT)
         x, targets, shares = batch_of(train)
         assert (x == X / 255).all() and (targets[:, 0, 0] == np.eye(2)[Y]).all()
         assert (shares == 1 / 5).all() and (train.labels == Y).all()
     np.savez("raw.npz", x=X.astype(np.float32).clip(0, 200) + 55, y=Y)
-    loaded("raw.npz", PICTURES, said=(said := []))
+    loaded("raw.npz", IMAGE_INPUT, said=(said := []))
     assert "only bytes are divided" in said[0]
 
 
-def test_bytes_as_targets_are_no_pixels():
+def test_bytes_as_targets_are_not_pixels():
     ages = np.array([3, 200, 40, 5, 6], np.uint8)
     np.savez("a.npz", x=X, y=ages)
-    assert (batch_of(loaded("a.npz", PICTURES, "node = 1"))[1].ravel() == ages).all()
+    assert (batch_of(loaded("a.npz", IMAGE_INPUT, "node = 1"))[1].ravel() == ages).all()
     np.savez("a.npz", x=X, y=np.stack([Y, Y], axis=1))
-    several = loaded("a.npz", PICTURES, "node = 2; active = sigmoid")
+    several = loaded("a.npz", IMAGE_INPUT, "node = 2; active = sigmoid")
     assert several.labels is None and (batch_of(several)[1][:, 0, 0, 1] == Y).all()
 
 
 def test_keras_and_medmnist_bring_their_other_parts():
     np.savez("keras.npz", x_train=X, y_train=Y, x_test=X[:2], y_test=Y[:2])
-    data = sources_of("train_data_file = keras.npz", PICTURES).load()
+    data = sources_of("train_data_file = keras.npz", IMAGE_INPUT).load()
     assert (len(data.train), len(data.test)) == (5, 2)
     sizes = {"train": 5, "val": 3, "test": 2}
     arrays = {f"{part}_images": X[:size] for part, size in sizes.items()}
     np.savez("med.npz", **arrays, **{f"{p}_labels": Y[:size, None] for p, size in sizes.items()})
-    sources = sources_of("train_data_file = med.npz; test_data_file = med.npz", PICTURES)
+    sources = sources_of("train_data_file = med.npz; test_data_file = med.npz", IMAGE_INPUT)
     data = sources.load()
     assert [len(data.train), len(data.validation), len(data.test)] == [5, 3, 2]
     tested = sources.load(data.preprocessing, training=False)
     assert (tested.train, len(tested.test)) == (None, 2)
     np.savez("odd.npz", pics=X, tags=Y)
-    assert "pics, tags" in refusal("odd.npz", PICTURES)
+    assert "pics, tags" in refusal("odd.npz", IMAGE_INPUT)
 
 
 @pytest.mark.parametrize(
@@ -168,12 +177,12 @@ def test_keras_and_medmnist_bring_their_other_parts():
 )
 def test_label_files(labels):
     save("y", labels)
-    assert (loaded(save("x", npy_bytes(X)), PICTURES, more=WITH_LABELS).labels == Y).all()
+    assert (loaded(save("x", npy_bytes(X)), IMAGE_INPUT, more=WITH_LABELS).labels == Y).all()
 
 
 def test_a_label_beyond_the_outputs():
     np.savez("a.npz", x=X, y=[0, 1, 1, 2, 0])
-    message = refusal("a.npz", PICTURES)
+    message = refusal("a.npz", IMAGE_INPUT)
     assert "sample 4" in message and "0 to 1" in message and "node = 3" in message
 
 
@@ -242,7 +251,7 @@ def test_faults_in_the_originals_text(text, cause):
 def test_the_originals_binary(dtype):
     save("x", struct.pack("<4i", 6, 4, 3, 5) + X.transpose(0, 3, 1, 2).astype(dtype).tobytes())
     save("y", "".join(f"{at}.png {label}\n" for at, label in enumerate(Y)))
-    train = sources_of(f"train_data_bin_file = x; {WITH_LABELS}", PICTURES).load().train
+    train = sources_of(f"train_data_bin_file = x; {WITH_LABELS}", IMAGE_INPUT).load().train
     assert (train.x == X).all() and train.x.dtype == dtype and (train.labels == Y).all()
 
 
@@ -255,13 +264,13 @@ def test_large_data_is_mapped_from_disk(kind, monkeypatch):
     x, labels = X, WITH_LABELS
     save("y", LABELS)
     if kind == "folder":
-        x, labels = np.array([picture(f"x/{at // 3}/{at}.png", at) for at in range(5)]), ""
+        x, labels = np.array([save_image(f"x/{at // 3}/{at}.png", at) for at in range(5)]), ""
     elif kind in ("npy", "idx"):
         save("x", npy_bytes(X) if kind == "npy" else idx_bytes(X))
     else:
         with Path("x").open("wb") as file:
             (np.savez if kind == "npz" else np.savez_compressed)(file, x=X)
-    train = loaded("x", PICTURES, more=labels)
+    train = loaded("x", IMAGE_INPUT, more=labels)
     assert is_mapped(train.x) and (train.x == x).all()
-    part = loaded("x", PICTURES, more=f"{labels}; validation_split = 0.2")
+    part = loaded("x", IMAGE_INPUT, more=f"{labels}; validation_split = 0.2")
     assert is_mapped(part.x) and len(part) == 4

@@ -1,31 +1,19 @@
-"""Preprocessing, augmentation and users' preparers."""
-
-import json
+"""Splitting, batches, augmentation and users' preparers."""
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import will, will_json, write
-from support.data import PICTURES, batch_of, data_ini, loaded, refusal, save, sources_of
+from support.data import IMAGE_INPUT, batch_of, data_ini, loaded, refusal, save, sources_of
 
 from will.data.augment import _warp
 from will.data.feed import Feed
 from will.data.preparer import ImagePreparer
-from will.data.preprocessing import Column, Preprocessing, Scaling
 from will.errors import InputError
 
 X = np.random.default_rng(0).integers(1, 256, (200, 4, 6, 3), np.uint8)
 Y = (np.arange(200) % 5 == 0).astype(int)
 EVERYTHING = {"flip_transpose": True, "shift": 1, "rotate": 20, "zoom": 0.2, "cutout": 2}
 EVERYTHING |= {"d_noise": 0.1, "d_brightness": (0.1,), "d_contrast": (0.1,), "d_channel": True}
-ENCODING = Preprocessing(
-    ["a", "b"],
-    Scaling((0.1, 2.0, 3.0), (1.0, 0.5, 3.0)),
-    [Column("n", fill=0.0), Column("t", ("u", "v"))],
-    "crop",
-    ["kind"],
-)
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +22,7 @@ def arrays(scratch_folder):
 
 
 def augmented(dataset=None, indices=None, step=0, seed=0, **keys):
-    feed = Feed(dataset or loaded("a.npz", PICTURES), ImagePreparer(trans=True, **keys), seed)
+    feed = Feed(dataset or loaded("a.npz", IMAGE_INPUT), ImagePreparer(trans=True, **keys), seed)
     assert not feed.fixed
     return batch_of(feed, indices, step=step)
 
@@ -44,7 +32,7 @@ def pixels(**keys):
 
 
 def test_the_order_depends_on_seed_and_epoch_alone():
-    train = loaded("a.npz", PICTURES)
+    train = loaded("a.npz", IMAGE_INPUT)
     orders = [Feed(train, ImagePreparer(), s).begin_epoch(e) for s, e in ((0, 1), (0, 2), (1, 1))]
     assert len({tuple(order) for order in orders}) == 3 and sorted(orders[0]) == [*range(200)]
     assert (Feed(train, ImagePreparer()).begin_epoch(2) == orders[1]).all()
@@ -54,7 +42,7 @@ def test_the_order_depends_on_seed_and_epoch_alone():
 def test_the_split_is_seeded_and_stratified_and_left_out_of_the_fit():
     def split(seed):
         common = f"train_data_file = a.npz; validation_split = 0.25; seed = {seed}"
-        return sources_of(common, PICTURES, preparer="normalize = standard").load()
+        return sources_of(common, IMAGE_INPUT, preparer="normalize = standard").load()
 
     data = split(0)
     assert np.bincount(data.validation.labels).tolist() == [40, 10]
@@ -69,38 +57,38 @@ def test_the_split_is_seeded_and_stratified_and_left_out_of_the_fit():
 
 def test_a_rare_class_stays_in_training():
     np.savez("b.npz", x=X[:9], y=[0] * 8 + [1])
-    assert 1 in loaded("b.npz", PICTURES, more="validation_split = 0.8").labels
-    assert "sets none aside" in refusal("b.npz", PICTURES, more="validation_split = 0.01")
+    assert 1 in loaded("b.npz", IMAGE_INPUT, more="validation_split = 0.8").labels
+    assert "sets none aside" in refusal("b.npz", IMAGE_INPUT, more="validation_split = 0.01")
 
 
 def test_a_constant_column_is_not_blown_up():
     save("t.csv", "a,b,y\n0.1,1,0\n0.1,2,1\n0.1,3,1\n")
-    assert loaded("t.csv").preprocessing.input_scaling.deviation[0] == 1
+    assert loaded("t.csv").preprocessing.input_scaling.std[0] == 1
 
 
 @pytest.mark.parametrize(("text", "weights"), [("balanced", [2.5, 0.625]), ("1, 3", [3, 1])])
-def test_class_weights_become_shares(text, weights):
-    train = loaded("a.npz", PICTURES, more=f"class_weights = {text}")
+def test_class_weights_become_sample_weights(text, weights):
+    train = loaded("a.npz", IMAGE_INPUT, more=f"class_weights = {text}")
     assert (batch_of(train, [0, 1])[2].ravel() * 2).tolist() == weights
-    assert "3 numbers" in refusal("a.npz", PICTURES, more="class_weights = 1, 2, 3")
+    assert "3 numbers" in refusal("a.npz", IMAGE_INPUT, more="class_weights = 1, 2, 3")
 
 
-@pytest.mark.parametrize("output", ["node = 72", PICTURES])
-def test_an_autoencoder_aims_at_its_clean_moved_input(output):
-    def in_users_order(batch):
+@pytest.mark.parametrize("output", ["node = 72", IMAGE_INPUT])
+def test_an_autoencoder_targets_its_input_moved_but_without_noise(output):
+    def flat_nchw(batch):
         return batch.transpose(0, 3, 1, 2).reshape(200, -1)
 
-    train = loaded("a.npz", PICTURES, output, more="aem = 1", preparer="normalize = standard")
+    train = loaded("a.npz", IMAGE_INPUT, output, more="aem = 1", preparer="normalize = standard")
     moved = augmented(train, shift=1)[0]
     noisy, target, _ = augmented(train, shift=1, d_noise=0.1)
-    np.testing.assert_allclose(in_users_order(target), in_users_order(moved))
+    np.testing.assert_allclose(flat_nchw(target), flat_nchw(moved))
     assert train.labels is None and np.abs(noisy - moved).max() > 0.1
-    assert "layer_out has 2" in refusal("a.npz", PICTURES, more="aem = 1")
+    assert "layer_out has 2" in refusal("a.npz", IMAGE_INPUT, more="aem = 1")
 
 
-def test_a_map_moves_with_its_image():
+def test_per_pixel_targets_move_with_their_image():
     np.savez("b.npz", x=X, y=X[..., 0])
-    train = loaded("b.npz", PICTURES, "image_width = 6; image_height = 4; channel = 1")
+    train = loaded("b.npz", IMAGE_INPUT, "image_width = 6; image_height = 4; channel = 1")
     x, target, _ = augmented(train, flip=True, rotate=30)
     assert (x[..., :1] == target).all()
 
@@ -108,26 +96,28 @@ def test_a_map_moves_with_its_image():
 def test_extra_test_data_may_be_absent():
     said = []
     common = "train_data_file = a.npz; extra_test_data_file = b.npz"
-    assert sources_of(common, PICTURES, said=said).load().extra_test is None
+    assert sources_of(common, IMAGE_INPUT, said=said).load().extra_test is None
     assert "b.npz does not exist" in said[0]
     np.savez("b.npz", x=X[:3], y=Y[:3])
-    assert len(sources_of(common, PICTURES).load().extra_test) == 3
+    assert len(sources_of(common, IMAGE_INPUT).load().extra_test) == 3
 
 
 def test_plain_weights_get_their_preprocessing_from_the_training_data():
     common = "train_data_file = a.npz; test_data_file = a.npz"
-    sources = sources_of(common, PICTURES, preparer="normalize = standard")
+    sources = sources_of(common, IMAGE_INPUT, preparer="normalize = standard")
     assert sources.load(training=False).test.preprocessing == sources.load().preprocessing
     said = []
-    sources_of("", PICTURES, preparer="normalize = standard", said=said).from_arrays(X, Y)
+    sources_of("", IMAGE_INPUT, preparer="normalize = standard", said=said).from_arrays(X, Y)
     assert "normalize = standard is ignored" in said[0]
 
 
 def test_fine_tuning_keeps_the_inputs_and_learns_new_classes():
     old = (
-        sources_of("", PICTURES, preparer="normalize = standard").training_data(X, Y).preprocessing
+        sources_of("", IMAGE_INPUT, preparer="normalize = standard")
+        .training_data(X, Y)
+        .preprocessing
     )
-    sources = sources_of("", PICTURES, "node = 3; active = softmax")
+    sources = sources_of("", IMAGE_INPUT, "node = 3; active = softmax")
     new = sources.training_data(X[:3], ["c", "a", "b"], old.for_new_targets()).preprocessing
     assert (new.classes, new.input_scaling) == (["a", "b", "c"], old.input_scaling)
     with pytest.raises(InputError, match="2 classes, but layer_out is made for 3"):
@@ -181,7 +171,7 @@ def test_cutout_blanks_one_square():
 
 def test_noise_brightness_and_contrast():
     np.savez("b.npz", x=np.full_like(X, 102), y=Y)
-    grey = loaded("b.npz", PICTURES)
+    grey = loaded("b.npz", IMAGE_INPUT)
     noise = augmented(grey, d_noise=0.1)[0] - 0.4
     assert np.abs(noise).max() <= 0.1001 and abs(noise.std() - 0.1 / 3**0.5) < 0.002
     for keys, low, high in (
@@ -197,8 +187,8 @@ def test_noise_brightness_and_contrast():
 
 
 def test_augmentation_needs_its_switch_and_images():
-    assert Feed(loaded("a.npz", PICTURES), ImagePreparer(flip=True)).fixed
-    write("net.ini", data_ini("", PICTURES, preparer="flip = 1"))
+    assert Feed(loaded("a.npz", IMAGE_INPUT), ImagePreparer(flip=True)).fixed
+    write("net.ini", data_ini("", IMAGE_INPUT, preparer="flip = 1"))
     assert "without trans = 1" in will("-c", "net.ini", "--summary").stderr
     assert "needs images" in refusal("a.npz", "node = 72", preparer="trans = 1; flip = 1")
 
@@ -228,67 +218,10 @@ def test_a_users_preparer_alters_the_data_and_is_checked():
             return [(x[:9] // 2, 1 - y[:9]), (x, y + 5), (x * 0.5, y), x][epoch - 1]
 
     np.savez("b.npz", x=X, y=Y + 1)
-    feed = Feed(loaded("b.npz", PICTURES), Halves())
+    feed = Feed(loaded("b.npz", IMAGE_INPUT), Halves())
     assert len(feed.begin_epoch(1)) == 9 and not feed.fixed
     x, target, _ = batch_of(feed)
     assert (x == X[:9] // 2 / 255).all() and (target[:, 0, 0, 0] == Y[:9]).all()
     for epoch, words in ((2, "label '6'"), (3, "divide by 255"), (4, r"return \(x, y\)")):
         with pytest.raises(InputError, match=words):
             feed.begin_epoch(epoch)
-
-
-def test_the_stored_preprocessing_keeps_its_form():
-    stored = {
-        "classes": ["a", "b"],
-        "input_scaling": {"mean": [0.1, 2.0, 3.0], "deviation": [1.0, 0.5, 3.0]},
-        "columns": [
-            {"name": "n", "categories": None, "fill": 0.0},
-            {"name": "t", "categories": ["u", "v"], "fill": None},
-        ],
-        "image_fit": "crop",
-        "target_names": ["kind"],
-        "target_scaling": None,
-        "input_peak": None,
-    }
-    assert json.loads(json.dumps(ENCODING.to_json())) == stored
-    assert Preprocessing.from_json(stored) == ENCODING
-
-
-@pytest.mark.parametrize(
-    "stored",
-    [
-        [],
-        {"classes": ["a", "a"]},
-        {"classes": "ab"},
-        {"input_scaling": {"mean": [0], "deviation": [0]}},
-        {"input_scaling": {"mean": [float("nan")], "deviation": [1]}},
-        {"input_scaling": {"mean": [10**400], "deviation": [1]}},
-        {"target_scaling": {"mean": [0, 1], "deviation": [1]}},
-        {"columns": [{}]},
-        {"whitening": 1},
-    ],
-)
-def test_a_strangers_preprocessing_is_refused(stored):
-    with pytest.raises(InputError, match=r"^m\.safetensors: "):
-        Preprocessing.from_json(stored, "m.safetensors")
-
-
-KEYS = st.sampled_from([*ENCODING.to_json(), "mean", "deviation", "name", "categories", "fill"])
-VALUES = st.recursive(
-    st.none() | st.floats() | st.integers() | st.text(max_size=2),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
-    max_leaves=8,
-)
-
-
-@given(stored=VALUES)
-def check_any_json(stored):
-    try:
-        preprocessing = Preprocessing.from_json(stored)
-    except InputError:
-        return
-    assert Preprocessing.from_json(preprocessing.to_json()) == preprocessing
-
-
-def test_any_json_gives_an_preprocessing_or_an_error():
-    check_any_json()

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support.data import PICTURES, loaded, picture, refusal, save, sources_of
+from support.data import IMAGE_INPUT, loaded, refusal, save, save_image, sources_of
 
 from will.base.shape import Shape
 from will.data.images import decoding
-from will.data.images.decoding import BadImage, decode_picture
+from will.data.images.decoding import BadImage, decode_image
+from will.data.transforms.image_fit import ImageFit
 
 NAMES = ["pets/cat/a b.png", "pets/cat/c,d.png", "pets/dog/e.png"]
 LIST = f"{NAMES[0]} 0\n{NAMES[1]} 0\n{NAMES[2]} 1\n"
@@ -24,7 +25,7 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def pets():
-    return np.array([picture(name, seed) for seed, name in enumerate(NAMES)])
+    return np.array([save_image(name, seed) for seed, name in enumerate(NAMES)])
 
 
 @pytest.fixture
@@ -34,67 +35,67 @@ def decoded(monkeypatch):
 
     def spy(path, *rest):
         names.append(Path(path).name)
-        return decode_picture(path, *rest)
+        return decode_image(path, *rest)
 
-    monkeypatch.setattr(decoding, "decode_picture", spy)
+    monkeypatch.setattr(decoding, "decode_image", spy)
     return names
 
 
 def shown(image, name="a.png", channels=3, **options):
     image.save(name, **options)
-    return decode_picture(name, Shape(*image.size, channels), "stretch")[0].tolist()
+    return decode_image(name, Shape(*image.size, channels), ImageFit())[0].tolist()
 
 
 def test_class_folders_ignore_hidden_and_stray_files(pets):
-    picture("pets/.ipynb_checkpoints/a.png")
-    picture("pets/__MACOSX/cat/a.png")
-    picture("pets/cover.png")
+    save_image("pets/.ipynb_checkpoints/a.png")
+    save_image("pets/__MACOSX/cat/a.png")
+    save_image("pets/cover.png")
     for stray in ("README.txt", "cat/._a.png", "cat/Thumbs.db", "notes/todo.txt"):
         save(f"pets/{stray}", "stray")
-    train = loaded("pets", PICTURES)
+    train = loaded("pets", IMAGE_INPUT)
     assert (train.x == pets).all()
     assert (train.preprocessing.classes, train.labels.tolist()) == (["cat", "dog"], [0, 0, 1])
     assert Path(train.sample_name(2)) == Path(NAMES[2])
 
 
 def test_names_do_not_decide_the_format(pets):
-    extra = [picture(f"pets/dog/more/{name}", 7) for name in ("f.JPG", "no suffix")]
-    assert (loaded("pets", PICTURES).x == [*pets, *extra]).all()
+    extra = [save_image(f"pets/dog/more/{name}", 7) for name in ("f.JPG", "no suffix")]
+    assert (loaded("pets", IMAGE_INPUT).x == [*pets, *extra]).all()
 
 
 def test_a_second_folder_keeps_the_classes(pets):
-    picture("other/Dog/a.png")
-    data = sources_of("train_data_file = pets; test_data_file = other", PICTURES).load()
+    save_image("other/Dog/a.png")
+    data = sources_of("train_data_file = pets; test_data_file = other", IMAGE_INPUT).load()
     assert data.test.labels.tolist() == [1]
-    picture("other/bird/a.png")
-    assert "'bird' is none of" in refusal("pets", PICTURES, more="test_data_file = other")
+    save_image("other/bird/a.png")
+    assert "'bird' is none of" in refusal("pets", IMAGE_INPUT, more="test_data_file = other")
 
 
 def test_numbered_classes_sort_as_numbers():
     for name in ("2", "10", "01"):
-        picture(f"set/{name}/a.png")
-    train = loaded("set", PICTURES, "node = 3; active = softmax")
+        save_image(f"set/{name}/a.png")
+    train = loaded("set", IMAGE_INPUT, "node = 3; active = softmax")
     assert (train.preprocessing.classes, train.labels.tolist()) == (["01", "2", "10"], [0, 2, 1])
 
 
-def test_train_and_test_folders_are_no_classes():
+def test_train_and_test_folders_are_not_classes():
     for name in ("train/a/1.png", "train/b/1.png", "test/b/1.png", "val/a/1.png"):
-        picture(f"set/{name}")
-    data = sources_of("train_data_file = set", PICTURES).load()
+        save_image(f"set/{name}")
+    data = sources_of("train_data_file = set", IMAGE_INPUT).load()
     assert data.preprocessing.classes == ["a", "b"]
     assert (data.test.labels.tolist(), data.validation.labels.tolist()) == ([1], [0])
 
 
 def test_a_net_that_does_not_fit_gets_the_right_numbers(pets):
-    assert "node = 2" in refusal("pets", PICTURES, "node = 10; active = softmax")
+    assert "node = 2" in refusal("pets", IMAGE_INPUT, "node = 10; active = softmax")
     assert "image_width" in refusal("pets", "node = 10")
-    assert "no labels" in refusal("pets/cat", PICTURES)
+    assert "no labels" in refusal("pets/cat", IMAGE_INPUT)
     Path("void").mkdir()
-    assert "no samples" in refusal("void", PICTURES)
+    assert "no samples" in refusal("void", IMAGE_INPUT)
 
 
 def test_a_flat_input_takes_channel_after_channel():
-    pixels = [picture(f"set/{name}/a.png", size=(2, 2, 3)) for name in "ab"]
+    pixels = [save_image(f"set/{name}/a.png", size=(2, 2, 3)) for name in "ab"]
     assert (loaded("set", "node = 12").x[0].ravel() == pixels[0].transpose(2, 0, 1).ravel()).all()
 
 
@@ -118,7 +119,7 @@ def test_palettes_and_cmyk():
 
 
 @pytest.mark.parametrize(("stroke", "expected"), [(0, [[255], [0]]), (255, [[0], [255]])])
-def test_strokes_on_a_transparent_ground_show(stroke, expected):
+def test_strokes_on_a_transparent_background_show(stroke, expected):
     image = Image.new("RGBA", (2, 1), (stroke, stroke, stroke, 0))
     image.putpixel((1, 0), (stroke, stroke, stroke, 255))
     assert shown(image, channels=1) == expected
@@ -127,8 +128,8 @@ def test_strokes_on_a_transparent_ground_show(stroke, expected):
 def test_a_photo_is_turned_upright():
     exif = Image.Exif()
     exif[0x0112] = 6
-    pixels = picture("a.png", size=(6, 4, 3), exif=exif)
-    assert (decode_picture("a.png", Shape(6, 4, 3), "stretch") == np.rot90(pixels, -1)).all()
+    pixels = save_image("a.png", size=(6, 4, 3), exif=exif)
+    assert (decode_image("a.png", Shape(6, 4, 3), ImageFit()) == np.rot90(pixels, -1)).all()
 
 
 @pytest.mark.parametrize(
@@ -149,14 +150,14 @@ def test_other_sizes_are_fitted_alike_in_training_and_prediction(fit, left_edge,
 
 
 def test_bad_images_are_named_and_skipped_only_on_request(pets):
-    picture("whole.jpg", size=(64, 64, 3), format="JPEG")
+    save_image("whole.jpg", size=(64, 64, 3), format="JPEG")
     save("pets/cat/cut.jpg", Path("whole.jpg").read_bytes()[:-200])
     save("pets/dog/empty.png", b"")
     for _ in range(2):  # the second time from the cache
-        message = refusal("pets", PICTURES)
+        message = refusal("pets", IMAGE_INPUT)
         assert all(word in message for word in ("2 of 5", "cut.jpg", "empty.png", "skip_bad"))
     said = []
-    train = loaded("pets", PICTURES, more="skip_bad_images = 1", said=said)
+    train = loaded("pets", IMAGE_INPUT, more="skip_bad_images = 1", said=said)
     assert (train.x == pets).all() and train.labels.tolist() == [0, 0, 1]
     assert "skipped 2 of 5" in said[0]
 
@@ -164,21 +165,21 @@ def test_bad_images_are_named_and_skipped_only_on_request(pets):
 @pytest.mark.parametrize("side", [12500, 100000])
 @pytest.mark.filterwarnings("ignore")
 def test_too_many_pixels_are_refused_from_the_header(side):
-    picture("a.png")
+    save_image("a.png")
     raw = Path("a.png").read_bytes()
     header = b"IHDR" + struct.pack(">II", side, side) + raw[24:29]
     save("a.png", raw[:12] + header + struct.pack(">I", zlib.crc32(header)) + raw[33:])
     with pytest.raises(BadImage, match="150,000,000 pixels"):
-        decode_picture("a.png", Shape(6, 4, 3), "stretch")
+        decode_image("a.png", Shape(6, 4, 3), ImageFit())
 
 
 def test_the_cache_decodes_only_what_changed(pets, decoded):
-    loaded("pets", PICTURES)
-    assert (loaded("pets", PICTURES).x == pets).all()
+    loaded("pets", IMAGE_INPUT)
+    assert (loaded("pets", IMAGE_INPUT).x == pets).all()
     assert len(decoded) == 3
-    pets[2], first = picture(NAMES[2], 8), picture("pets/cat/0.png", 9)
+    pets[2], first = save_image(NAMES[2], 8), save_image("pets/cat/0.png", 9)
     os.utime(NAMES[2], (1, 1))
-    assert (loaded("pets", PICTURES).x == [first, *pets]).all()
+    assert (loaded("pets", IMAGE_INPUT).x == [first, *pets]).all()
     assert sorted(decoded[3:]) == ["0.png", "e.png"]
     assert len(list(Path("cache/data").iterdir())) == 1
 
@@ -187,18 +188,18 @@ def test_the_cache_decodes_only_what_changed(pets, decoded):
     "damage", [lambda raw: b"", lambda raw: raw[:99], lambda raw: b"x" + raw[1:]]
 )
 def test_a_damaged_cache_is_made_again(pets, damage):
-    loaded("pets", PICTURES)
+    loaded("pets", IMAGE_INPUT)
     (file,) = Path("cache/data").iterdir()
     whole, said = file.read_bytes(), []
     file.write_bytes(damage(whole))
-    assert (loaded("pets", PICTURES, said=said).x == pets).all()
+    assert (loaded("pets", IMAGE_INPUT, said=said).x == pets).all()
     assert "damaged" in said[0] and file.read_bytes() == whole
 
 
 def test_an_unwritable_cache_is_a_notice(pets):
     save("cache", "a file in the folder's way")
     said = []
-    assert (loaded("pets", PICTURES, said=said).x == pets).all()
+    assert (loaded("pets", IMAGE_INPUT, said=said).x == pets).all()
     assert "cannot be written" in said[0]
 
 
@@ -207,10 +208,10 @@ def test_two_runs_fill_the_cache_at_once(pets, monkeypatch):
 
     def in_step(*arguments):
         both_began.wait()
-        return decode_picture(*arguments)
+        return decode_image(*arguments)
 
-    monkeypatch.setattr(decoding, "decode_picture", in_step)
-    runs = [sources_of("train_data_file = pets", PICTURES, threads=1) for _ in range(2)]
+    monkeypatch.setattr(decoding, "decode_image", in_step)
+    runs = [sources_of("train_data_file = pets", IMAGE_INPUT, threads=1) for _ in range(2)]
     threads = [threading.Thread(target=lambda r=run: results.append(r.load())) for run in runs]
     for action in (threading.Thread.start, threading.Thread.join):
         list(map(action, threads))
@@ -235,13 +236,13 @@ LISTS = {
 
 @pytest.mark.parametrize("way", LISTS)
 def test_a_list_reads_alike_however_it_is_saved(pets, way):
-    train = loaded(save("list.txt", LISTS[way]), PICTURES)
+    train = loaded(save("list.txt", LISTS[way]), IMAGE_INPUT)
     assert (train.x == pets).all() and train.labels.tolist() == [0, 0, 1]
 
 
 def test_a_lists_paths_start_at_its_folder_or_the_working_one(pets):
     save("pets/list.txt", "cat/a b.png 0\npets/dog/e.png 1\n")
-    assert (loaded("pets/list.txt", PICTURES).x == pets[[0, 2]]).all()
+    assert (loaded("pets/list.txt", IMAGE_INPUT).x == pets[[0, 2]]).all()
 
 
 @pytest.mark.parametrize(
@@ -255,27 +256,27 @@ def test_a_lists_paths_start_at_its_folder_or_the_working_one(pets):
     ],
 )
 def test_a_faulty_list_names_the_line(pets, line, words):
-    message = refusal(save("list.txt", LIST + line), PICTURES)
+    message = refusal(save("list.txt", LIST + line), IMAGE_INPUT)
     assert all(word in message for word in words), message
 
 
 def test_a_list_may_hold_values_to_regress(pets):
     save("list.txt", f"{NAMES[0]} 0.5 7\n{NAMES[2]} -2 8\n")
-    train = loaded("list.txt", PICTURES, "node = 2; active = none")
+    train = loaded("list.txt", IMAGE_INPUT, "node = 2; active = none")
     assert train.true_values().reshape(2, 2).tolist() == [[0.5, 7], [-2, 8]]
 
 
 def test_a_folder_with_a_table_of_labels(pets):
     save("labels.csv", 'id,breed\n"c,d",tabby\na b,manx\n')
-    train = loaded("pets/cat", PICTURES, more="train_data_label_file = labels.csv")
+    train = loaded("pets/cat", IMAGE_INPUT, more="train_data_label_file = labels.csv")
     assert (train.x == pets[[1, 0]]).all() and train.labels.tolist() == [1, 0]
 
 
 def test_prediction_takes_any_folder_or_list(pets):
-    sources = sources_of("train_data_file = pets", PICTURES)
+    sources = sources_of("train_data_file = pets", IMAGE_INPUT)
     preprocessing = sources.load().preprocessing
-    loose = picture("pets/z.png", 5)
-    picture("pets/unheard of/a.png", 5)
+    loose = save_image("pets/z.png", 5)
+    save_image("pets/unheard of/a.png", 5)
     assert (sources.for_prediction(Path("pets"), preprocessing).x == [loose, *pets, loose]).all()
     paths = sources.for_prediction(Path(save("paths.txt", "\n".join(NAMES))), preprocessing)
     assert (paths.x == pets).all() and paths.sample_name(1) == NAMES[1]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support.data import batch_of, loaded, refusal, save, sources_of
 
-from will.data.tables.cells import number_in
+from will.data.cells import number_in
 from will.errors import InputError
 
 CLEAN = """size,weight,colour,kind
@@ -64,7 +64,12 @@ def test_a_table_reads_alike_however_it_is_saved(way):
     assert flat(train.x) == X
     assert train.labels.tolist() == [0, 1, 0, 1]
     assert train.preprocessing.classes == ["cat", "dog"]
-    assert train.preprocessing.input_names == ["size", "weight", "colour=blue", "colour=red"]
+    assert train.preprocessing.columns.input_names() == [
+        "size",
+        "weight",
+        "colour=blue",
+        "colour=red",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -147,8 +152,8 @@ def test_a_second_table_means_what_the_first_did():
     assert flat(data.test.x) == [[8, 7, 0, 0], [10, 9, 1, 0]]
     assert data.test.labels.tolist() == [1, 1]
     assert any(line.startswith("warning") and "green" in line for line in said)
-    mean, deviation = np.mean(X, axis=0), np.std(X, axis=0)
-    np.testing.assert_allclose(flat(batch_of(data.test)[0]), (flat(data.test.x) - mean) / deviation)
+    mean, std = np.mean(X, axis=0), np.std(X, axis=0)
+    np.testing.assert_allclose(flat(batch_of(data.test)[0]), (flat(data.test.x) - mean) / std)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import chain_ini, will, will_json, write
-from support.data import picture
+from support.data import save_image
 
 PIXELS = np.random.default_rng(0).integers(256, size=(12, 2, 2), dtype=np.uint8)
 LABELS = np.arange(12) % 2
@@ -49,8 +49,8 @@ def table_model():
     return trained("table.csv", "node = 4", "label_column = kind; test_data_file = table.csv")
 
 
-def test_a_table_model_refuses_pictures(table_model):
-    picture("cat.png")
+def test_a_table_model_refuses_images(table_model):
+    save_image("cat.png")
     result = will("-m", table_model, "--predict", "cat.png")
     assert result.exit_code == 2 and "trained on a table" in result.stderr
 

@@ -22,7 +22,8 @@ from will import Brain
 from will.activations.base import Activation, Elementwise
 from will.builder.builtins import built_in_registry
 from will.checkpoints.legacy import read_raw_weights
-from will.data.preprocessing import Column, Preprocessing, Scaling
+from will.data.preprocessing import Preprocessing
+from will.data.transforms.scaling import InputScaling, TargetScaling
 from will.errors import InputError
 from will.layers.base import Layer
 from will.tracing.trace import OPERATIONS, erf, trace
@@ -215,8 +216,8 @@ def test_common_ops_are_standard_nodes():
 @pytest.mark.parametrize("shape", ["node = 2", "image_width = 2; channel = 2"])
 def test_scalings_are_inside(shape):
     model = model_of(chain_ini(shape, "type = direct; active = tanh"))
-    preprocessing = Preprocessing(
-        input_scaling=Scaling((1.0, -2.0), (2.0, 3.0)), target_scaling=Scaling((5, 7), (10, 0.5))
+    preprocessing = Preprocessing().adding(
+        InputScaling((1.0, -2.0), (2.0, 3.0)), TargetScaling((5, 7), (10, 0.5))
     )
     x, _ = random_batch(model.net, 3)
     expected = np.stack(
@@ -227,7 +228,8 @@ def test_scalings_are_inside(shape):
 
 def test_names_are_in_the_metadata():
     model = model_of(chain_ini("node = 3", "type = fc; node = 2"))
-    preprocessing = Preprocessing(["猫", "a,b"], columns=[Column("age"), Column("sex", ("f", "m"))])
+    columns = [{"name": "age"}, {"name": "sex", "categories": ["f", "m"]}]
+    preprocessing = Preprocessing.from_json({"classes": ["猫", "a,b"], "columns": columns})
     metadata = {
         each.key: json.loads(each.value) for each in exported(model, preprocessing).metadata_props
     }

@@ -10,7 +10,7 @@ from PIL import Image
 from support import assert_close, chain_ini, model_of, will, will_json, write
 
 from will.data.dataset import Dataset
-from will.data.preprocessing import Preprocessing, Scaling
+from will.data.preprocessing import Preprocessing
 from will.reports.predictions import Predictions
 
 
@@ -20,7 +20,7 @@ def rows_of(text):
 
 def predicted(outputs, names=None, **keys):
     """The CSV of a net that passes its input on."""
-    x, preprocessing = np.array(outputs, float)[:, None, None], Preprocessing(**keys)
+    x, preprocessing = np.array(outputs, float)[:, None, None], Preprocessing.from_json(keys)
     model = model_of(chain_ini(f"node = {x.shape[-1]}", "type = direct"), batch=2)
     predictions = Predictions(
         model, preprocessing, [Dataset("d", x, preprocessing=preprocessing, names=names)]
@@ -139,7 +139,7 @@ def test_one_output_names_either_class_and_nan_none():
 
 
 def test_regressions_come_in_the_targets_units():
-    scaling = Scaling((1e9,), (2.0,))
+    scaling = {"mean": [1e9], "deviation": [2.0]}
     assert predicted([[-0.25]], target_names=["price"], target_scaling=scaling) == [
         ["sample", "prediction", "price"],
         ["1", "999999999.5", "999999999.5"],

@@ -52,7 +52,7 @@ class Run:
         text = chain_ini(first, f"type = fc; {last}", common=common)
         model, random = model_of(text), np.random.default_rng(0)
         self.x = random.integers(0, 256, (30, *model.net.input.shape.hwc), np.uint8)
-        preprocessing = Preprocessing(classes and list(classes))
+        preprocessing = Preprocessing.from_json({"classes": classes and list(classes)})
         labels, targets = (np.arange(30) % len(classes), None) if classes else (None, self.x)
         names = [f"{HOSTILE}{at}\udcff" for at in range(30)]
         dataset = Dataset("d", self.x, labels, targets, preprocessing, names)

@@ -6,19 +6,19 @@ import pytest
 from support import chain_ini, model_of
 
 from will.data.dataset import Dataset
-from will.data.preprocessing import Preprocessing, Scaling
+from will.data.preprocessing import Preprocessing
 from will.errors import InputError
 from will.reports.scores import brief, detailed
 from will.runtime.evaluation import MOST_MISTAKES, evaluate
 
 
-def score_of(inputs, last="", batch=3, labels=None, targets=None, **preprocessing):
+def score_of(inputs, last="", batch=3, labels=None, targets=None, **stored):
     """Of a net whose last layer takes the samples as they are."""
     x = np.array(inputs, float).reshape(len(inputs), 1, 1, -1)
     model = model_of(chain_ini(f"node = {x.shape[-1]}", f"type = direct; {last}"), batch)
     labels = None if labels is None else np.array(labels)
     targets = None if targets is None else np.array(targets).reshape(x.shape)
-    return evaluate(model, Dataset("d", x, labels, targets, Preprocessing(**preprocessing)))
+    return evaluate(model, Dataset("d", x, labels, targets, Preprocessing.from_json(stored)))
 
 
 CHANCES = [[0.8, 0.1, 0.1], [0.6, 0.3, 0.1], [0.2, 0.7, 0.1], [0.9, 0.05, 0.05], [0.1, 0.5, 0.4]]
@@ -82,9 +82,9 @@ def test_one_output_decides_between_two_classes(last, outputs):
 
 def test_regression_is_judged_in_the_targets_own_units():
     random = np.random.default_rng(0)
-    scaling = Scaling((1e9, -3.0), (2.0, 0.01))
+    scaling = {"mean": [1e9, -3.0], "deviation": [2.0, 0.01]}
     outputs = random.normal(size=(50, 2))
-    predicted = outputs * scaling.deviation + scaling.mean
+    predicted = outputs * scaling["deviation"] + scaling["mean"]
     truth = predicted + random.normal(size=(50, 2)) * (1, 0.02)
     score = score_of(outputs, targets=truth, target_scaling=scaling, target_names=["t", "u"])
     error = predicted - truth

@@ -14,7 +14,7 @@ from will.data.sources import Sources
 from will.errors import InputError
 from will.matrix import Matrix
 
-PICTURES = "image_width = 6; image_height = 4; channel = 3"
+IMAGE_INPUT = "image_width = 6; image_height = 4; channel = 3"
 
 
 def data_ini(common, inputs="node = 2", outputs="node = 2; active = softmax", preparer=""):
@@ -43,7 +43,7 @@ def refusal(file, *ini, **keys):
 
 
 def batch_of(feed, indices=None, outputs=None, step=0, dtype=np.float64):
-    """What a net would get: inputs, targets and shares."""
+    """What a net would get: inputs, targets and sample weights."""
     feed = feed if isinstance(feed, Feed) else Feed(feed)
     dataset = feed.dataset
     indices = np.arange(len(dataset)) if indices is None else np.array(indices)
@@ -55,14 +55,14 @@ def batch_of(feed, indices=None, outputs=None, step=0, dtype=np.float64):
     return [matrix.tensor for matrix in matrices]
 
 
-def save(name, content, preprocessing="utf-8"):
+def save(name, content, encoding="utf-8"):
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content if isinstance(content, bytes) else content.encode(preprocessing))
+    path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
     return name
 
 
-def picture(name, seed=0, size=(4, 6, 3), **options):
+def save_image(name, seed=0, size=(4, 6, 3), **options):
     pixels = np.random.default_rng(seed).integers(0, 256, size, np.uint8)
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(name, **({"format": "PNG"} | options))

@@ -40,8 +40,8 @@ class Dataset:
     """What a sample of each class counts for in training."""
     autoencodes: bool = False
     """The targets are the inputs."""
-    made: bool = False
-    """A DataPreparer made these samples from nothing."""
+    generated: bool = False
+    """A DataPreparer made these samples without any training data."""
     id_counts: Array | None = None
     """As `Net.id_counts`: None unless `x` holds ids."""
 

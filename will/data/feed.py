@@ -11,7 +11,8 @@ from will.data.augment import Augmenter
 from will.data.dataset import Dataset, shape_of
 from will.data.prepared import prepared_dataset
 from will.data.preparer import MOVES, TINTS, DataPreparer
-from will.data.preprocessing import Scaling
+from will.data.transform import BatchTransform, Transform
+from will.data.transforms.scaling import Scaling
 from will.matrix import Matrix
 
 _FEW_CHANNELS = 4
@@ -41,7 +42,7 @@ class Conversion(NamedTuple):
         unit = 255.0 if is_bytes else 1.0
         if scaling is None:
             return cls(np.zeros(channels), np.full(channels, unit))
-        return cls(np.multiply(scaling.mean, unit), np.multiply(scaling.deviation, unit))
+        return cls(np.multiply(scaling.mean, unit), np.multiply(scaling.std, unit))
 
 
 class Feed:
@@ -55,9 +56,11 @@ class Feed:
     ) -> None:
         self._given, self._preparer, self._seed = dataset, preparer, seed
         self._augmentations = set(preparer.augmentations() if preparer else ())
-        self.fixed = not self._augmentations and not (preparer and preparer.prepares)
-        """Whether a batch is just the dataset's samples, converted, in every epoch."""
         self._serve(dataset)
+        varies = self._augmentations or (preparer and preparer.prepares)
+        unfused = self._x.unfused or (dataset.targets is not None and self._targets.unfused)
+        self.fixed = not varies and not unfused
+        """Whether a batch is just the dataset's samples after a `Conversion`, in every epoch."""
 
     def _serve(self, dataset: Dataset) -> None:
         self.dataset = dataset
@@ -66,11 +69,11 @@ class Feed:
             dataset.targets,
             self._given.class_weights,
         )
-        self._x = _writer(dataset.x.dtype, dataset.x.shape[2:], preprocessing.input_scaling)
+        self._x = _writer(dataset.x.dtype, dataset.x.shape[2:], preprocessing.of_inputs)
         self.x_conversion = self._x.conversion
         self.target_conversion = None
         if targets is not None:
-            self._targets = _writer(targets.dtype, targets.shape[2:], preprocessing.target_scaling)
+            self._targets = _writer(targets.dtype, targets.shape[2:], preprocessing.of_targets)
             self.target_conversion = self._targets.conversion
         self.sample_weights = None if weights is None else weights[dataset.labels]
         """A sample's share is its weight over the batch's size. None: every weight is 1."""
@@ -112,7 +115,7 @@ class Feed:
         if tensor.size == len(labels):
             tensor.reshape(-1)[:] = labels
             return
-        if (pixels := target.rows // tensor.shape[-1]) > 1:  # classes count in the users' order
+        if (pixels := target.rows // tensor.shape[-1]) > 1:  # classes are numbered in NCHW order
             labels = labels % pixels * tensor.shape[-1] + labels // pixels
         tensor.fill(0)
         tensor.reshape(len(labels), -1)[np.arange(len(labels)), labels] = 1
@@ -125,7 +128,7 @@ class Feed:
         if target is not None and moves and (targets := dataset.targets) is not None:
             if dataset.autoencodes:
                 values = to_nhwc(to_nchw(images), shape_of(targets))
-            elif targets.shape[1:3] == images.shape[1:3]:  # a map of the input moves with it
+            elif targets.shape[1:3] == images.shape[1:3]:  # per-pixel targets move too
                 values = augmenter.move(targets[indices])
             else:
                 values = targets[indices]
@@ -140,10 +143,19 @@ class Feed:
 
 
 class _Writer:
-    """Applies a conversion. Its numbers span a whole row of pixels, where numpy is fast."""
+    """Converts samples to floats, and applies the batch transforms.
 
-    def __init__(self, dtype: np.dtype[Any], row: tuple[int, int], scaling: Scaling | None) -> None:
+    A scaling that comes first is fused with the division of bytes by 255. Its numbers are tiled
+    over a whole row of pixels, because numpy is slow on an inner loop of a few channels.
+    """
+
+    def __init__(
+        self, dtype: np.dtype[Any], row: tuple[int, int], transforms: tuple[Transform, ...]
+    ) -> None:
         width, channels = row
+        steps = [each for each in transforms if isinstance(each, BatchTransform)]
+        scaling = steps[0] if steps and isinstance(steps[0], Scaling) else None
+        self.unfused = steps[1:] if scaling else steps
         offset, divisor = self.conversion = Conversion.of(dtype == np.uint8, channels, scaling)
         self._offset = np.tile(offset, width) if any(offset.tolist()) else None
         alike = len(set(divisor.tolist())) == 1
@@ -156,7 +168,7 @@ class _Writer:
             _copy(samples, into.tensor.reshape(samples.shape))
             rows = into.tensor.reshape(-1, len(self._offset))
             rows -= self._offset.astype(rows.dtype)
-        else:  # a large mean is taken off before the digits that matter are rounded away
+        else:  # subtract before narrowing the type, or a large mean would cost precision
             rows = into.tensor.reshape(-1, len(self._offset))
             rows[...] = samples.reshape(rows.shape) - self._offset
         if isinstance(self._divisor, np.ndarray):
@@ -164,6 +176,8 @@ class _Writer:
             rows /= self._divisor.astype(rows.dtype)
         elif self._divisor != 1:
             rows /= self._divisor
+        for transform in self.unfused:
+            transform.apply(into.tensor.reshape(samples.shape))
 
 
 _writer = functools.lru_cache(maxsize=8)(_Writer)  # each call of `predict` makes a feed

@@ -1,88 +1,97 @@
-"""What is worked out from the training samples: the split, the scalings and class weights."""
+"""Fits the preprocessing on the training samples, and makes the training and validation sets."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from will.base.arrays import Array
-from will.base.shape import Shape
-from will.data.dataset import Dataset
+from will.data import checks
+from will.data.context import Context
+from will.data.dataset import Data, Dataset
+from will.data.encoding import labelled_dataset
+from will.data.finding import read_part
 from will.data.options import DataOptions
-from will.data.preprocessing import Scaling
-from will.data.samples import counted, listed
-from will.data.storage import pieces, select
+from will.data.prepared import prepared_samples
+from will.data.preprocessing import Preprocessing
+from will.data.samples import Samples
+from will.data.splitting import split
+from will.data.transform import Statistic, TrainingSet
+from will.data.transforms import KINDS
+from will.data.transforms.image_fit import ImageFit
+from will.data.transforms.targets import Classes, TargetNames
+from will.data.wording import counted, listed
 from will.errors import InputError
 
-_SPLIT_STREAM = 0x5B117
-_PEAK_SAMPLES = 200
+
+def from_config(context: Context) -> Preprocessing:
+    """The preprocessing before any data is seen."""
+    return Preprocessing().adding(ImageFit.fit(context.preparer.image_fit))
 
 
-def split(dataset: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
-    """Training and validation samples, each in the file's order, with the classes in proportion."""
-    groups = np.zeros(len(dataset), int) if dataset.labels is None else dataset.labels
-    sizes = np.bincount(groups)
-    exact = sizes * fraction
-    quotas, room = exact.astype(int), np.maximum(sizes - 1, 0)  # no class leaves training
-    neediest = np.argsort(quotas - exact, kind="stable")
-    quotas[neediest[(quotas < room)[neediest]][: round(exact.sum()) - quotas.sum()]] += 1
-    if not quotas.sum():
-        raise InputError(
-            f"{dataset.name}: validation_split = {fraction:g} of {counted(len(dataset), 'sample')} "
-            "sets none aside; raise it, or remove it"
+def with_labels(context: Context, preprocessing: Preprocessing, samples: Samples) -> Preprocessing:
+    """Adds the classes and target names that these samples show."""
+    if context.options.aem or samples.y is None:
+        return preprocessing
+    classes = Classes.fit(samples, context.ends, context.notices)
+    return preprocessing.adding(TargetNames.fit(samples), classes)
+
+
+def fit(context: Context, samples: Samples, stored: Preprocessing | None) -> Data:
+    """A `stored` preprocessing is kept. Only if it has nothing on the targets are those fitted."""
+    preprocessing = stored or from_config(context).adding(*samples.transforms)
+    if not preprocessing.of_targets:
+        preprocessing = with_labels(context, preprocessing, samples)
+    train, validation = _hold_out(context, labelled_dataset(context, samples, preprocessing))
+    preprocessing = _with_statistics(context, train, _statistics_to_fit(stored))
+    checks.warn_if_normalize_is_ignored(context, preprocessing)
+    weights = _class_weights(context.options, train)
+    train = replace(train, preprocessing=preprocessing, class_weights=weights)
+    checks.warn_of_unscaled_pixels(context, train)
+    if validation:
+        validation = replace(validation, preprocessing=preprocessing)
+    return Data(preprocessing, train, validation)
+
+
+def _hold_out(context: Context, train: Dataset) -> tuple[Dataset, Dataset | None]:
+    """validation_data_file comes first, then validation_split, then the training data's own."""
+    fraction, preprocessing = context.options.validation_split, train.preprocessing
+    found = read_part(context.request("validation", preprocessing))
+    if found and (context.options.validation_data_file or not fraction):
+        return train, labelled_dataset(context, found, preprocessing)
+    if not fraction:
+        return train, None
+    if train.generated:  # training starts at epoch 1, so it never sees epoch 0's samples
+        unseen = prepared_samples(context.preparer, None, context.seed, epoch=0)
+        _, held = split(labelled_dataset(context, unseen, preprocessing), fraction, context.seed)
+        return train, held
+    return split(train, fraction, context.seed)
+
+
+def _statistics_to_fit(stored: Preprocessing | None) -> list[type[Statistic]]:
+    kinds = [kind for kind in KINDS if issubclass(kind, Statistic)]
+    if stored is None:
+        return kinds
+    return [] if stored.of_targets else [kind for kind in kinds if kind.of_targets]
+
+
+def _with_statistics(
+    context: Context, train: Dataset, kinds: list[type[Statistic]]
+) -> Preprocessing:
+    preprocessing = train.preprocessing
+    for kind in kinds:
+        training = TrainingSet(
+            train.x,
+            train.targets,
+            train.autoencodes,
+            context.ends,
+            context.preparer.normalize,
+            preprocessing.transforms,
         )
-    order = np.random.default_rng([seed, _SPLIT_STREAM]).permutation(len(dataset))
-    order = order[np.argsort(groups[order], kind="stable")]
-    ranks = np.arange(len(dataset)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    aside = ranks < np.repeat(quotas, sizes)
-    return _subset(dataset, np.sort(order[~aside])), _subset(dataset, np.sort(order[aside]))
+        preprocessing = preprocessing.adding(kind.fit(training))
+    return preprocessing
 
 
-def _subset(dataset: Dataset, indices: Array) -> Dataset:
-    x, labels, targets, names = dataset.x, dataset.labels, dataset.targets, dataset.names
-    chosen = select(x, indices)
-    return replace(
-        dataset,
-        x=chosen,
-        labels=None if labels is None else labels[indices],
-        targets=chosen if targets is x else None if targets is None else select(targets, indices),
-        names=indices + 1 if names is None else [names[at] for at in indices],
-    )
-
-
-def standard_scaling(samples: Array) -> Scaling:
-    """Each channel's mean and deviation, in one pass. A constant channel is only shifted."""
-    channels, unit = samples.shape[-1], 255 if samples.dtype == np.uint8 else 1
-    origin = samples[0].astype(float).reshape(-1, channels)[0]  # keeps large means from cancelling
-    origins = np.tile(origin, samples[0].size // channels)
-    sums = np.zeros((2, len(origins)))
-    for piece in pieces(samples):
-        values = samples[piece].reshape(-1, len(origins)) - origins
-        sums += values.sum(axis=0), np.einsum("ij,ij->j", values, values)
-    mean, square = sums.reshape(2, -1, channels).mean(axis=1) / len(samples)
-    deviation = np.sqrt(np.maximum(square - mean**2, 0)) / unit
-    mean = (mean + origin) / unit
-    deviation[deviation <= np.maximum(1e-14 * np.abs(mean), 1e-30)] = 1
-    return Scaling(tuple(mean.tolist()), tuple(deviation.tolist()))
-
-
-def peak(samples: Array) -> float:
-    """About the largest value as the net gets it, from some evenly spaced samples."""
-    if samples.dtype == np.uint8:
-        return 1.0
-    return float(np.abs(samples[:: 1 + len(samples) // _PEAK_SAMPLES]).max())
-
-
-def same_scaling(scaling: Scaling, inputs: Shape, outputs: Shape) -> Scaling | None:
-    """An autoencoder's targets are scaled as its inputs, where its output's channels allow."""
-    if outputs.channels == inputs.channels:
-        return scaling
-    if not outputs.is_flat:
-        return None
-    mean, deviation = np.repeat([scaling.mean, scaling.deviation], inputs.pixels, axis=1).tolist()
-    return Scaling(tuple(mean), tuple(deviation))
-
-
-def class_weights(options: DataOptions, dataset: Dataset) -> Array | None:
+def _class_weights(options: DataOptions, dataset: Dataset) -> Array | None:
     wanted, classes = options.class_weights, dataset.preprocessing.classes
     if not wanted:
         return None

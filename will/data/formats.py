@@ -15,10 +15,11 @@ from will.data.arrays.original import (
     read_original_binary,
     read_original_text,
 )
+from will.data.context import ReadRequest
 from will.data.images.folders import parts_of, read_folder
 from will.data.images.lists import is_list, read_label_text, read_list
 from will.data.images.loading import is_image, read_images
-from will.data.samples import Reading, Samples
+from will.data.samples import Samples
 from will.data.streams import Malformed, Stream, opened
 from will.data.tables.table import grid_for, read_table
 from will.errors import InputError
@@ -42,82 +43,82 @@ _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _CONTROL = re.compile("[\x01-\x08\x0e-\x19]")
 
 
-def read_samples(path: Path, labels: Path | None, reading: Reading) -> Samples:
+def read_samples(path: Path, labels: Path | None, request: ReadRequest) -> Samples:
     try:
         if path.is_dir():
-            return _read_folder(path, labels, reading)
+            return _read_folder(path, labels, request)
     except OSError as error:
         raise InputError(f"{error.filename or path}: cannot be read: {error.strerror}") from error
     with opened(path) as stream:
-        samples = _read_file(stream, reading, reading.needs_labels and not labels)
+        samples = _read_file(stream, request, request.needs_labels and not labels)
         if samples.y is None and not labels and (twin := labels_beside(path)):
             labels = twin
-    if labels and reading.needs_labels:
-        _add_labels(samples, labels, reading)
+    if labels and request.needs_labels:
+        _add_labels(samples, labels, request)
     return samples
 
 
-def read_companion(path: Path, reading: Reading) -> Samples | None:
+def read_companion(path: Path, request: ReadRequest) -> Samples | None:
     """The test or validation data that came with the training data in `path`, if any did."""
     if path.is_dir():
-        part = reading.part
+        part = request.part
         present = find_idx(path, part) or find_cifar(path, part) or part in parts_of(path)
-        return read_samples(path, None, reading) if present else None
+        return read_samples(path, None, request) if present else None
     if not path.is_file():
         return None
     with opened(path) as stream:
-        return read_npz(stream, reading, only_part=True) if stream.peek(4) == ZIP else None
+        return read_npz(stream, request, only_part=True) if stream.peek(4) == ZIP else None
 
 
-def _read_folder(folder: Path, labels: Path | None, reading: Reading) -> Samples:
-    part = reading.part if reading.part in ("train", "validation") else "test"
+def _read_folder(folder: Path, labels: Path | None, request: ReadRequest) -> Samples:
+    part = request.part if request.part in ("train", "validation") else "test"
     if images := find_idx(folder, part):
-        return read_samples(images, labels, reading)
+        return read_samples(images, labels, request)
     if files := find_cifar(folder, part):
-        return read_cifar(folder, files, reading)
+        return read_cifar(folder, files, request)
     if labels:
         with opened(labels) as stream:
-            return read_list(labels, _text(stream), reading, folder)
-    if reading.part != "predict" and (parts := parts_of(folder)):
+            return read_list(labels, _text(stream), request, folder)
+    if request.part != "predict" and (parts := parts_of(folder)):
         if part not in parts:
             raise InputError(f"{folder}: it has a train folder, but none for {part} data")
-        return read_folder(parts[part], reading)
-    return read_folder(folder, reading)
+        return read_folder(parts[part], request)
+    return read_folder(folder, request)
 
 
-def _read_file(stream: Stream, reading: Reading, has_labels: bool) -> Samples:
+def _read_file(stream: Stream, request: ReadRequest, has_labels: bool) -> Samples:
     path, head = stream.path, stream.peek(_HEAD)
     if head.startswith(ZIP):
-        samples = read_npz(stream, reading, only_part=False)
+        samples = read_npz(stream, request, only_part=False)
         assert samples is not None
         return samples
     if is_image(head):
-        return read_images(path, [str(path)], reading)
+        return read_images(path, [str(path)], request)
     try:
-        if (x := _read_array(stream, reading)) is not None:
+        if (x := _read_array(stream, request)) is not None:
             return Samples(str(path), x)
     except Malformed:
         if cifar_records(path) is None:  # whose first pixels may look like a header
             raise
     if stream.start == 0 and cifar_records(path) is not None:
-        return read_cifar(path, [path], reading)
+        return read_cifar(path, [path], request)
     text = _text(stream)
-    tabular = reading.preprocessing.columns or (
-        reading.inputs.is_flat and reading.options.ignore_columns
+    tabular = request.preprocessing.columns or (
+        request.inputs.is_flat and request.options.ignore_columns
     )
     if not tabular and is_list(path, text):
-        return read_list(path, text, reading)
-    if is_original_text(str(path), text, reading):
-        return read_original_text(str(path), text, reading)
-    return read_table(grid_for(str(path), text, reading), reading, has_labels)
+        return read_list(path, text, request)
+    if is_original_text(str(path), text, request):
+        return read_original_text(str(path), text, request)
+    return read_table(grid_for(str(path), text, request), request, has_labels)
 
 
-def _read_array(stream: Stream, reading: Reading) -> Array | None:
+def _read_array(stream: Stream, request: ReadRequest) -> Array | None:
     head = stream.peek(_HEAD)
     if head.startswith(NPY):
         return read_npy(stream)
     if is_idx(head):
-        return idx_array(stream, reading.notices)
+        return idx_array(stream, request.notices)
     return read_original_binary(stream) if is_original_binary(head) else None
 
 
@@ -137,12 +138,12 @@ def _text(stream: Stream) -> str:
     )
 
 
-def _add_labels(samples: Samples, path: Path, reading: Reading) -> None:
+def _add_labels(samples: Samples, path: Path, request: ReadRequest) -> None:
     count = len(samples.x) if samples.kept is None else len(samples.kept)
     with opened(path) as stream:
-        y, lines = _read_array(stream, reading), None
+        y, lines = _read_array(stream, request), None
         if y is None:
-            y, lines = read_label_text(str(path), _text(stream), count, reading)
+            y, lines = read_label_text(str(path), _text(stream), count, request)
     if len(y) != count:
         raise InputError(
             f"{path}: it has {len(y):,} labels, but {samples.name} has {count:,} samples"

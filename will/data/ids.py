@@ -17,9 +17,9 @@ def as_ids(name: str, x: Array, counts: Array, preprocessing: Preprocessing) -> 
             f"{name}: this net takes ids, but its weights were trained on normalised inputs; "
             "train it from new weights"
         )
-    if text := [column.name for column in preprocessing.columns or () if column.categories]:
+    if preprocessing.columns and (text := preprocessing.columns.text_columns):
         raise InputError(
-            f"{name}: this net takes ids, but the column {text[0]} holds categories; "
+            f"{name}: this net takes ids, but the column {text[0].name} holds categories; "
             "number them from 0, or list it in ignore_columns"
         )
     for piece in pieces(x):

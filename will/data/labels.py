@@ -1,14 +1,15 @@
 """Finds the classes in training labels, and gives any later label its class's number."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
-from will.data.samples import Samples, counted, listed, quoted
-from will.data.tables.cells import is_number, key_of
-from will.data.tables.columns import distinct, spellings
+from will.data.cells import distinct, is_number, key_of, spellings
+from will.data.samples import Samples
+from will.data.wording import counted, listed, quoted
 from will.errors import InputError
 
 _PLAIN_NUMBER = re.compile(r"[-+]?\d{1,400}([.,]\d*)?(e[-+]?\d+)?", re.I)
@@ -50,9 +51,9 @@ class Labels:
                 f"label {listed(absent)}"
             )
             return [str(number) for number in range(count)]
-        raise self._misfit(names, outputs)
+        raise self._mismatch(names, outputs)
 
-    def numbers(self, classes: list[str]) -> Array:
+    def numbers(self, classes: Sequence[str]) -> Array:
         """A number stands for the class with that name, or else, among words, for its place."""
         index = {_key(name): at for at, name in reversed(list(enumerate(classes)))}
         if all(_whole_number(name) is None for name in classes):
@@ -83,7 +84,7 @@ class Labels:
     def _are_fractions(self) -> bool:
         return None in self._numbers and all(map(is_number, self._texts))
 
-    def _misfit(self, names: list[str], outputs: int) -> InputError:
+    def _mismatch(self, names: list[str], outputs: int) -> InputError:
         count = max(outputs, 2)
         if self._are_fractions() or (None not in self._numbers and len(names) > 100 + count):
             return self._stray(

@@ -5,9 +5,10 @@ import numpy as np
 from will.base.arrays import Array
 from will.base.shape import Shape, to_nchw
 from will.data.dataset import Dataset, shape_of
+from will.data.encoding import dataset_of
+from will.data.ends import Ends
 from will.data.preparer import DataPreparer
 from will.data.samples import Samples
-from will.data.targets import Ends, dataset_of
 from will.errors import InputError
 
 _PREPARER_STREAM = 0x9E9A
@@ -27,7 +28,7 @@ def prepared_samples(
     made = preparer.prepare(x, y, epoch, np.random.default_rng([seed, epoch, _PREPARER_STREAM]))
     if not isinstance(made, tuple) or len(made) != 2:
         raise InputError(f"{name}: prepare must return (x, y), not {type(made).__name__}")
-    samples = Samples(name, *made)
+    samples = Samples(name, *made, generated=dataset is None)
     if dataset is not None and dataset.preprocessing.classes and made[1] is not None:
         samples.y = _by_name(np.asarray(made[1]), dataset.preprocessing.classes)
     return samples
@@ -35,7 +36,7 @@ def prepared_samples(
 
 def prepared_dataset(preparer: DataPreparer, given: Dataset, seed: int, epoch: int) -> Dataset:
     """One epoch's data, checked and encoded like the `given` training data."""
-    samples = prepared_samples(preparer, None if given.made else given, seed, epoch)
+    samples = prepared_samples(preparer, None if given.generated else given, seed, epoch)
     if given.targets is None:
         outputs = Shape.flat(len(given.preprocessing.classes or ()))
     else:

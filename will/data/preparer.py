@@ -9,7 +9,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.config.option import option
-from will.data.preprocessing import IMAGE_FITS
+from will.data.transforms.image_fit import IMAGE_FITS
 from will.errors import OptionError
 from will.ops.registry import Choice, chosen_by, register
 

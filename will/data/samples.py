@@ -1,34 +1,12 @@
-"""What every reader is given, and what it hands back."""
+"""What every reader returns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 from will.base.arrays import Array
-from will.base.log import Notices
-from will.base.shape import Shape
-from will.data.options import DataOptions
-from will.data.preprocessing import Column, Preprocessing
-
-_MOST_LISTED = 12
-_LONGEST_QUOTE = 60
-
-
-@dataclass(frozen=True)
-class Reading:
-    options: DataOptions
-    inputs: Shape
-    outputs: Shape
-    notices: Notices
-    threads: int
-    preprocessing: Preprocessing
-    """As far as it has been fitted."""
-    part: str
-    """train, validation, test, extra_test or predict."""
-
-    @property
-    def needs_labels(self) -> bool:
-        return self.part != "predict" and not self.options.aem
+from will.data.shaping import as_array
+from will.data.transform import Transform
+from will.errors import InputError
 
 
 @dataclass
@@ -45,33 +23,28 @@ class Samples:
     """The line of each sample's label."""
     kept: Array | None = None
     """For each of the file's samples, whether it is among these."""
-    is_inside: bool = False
-    """`x` is (N, H, W, C) for certain."""
+    is_nhwc: bool = False
+    """`x` is known to be (N, H, W, C), so its layout is not guessed from its shape."""
     shows_all_classes: bool = False
     """Even if its labels are numbers, they are names, and no other class exists."""
+    generated: bool = False
+    """A DataPreparer made these samples without any training data."""
     class_names: list[str] | None = None
     """What the numbers in `y` stand for."""
-    columns: list[Column] | None = None
     target_names: list[str] | None = None
+    transforms: tuple[Transform, ...] = ()
+    """Those that the reader applied. The training data's become part of the preprocessing."""
+
+    def targets(self) -> Array:
+        """`y` as an array with a row for each sample."""
+        y = as_array(self.label_file or self.name, self.y)
+        if len(y) != len(x := as_array(self.name, self.x)):
+            raise InputError(f"{self.name}: there are {len(x):,} samples but {len(y):,} targets")
+        return y
 
     def place(self, index: int) -> str:
-        """Where a sample's label stands."""
+        """Where a sample's label is, for a message."""
         file = self.label_file or self.name
         if self.lines is not None:
             return f"{file}:{self.lines[index]}"
         return f"{file}: sample {index + 1}" if self.names is None else str(self.names[index])
-
-
-def quoted(text: object) -> str:
-    text = str(text)
-    return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
-
-
-def listed(items: Iterable[object]) -> str:
-    """The first few, for a message."""
-    some = [str(item)[: 4 * _LONGEST_QUOTE] for item in islice(items, _MOST_LISTED + 1)]
-    return ", ".join([*some[:_MOST_LISTED], "..."] if len(some) > _MOST_LISTED else some)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -24,12 +24,12 @@ def as_array(name: str, values: object) -> Array:
     return array
 
 
-def fit_shape(name: str, samples: Array, shape: Shape, layer: str, inside: bool = False) -> Array:
-    """(N, H, W, C), without a copy where that is possible. `inside`: it has that order already."""
+def fit_shape(name: str, samples: Array, shape: Shape, layer: str, is_nhwc: bool = False) -> Array:
+    """(N, H, W, C), without a copy if possible. Unless `is_nhwc`, the layout is inferred."""
     if samples.dtype.kind not in "biuf":
         raise InputError(f"{name}: {layer} needs numbers, but these are {samples.dtype}")
     found = samples.shape[1:]
-    if found == shape.hwc and (inside or found != shape.chw):
+    if found == shape.hwc and (is_nhwc or found != shape.chw):
         return _checked(name, samples)
     sides = [side for side in found if side > 1]
     fits = len(sides) < 2 or shape.is_flat or sides == [side for side in shape.chw if side > 1]
@@ -43,8 +43,8 @@ def fit_shape(name: str, samples: Array, shape: Shape, layer: str, inside: bool 
             f"{name}: each sample has the shape {found}, but {layer} is {shape}; "
             f"{_advice(found)} there"
         )
-    if shape.is_flat and len(found) == 3 and (inside or found[2] <= 4 < found[0]):
-        samples = _copied(to_nchw(samples))  # a picture is flattened channel by channel
+    if shape.is_flat and len(found) == 3 and (is_nhwc or found[2] <= 4 < found[0]):
+        samples = _copied(to_nchw(samples))  # a image is flattened channel by channel
     return _checked(name, to_nhwc(samples, shape))
 
 
@@ -69,9 +69,9 @@ def _checked(name: str, samples: Array) -> Array:
     for piece in pieces(samples) if samples.dtype.kind == "f" else ():
         sizes = np.abs(samples[piece])
         if not float(sizes.max()) <= _LARGEST:
-            sound = sizes.max(axis=(1, 2, 3)).astype(float) <= _LARGEST
+            valid = sizes.max(axis=(1, 2, 3)).astype(float) <= _LARGEST
             raise InputError(
-                f"{name}: sample {piece.start + sound.argmin() + 1} holds a NaN, infinite or "
+                f"{name}: sample {piece.start + valid.argmin() + 1} holds a NaN, infinite or "
                 "too large value; remove or replace it"
             )
     return samples

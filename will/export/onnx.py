@@ -5,9 +5,7 @@ import json
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
-from will.base.arrays import Array
-from will.base.shape import Shape
-from will.data.preprocessing import Preprocessing, Scaling
+from will.data.preprocessing import Preprocessing
 from will.errors import InputError
 from will.export.builder import IR_VERSION, OPSET, GraphBuilder, extents
 from will.export.net import add_net
@@ -25,14 +23,13 @@ def to_onnx(model: Model, preprocessing: Preprocessing | None = None) -> ModelPr
     preprocessing.require_fit(net.input.shape, net.output.shape)
     if 4 * model.parameters.values.size > _MOST_BYTES:
         raise InputError("an ONNX file holds at most 2 GB of weights; export .safetensors instead")
-    x, add.scope = INPUT, "normalize"
-    if preprocessing.input_scaling:
-        mean, deviation = _per_channel(preprocessing.input_scaling, net.input.shape)
-        x = add("Div", add("Sub", x, mean), deviation)
-    y, add.scope = add_net(add, model, x), "target_units"
-    if preprocessing.target_scaling:
-        mean, deviation = _per_channel(preprocessing.target_scaling, net.output.shape)
-        y = add("Add", add("Mul", y, deviation), mean)
+    x = INPUT
+    for transform in preprocessing.of_inputs:
+        x = transform.to_onnx(add, x, net.input.shape)
+    y = add_net(add, model, x)
+    add.scope = "target_units"
+    for transform in reversed(preprocessing.of_targets):
+        y = transform.to_onnx(add, y, net.output.shape)
     if not add.nodes or add.nodes[-1].output[0] != y:
         add("Identity", y)
     add.nodes[-1].output[0] = OUTPUT
@@ -44,19 +41,16 @@ def to_onnx(model: Model, preprocessing: Preprocessing | None = None) -> ModelPr
         producer_name="will",
         producer_version=__version__,
     )
-    names = {
-        "classes": preprocessing.classes,
-        "input_names": preprocessing.input_names,
-        "target_names": preprocessing.target_names,
-    }
-    helper.set_model_props(proto, {key: json.dumps(each) for key, each in names.items() if each})
+    helper.set_model_props(proto, _metadata(preprocessing))
     return proto
 
 
-def _per_channel(scaling: Scaling, shape: Shape) -> Array:
-    return np.reshape(
-        [scaling.mean, scaling.deviation], (2, -1) if shape.is_flat else (2, -1, 1, 1)
-    )
+def _metadata(preprocessing: Preprocessing) -> dict[str, str]:
+    return {
+        key: json.dumps(value)
+        for transform in preprocessing.transforms
+        for key, value in transform.onnx_metadata().items()
+    }
 
 
 def _batch_of(name: str, node: Node) -> ValueInfoProto:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from will.costs.base import CrossEntropy
 from will.data.dataset import Dataset, Preprocessing
+from will.data.transforms.targets import Classes
 from will.net import Net
 from will.reports.markup import printable
 from will.runtime.evaluation import NO_CLASS, output_names, predicted_classes
@@ -67,7 +67,7 @@ def with_presumed_classes(preprocessing: Preprocessing, net: Net) -> Preprocessi
     picks_one = isinstance(net.cost, CrossEntropy) and (count == 1 or not net.cost.binary)
     if preprocessing.classes or preprocessing.target_names or not picks_one:
         return preprocessing
-    return replace(preprocessing, classes=list(map(str, range(max(count, 2)))))
+    return preprocessing.adding(Classes(tuple(map(str, range(max(count, 2))))))
 
 
 def _names(dataset: Dataset, among_others: bool) -> Iterator[str]:

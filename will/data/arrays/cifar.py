@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.samples import Reading, Samples
+from will.data.context import ReadRequest
+from will.data.samples import Samples
 from will.data.storage import allocate, read_block
 from will.data.streams import Malformed, opened
 
@@ -31,7 +32,7 @@ def find_cifar(folder: Path, part: str) -> list[Path]:
     return sorted(file for pattern in _FILES.get(part, ()) for file in folder.glob(pattern))
 
 
-def read_cifar(path: Path, files: list[Path], reading: Reading) -> Samples:
+def read_cifar(path: Path, files: list[Path], request: ReadRequest) -> Samples:
     batches: list[Array] = []
     for file in files:
         with opened(file):
@@ -44,7 +45,7 @@ def read_cifar(path: Path, files: list[Path], reading: Reading) -> Samples:
         joined = allocate((sum(map(len, batches)), records.shape[1]), np.uint8)
         records = np.concatenate(batches, out=joined)
     classes = _CLASSES[records.shape[1] - _BYTES]
-    column = 0 if reading.outputs.size == classes[0] else len(classes) - 1
+    column = 0 if request.outputs.size == classes[0] else len(classes) - 1
     return Samples(
         str(path),
         records[:, -_BYTES:].reshape(-1, *_IMAGE),

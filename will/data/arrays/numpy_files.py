@@ -11,8 +11,10 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data import storage
-from will.data.samples import Reading, Samples, listed
+from will.data.context import ReadRequest
+from will.data.samples import Samples
 from will.data.streams import Malformed, Stream
+from will.data.wording import listed
 
 NPY, ZIP = b"\x93NUMPY", b"PK\x03\x04"
 _PAIRS = (
@@ -43,8 +45,8 @@ def read_npy(stream: Stream) -> Array:
     return array.T if fortran else array
 
 
-def read_npz(stream: Stream, reading: Reading, only_part: bool) -> Samples | None:
-    """With `only_part`, just arrays that are named for `reading.part`, if there are any."""
+def read_npz(stream: Stream, request: ReadRequest, only_part: bool) -> Samples | None:
+    """With `only_part`, just arrays that are named for `request.part`, if there are any."""
     try:
         with zipfile.ZipFile(stream.file) as archive:
             members = {
@@ -52,10 +54,10 @@ def read_npz(stream: Stream, reading: Reading, only_part: bool) -> Samples | Non
                 for each in archive.infolist()
                 if each.filename.endswith(".npy")
             }
-            names = _names_of_part(members, reading.part)
+            names = _names_of_part(members, request.part)
             if names is None and only_part:
                 return None
-            x, y = names or _any_names(archive, members, reading.part)
+            x, y = names or _any_names(archive, members, request.part)
             return Samples(
                 str(stream.path),
                 _read_member(stream, archive, members[x]),

@@ -8,10 +8,12 @@ import struct
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.samples import Reading, Samples, counted
+from will.data.context import ReadRequest
+from will.data.samples import Samples
 from will.data.streams import Stream
 from will.data.tables.grid import BLANKS
 from will.data.tables.table import grid_for
+from will.data.wording import counted
 from will.errors import InputError
 
 _HEADER = struct.Struct("<4i")
@@ -39,19 +41,19 @@ def read_original_binary(stream: Stream) -> Array:
     return stream.array(shape, np.dtype("<f4" if floats else "u1"))
 
 
-def is_original_text(name: str, text: str, reading: Reading) -> bool:
+def is_original_text(name: str, text: str, request: ReadRequest) -> bool:
     """It has no mark to tell by, and a table's first cells may equal a net's sizes by chance."""
     sizes = _declared_sizes(text)
-    if len(sizes) < 2 or reading.preprocessing.columns or reading.options.label_column:
+    if len(sizes) < 2 or request.preprocessing.columns or request.options.label_column:
         return False
     lines = list(filter(str.strip, text[:_BYTES_JUDGED].split("\n")))
     counts = list(itertools.islice(filter(None, map(_count, lines)), 2))
     if _SIZE_LINE.fullmatch(lines[0]) and counts[1:] != counts[:1] and counts[-1] > 3:
         return True
-    if sizes != (reading.inputs.size, reading.outputs.size):
+    if sizes != (request.inputs.size, request.outputs.size):
         return False
     try:
-        grid = grid_for(name, text, reading)
+        grid = grid_for(name, text, request)
     except InputError:
         return counts[0] <= 3
     if grid.header or grid.delimiter != BLANKS:
@@ -63,10 +65,10 @@ def _declared_sizes(text: str) -> tuple[float, ...]:
     return tuple(float(found[0]) for found in itertools.islice(_NUMBER.finditer(text[:4096]), 2))
 
 
-def read_original_text(name: str, text: str, reading: Reading) -> Samples:
+def read_original_text(name: str, text: str, request: ReadRequest) -> Samples:
     """Three numbers (inputs, outputs, one unused), then each sample's inputs and outputs."""
     text = text.replace("\u2212", "-")
-    inputs, outputs = reading.inputs.size, reading.outputs.size
+    inputs, outputs = request.inputs.size, request.outputs.size
     if (sizes := _declared_sizes(text)) != (inputs, outputs):
         raise InputError(
             f"{name}: its header says {sizes[0]:g} inputs and {sizes[1]:g} outputs, "
@@ -83,8 +85,8 @@ def read_original_text(name: str, text: str, reading: Reading) -> Samples:
     if len(numbers) < width:
         raise InputError(f"{name}: there are no samples after its header")
     if left := len(numbers) % width:
-        reading.notices.warn(f"{name}: it ends with {counted(left, 'number')} of no whole sample")
-    reading.notices.notice(f"{name}: read as the original's text, whose first numbers are sizes")
+        request.notices.warn(f"{name}: it ends with {counted(left, 'number')} of no whole sample")
+    request.notices.notice(f"{name}: read as the original's text, whose first numbers are sizes")
     table = numbers[: len(numbers) - left].reshape(-1, width)
     return Samples(name, table[:, :inputs], table[:, inputs:])
 

@@ -9,20 +9,21 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.data.limits import MOST_PIXELS
+from will.data.transforms.image_fit import ImageFit
 from will.errors import InputError
 
-# Not all that Pillow knows: some of its readers run other programs.
+# Only these formats are allowed, since some of Pillow's other readers run outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _TOO_LARGE = f"it has more than the limit of {MOST_PIXELS:,} pixels"
 
 
 class BadImage(Exception):
-    """Why a file is no whole image."""
+    """A file cannot be decoded as an image. The message says why."""
 
 
-def picture_shape(inputs: Shape) -> Shape:
-    """A flat input takes a square picture, grey or in colour."""
+def image_shape(inputs: Shape) -> Shape:
+    """A flat input takes a square image, grey or in colour."""
     if not inputs.is_flat and inputs.channels in _MODES:
         return inputs
     for channels in (1, 3) if inputs.is_flat else ():
@@ -35,7 +36,7 @@ def picture_shape(inputs: Shape) -> Shape:
     )
 
 
-def decode_picture(path: str, shape: Shape, fit: str) -> Array:
+def decode_image(path: str, shape: Shape, fit: ImageFit) -> Array:
     """(H, W, C) bytes."""
     try:
         with _open(path) as file:
@@ -45,7 +46,7 @@ def decode_picture(path: str, shape: Shape, fit: str) -> Array:
             file.draft(None, (side, side))  # a large JPEG decodes faster at a fraction of its size
             file.load()
             ImageOps.exif_transpose(file, in_place=True)
-            image = _sized(_as_shown(file, _MODES[shape.channels]), shape, fit)
+            image = fit.apply(_as_shown(file, _MODES[shape.channels]), shape)
             return np.frombuffer(image.tobytes(), np.uint8).reshape(shape.hwc)
     except Image.DecompressionBombError as error:
         raise BadImage(_TOO_LARGE) from error
@@ -74,7 +75,7 @@ def _as_shown(image: Image.Image, mode: str) -> Image.Image:
     if image.has_transparency_data:
         image = image.convert("RGBA")
         if not mode.endswith("A"):
-            image = _on_a_ground(image)
+            image = _on_a_background(image)
     return image if image.mode == mode else image.convert(mode)
 
 
@@ -102,26 +103,10 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _on_a_ground(image: Image.Image) -> Image.Image:
-    """White, unless the strokes are white as well."""
+def _on_a_background(image: Image.Image) -> Image.Image:
+    """Transparent parts become white, or black if the image would then be all white."""
     for colour in ("white", "black"):
         shown = Image.alpha_composite(Image.new("RGBA", image.size, colour), image).convert("RGB")
         if ImageOps.invert(shown).getbbox() or not image.getchannel("A").getbbox():
             break
     return shown
-
-
-def _sized(image: Image.Image, shape: Shape, fit: str) -> Image.Image:
-    size, filter_ = (shape.width, shape.height), Image.Resampling.BILINEAR
-    if image.size == size:
-        return image
-    if fit == "crop":
-        return ImageOps.fit(image, size, filter_)
-    if fit == "stretch":
-        return image.resize(size, filter_)
-    scale = min(shape.width / image.width, shape.height / image.height)
-    width, height = (max(1, round(side * scale)) for side in image.size)
-    ground = Image.new(image.mode, size)
-    corner = ((shape.width - width) // 2, (shape.height - height) // 2)
-    ground.paste(image.resize((width, height), filter_), corner)
-    return ground

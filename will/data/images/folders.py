@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from will.data.context import ReadRequest
 from will.data.images.loading import NAMED_AS_IMAGE, is_image, read_images
-from will.data.samples import Reading, Samples, counted, listed
+from will.data.samples import Samples
+from will.data.wording import counted, listed
 from will.errors import InputError
 
 _LITTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
@@ -26,23 +28,23 @@ def parts_of(folder: Path) -> dict[str, Path]:
     return parts if "train" in parts and len(parts) == len(found) else {}
 
 
-def read_folder(folder: Path, reading: Reading) -> Samples:
+def read_folder(folder: Path, request: ReadRequest) -> Samples:
     entries = _entries(folder)
     loose = [entry.path for entry in entries if _is_image_file(entry)]
     classes = {entry.name: images_under(entry.path) for entry in entries if entry.is_dir()}
     paths = [path for files in classes.values() for path in files]
     if not paths and not loose:
         raise InputError(f"{folder}: there are no samples: no images, IDX files or CIFAR files")
-    if not paths or (loose and not reading.needs_labels):
-        return read_images(folder, loose + paths, reading)
+    if not paths or (loose and not request.needs_labels):
+        return read_images(folder, loose + paths, request)
     if loose:
-        reading.notices.notice(
+        request.notices.notice(
             f"{folder}: ignoring {counted(len(loose), 'image')} outside the class folders"
         )
     if empty := [name for name, files in classes.items() if not files]:
-        reading.notices.notice(f"{folder}: ignoring folders without images: {listed(empty)}")
+        request.notices.notice(f"{folder}: ignoring folders without images: {listed(empty)}")
     labels = np.array([name for name, files in classes.items() for _ in files], object)
-    samples = read_images(folder, paths, reading, labels)
+    samples = read_images(folder, paths, request, labels)
     samples.shows_all_classes = True
     return samples
 

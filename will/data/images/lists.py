@@ -11,12 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from will.base.arrays import Array
+from will.data.cells import is_number, key_of
+from will.data.context import ReadRequest
 from will.data.images.folders import images_under
 from will.data.images.loading import NAMED_AS_IMAGE, SUFFIX, read_images
-from will.data.samples import Reading, Samples, counted, quoted
-from will.data.tables.cells import is_number, key_of
+from will.data.samples import Samples
 from will.data.tables.grid import BLANKS, Grid, read_grid
 from will.data.tables.table import LABEL_NAMES, grid_for, label_columns, read_targets, say_remarks
+from will.data.wording import counted, quoted
 from will.errors import InputError
 
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
@@ -32,50 +34,50 @@ def is_list(source: Path, text: str) -> bool:
     return any(found) and 2 * sum(map(bool, found)) >= len(lines)
 
 
-def read_list(source: Path, text: str, reading: Reading, folder: Path | None = None) -> Samples:
+def read_list(source: Path, text: str, request: ReadRequest, folder: Path | None = None) -> Samples:
     """With a `folder`, the list holds the labels of that folder's images."""
     locate = _locator(source.parent) if folder is None else _finder(folder, source.parent)
-    grid, column = _as_table(source, text, reading, locate) or (_as_lines(source, text, locate), 0)
-    say_remarks(grid, reading)
+    grid, column = _as_table(source, text, request, locate) or (_as_lines(source, text, locate), 0)
+    say_remarks(grid, request)
     others = [at for at in range(len(grid.names)) if at != column]
     y = None
-    if reading.needs_labels and others:
-        places = others if grid.delimiter == BLANKS else _label_places(grid, others, reading)
-        y = _labels(grid, places, reading)
+    if request.needs_labels and others:
+        places = others if grid.delimiter == BLANKS else _label_places(grid, others, request)
+        y = _labels(grid, places, request)
     paths = [locate(path) for path in grid.cells[:, column].tolist()]
-    return read_images(source, paths, reading, y, grid.lines.tolist())
+    return read_images(source, paths, request, y, grid.lines.tolist())
 
 
-def read_label_text(name: str, text: str, count: int, reading: Reading) -> tuple[Array, Array]:
+def read_label_text(name: str, text: str, count: int, request: ReadRequest) -> tuple[Array, Array]:
     """`count` labels and their lines: one to a line, `name label` pairs, or a table."""
     lines = list(_lines(text))
     words = [line.split() for _, line in lines[-count:]]
     pairs = all(is_number(row[-1]) for row in words)
-    values = all(len(row) == reading.outputs.size > 1 and is_number(row[0]) for row in words)
+    values = all(len(row) == request.outputs.size > 1 and is_number(row[0]) for row in words)
     if not lines or values or any(re.search("[,;\t]", line) for _, line in lines):
-        grid = grid_for(name, text, reading)
+        grid = grid_for(name, text, request)
     else:
         rows = [line.split()[-1:] if pairs else [line] for _, line in lines]
         headed = len(rows) == count + 1 and rows[0] not in rows[1:] and not is_number(rows[0][0])
         grid = _grid(name, rows[headed:], [number for number, _ in lines[headed:]])
-    places = _label_places(grid, list(range(len(grid.names))), reading)
-    return _labels(grid, places, reading), grid.lines
+    places = _label_places(grid, list(range(len(grid.names))), request)
+    return _labels(grid, places, request), grid.lines
 
 
-def _label_places(grid: Grid, places: list[int], reading: Reading) -> list[int]:
+def _label_places(grid: Grid, places: list[int], request: ReadRequest) -> list[int]:
     """A number for each output, or else one label."""
     names = {key_of(name) for name in grid.header or ()}
-    named = grid.header and reading.options.label_column
-    values = len(places) == reading.outputs.size and all(map(is_number, grid.cells[0, places]))
+    named = grid.header and request.options.label_column
+    values = len(places) == request.outputs.size and all(map(is_number, grid.cells[0, places]))
     if not named and (
         len(places) == 1 or (values and (names.isdisjoint(LABEL_NAMES) or "x" in names))
     ):
         return places
-    return label_columns(grid, reading, places)
+    return label_columns(grid, request, places)
 
 
-def _labels(grid: Grid, places: list[int], reading: Reading) -> Array:
-    y, missing = read_targets(grid, places, reading)
+def _labels(grid: Grid, places: list[int], request: ReadRequest) -> Array:
+    y, missing = read_targets(grid, places, request)
     for rows in missing.values():
         if rows.any():
             raise InputError(f"{grid.name}:{grid.lines[rows.argmax()]}: this sample has no label")
@@ -98,11 +100,11 @@ def _split(line: str) -> tuple[str, str]:
 
 
 def _as_table(
-    source: Path, text: str, reading: Reading, locate: Callable[[str], str]
+    source: Path, text: str, request: ReadRequest, locate: Callable[[str], str]
 ) -> tuple[Grid, int] | None:
     """The grid and its column of paths, if delimiters part the text evenly."""
     with suppress(InputError):
-        grid = grid_for(str(source), text, reading)
+        grid = grid_for(str(source), text, request)
         if grid.delimiter == BLANKS:
             return None
         if grid.header and any(_is_file(locate(cell)) for cell in grid.header):

@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from will.base.arrays import Array
+from will.data.context import ReadRequest
 from will.data.row_cache import cached_rows, stamp
-from will.data.samples import Reading, Samples, counted
+from will.data.samples import Samples
 from will.data.storage import allocate, select
+from will.data.wording import counted
 from will.errors import InputError
 
 SUFFIX = r"\.(?:jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf]|jxl|jp2)"
@@ -34,74 +36,74 @@ def is_image(head: bytes) -> bool:
 def read_images(
     source: Path,
     paths: list[str],
-    reading: Reading,
+    request: ReadRequest,
     y: Array | None = None,
     lines: Sequence[int] | None = None,
 ) -> Samples:
     """`source` is the folder or list that named the files, on `lines`."""
-    from will.data.images.decoding import picture_shape
+    from will.data.images.decoding import image_shape
 
-    shape, fit = picture_shape(reading.inputs), reading.preprocessing.image_fit
+    shape, fit = image_shape(request.inputs), request.preprocessing.image_fit
     faults: dict[int, str] = {}
 
     def make(rows: Array, indices: Array) -> list[int]:
-        faults.update(_decode(paths, indices, rows, reading))
+        faults.update(_decode(paths, indices, rows, request))
         return list(faults)
 
-    if reading.part == "predict":
+    if request.part == "predict":
         rows = allocate((len(paths), shape.size), np.uint8)
         make(rows, np.arange(len(paths)))
     else:
         here = str(Path.cwd())
         stamps = np.array([stamp(os.path.join(here, path)) for path in paths], np.uint64)  # noqa: PTH118
-        key = f"{_DECODER_VERSION} {source.resolve()} {shape} {fit}"
-        rows = cached_rows(key, stamps, shape.size, make, reading.notices)
+        key = f"{_DECODER_VERSION} {source.resolve()} {shape} {fit.method}"
+        rows = cached_rows(key, stamps, shape.size, make, request.notices)
     kept = np.ones(len(paths), bool)
     if faults:
         places = {at: f"{source}:{lines[at]}: " if lines else "" for at in sorted(faults)}
         report = [f"{place}{paths[at]}: {faults[at]}" for at, place in places.items()]
-        _refuse_or_count(source, report, len(paths), reading)
+        _refuse_or_count(source, report, len(paths), request)
         kept[list(faults)] = False
         rows, paths = select(rows, np.flatnonzero(kept)), list(compress(paths, kept))
         y, lines = None if y is None else y[kept], lines and list(compress(lines, kept))
     x = rows.reshape(-1, *shape.hwc)
-    return Samples(str(source), x, y, paths, lines=lines, kept=kept, is_inside=True)
+    return Samples(str(source), x, y, paths, lines=lines, kept=kept, is_nhwc=True)
 
 
-def _decode(paths: list[str], indices: Array, rows: Array, reading: Reading) -> dict[int, str]:
+def _decode(paths: list[str], indices: Array, rows: Array, request: ReadRequest) -> dict[int, str]:
     from concurrent.futures import ThreadPoolExecutor
 
     from tqdm import tqdm
 
-    from will.data.images.decoding import BadImage, decode_picture, picture_shape
+    from will.data.images.decoding import BadImage, decode_image, image_shape
 
-    shape, faults = picture_shape(reading.inputs), {}
+    shape, fit, faults = image_shape(request.inputs), request.preprocessing.image_fit, {}
 
     def decode(start: int) -> int:
         task = indices[start : start + _FILES_IN_A_TASK].tolist()
         for at in task:
             try:
-                rows[at] = decode_picture(paths[at], shape, reading.preprocessing.image_fit).ravel()
+                rows[at] = decode_image(paths[at], shape, fit).ravel()
             except BadImage as fault:
                 faults[at] = str(fault)
         return len(task)
 
-    hidden = reading.notices.quiet or None  # None: hidden unless stderr is a terminal
+    hidden = request.notices.quiet or None  # None: hidden unless stderr is a terminal
     bar = tqdm(desc="decoding", total=len(indices), unit=" images", leave=False, disable=hidden)
-    with warnings.catch_warnings(action="ignore"), bar, ThreadPoolExecutor(reading.threads) as pool:
+    with warnings.catch_warnings(action="ignore"), bar, ThreadPoolExecutor(request.threads) as pool:
         for done in pool.map(decode, range(0, len(indices), _FILES_IN_A_TASK)):
             bar.update(done)
     return faults
 
 
-def _refuse_or_count(source: Path, report: list[str], total: int, reading: Reading) -> None:
+def _refuse_or_count(source: Path, report: list[str], total: int, request: ReadRequest) -> None:
     named = "\n".join(report[:_MOST_NAMED] + ["..."] * (len(report) > _MOST_NAMED))
     share = f"{len(report):,} of {counted(total, 'image')}"
     if len(report) == total:
         raise InputError(f"{source}: no image can be read:\n{named}")
-    if not reading.options.skip_bad_images:
+    if not request.options.skip_bad_images:
         raise InputError(
             f"{source}: {share} cannot be read; fix or remove them, "
             f"or set skip_bad_images = 1:\n{named}"
         )
-    reading.notices.warn(f"{source}: skipped {share} that cannot be read:\n{named}")
+    request.notices.warn(f"{source}: skipped {share} that cannot be read:\n{named}")

@@ -1,40 +1,26 @@
 """Reads a grid's columns as numbers or as categories."""
 
-from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.samples import quoted
-from will.data.tables.cells import is_missing, is_number, key_of, marks_shown, number_in
+from will.data.cells import distinct, is_missing, is_number, marks_shown, number_in
 from will.data.tables.grid import Grid
+from will.data.wording import quoted
 from will.errors import InputError
 
 _CELLS_JUDGED = 1000
 
 
-def distinct(values: Array) -> tuple[list[str], Array]:
-    """The different texts in order of appearance, and each value's index among them."""
-    seen: dict[str, int] = {}
-    codes = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], np.intp)
-    return list(seen), codes
-
-
-def spellings(texts: Iterable[str], counts: Iterable[int]) -> dict[str, str]:
-    """For each `key_of`, its commonest spelling."""
-    ranked = Counter(dict(sorted(zip(texts, counts, strict=True)))).most_common()
-    return {key_of(text): text for text, _ in reversed(ranked)}
-
-
-class Columns:
+class CellReader:
     def __init__(self, grid: Grid, decimal_mark: str) -> None:
-        self._grid, self._mark = grid, decimal_mark
+        self.grid, self._mark = grid, decimal_mark
 
     def holds_numbers(self, column: int) -> bool:
-        """Whether most of its cells do. A word among numbers is a slip, not a category."""
+        """Whether most of its cells do. A word among numbers is a mistake, not a category."""
         cells = self._sample(column)
         with suppress(ValueError):
             cells.astype(float)
@@ -46,7 +32,7 @@ class Columns:
         """NaN where a cell is missing."""
         values = self._plain_numbers(column)
         if values is None:
-            texts, codes = distinct(self._grid.cells[:, column])
+            texts, codes = distinct(self.grid.cells[:, column])
             mark = self._mark_of(column, texts)
             found = [np.nan if is_missing(text, True) else number_in(text, mark) for text in texts]
             if None in found:
@@ -59,16 +45,16 @@ class Columns:
 
     def texts(self, column: int) -> tuple[list[str], Array]:
         """As `distinct`, but a missing cell's index is -1."""
-        texts, codes = distinct(self._grid.cells[:, column])
+        texts, codes = distinct(self.grid.cells[:, column])
         present = np.array([not is_missing(text) for text in texts])
         renumbered = np.where(present, present.cumsum() - 1, -1)
         return [text for text, kept in zip(texts, present, strict=True) if kept], renumbered[codes]
 
     def _sample(self, column: int) -> Array:
-        return self._grid.cells[:: 1 + len(self._grid.cells) // _CELLS_JUDGED, column]
+        return self.grid.cells[:: 1 + len(self.grid.cells) // _CELLS_JUDGED, column]
 
     def _plain_numbers(self, column: int) -> Array | None:
-        cells = self._grid.cells[:, column]
+        cells = self.grid.cells[:, column]
         with suppress(ValueError), np.errstate(over="ignore"):
             values = cells.astype(float)
             if (np.strings.find(cells, "_") < 0).all() and not self._may_use_commas:
@@ -79,11 +65,11 @@ class Columns:
     def _may_use_commas(self) -> bool:
         if self._mark != "auto":
             return self._mark == "comma"
-        return bool((np.strings.find(self._grid.cells, ",") >= 0).any())
+        return bool((np.strings.find(self.grid.cells, ",") >= 0).any())
 
     @cached_property
     def _marks_of_table(self) -> set[str]:
-        columns = filter(self.holds_numbers, range(self._grid.cells.shape[1]))
+        columns = filter(self.holds_numbers, range(self.grid.cells.shape[1]))
         return marks_shown({cell for at in columns for cell in self._sample(at).tolist()})
 
     def _mark_of(self, column: int, texts: list[str]) -> str:
@@ -102,14 +88,39 @@ class Columns:
                 return "point"
         elif not shown and len(elsewhere) == 1:
             return next(iter(elsewhere))
-        elif not shown and not elsewhere and self._grid.delimiter == ";":
+        elif not shown and not elsewhere and self.grid.delimiter == ";":
             return "comma"
         odd = next((text for text in doubtful if "," in text), doubtful[0])
-        row = int(np.argmax(self._grid.cells[:, column] == odd))
+        row = int(np.argmax(self.grid.cells[:, column] == odd))
         if shown:
             raise self._bad(row, column, "has a decimal comma, and others a point; use one kind")
         raise self._bad(row, column, "can be read in two ways; set decimal_mark = point or comma")
 
     def _bad(self, row: int, column: int, why: str) -> InputError:
-        cell = quoted(self._grid.cells[row, column])
-        return InputError(f"{self._grid.place(row, column)}: {cell} {why}")
+        cell = quoted(self.grid.cells[row, column])
+        return InputError(f"{self.grid.place(row, column)}: {cell} {why}")
+
+
+@dataclass(frozen=True)
+class GridColumn:
+    """One column of a grid, as the `Columns` transform takes it."""
+
+    reader: CellReader
+    at: int
+
+    @property
+    def name(self) -> str:
+        return self.reader.grid.names[self.at]
+
+    @property
+    def where(self) -> str:
+        return f"{self.reader.grid.name}: {self.reader.grid.title(self.at)}"
+
+    def holds_numbers(self) -> bool:
+        return self.reader.holds_numbers(self.at)
+
+    def numbers(self, remedy: str) -> Array:
+        return self.reader.numbers(self.at, remedy)
+
+    def texts(self) -> tuple[list[str], Array]:
+        return self.reader.texts(self.at)

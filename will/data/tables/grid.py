@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.samples import counted, listed, quoted
-from will.data.tables.cells import is_missing, is_number, key_of
+from will.data.cells import is_missing, is_number, key_of
+from will.data.wording import counted, listed, quoted
 from will.errors import InputError
 
 BLANKS = " "

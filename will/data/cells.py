@@ -1,9 +1,14 @@
-"""What one cell means: a number in any country's spelling, text, or nothing."""
+"""What a cell or a label means: a number in any country's spelling, text, or nothing."""
 
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
+
+import numpy as np
+
+from will.base.arrays import Array
 
 _MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "\\n"}
 _NO_NUMBER = {"none", "nil", "missing", "-", "--", "\u2013", "\u2014", "."}
@@ -59,3 +64,16 @@ def marks_shown(cells: Iterable[str]) -> set[str]:
             possible = [mark for mark in _GRAMMARS if number_in(cell, mark) is not None]
             shown.update(possible if len(possible) == 1 else ())
     return shown
+
+
+def distinct(values: Array) -> tuple[list[str], Array]:
+    """The different texts in order of appearance, and each value's index among them."""
+    seen: dict[str, int] = {}
+    codes = np.array([seen.setdefault(value, len(seen)) for value in values.tolist()], np.intp)
+    return list(seen), codes
+
+
+def spellings(texts: Iterable[str], counts: Iterable[int]) -> dict[str, str]:
+    """For each `key_of`, its commonest spelling."""
+    ranked = Counter(dict(sorted(zip(texts, counts, strict=True)))).most_common()
+    return {key_of(text): text for text, _ in reversed(ranked)}

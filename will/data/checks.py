@@ -1,0 +1,61 @@
+"""Refuses, or warns of, data and settings that do not suit the net or its preprocessing."""
+
+import numpy as np
+
+from will.data.context import Context
+from will.data.dataset import Dataset
+from will.data.ids import require_unaltered
+from will.data.preparer import MOVES
+from will.data.preprocessing import Preprocessing
+from will.data.samples import Samples
+from will.data.transform import find
+from will.data.transforms.columns import Columns
+from will.data.wording import listed
+from will.errors import InputError
+
+
+def require_same_kind(samples: Samples, preprocessing: Preprocessing) -> None:
+    """Images cannot stand in for a table, and categories mean nothing unless training had them."""
+    trained, found = preprocessing.columns, find(Columns, samples.transforms)
+    if not trained and found and found.text_columns:
+        raise InputError(
+            f"{samples.name}: it has text columns, but the weights were not trained on a table"
+        )
+    if trained and samples.is_nhwc:
+        raise InputError(
+            f"{samples.name}: it holds images, but the weights were trained on a table; "
+            f"give the columns {listed(trained.names)}"
+        )
+
+
+def require_augmentable(context: Context) -> None:
+    if context.ends.takes_ids:
+        require_unaltered(context.preparer)
+    inputs, outputs = context.ends.inputs, context.ends.outputs
+    for name in context.preparer.augmentations():
+        if name in (*MOVES, "cutout") and inputs.is_flat:
+            why = "it needs images; give layer_in an image_width and image_height"
+        elif name in MOVES and not outputs.is_flat and outputs[:2] != inputs[:2]:
+            why = f"the targets ({outputs}) cannot move with inputs of another size ({inputs})"
+        else:
+            continue
+        raise InputError(f"{context.preparer.where(name)}{name} is set, but {why}")
+
+
+def warn_if_normalize_is_ignored(context: Context, preprocessing: Preprocessing) -> None:
+    wanted = context.preparer.normalize
+    if wanted and (wanted == "standard") != bool(preprocessing.input_scaling):
+        context.notices.warn(
+            f"normalize = {wanted} is ignored: it is fitted when training begins, "
+            "and these weights were not trained that way by will"
+        )
+
+
+def warn_of_unscaled_pixels(context: Context, train: Dataset) -> None:
+    x, ends = train.x, context.ends
+    unscaled = x.dtype != np.uint8 and not train.preprocessing.input_scaling
+    if unscaled and not ends.takes_ids and not ends.inputs.is_flat and x[:100].max() == 255:
+        context.notices.warn(
+            f"{train.name}: its values reach 255 but are {x.dtype}, and only bytes are divided "
+            "by 255; save them as uint8, or set normalize = standard"
+        )

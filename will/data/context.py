@@ -1,0 +1,48 @@
+"""The settings that loading works with. They never change, and hold nothing that was fitted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from will.base.log import Notices
+from will.base.shape import Shape
+from will.data.ends import Ends
+from will.data.options import DataOptions
+from will.data.preparer import DataPreparer
+from will.data.preprocessing import Preprocessing
+
+
+@dataclass(frozen=True)
+class Context:
+    options: DataOptions
+    preparer: DataPreparer
+    ends: Ends
+    seed: int
+    notices: Notices
+    threads: int
+
+    def request(self, part: str, preprocessing: Preprocessing) -> ReadRequest:
+        inputs, outputs = self.ends.inputs, self.ends.outputs
+        preprocessing.require_fit(inputs, outputs)
+        return ReadRequest(
+            self.options, inputs, outputs, self.notices, self.threads, preprocessing, part
+        )
+
+
+@dataclass(frozen=True)
+class ReadRequest:
+    """What every reader is given."""
+
+    options: DataOptions
+    inputs: Shape
+    outputs: Shape
+    notices: Notices
+    threads: int
+    preprocessing: Preprocessing
+    """As far as it has been fitted. A reader uses what it finds here, and infers only the rest."""
+    part: str
+    """train, validation, test, extra_test or predict."""
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.part != "predict" and not self.options.aem

@@ -1,0 +1,41 @@
+"""What the data must know of a net's input and output."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from will.base.arrays import Array
+from will.base.shape import Shape
+from will.costs.base import default_cost
+from will.net import Net, last_activation
+
+
+@dataclass(frozen=True)
+class Ends:
+    inputs: Shape
+    outputs: Shape
+    probabilities: bool = False
+    """The outputs stand for values from 0 to 1."""
+    exclusive: bool = False
+    """The outputs add up to 1."""
+    unbounded: bool = True
+    """The outputs can take any value, so the targets may be standardised."""
+    id_counts: Array | None = None
+    """As `Net.id_counts`: None unless the inputs are ids."""
+
+    @property
+    def takes_ids(self) -> bool:
+        return self.id_counts is not None
+
+    @classmethod
+    def of(cls, net: Net) -> Ends:
+        last = last_activation(list(net.layers.values())[-1])
+        probabilities = "cross_entropy" in (net.cost.name, default_cost(last))
+        return cls(
+            net.input.shape,
+            net.output.shape,
+            probabilities,
+            exclusive=probabilities and (last is None or last.name != "sigmoid"),
+            unbounded=last is None and not probabilities,
+            id_counts=net.id_counts,
+        )

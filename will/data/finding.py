@@ -1,0 +1,53 @@
+"""Finds the files that a config names for training, validation or testing."""
+
+from pathlib import Path
+
+from will.data.arrays.idx import find_mnist
+from will.data.context import ReadRequest
+from will.data.formats import read_companion, read_samples
+from will.data.options import DataOptions
+from will.data.samples import Samples
+from will.errors import InputError
+
+
+def read_part(request: ReadRequest) -> Samples | None:
+    """From the part's own file, else from within the training data, else from MNIST."""
+    options, part = request.options, request.part
+    names_files = options.train_data_file or options.test_data_file
+    if names_files and options.use_mnist:
+        request.notices.notice("a data file is named, so use_mnist is ignored")
+    file, labels = options.files(part)
+    if part == "extra_test" and file and not file.exists():
+        request.notices.notice(f"the extra test file {file} does not exist; skipping that test")
+        return None
+    if file:
+        _require_exists(options, f"{part}_data_file", file)
+        _require_exists(options, f"{part}_data_label_file", labels)
+        return read_samples(file, labels, request)
+    if options.train_data_file and part != "extra_test":
+        if samples := read_companion(options.train_data_file, request):
+            request.notices.notice(f"using the {part} data in {samples.name}")
+        return samples
+    if options.use_mnist and not names_files and part in ("train", "test"):
+        return read_samples(*_mnist_files(options, part), request)
+    return None
+
+
+def _require_exists(options: DataOptions, key: str, path: Path | None) -> None:
+    if path and not path.exists():
+        raise InputError(
+            f"{options.where(key)}{key} = {path}: it does not exist, seen from "
+            f"{Path.cwd()}; name it with -s {key}=PATH"
+        )
+
+
+def _mnist_files(options: DataOptions, part: str) -> tuple[Path, Path]:
+    local, chosen = Path("mnist"), options.mnist_path
+    other = "test" if part == "train" else "train"
+    for folder in [chosen] if chosen else [local, Path(__file__).parent / local]:
+        if find_mnist(folder, other) and (files := find_mnist(folder, part)):
+            return files
+    raise InputError(
+        f"{options.where('mnist_path')}{folder} lacks the four IDX files: "
+        "train-images-idx3-ubyte, train-labels-idx1-ubyte, and the same for t10k"
+    )

@@ -1,0 +1,19 @@
+"""The steps of preprocessing. To add one, write its class and list it in `KINDS`."""
+
+from will.data.transform import Transform
+from will.data.transforms.columns import Columns
+from will.data.transforms.image_fit import ImageFit
+from will.data.transforms.peak import InputPeak
+from will.data.transforms.scaling import InputScaling, TargetScaling
+from will.data.transforms.targets import Classes, TargetNames
+
+KINDS: list[type[Transform]] = [
+    ImageFit,
+    Columns,
+    InputPeak,
+    InputScaling,
+    TargetNames,
+    Classes,
+    TargetScaling,
+]
+"""In the order in which they are applied."""
