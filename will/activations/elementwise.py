@@ -1,4 +1,7 @@
-"""Activations of one element at a time. NaN passes through each of them."""
+"""Activations of one element at a time. NaN passes through each of them.
+
+One that declares `never_falls` may be moved behind a max pool, where there are fewer values.
+"""
 
 import math
 from typing import Any
@@ -41,6 +44,10 @@ class Relu(Elementwise):
 
     threshold: float = option(0.0, "Inputs below this give 0.")
 
+    @property
+    def never_falls(self) -> bool:
+        return self.threshold >= 0
+
     def value(self, x: Any) -> Any:
         return np.where(x < self.threshold, 0, x)
 
@@ -55,6 +62,8 @@ class Relu(Elementwise):
 @register("sigmoid", "sigmoid_ce")
 class Sigmoid(Elementwise):
     """1 / (1 + exp(-x))."""
+
+    never_falls = True
 
     def value(self, x: Any) -> Any:
         return sigmoid(x)
@@ -71,6 +80,8 @@ class Sigmoid(Elementwise):
 class Tanh(Elementwise):
     """The hyperbolic tangent."""
 
+    never_falls = True
+
     def value(self, x: Any) -> Any:
         return np.tanh(x)
 
@@ -81,6 +92,8 @@ class Tanh(Elementwise):
 @register("softplus")
 class Softplus(Elementwise):
     """log(1 + exp(x))."""
+
+    never_falls = True
 
     def value(self, x: Any) -> Any:
         return softplus(x)
@@ -98,6 +111,7 @@ class LeakyRelu(Elementwise):
     """negative_slope * x where x < 0, else x."""
 
     negative_slope: float = option(0.01, "The slope below 0.", minimum=0, spellings=["coef"])
+    never_falls = True
 
     def value(self, x: Any) -> Any:
         return np.where(x < 0, self.negative_slope * x, x)
@@ -113,6 +127,7 @@ class LeakyRelu(Elementwise):
 class _ExponentialLinear(Elementwise):
     gain = 1.0
     elu_alpha: float
+    never_falls = True
 
     def value(self, x: Any) -> Any:
         return self.gain * np.where(x < 0, self.elu_alpha * np.expm1(np.minimum(x, 0)), x)
@@ -185,6 +200,7 @@ class ClippedRelu(Elementwise):
     """min(max(x, 0), clipped_relu)."""
 
     clipped_relu: float = option(0.5, "The ceiling.", above=0)
+    never_falls = True
 
     def value(self, x: Any) -> Any:
         return np.minimum(np.maximum(x, 0), self.clipped_relu)

@@ -3,13 +3,16 @@
 Sizes are odd and unequal, so that no kernel's last, partial tile goes untried.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from will.activations.base import Activation
 from will.base.log import Notices
 from will.builder.builtins import built_in_registry
 from will.builder.settings import Settings, read_settings
 from will.config.ini import COMMON
 from will.config.stack import Stack
+from will.layers.base import IdLayer, Layer
 from will.net import FIRST, LAST
 
 
@@ -46,6 +49,17 @@ def _between(*layers: str, common: str = "") -> Case:
 def _flat(hidden: str, last: str, common: str) -> Case:
     layers = [f"type = full_connect; node = 37; {hidden}", f"type = full_connect; node = 5; {last}"]
     return Case(["node = 19", *layers], common)
+
+
+def _examples() -> Iterator[tuple[str, Case]]:
+    """A case for each layer and activation whose class gives the keys of an `example`."""
+    registry = built_in_registry()
+    for family, key in ((Layer, "type"), (Activation, "type = direct; active")):
+        for name, op in registry.members(family).items():
+            if hasattr(op, "example"):
+                keys = f"{key} = {name}; {op.example}"
+                takes_ids = issubclass(op, IdLayer)
+                yield name, Case(["node = 6", keys, _CLASSES]) if takes_ids else _between(keys)
 
 
 CASES = {
@@ -117,6 +131,6 @@ CASES = {
     "frozen": Case([_IMAGE, f"{_FRONT}; active = bn, relu; need_train = 0", _FRONT, _CLASSES]),
     "normalisers": _between("type = direct; active = lrn, dn, lcn, bn; bn_type = per_active"),
     "st, recurrent": _between("type = direct; active = st, recurrent; rnn_type = lstm"),
-    "embedding": Case(["node = 6", "type = embedding; num_embeddings = 11; node = 5", _CLASSES]),
     "findmax": _flat("active = findmax", "active = softmax", "normalized_dweight = 1"),
+    **dict(_examples()),
 }

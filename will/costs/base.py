@@ -19,7 +19,7 @@ from will.tracing.trace import Trace
 
 
 class Cost(Op):
-    """`t.inputs` are the output and the target, and `t.dy` is each sample's share of the batch."""
+    """`t.inputs` are the output and the target, and `t.dy` is each sample's weight."""
 
     chooser = chosen_by(
         "cost",
@@ -128,7 +128,7 @@ class CrossEntropy(Cost):
 
     label_smoothing: float = option(
         0.0,
-        "The share of each target that is spread evenly over the classes.",
+        "The fraction of each target that is spread evenly over the classes.",
         minimum=0,
         below=1,
         inherited=True,

@@ -22,6 +22,7 @@ class Embedding(IdLayer):
         None, "How many ids there are. They count from 0.", kind=int, minimum=1
     )
     reads_output = False
+    example = "num_embeddings = 11; node = 5"
 
     def output_shape(self) -> Shape:
         if not self.node or not self.num_embeddings:

@@ -83,8 +83,8 @@ class Pool(Windowed):
 
     def _spread(self, small: Array) -> Array:
         """The transpose of `_collect`."""
-        share = self._divided(small)[:, :, :, None]
-        return self.window.scatter(np.repeat(share, self.window.size, axis=3))
+        each_place = self._divided(small)[:, :, :, None]
+        return self.window.scatter(np.repeat(each_place, self.window.size, axis=3))
 
     def _divided(self, small: Array) -> Array:
         return small if self.reverse and self.nearest else small / self.divisors(small)

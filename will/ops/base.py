@@ -45,9 +45,9 @@ class Parameter:
 
     to_inside = from_stored  # its released name
 
-    def to_stored(self, inside: Array) -> Array:
+    def to_stored(self, values: Array) -> Array:
         split, order = self._arrangement()
-        arranged = inside.reshape([split[axis] for axis in order])
+        arranged = values.reshape([split[axis] for axis in order])
         return arranged.transpose(np.argsort(order).tolist()).reshape(self.shape).copy()
 
     def _arrangement(self) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -90,7 +90,7 @@ class Program:
         """Each sample's weight in the gradient, usually 1 / batch; None without a backward pass."""
 
     def value(self, node: Node) -> Matrix:
-        """A result or an input, in the layout of the inside."""
+        """A result or an input, as (N, H, W, C)."""
         if node not in self._values:
             buffer = self.plan.memory.values[self.plan.graph.stand_in[node]]
             self._values[node] = self.plan.view(buffer, self.samples)

@@ -14,7 +14,7 @@ from will.plan.reference import ReferenceKernel
 T = TypeVar("T", bound=type)
 
 _DEVICES = ("cpu", "cuda")
-_CAUTIOUS = {"reads_input": True, "reads_output": True, "in_place": False}
+_SAFE_DECLARATIONS = {"reads_input": True, "reads_output": True, "in_place": False}
 """What a kernel is taken to declare unless it says otherwise. Its op's needs may not be its own."""
 
 
@@ -45,8 +45,8 @@ class _UserKernel(ReferenceKernel):
         self.op = copy.copy(self.op)  # with its options and shapes
         self.op.__class__ = fast
         self.description = f"{fast.__name__} (your rule, {fast.declared_at})"
-        for name, cautious in _CAUTIOUS.items():
-            setattr(self, name, vars(fast).get(name, cautious))
+        for name, safe in _SAFE_DECLARATIONS.items():
+            setattr(self, name, vars(fast).get(name, safe))
 
 
 def rule(*, device: str = "cpu", when: Callable[[Any], bool] | None = None) -> Callable[[T], T]:

@@ -1,4 +1,4 @@
-"""Judges a model on a dataset. Every sample counts once."""
+"""Evaluates a model on a dataset. Every sample counts once."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ NO_CLASS = -1
 """What an output with a NaN in it predicts."""
 MOST_MISTAKES = 24
 MOST_OUTPUTS_APART = 20
-"""A regression with more outputs than this, and no names for them, is judged as a whole."""
+"""A regression with more outputs than this, and no names for them, is scored as a whole."""
 
 
 class Errors(NamedTuple):

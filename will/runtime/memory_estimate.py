@@ -69,7 +69,7 @@ def _parameter_bytes(plan: Plan, gradients: bool = True) -> Counter[str]:
 
 
 def _temporary_bytes(plan: Plan) -> Counter[str]:
-    """The most that each layer takes for a moment, outside the plan's buffers."""
+    """The most that each layer takes temporarily, outside the plan's buffers."""
     sizes: Counter[str] = Counter()
     for step in plan.steps:
         for node in step.kernel.nodes:

@@ -25,15 +25,15 @@ class Replica:
     def program(self, samples: int) -> Program:
         return self.model.program([self.model.net.loss], samples, training=True)
 
-    def compute(self, indices: Array, step: int, part: slice = slice(0, None)) -> None:
-        """Leave in the gradient block what this part of a batch adds to the batch's gradient."""
-        model, total, own = self.model, len(indices), indices[part]
+    def compute(self, indices: Array, step: int, shard: slice = slice(0, None)) -> None:
+        """Leave in the gradient block what this shard of a batch adds to the batch's gradient."""
+        model, total, own = self.model, len(indices), indices[shard]
         self.idle = not len(own)
         if self.idle:  # a pass on any sample lets it join the sums of bn, with zeros
             own = indices[:1]
         program = self.program(len(own))
         assert program.sample_weight is not None
-        model.batch.total, model.batch.first = total, part.start
+        model.batch.total, model.batch.first = total, shard.start
         model.backend.upload(model.batch.rng_key, key_for_step(self._seed, step))
         self._feeder.fill(own, program.x, program.target, program.sample_weight, step, total)
         program.run()

@@ -125,14 +125,14 @@ def test_with_few_samples(name, threads, batch):
     assert_passes(AWKWARD[name], GuardedBackend(threads), batch)
 
 
-def test_one_image_is_cut_into_bands():
+def test_one_image_is_cut_into_row_tiles():
     strided = (
         "type = conv; channel = 4; window = 3; stride = 2; padding = 1; next = layer_3, layer_4"
     )
     branch = "type = conv; channel = 4; window = 3; dilation = 2; padding = same; active = bn"
     joined = ["type = combine; active = relu", "type = pool; pool_type = average; window = 2"]
     kernels = assert_passes(between(strided, branch, *joined, size="15, 27"), GuardedBackend(3), 1)
-    assert re.search(r"conv \+ bn \+ combine \+ relu \+ pool: [^:]*in 3 bands", kernels)
+    assert re.search(r"conv \+ bn \+ combine \+ relu \+ pool: [^:]*in 3 row tiles", kernels)
 
 
 def test_a_gradient_flows_through_frozen_layers():

@@ -46,7 +46,7 @@ CASES = {
 def assert_matches_reference(
     text, dtype=np.float32, tolerance=1e-4, sizes=(5, 1), frozen=(), **options
 ):
-    """By default with no trial, which would put the reference in a wrong kernel's place."""
+    """By default with no verification, which would put the reference in a wrong kernel's place."""
     tuned = model_of(text, max(sizes), gpu_backend(dtype, **{"checks": False} | options))
     plain = model_of(text, max(sizes))
     for node in (*tuned.net.nodes, *plain.net.nodes):

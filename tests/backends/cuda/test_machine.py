@@ -71,7 +71,7 @@ def test_a_step_sends_a_few_numbers_and_updates_in_one_launch(gpu, steps):
     for step in steps():
         assert step["uploads"] == 3  # the samples' numbers, the RNG key and the learning rates
         assert step["upload_bytes"] < 100
-    assert gpu.launched["update"] == 5 + 1  # and its trial
+    assert gpu.launched["update"] == 5 + 1  # and its verification
 
 
 def test_data_that_does_not_fit_streams(gpu, steps, monkeypatch):
@@ -128,7 +128,7 @@ def test_replicas_agree_when_one_gpu_fails_bn(gpu):
 def test_the_summary_says_why_the_reference_runs(gpu):
     write_net(*EVERY_RULE)
     gpu.edit_source = lambda code: code.replace("first + i", "i")
-    assert "the CUDA dropout kernel failed its trial" in run(action="--summary").stdout
+    assert "the CUDA dropout kernel failed verification" in run(action="--summary").stdout
 
 
 def test_a_users_op_keeps_its_own_maths(gpu):

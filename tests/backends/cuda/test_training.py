@@ -41,7 +41,8 @@ def everything_registered():
             choice = f"{family.chooser.name} = {name}"
             # Every net begins with a null; a layer that takes ids has a test below.
             if choice != "type = null" and not issubclass(member, IdLayer):
-                yield f"{choice}; {NEEDED[choice]}" if choice in NEEDED else choice
+                keys = NEEDED.get(choice) or getattr(member, "example", "")
+                yield f"{choice}; {keys}" if keys else choice
 
 
 def net_with(keys):
@@ -67,7 +68,7 @@ def assert_trains_as_on_the_cpu(ini, steps, *settings):
 
 
 @pytest.fixture(autouse=True)
-def no_kernel_fails_its_trial(monkeypatch):
+def no_kernel_fails_verification(monkeypatch):
     warnings = []
     monkeypatch.setattr("will.base.log.Notices.warn", lambda self, text: warnings.append(text))
     yield
@@ -80,7 +81,7 @@ def test_whatever_is_registered_trains_without_waiting(steps, keys):
 
 
 def test_the_reference_of_each_tuned_op_runs_on_the_gpu(steps):
-    """It is what runs after a failed trial."""
+    """It is what runs after a failed verification."""
     names = [
         name
         for name, member in built_in_registry().members(Activation).items()

@@ -7,18 +7,15 @@ from functools import partial
 import numpy as np
 
 from will.backends.base import Backend
-from will.backends.cpu.dense import dense_rule
 from will.backends.cpu.jit.compiler import Compiler
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.jit.thread_pool import ThreadPool
-from will.backends.cpu.row_tiles import row_tiled_chain_rule
-from will.backends.cpu.rowwise import concat_rule, cost_rule, softmax_rule
 from will.backends.cpu.tasks import KernelContext, Stage
+from will.backends.rules import rules_in
 from will.base.log import Notices
 from will.plan.kernel import Action
 from will.plan.update import Update
 
-RULES = (row_tiled_chain_rule, dense_rule, softmax_rule, cost_rule, concat_rule)
 _UPDATE_COST = 10  # vector instructions, in most solvers
 
 
@@ -30,7 +27,7 @@ class CompiledBackend(Backend):
         self.context = KernelContext(
             target, threads, self.zeros, ThreadPool(Compiler(target, notices), threads)
         )
-        self.rules = [partial(rule, self.context) for rule in RULES]
+        self.rules = [partial(rule, self.context) for rule in rules_in("will.backends.cpu")]
 
     def describe(self) -> str:
         return f"{super().describe()} with {self.context.target.name}"
@@ -42,14 +39,15 @@ class CompiledBackend(Backend):
                 actions.append(update)
                 continue
             size = update.weight.rows
-            shares = self.context.split(size, _UPDATE_COST * self.context.vectors(size), unit=16)
-            for task, part in shares:
+            work = self.context.split(size, _UPDATE_COST * self.context.vectors(size), unit=16)
+            for task, stretch in work:
                 weight, gradient, *state = (
-                    each.tensor[:, part] for each in (update.weight, update.gradient, *update.state)
+                    each.tensor[:, stretch]
+                    for each in (update.weight, update.gradient, *update.state)
                 )
                 scalars = [each.tensor for each in update.scalars]
                 task.each(update.trace, [weight, gradient, *state, *scalars], [weight, *state])
-            actions.append(self.context.stage(shares))
+            actions.append(self.context.stage(work))
         return actions
 
     def link(self, actions: Sequence[Action]) -> Action:

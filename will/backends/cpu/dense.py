@@ -5,12 +5,14 @@ import numpy as np
 from will.backends.cpu.microkernels.each import COPY
 from will.backends.cpu.microkernels.product import even_parts
 from will.backends.cpu.tasks import KernelContext, Stage, Task
+from will.backends.rules import kernel_rule
 from will.base.arrays import Array
 from will.layers.full_connect import FullConnect
 from will.matrix import Matrix
 from will.plan.kernel import Action, Binding, Kernel, Site
 
 
+@kernel_rule
 def dense_rule(context: KernelContext, site: Site) -> Kernel | None:
     return Dense(context, site) if type(site.chain[0].op) is FullConnect else None
 

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator
 
-from will.activations import elementwise
 from will.backends.cpu.chain import Chain
 from will.backends.cpu.ops.base import FusedOp
 from will.backends.cpu.ops.batch_norm import FusedBatchNorm
@@ -18,43 +17,39 @@ from will.layers.conv import Conv
 from will.layers.pool import Pool
 from will.net import Node
 from will.ops.base import Op
+from will.ops.registry import is_built_in
 from will.plan.kernel import Kernel, Site
 
-_NEVER_FALLING = (
-    *(elementwise.Relu, elementwise.LeakyRelu, elementwise.ClippedRelu, elementwise.Elu),
-    *(elementwise.Selu, elementwise.Sigmoid, elementwise.Tanh, elementwise.Softplus),
-)
 
-
-def chain_rule(context: KernelContext, site: Site) -> Kernel | str | None:
-    waiting, parts = list(site.chain), list[FusedOp]()
+def fuse(context: KernelContext, site: Site) -> Kernel | str | None:
+    waiting, fused = list(site.chain), list[FusedOp]()
 
     def take_pointwise() -> None:
-        previous = site.chain[len(site.chain) - len(waiting) - 1] if parts else None
-        if part := _pointwise(context, site, waiting, previous):
-            parts.append(part)
-            del waiting[: len(part.nodes)]
+        previous = site.chain[len(site.chain) - len(waiting) - 1] if fused else None
+        if pointwise := _pointwise(context, site, waiting, previous):
+            fused.append(pointwise)
+            del waiting[: len(pointwise.nodes)]
 
     if type(first := waiting[0].op) is Conv:
-        parts.append(convolution(context, site, waiting.pop(0), first))
+        fused.append(convolution(context, site, waiting.pop(0), first))
     # The maximum of rising values is the value of the maximum, and there are fewer of those.
     if len(waiting) > 1 and _never_falls(waiting[0].op) and _is_max_pool(waiting[1].op):
         activation, pool = waiting.pop(0), waiting.pop(0)
-        parts.append(_pooling(context, site, pool))
-        parts.append(Pointwise(context, site, [activation], _links(site, [activation], None)))
-        parts[-1].input = parts[-1].output = parts[-1].delivered = pool.shape
+        fused.append(_pooling(context, site, pool))
+        fused.append(Pointwise(context, site, [activation], _links(site, [activation], None)))
+        fused[-1].input = fused[-1].output = fused[-1].delivered = context.geometry.output(pool)
     else:
         take_pointwise()
         if waiting and type(waiting[0].op) is Pool:
-            parts.append(_pooling(context, site, waiting.pop(0)))
-            if parts[0].sweeps == 1:
+            fused.append(_pooling(context, site, waiting.pop(0)))
+            if fused[0].sweeps == 1:
                 take_pointwise()
-    if not parts:
+    if not fused:
         refusal = link_for(site, site.chain[0], None)
         return refusal if isinstance(refusal, str) else None
-    if len(parts) > 1 and gains_from_winners(site, parts[0], parts[1]):
-        parts[:2] = [PooledConv(context, site, parts[0], parts[1])]
-    return Chain(context, site, site.chain[: len(site.chain) - len(waiting)], parts)
+    if len(fused) > 1 and gains_from_winners(site, fused[0], fused[1]):
+        fused[:2] = [PooledConv(context, site, fused[0], fused[1])]
+    return Chain(context, site, site.chain[: len(site.chain) - len(waiting)], fused)
 
 
 def convolution(context: KernelContext, site: Site, node: Node, op: Conv) -> FusedOp:
@@ -62,7 +57,7 @@ def convolution(context: KernelContext, site: Site, node: Node, op: Conv) -> Fus
     if 1 < op.groups == op.channel == op.input.channels:
         return Depthwise(context, site, node, op)
     direct = DirectConv(context, site, node, op)
-    best = min(_winograds(context, site, node, op), key=lambda part: part.work, default=None)
+    best = min(_winograds(context, site, node, op), key=lambda each: each.work, default=None)
     if best is None:
         direct.description = "direct, since Winograd does not fit this window"
     elif best.work >= direct.work:
@@ -112,7 +107,7 @@ def _needs_batch(link: Link) -> bool:
 
 
 def _never_falls(op: Op) -> bool:
-    return type(op) in _NEVER_FALLING and getattr(op, "threshold", 0) >= 0
+    return is_built_in(type(op)) and getattr(op, "never_falls", False)
 
 
 def _is_max_pool(op: Op) -> bool:

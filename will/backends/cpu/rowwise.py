@@ -8,6 +8,7 @@ from will.activations.softmax import Softmax
 from will.backends.cpu.jit.microkernel import nest
 from will.backends.cpu.microkernels.softmax import SoftmaxRows
 from will.backends.cpu.tasks import KernelContext, Task
+from will.backends.rules import kernel_rule
 from will.base.arrays import Array
 from will.costs.base import CrossEntropy, ElementwiseCost
 from will.layers.combine import Combine
@@ -17,6 +18,7 @@ from will.plan.kernel import Action, Binding, Kernel, Site
 from will.tracing.trace import NotElementwiseError, trace
 
 
+@kernel_rule
 def softmax_rule(context: KernelContext, site: Site) -> Kernel | None:
     op = site.chain[0].op
     if type(op) is CrossEntropy and not op.binary:
@@ -24,6 +26,7 @@ def softmax_rule(context: KernelContext, site: Site) -> Kernel | None:
     return _Softmax(context, site) if type(op) is Softmax and not site.training else None
 
 
+@kernel_rule
 def cost_rule(context: KernelContext, site: Site) -> Kernel | str | None:
     op = site.chain[0].op
     if not isinstance(op, ElementwiseCost) or type(op).forward is not ElementwiseCost.forward:
@@ -38,6 +41,7 @@ def cost_rule(context: KernelContext, site: Site) -> Kernel | str | None:
         return f"it cannot be compiled: {error}"
 
 
+@kernel_rule
 def concat_rule(context: KernelContext, site: Site) -> Kernel | None:
     op = site.chain[0].op
     return (
@@ -95,8 +99,8 @@ class _SoftmaxCost(_Rowwise):
 
     def backward_rows(self, task: Task, binding: Binding, rows: slice) -> None:
         assert binding.dx[0] is not None
-        slope, share, dx = _flat(rows, binding.saved["slope"], binding.dy, binding.dx[0].matrix)
-        task.each(np.multiply, [slope, share], [dx], [binding.dx[0].add])
+        slope, weight, dx = _flat(rows, binding.saved["slope"], binding.dy, binding.dx[0].matrix)
+        task.each(np.multiply, [slope, weight], [dx], [binding.dx[0].add])
 
 
 class _SummedCost(_Rowwise):
@@ -106,7 +110,7 @@ class _SummedCost(_Rowwise):
     def __init__(self, context: KernelContext, site: Site, op: ElementwiseCost) -> None:
         super().__init__(context, site)
         self._term = trace(op.term, 2)
-        self._gradient = trace(lambda a, y, share: op.slope(a, y) * share, 3)
+        self._gradient = trace(lambda a, y, weight: op.slope(a, y) * weight, 3)
 
     def forward_rows(self, task: Task, binding: Binding, rows: slice) -> None:
         a, y, loss = _flat(rows, *binding.inputs, binding.y)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from will.backends.cpu.geometry import Geometry
 from will.backends.cpu.jit.microkernel import Call, steps
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.jit.thread_pool import ThreadPool
@@ -131,18 +132,16 @@ class KernelContext:
     def __init__(
         self, target: Target, threads: int, zeros: Callable[..., Array], thread_pool: ThreadPool
     ) -> None:
-        self.target, self.threads, self.zeros, self.thread_pool = (
-            target,
-            threads,
-            zeros,
-            thread_pool,
-        )
+        self.target, self.threads = target, threads
+        self.zeros, self.thread_pool = zeros, thread_pool
         self.scratches = [Scratch(zeros) for _ in range(threads)]
+        self.geometry = Geometry()
 
-    def alone(self, index: int) -> KernelContext:
+    def alone(self, index: int, geometry: Geometry) -> KernelContext:
         """A kernel context of one, whose work can become task `index` of a stage of this one."""
         context = copy.copy(self)
         context.threads, context.scratches = 1, [self.scratches[index]]
+        context.geometry = geometry
         return context
 
     def vectors(self, channels: int) -> int:
@@ -166,9 +165,9 @@ class KernelContext:
         """Add up what each task has gathered, always in the same order."""
         total = total.reshape(1, -1)
         shares = self.split(total.size, rows.size / _LINE * 4, _LINE)
-        for task, part in shares:
+        for task, stretch in shares:
             for index, row in enumerate(rows):
-                task.copy(row[None, part], total[:, part], add=index > 0)
+                task.copy(row[None, stretch], total[:, stretch], add=index > 0)
         return self.stage(shares)
 
 

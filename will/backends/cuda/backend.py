@@ -8,17 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from will.backends.base import Backend
-from will.backends.cuda.batch_norm import batch_norm
-from will.backends.cuda.cross_entropy import cross_entropy
-from will.backends.cuda.elementwise import activation, dropout
 from will.backends.cuda.feeder import CudaFeeder
 from will.backends.cuda.gpus import BrokenCudaError, Gpu, gist
-from will.backends.cuda.pooling import pooling
-from will.backends.cuda.products import convolution, full_connect
 from will.backends.cuda.staging import Staging
 from will.backends.cuda.toolbox import Toolbox
 from will.backends.cuda.update import MOST_UPDATES, fused_update
 from will.backends.cuda.verification import kernel_fault, update_fault
+from will.backends.rules import BackendRule, rules_in
 from will.base.arrays import Array
 from will.base.log import Notices
 from will.data.feed import Feed, Feeder
@@ -26,7 +22,6 @@ from will.errors import InputError, WillError
 from will.plan.kernel import Action, Kernel, Rule, Site
 from will.plan.update import Update
 
-RULES = (convolution, full_connect, pooling, batch_norm, activation, dropout, cross_entropy)
 _CUDA_ERRORS = {
     *("CUDARuntimeError", "CUDADriverError", "CUBLASError", "NcclError"),
     *("NVRTCError", "CompileException"),
@@ -55,9 +50,9 @@ class CudaBackend(Backend):
         self.staging = Staging()
         self.tools = Toolbox(self.dtype, tf32)
         self._tuned, self._checks = tuned, checks
-        self._tried: set[Hashable] = set()
+        self._checked: set[Hashable] = set()
         self._failed: set[str] = set()
-        self.rules = [self._on_trial(rule) for rule in RULES if tuned]
+        self.rules = [self._verified(rule) for rule in rules_in("will.backends.cuda") if tuned]
         self._try_out()
 
     def describe(self) -> str:
@@ -93,8 +88,8 @@ class CudaBackend(Backend):
             for start in range(0, len(traced), MOST_UPDATES):
                 some = traced[start : start + MOST_UPDATES]
                 key = tuple(each.trace for each in some)
-                trial = functools.partial(update_fault, self.tools, some)
-                passes = self._passes("update", "the solver", key, trial)
+                verify = functools.partial(update_fault, self.tools, some)
+                passes = self._passes("update", "the solver", key, verify)
                 actions += [fused_update(self.tools, some)] if passes else some
         return actions
 
@@ -126,7 +121,7 @@ class CudaBackend(Backend):
                 ) from error
             raise
 
-    def _on_trial(self, rule: Callable[[Toolbox, Site], Kernel | str | None]) -> Rule:
+    def _verified(self, rule: BackendRule) -> Rule:
         """The rule, offering only kernels that have matched the reference on this GPU."""
 
         @functools.wraps(rule)
@@ -144,21 +139,21 @@ class CudaBackend(Backend):
                 site.trains(first),
                 first.learns,
             )
-            trial = functools.partial(kernel_fault, self.tools, kernel, site)
-            if self._passes(rule.__name__, f"[{first.layer}]", key, trial):
+            verify = functools.partial(kernel_fault, self.tools, kernel, site)
+            if self._passes(rule.__name__, f"[{first.layer}]", key, verify):
                 return kernel
-            return f"the CUDA {rule.__name__} kernel failed its trial on this GPU"
+            return f"the CUDA {rule.__name__} kernel failed verification on this GPU"
 
         return offer
 
     def _passes(
-        self, rule: str, where: str, key: Hashable, trial: Callable[[], str | None]
+        self, rule: str, where: str, key: Hashable, verify: Callable[[], str | None]
     ) -> bool:
-        """A rule is tried once for each kernel that it builds. After one failure it is not used."""
-        if self._checks and key not in self._tried and rule not in self._failed:
+        """Each kernel of a rule is verified once. After one failure the rule is not used."""
+        if self._checks and key not in self._checked and rule not in self._failed:
             try:
                 with self.running(), self.tools.small_scratch():
-                    fault = trial()
+                    fault = verify()
             except InputError:
                 raise
             except WillError as error:
@@ -170,7 +165,7 @@ class CudaBackend(Backend):
                     f"{fault}. The slower reference runs on the GPU in its place. Please report "
                     "this, with the output of will --test"
                 )
-            self._tried.add(key)
+            self._checked.add(key)
         return rule not in self._failed
 
     def _try_out(self) -> None:

@@ -5,11 +5,13 @@ import numpy as np
 from will.activations.batch_norm import BatchNorm
 from will.backends.cuda import lowering
 from will.backends.cuda.toolbox import Toolbox, source, summing_threads
+from will.backends.rules import kernel_rule
 from will.base.arrays import Array
 from will.ops.base import Batch, Saved
 from will.plan.kernel import Action, Binding, Kernel, Site
 
 
+@kernel_rule
 def batch_norm(tools: Toolbox, site: Site) -> Kernel | None:
     op = site.chain[0].op
     return _BatchNorm(tools, site, op) if type(op) is BatchNorm else None

@@ -2,10 +2,12 @@
 
 from will.backends.cuda import lowering
 from will.backends.cuda.toolbox import WARP, Toolbox, source
+from will.backends.rules import kernel_rule
 from will.costs.base import CrossEntropy
 from will.plan.kernel import Action, Binding, Kernel, Site
 
 
+@kernel_rule
 def cross_entropy(tools: Toolbox, site: Site) -> Kernel | str | None:
     op = site.chain[0].op
     if type(op) is not CrossEntropy:

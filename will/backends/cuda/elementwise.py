@@ -10,6 +10,7 @@ from will.activations.base import Elementwise
 from will.activations.dropout import Dropout
 from will.backends.cuda import lowering
 from will.backends.cuda.toolbox import Toolbox, source
+from will.backends.rules import kernel_rule
 from will.matrix import Matrix
 from will.ops.base import Op
 from will.plan.kernel import Action, Binding, Kernel, Site
@@ -38,11 +39,13 @@ class Formulas(NamedTuple):
 IDENTITY = Formulas(trace(lambda x: x, 1), trace(lambda x, a: 1, 2))
 
 
+@kernel_rule
 def activation(tools: Toolbox, site: Site) -> Kernel | str | None:
     formulas = Formulas.of(site.chain[0].op)
     return _Activation(tools, site, formulas) if isinstance(formulas, Formulas) else formulas
 
 
+@kernel_rule
 def dropout(tools: Toolbox, site: Site) -> Kernel | None:
     op = site.chain[0].op
     return _Dropout(tools, site, op) if type(op) is Dropout else None

@@ -2,6 +2,7 @@
 
 from will.backends.cuda import lowering
 from will.backends.cuda.toolbox import Toolbox, source
+from will.backends.rules import kernel_rule
 from will.layers.pool import Pool
 from will.layers.window import Window
 from will.ops.base import Saved
@@ -19,6 +20,7 @@ def window_code(window: Window, channels: int) -> str:
     return lowering.constants(CHANNELS=channels, **geometry) + source("window")
 
 
+@kernel_rule
 def pooling(tools: Toolbox, site: Site) -> Kernel | None:
     op = site.chain[0].op
     if type(op) is not Pool:

@@ -6,6 +6,7 @@ from will.backends.cuda import lowering
 from will.backends.cuda.elementwise import IDENTITY, Formulas
 from will.backends.cuda.pooling import window_code
 from will.backends.cuda.toolbox import Toolbox, source, summing_threads
+from will.backends.rules import kernel_rule
 from will.base.arrays import Array
 from will.layers.conv import Conv
 from will.layers.full_connect import FullConnect
@@ -14,6 +15,7 @@ from will.ops.base import Saved
 from will.plan.kernel import Action, Binding, Kernel, Site
 
 
+@kernel_rule
 def full_connect(tools: Toolbox, site: Site) -> Kernel | None:
     op = site.chain[0].op
     if type(op) is not FullConnect:
@@ -21,6 +23,7 @@ def full_connect(tools: Toolbox, site: Site) -> Kernel | None:
     return _Product(tools, site, op.input.size, op.output.size)
 
 
+@kernel_rule
 def convolution(tools: Toolbox, site: Site) -> Kernel | None:
     op = site.chain[0].op
     if type(op) is not Conv:

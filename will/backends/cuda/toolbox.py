@@ -75,7 +75,7 @@ class Toolbox:
 
     @contextmanager
     def small_scratch(self) -> Iterator[None]:
-        """For a trial, which happens while planning and must not take what is reserved."""
+        """For verification, which happens while planning and must not take what is reserved."""
         kept = self._scratch, self._wanted
         self._scratch, self._wanted = {}, {}
         try:

@@ -66,7 +66,10 @@ class FusedOp:
 
     def __init__(self, context: KernelContext, site: Site, nodes: Sequence[Node]) -> None:
         self.context, self.nodes = context, tuple(nodes)
-        self.input, self.output = nodes[0].op.input, nodes[-1].shape
+        self.input, self.output = (
+            context.geometry.input(nodes[0]),
+            context.geometry.output(nodes[-1]),
+        )
         self.delivered = self.output
         """The shape that it hands on."""
         self.has_backward = nodes[-1] in site.with_gradient

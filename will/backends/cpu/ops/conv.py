@@ -21,7 +21,7 @@ class Convolution(FusedOp):
 
     def __init__(self, context: KernelContext, site: Site, node: Node, op: Conv) -> None:
         super().__init__(context, site, [node])
-        self.op, self.window = op, op.window
+        self.op, self.window = op, context.geometry.window(op)
         self.splits_channels = op.groups == 1
         self.taps = (op.window.rows.size, op.window.columns.size)
         self.weight_shape = (*self.taps, self.input.channels // op.groups, op.channel)

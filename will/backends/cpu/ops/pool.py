@@ -18,7 +18,7 @@ class Pooling(FusedOp):
 
     def __init__(self, context: KernelContext, site: Site, node: Node, op: Pool) -> None:
         super().__init__(context, site, [node])
-        self.op, self.window = op, op.window
+        self.op, self.window = op, context.geometry.window(op)
         self.mode = "max" if op.pool_type == "max" else "mean"
         self.description = "vector pooling"
 
@@ -65,4 +65,6 @@ class Pooling(FusedOp):
     @cached_property
     def _factors(self) -> Array:
         one = np.ones(1, np.float32)
-        return one if self.op.reverse and self.op.nearest else 1 / self.op.divisors(one)
+        if self.op.reverse and self.op.nearest:
+            return one
+        return 1 / self.op.divisors(one)[: self.window.rows.steps]  # a row tile has fewer
