@@ -3,6 +3,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from will.activations.base import Activation
+from will.base.arrays import Array
 from will.base.shape import Shape
 from will.config.option import option
 from will.matrix import Matrix
@@ -60,8 +61,10 @@ class BatchNorm(Activation):
         mean, variance = t.running_mean, t.running_var
         if self._uses_batch(t):
             count = self.count(t.batch.total)
-            mean = self._batch_mean(x, t)
-            variance = self._batch_mean((x - mean) ** 2, t)
+            exact = self._batch_mean(_sums(x), t)
+            mean = _rounded(exact, x)
+            squares = self._batch_mean(_sums((x - mean) ** 2), t)
+            variance = _rounded(squares - (exact - mean.tensor[0]) ** 2, x)  # the mean's rounding
             unbiased = variance * (count / (count - 1))
             t.running_mean[:] = t.running_mean + self.bn_momentum * (mean - t.running_mean)
             t.running_var[:] = t.running_var + self.bn_momentum * (unbiased - t.running_var)
@@ -74,18 +77,18 @@ class BatchNorm(Activation):
     ) -> tuple[Matrix, Mapping[str, Matrix]]:
         dy = t.dy.reshape(self.features.size, -1)
         normal = (t.x.reshape(*dy.shape) - t.mean) * t.inverse_deviation
-        of_weights = {"weight": (dy * normal).sum(axis=1), "bias": dy.sum(axis=1)}
+        sums = {"bias": _sums(dy), "weight": _sums(dy * normal)}
+        of_weights = {key: _rounded(each, dy) for key, each in sums.items()}
         if self._uses_batch(t):
-            dy = dy - self._batch_mean(dy, t) - normal * self._batch_mean(dy * normal, t)
+            offset, tilt = (_rounded(self._batch_mean(each, t), dy) for each in sums.values())
+            dy = dy - offset - normal * tilt
         return dy * (t.inverse_deviation * t.weight), of_weights
 
     def _uses_batch(self, t: Tensors) -> bool:
         return t.training and self.count(t.batch.total) > 1
 
-    def _batch_mean(self, values: Matrix, t: Tensors) -> Matrix:
-        # Summed in double: in float, a long run of additions loses digits.
-        sums = t.batch.sum_over_replicas(values.tensor.sum(axis=0, dtype=np.float64))
-        return Matrix.sharing((sums / self.count(t.batch.total)).astype(values.dtype)[None])
+    def _batch_mean(self, sums: Array, t: Tensors) -> Array:
+        return t.batch.sum_over_replicas(sums) / self.count(t.batch.total)
 
     @onnx_converter
     def to_onnx(self, g: OnnxContext) -> str:
@@ -97,3 +100,12 @@ class BatchNorm(Activation):
             epsilon=float(self.bn_epsilon),
         )
         return g.from_rows(y) if apart else y
+
+
+def _sums(values: Matrix) -> Array:
+    """Of each feature, in float64: in float32, a long run of additions loses digits."""
+    return values.tensor.sum(axis=0, dtype=np.float64)
+
+
+def _rounded(features: Array, like: Matrix) -> Matrix:
+    return Matrix.sharing(features.astype(like.dtype)[None])

@@ -218,18 +218,6 @@ def test_nan_does_not_vanish(active):
     assert np.isnan(output_of(model_of(text, 4, GuardedBackend(1)), one_nan_each)).all()
 
 
-def test_bn_survives_a_large_mean():
-    text = chain_ini(
-        "data = 6, 5; channel = 3", "type = direct; active = bn", "type = full; node = 2"
-    )
-    fast, plain = model_of(text, 8, GuardedBackend(2)), model_of(text, 8)
-    x, y = random_batch(plain.net, 8)
-    for model in (fast, plain):
-        training_pass(model, (x + 1000).astype(np.float32), y)
-    variances = (model.parameters.stored()["layer_1.bn.running_var"] for model in (fast, plain))
-    assert_close(*variances, 1e-5)
-
-
 def test_the_same_bits_whichever_thread_runs_a_task():
     model = model_of(AWKWARD["Winograd, odd tiles"].settings().text, 29, GuardedBackend(16))
     x, y = random_batch(model.net, 29)

@@ -6,6 +6,7 @@ import numpy as np
 
 from will.activations.softmax import Softmax
 from will.backends.cpu.jit.microkernel import nest
+from will.backends.cpu.microkernels.each import COPY
 from will.backends.cpu.microkernels.softmax import SoftmaxRows
 from will.backends.cpu.tasks import KernelContext, Task
 from will.backends.rules import kernel_rule
@@ -116,7 +117,10 @@ class _SummedCost(_Rowwise):
         a, y, loss = _flat(rows, *binding.inputs, binding.y)
         terms = task.scratch(*a.shape)
         task.each(self._term, [a, y], [terms])
-        task.multiply(terms, np.broadcast_to(np.ones(1, np.float32), (a.shape[1], 1)), loss)
+        totals = self.context.zeros(len(a), np.float64)[None]
+        task.clear(totals)
+        task.each(COPY, [terms.T], sums=[totals[0]])
+        task.copy(totals, loss.T)
 
     def backward_rows(self, task: Task, binding: Binding, rows: slice) -> None:
         assert binding.dx[0] is not None

@@ -8,9 +8,26 @@ from typing import Any
 from llvmlite import ir
 
 from will.backends.cpu.jit.target import Target
-from will.backends.cpu.jit.values import ADDRESS, BIT, FLOAT, INDEX, INT, IRBuilder, Pointer, Value
+from will.backends.cpu.jit.values import (
+    ADDRESS,
+    BIT,
+    DOUBLE,
+    FLOAT,
+    INDEX,
+    INT,
+    IRBuilder,
+    Pointer,
+    Value,
+)
 
-_ELEMENTS = {"f4": FLOAT, "i8": INDEX, "u4": INT, "u2": ir.IntType(16), "u1": ir.IntType(8)}
+_ELEMENTS = {
+    "f4": FLOAT,
+    "f8": DOUBLE,
+    "i8": INDEX,
+    "u4": INT,
+    "u2": ir.IntType(16),
+    "u1": ir.IntType(8),
+}
 _LONGEST_UNROLLED = 4
 
 

@@ -5,11 +5,9 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from llvmlite import ir
-
 from will.backends.cpu.jit.code import Code
-from will.backends.cpu.jit.values import BIT, FLOAT, INT, Value
-from will.tracing.trace import ERF_REACH, Trace, erf_coefficients
+from will.backends.cpu.jit.values import BIT, DOUBLE, FLOAT, INT, Value
+from will.tracing.trace import CONDITIONS, ERF_REACH, Trace, erf_coefficients
 
 _LOG_2_HIGH = 0.693359375  # short enough that its product with an exponent is exact
 _LOG_2_LOW = math.log(2) - _LOG_2_HIGH
@@ -96,10 +94,10 @@ def erf(x: Value) -> Value:
 
 def _sine(x: Value, phase: float) -> Value:
     """sin(x + phase * pi). The half turns are taken off in double precision."""
-    turns = x.cast("fpext", ir.DoubleType()) * (1 / math.pi) + phase
+    turns = x.to(DOUBLE) * (1 / math.pi) + phase
     whole = _nearest(turns, 52)
     odd = (whole - 2 * _nearest(whole * 0.5, 52)).differs(0)
-    r = ((turns - whole) * math.pi).cast("fptrunc", FLOAT)
+    r = ((turns - whole) * math.pi).to(FLOAT)
     value = r * _polynomial(
         r * r, ((-1) ** n / math.factorial(2 * n + 1) for n in range(5, -1, -1))
     )
@@ -145,6 +143,11 @@ _ON_FLOATS: dict[str, Callable[..., Value]] = {
     "not_equal": Value.differs,
     **{f.__name__: f for f in (maximum, minimum, floor, exp, expm1, log, log1p, tanh, erf)},
 }
+IN_DOUBLE = frozenset(
+    {"input", "constant", "add", "subtract", "multiply", "divide", "negative", "sqrt"}
+    | {"maximum", "minimum", "where", *CONDITIONS}
+)
+"""The operations that also work on doubles. The others are approximations made for floats."""
 
 
 def evaluate(code: Code, trace: Trace, arguments: Sequence[Value | None]) -> list[Value]:

@@ -9,7 +9,8 @@ from llvmlite import ir
 
 from will.backends.cpu.jit.target import Target
 
-BIT, INT, INDEX, FLOAT = ir.IntType(1), ir.IntType(32), ir.IntType(64), ir.FloatType()
+BIT, INT, INDEX = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+FLOAT, DOUBLE = ir.FloatType(), ir.DoubleType()
 ADDRESS = ir.PointerType()
 
 
@@ -17,9 +18,11 @@ class IRBuilder(ir.IRBuilder):  # type: ignore[misc]
     def __init__(self, block: ir.Block, target: Target) -> None:
         super().__init__(block)
         self.target, self.lanes = target, target.lanes
+        self.real = FLOAT
+        """The type that plain numbers get."""
 
-    def vector(self, element: ir.Type = FLOAT, lanes: int | None = None) -> ir.VectorType:
-        return ir.VectorType(element, lanes or self.lanes)
+    def vector(self, element: ir.Type | None = None, lanes: int | None = None) -> ir.VectorType:
+        return ir.VectorType(element or self.real, lanes or self.lanes)
 
     def intrinsic(self, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
         kind = ir.FunctionType(result, [operand.type for operand in operands])
@@ -75,6 +78,12 @@ class Value:
         kind = self.builder.vector(element) if hasattr(self.ir.type, "count") else element
         return self.new(getattr(self.builder, instruction)(self.ir, kind))
 
+    def to(self, element: ir.Type) -> Value:
+        """Floats as doubles, or doubles as floats."""
+        if element == self.element:
+            return self
+        return self.cast("fpext" if element == DOUBLE else "fptrunc", element)
+
     def splat(self) -> Value:
         """This scalar in every lane."""
         builder = self.builder
@@ -92,7 +101,7 @@ class Value:
 
     def apply(self, intrinsic: str, *others: Any) -> Value:
         operands = [self.like(each).ir for each in (self, *others)]
-        name = f"llvm.{intrinsic}.v{self.builder.lanes}f32"
+        name = f"llvm.{intrinsic}.v{self.builder.lanes}{self.element.intrinsic_name}"
         return self.new(self.builder.intrinsic(name, self.ir.type, *operands))
 
     def choose(self, chosen: Any, otherwise: Any) -> Value:
@@ -163,6 +172,7 @@ class Pointer:
             builder.store(builder.resize(value.ir, lanes), self.ir, align=1)
 
     def put(self, value: Value, add: bool, lanes: int | None = None) -> None:
+        value = value.to(self.element)
         self.store(self.load(lanes) + value if add else value, lanes)
 
     @property

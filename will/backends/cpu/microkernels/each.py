@@ -9,7 +9,7 @@ import numpy as np
 from will.backends.cpu.jit import maths
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Call, Microkernel, nest, steps
-from will.backends.cpu.jit.values import Pointer, Value
+from will.backends.cpu.jit.values import DOUBLE, Pointer, Value
 from will.base.arrays import Array
 from will.tracing.trace import Trace, trace
 
@@ -31,21 +31,30 @@ class Each(Microkernel):
 
     def emit(self, code: Code, counts: Any, views: Any, whole: Value, spacings: Any) -> None:
         kept = len(views) - self.sums
+        if any(pointer.element == DOUBLE for pointer, _ in views[: len(spacings)]):
+            if not {step.operation for step in self.function.instructions} <= maths.IN_DOUBLE:
+                raise ValueError("only arithmetic can be done in double precision")
+            code.builder.real = DOUBLE
+        real = code.builder.real
         in_registers = self.whole is not None
         row = self.whole if self.whole is not None else whole
         places = list(code.vectors(row, self.rest)) if in_registers else []
-        totals = [[code.variable(code.floats(0)) for _ in views[kept:]] for _ in places]
+        totals = [
+            [code.variable(code.floats(0).to(pointer.element)) for pointer, _ in views[kept:]]
+            for _ in places
+        ]
         for pointers in code.walk(counts, views):
             for vector, (offset, lanes) in enumerate(code.vectors(row, self.rest)):
                 sources = iter(zip(pointers, spacings, strict=False))
                 inputs = [
-                    None if how == "unused" else _load(how, *next(sources), offset, lanes)
+                    None if how == "unused" else _load(how, *next(sources), offset, lanes).to(real)
                     for how in self.reads
                 ]
                 results = maths.evaluate(code, self.function, inputs)
                 outputs = list(zip(pointers[len(spacings) :], results, self.adds, strict=True))
                 for total in reversed(totals[vector]) if in_registers else ():
-                    total.value += outputs.pop()[1]
+                    pointer, result, _ = outputs.pop()
+                    total.value += result.to(pointer.element)
                 for pointer, result, add in outputs:
                     (pointer + offset).put(result, add, lanes)
         for (offset, lanes), variables in zip(places, totals, strict=True):
@@ -73,6 +82,9 @@ def each(
 
     `adds` says which outputs are added to. `sums` have only the last axis, and get the sum over all
     others added. An input that the function does not read may be None.
+
+    The function is computed in float64 if an input is float64. A sum has its own array's precision:
+    one over a batch's pixels needs float64, since float32 drifts over so many terms.
     """
     if not isinstance(function, Trace):
         function = trace(function, len(inputs))

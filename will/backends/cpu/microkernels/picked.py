@@ -36,7 +36,7 @@ class PickedProduct(Microkernel):
             count = (pixels - start < stretch).choose(pixels - start, stretch)
             for top in code.range(channels, self.height):
                 rows = [c + (top + row) * self.row_step for row in range(self.height)]
-                sums = [[code.variable((row + at).load()) for at in columns] for row in rows]
+                sums = [[code.variable(code.floats(0)) for _ in columns] for _ in rows]
                 for turn in code.range(count):
                     pixel = start + turn
                     factors, picked = (array + (pixel * step + top) for array, step in (a, picks))
@@ -48,7 +48,7 @@ class PickedProduct(Microkernel):
                             total.value += factor * (source + at).load()
                 for target, row_sums in zip(rows, sums, strict=True):
                     for total, at in zip(row_sums, columns, strict=True):
-                        (target + at).store(total.value)
+                        (target + at).put(total.value, add=True)
 
 
 def picked_product(target: Target, a: Array, picks: Array, b: Array, c: Array) -> Iterator[Call]:

@@ -19,6 +19,7 @@ from will.base.arrays import Array
 
 _MOST_ROWS = 10  # each row's address takes an integer register
 _FMA_IN_FLIGHT = 8  # fewer sums than this leave the multipliers waiting on each other
+_LONG_SUM = 128  # terms, beside which one more addition costs nothing
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Product(Microkernel):
     width: int
     start: str
     """What the sums start from: zero, bias, or c."""
+    adds: bool = False
+    """Whether the finished sums are added to c, and not written."""
 
     def emit(
         self,
@@ -63,6 +66,10 @@ class Product(Microkernel):
                         factor = source[offset].splat()
                         for total, weight in zip(row_sums, weights, strict=True):
                             total.value += factor * weight
+                # All loads come before any store, since the last tile may repeat a row.
+                for row, row_sums in zip(tile, sums, strict=True) if self.adds else ():
+                    for total, before in zip(row_sums, load(c + c_rows[row]), strict=True):
+                        total.value += before
                 for row, row_sums in zip(tile, sums, strict=True):
                     target = c + c_rows[row]
                     for total, (at, lanes) in zip(row_sums, columns, strict=True):
@@ -87,7 +94,9 @@ def product(
     if max(steps(b)[-1], steps(c)[-1]) > 1:
         raise ValueError("the rows of b and c must be dense")
     height = _best_height(target, rows, -(-columns // target.lanes))
-    return Product(height, columns, start)(
+    # Added to c one by one, the many small terms of a weight's gradient would be rounded away.
+    adds = start == "c" and len(depths) >= _LONG_SUM
+    return Product(height, columns, "zero" if adds else start, adds)(
         *nest([a, b, c], batch),
         (rows, a_rows, c_rows),
         (len(depths), depths, steps(b)[-2]),

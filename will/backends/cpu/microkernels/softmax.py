@@ -9,7 +9,9 @@ from typing import Any
 from will.backends.cpu.jit import maths
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Microkernel
-from will.backends.cpu.jit.values import Pointer, Value
+from will.backends.cpu.jit.values import DOUBLE, FLOAT, Pointer, Value
+
+_LONGEST_FLOAT_SUM = 256
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,9 @@ class SoftmaxRows(Microkernel):
         combine: Callable[[Value, Value], Value] = operator.add,
         neutral: float = 0,
     ) -> Value:
-        result = code.variable(code.floats(neutral))
+        real = DOUBLE if combine is operator.add and self.width > _LONGEST_FLOAT_SUM else FLOAT
+        result = code.variable(code.floats(neutral).to(real))
         for at, lanes in self._vectors(code):
             value = (code.lane_numbers() < lanes).choose(term(at, lanes), neutral)
-            result.value = combine(result.value, value)
-        return result.value.across(combine)
+            result.value = combine(result.value, value.to(real))
+        return result.value.across(combine).to(FLOAT)

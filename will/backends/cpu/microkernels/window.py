@@ -13,8 +13,10 @@ import numpy as np
 
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Call, Microkernel, nest, steps
-from will.backends.cpu.jit.values import INT, Pointer, Value
+from will.backends.cpu.jit.values import DOUBLE, FLOAT, INT, Pointer, Value
 from will.base.arrays import Array
+
+_LONGEST_FLOAT_SUM = 64
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,14 @@ class Fold(_Windowed):
     """From each patch to one pixel. `flag`: whether a `max` notes its winners."""
 
     def emit(self, code: Code, counts: Any, views: Any, strides: Any) -> None:
+        long_sum = self.mode == "mean" and self.rows * self.columns > _LONGEST_FLOAT_SUM
+        real = DOUBLE if long_sum else FLOAT
         for patch, pixel, third in code.walk(counts, views):
             for at, lanes in self.vectors(code):
-                total = code.variable(code.floats(-math.inf if self.mode == "max" else 0))
+                total = code.variable(code.floats(-math.inf if self.mode == "max" else 0).to(real))
                 winner = code.variable(code.lane_numbers().like(0))
                 for place, source in self.places(code, patch + at, strides):
-                    value = source.load(lanes)
+                    value = source.load(lanes).to(real)
                     if self.mode == "max":
                         wins = (value > total.value) | value.differs(value)  # NaN must not vanish
                         total.value = wins.choose(value, total.value)
@@ -54,8 +58,8 @@ class Fold(_Windowed):
                     else:
                         total.value += value
                 if self.mode == "mean":
-                    total.value *= third[0].splat()
-                (pixel + at).store(total.value, lanes)
+                    total.value *= third[0].splat().to(real)
+                (pixel + at).store(total.value.to(FLOAT), lanes)
                 if self.flag:
                     (third + at).store(winner.value.cast("trunc", third.element))
 

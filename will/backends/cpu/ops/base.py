@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from will.backends.cpu.tasks import KernelContext, Task
 from will.base.arrays import Array
@@ -111,15 +113,22 @@ class FusedOp:
     def after_sweep(self, binding: Binding, tasks: int, sweep: int) -> list[Action]:
         return []
 
-    def owned(self, name: object, *shape: int, fill: float = 0) -> Array:
+    def owned(
+        self, name: object, *shape: int, fill: float = 0, dtype: DTypeLike = np.float32
+    ) -> Array:
         """An array that is made once, and keeps its content from call to call."""
         if (name, shape) not in self._owned:
-            array = self._owned[name, shape] = self.context.zeros(int(np.prod(shape))).reshape(
-                shape
-            )
+            array = self.context.zeros(math.prod(shape), dtype).reshape(shape)
+            self._owned[name, shape] = array
             if fill:
                 array[...] = fill
         return self._owned[name, shape]
+
+    def sums(self, name: str, *shape: int) -> Array:
+        """Each task's own float64 totals, to be added up in a fixed order afterwards."""
+        size = math.prod(shape)
+        rows = self.owned(name, self.context.threads, -(-size // 16) * 16, dtype=np.float64)
+        return rows[:, :size].reshape(-1, *shape)
 
     def framed(self, block: Block, x: Array, window: Window, name: str, fill: float = 0) -> Array:
         """A copy of x within the window's padding. The frame is filled once, and never written."""

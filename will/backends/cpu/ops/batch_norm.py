@@ -38,27 +38,29 @@ class FusedBatchNorm(Pointwise):
         return []
 
     def before_forward(self, binding: Binding) -> list[Action]:
-        x = binding.inputs[0].tensor
+        x, count = binding.inputs[0].tensor, self._count(binding)
+        # About a value of the data itself, the squares sum to at most `count` times what they do
+        # about the mean. float64 has the digits for that, however large the mean or odd the value.
         shares = self.context.split(len(x), len(x) * self.work)
         for task, samples in shares:
+            origin = self.sums("origin", self.input.channels)[task.index]
+            task.copy(x[0, 0, :1], origin[None])
             task.clear(self._sums(task))
             for start in range(samples.start, samples.stop, self.most_samples):
                 some = x[start : min(start + self.most_samples, samples.stop)]
-                # Sums about a value of the data itself do not cancel, however large the mean.
-                task.each(_MOMENTS, [some, x[0, 0, 0]], sums=list(self._sums(task)))
+                task.each(_MOMENTS, [some, origin], sums=list(self._sums(task)))
         adding, totals = self._add_up(len(shares))
-        origin, count = self._row("mean"), self._count(binding)
-        adding.copy(x[0, 0, :1], origin)
+        origin = self.sums("origin", self.input.channels)[:1]
         actions: list[Action] = [self.context.stage(shares), Stage(self.context, [adding])]
-        if binding.batch.shared:
-            actions.append(lambda: self._pool_moments(binding.batch, len(x), totals, count))
+        if (batch := binding.batch).shared:
+            actions.append(lambda: self._merge_replicas(batch, len(x), count, origin, totals))
         named = self._affine.named(binding)
         running = [named["running_mean"], named["running_var"]]
         (settling,) = self.context.tasks(1)
         settling.each(
             self._statistics,
             [count, origin, *totals, named["weight"], named["bias"], *running],
-            [origin, *running, self._row("inverse"), *self._affine.factors(self)],
+            [*running, self._row("inverse"), *self._affine.factors(self)],
         )
         return [*actions, Stage(self.context, [settling]), *super().before_forward(binding)]
 
@@ -66,33 +68,34 @@ class FusedBatchNorm(Pointwise):
         weight, bias, running_mean, running_var = named
         momentum, offset = self._op.bn_momentum, first / count
         mean = np.where(count > 1, origin + offset, running_mean)
-        variance = np.where(count > 1, np.maximum(second / count - offset**2, 0), running_var)
+        variance = np.where(count > 1, np.maximum(second / count - offset * offset, 0), running_var)
         unbiased = np.where(count > 1, variance * count / (count - 1), running_var)
         running_mean = running_mean + momentum * (mean - running_mean)
         running_var = running_var + momentum * (unbiased - running_var)
-        return mean, running_mean, running_var, *self._affine.folded(weight, bias, mean, variance)
+        return running_mean, running_var, *self._affine.folded(weight, bias, mean, variance)
 
-    def _pool_moments(self, batch: Batch, samples: int, totals: Array, count: Array) -> None:
+    def _merge_replicas(
+        self, batch: Batch, samples: int, count: Array, origin: Array, totals: Array
+    ) -> None:
         """Replace this replica's sums by the whole batch's, about the whole batch's mean."""
         count[0], mine = self._op.count(batch.total), self._op.count(samples)
-        (first, second), origin = totals.astype(np.float64), self._row("mean").astype(np.float64)
-        about_zero = np.stack(
-            [first + mine * origin, second + origin * (2 * first + mine * origin)]
-        )
-        first, second = batch.sum_over_replicas(about_zero)
-        self._row("mean")[:] = first / count
-        totals[0], totals[1] = 0, second - first * first / count
+        first, second = totals
+        mean = batch.sum_over_replicas(first + mine * origin) / count
+        shift = origin - mean
+        second[:] = batch.sum_over_replicas(second + shift * (2 * first + mine * shift))
+        first[:], origin[:] = 0, mean
 
     def backward(
         self, block: Block, x: Array, y: Array, dy: Array, into: Array | None, add: bool
     ) -> Array:
-        inputs, task = [dy, y, *self.inputs(block, x), self._row("mean")], block.task
+        mean, scale, _ = self._affine.factors(self)
+        inputs, task = [dy, y, *self.inputs(block, x), mean], block.task
         if block.sweep == 0:
             if block.first:
                 task.clear(self._sums(task))
             task.each(self._sums_of_gradient, inputs, sums=list(self._sums(task)))
             return None
-        inputs += [self._row("offset"), self._row("tilt"), self._affine.factors(self)[0]]
+        inputs += [self._row("offset"), self._row("tilt"), scale]
         self.write_gradients(block, self._through, inputs, into, add)
         return into
 
@@ -115,7 +118,7 @@ class FusedBatchNorm(Pointwise):
         adding.each(np.multiply, [totals[1], inverse], [gradients["weight"].tensor])
         actions: list[Action] = [Stage(self.context, [adding])]
         if (batch := binding.batch).shared:
-            actions.append(lambda: np.copyto(totals, batch.sum_over_replicas(totals.astype(float))))
+            actions.append(lambda: np.copyto(totals, batch.sum_over_replicas(totals.copy())))
         (settling,) = self.context.tasks(1)
         corrections = [self._row("offset"), self._row("tilt")]
         settling.each(_corrections, [self._count(binding), inverse, *totals], corrections)
@@ -124,26 +127,22 @@ class FusedBatchNorm(Pointwise):
     def _count(self, binding: Binding) -> Array:
         """The values of each channel in the batch."""
         samples = binding.y.columns
-        return self.owned(("count", samples), 1, fill=self._op.count(samples))
+        return self.owned(("count", samples), 1, fill=self._op.count(samples), dtype=np.float64)
 
     def _add_up(self, tasks: int) -> tuple[Task, Array]:
-        (task,), totals = self.context.tasks(1), self._rows("totals", 2, 1)
+        channels = self.input.channels
+        (task,) = self.context.tasks(1)
+        totals = self.owned("totals", 2, 1, channels, dtype=np.float64)
         task.clear(totals)
         for at, total in enumerate(totals):
-            task.each(
-                COPY, [self._rows("sums", self.context.threads, 2)[:tasks, at]], sums=[total[0]]
-            )
+            task.each(COPY, [self.sums("sums", 2, channels)[:tasks, at]], sums=[total[0]])
         return task, totals
 
-    def _rows(self, name: str, *counts: int) -> Array:
-        channels = self.input.channels
-        return self.owned(name, *counts, -(-channels // 16) * 16)[..., :channels]
-
     def _row(self, name: str) -> Array:
-        return self._rows(name, 1)
+        return self.owned(name, 1, self.input.channels)
 
     def _sums(self, task: Task) -> Array:
-        return self._rows("sums", self.context.threads, 2)[task.index]
+        return self.sums("sums", 2, self.input.channels)[task.index]
 
 
 def _corrections(count: Any, inverse: Any, first: Any, second: Any) -> tuple[Any, Any]:

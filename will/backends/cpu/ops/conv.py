@@ -35,7 +35,9 @@ class Convolution(FusedOp):
 
     def gathered(self, name: str) -> Array:
         """A row for each task."""
-        size = math.prod(self.weight_shape) if name == "weight" else self.op.channel
+        if name == "bias":
+            return self.sums(name, self.op.channel)
+        size = math.prod(self.weight_shape)
         return self.owned(name, self.context.threads, -(-size // 16) * 16)[:, :size]
 
     def weight_gradient(self, block: Block) -> Array:
@@ -157,12 +159,13 @@ class Depthwise(Convolution):
     ) -> Array:
         task, gradient = block.task, self.weight_gradient(block)
         self.gather_bias_gradient(block, dy)
-        if block.first:
-            task.clear(gradient.reshape(1, -1))
+        of_block = task.scratch(*self.taps, self.op.channel)  # short sums round less
+        task.clear(of_block)
         windows = self.window_patches(block, x, self.window)
-        for row, weights in enumerate(gradient[:, :, 0]):
+        for row, weights in enumerate(of_block):
             places = [windows[:, :, :, row, column] for column in range(len(weights))]
             task.each(lambda dy, *xs: [dy * x for x in xs], [dy, *places], sums=list(weights))
+        task.copy(of_block, gradient[:, :, 0], add=not block.first)
         if not self.wants_dx:
             return None
         windows, dx = self.gathering(block, self.window, self.op.channel, into, add, clear=True)

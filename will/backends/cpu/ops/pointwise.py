@@ -99,18 +99,19 @@ class _Drop(Link):
 
 
 class Affine(Link):
-    """bn as one multiply-add. In training, `FusedBatchNorm` finishes its `backward`."""
+    """bn as (x - mean) * scale + shift. In training, `FusedBatchNorm` finishes its `backward`."""
 
-    extras = 2
+    extras = 3
 
     def __init__(self, node: Node, op: BatchNorm, uses_batch: bool) -> None:
         self.node, self.op, self.uses_batch = node, op, uses_batch
 
     def value(self, x: Any, *operands: Any) -> Any:
-        return x * operands[0] + operands[1]
+        mean, scale, shift = operands  # folding the mean into the shift would cancel if it is large
+        return (x - mean) * scale + shift
 
     def backward(self, gradient: Any, x: Any, a: Any, *operands: Any) -> list[Any]:
-        return [gradient if self.uses_batch else gradient * operands[0]]
+        return [gradient if self.uses_batch else gradient * operands[1]]
 
     def prepare(self, part: FusedOp, binding: Binding) -> list[Action]:
         (task,), named = part.context.tasks(1), self.named(binding)
@@ -122,13 +123,13 @@ class Affine(Link):
         return {key: matrix.tensor for key, matrix in binding.parameters.of(self.node).items()}
 
     def folded(self, weight: Any, bias: Any, mean: Any, variance: Any) -> tuple[Any, Any, Any]:
-        """1 / deviation, and the factors for these statistics."""
+        """1 / standard deviation, and the factors for these statistics."""
         inverse = 1 / np.sqrt(variance + self.op.bn_epsilon)
-        return inverse, weight * inverse, bias - mean * (weight * inverse)
+        return inverse, mean, weight * inverse, bias
 
     def factors(self, part: FusedOp) -> list[Array]:
         size = self.op.features.size
-        return [part.owned((self.node, name), 1, size) for name in ("scale", "shift")]
+        return [part.owned((self.node, name), 1, size) for name in ("mean", "scale", "shift")]
 
     def supply(self, part: FusedOp, block: Block) -> list[Array]:
         return [factor[:, block.channels] for factor in self.factors(part)]

@@ -15,12 +15,12 @@ INLINE real divisor(int64 position) {
 
 KERNEL collect(const real* large, real* small, int add, int64 count) {
     FOR_EACH(i, count) {
-        real sum = 0;
+        double sum = 0;  // a global pool adds up a whole image
         for (int place = 0; place < PLACES; place++) {
             int64 pixel = pixel_under(i / CHANNELS, place);
             if (pixel >= 0) sum += large[pixel * CHANNELS + i % CHANNELS];
         }
-        put(small + i, sum / divisor(i / CHANNELS), add);
+        put(small + i, real(sum) / divisor(i / CHANNELS), add);
     }
 }
 

@@ -7,8 +7,10 @@ KERNEL bn_parts(const real* x, const double* sums, int64 population, double* par
     FOR_EACH(thread, threads) {
         real mean = sums ? real(sums[thread % WIDTH] / population) : 0;
         double sum = 0;
-        for (int64 i = thread; i < count; i += threads)
-            sum += sums ? (x[i] - mean) * (x[i] - mean) : x[i];
+        for (int64 i = thread; i < count; i += threads) {
+            double distance = x[i] - mean;
+            sum += sums ? distance * distance : distance;
+        }
         parts[thread] = sum;
     }
 }
@@ -18,9 +20,13 @@ KERNEL bn_statistics(const double* sums, const double* squares, int64 population
     FOR_EACH(i, WIDTH) {
         real centre = running_mean[i], variance = running_var[i];
         if (population) {
-            centre = real(sums[i] / population), variance = real(squares[i] / population);
+            // The squares were taken about the rounded mean, which adds its error to each of them.
+            centre = real(sums[i] / population);
+            double rounding = sums[i] / population - centre;
+            double spread = squares[i] - population * rounding * rounding;
+            variance = real(spread / population);
             running_mean[i] += MOMENTUM * (centre - running_mean[i]);
-            running_var[i] += MOMENTUM * (real(squares[i] / (population - 1)) - running_var[i]);
+            running_var[i] += MOMENTUM * (real(spread / (population - 1)) - running_var[i]);
         }
         mean[i] = centre;
         inverse_deviation[i] = 1 / sqrt(variance + EPSILON);
