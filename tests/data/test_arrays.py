@@ -1,4 +1,4 @@
-"""IDX, numpy's files, CIFAR's and the original's."""
+"""IDX, numpy's files, CIFAR's and the original will's."""
 
 import gzip
 import io
@@ -130,9 +130,9 @@ def test_bytes_are_divided_and_floats_are_not():
     np.savez("floats.npz", X=(X / 255).astype(">f8"), Y=np.eye(2)[Y])
     for file in ("bytes.npz", "floats.npz"):
         train = loaded(file, IMAGE_INPUT)
-        x, targets, shares = batch_of(train)
+        x, targets, weights = batch_of(train)
         assert (x == X / 255).all() and (targets[:, 0, 0] == np.eye(2)[Y]).all()
-        assert (shares == 1 / 5).all() and (train.labels == Y).all()
+        assert (weights == 1 / 5).all() and (train.labels == Y).all()
     np.savez("raw.npz", x=X.astype(np.float32).clip(0, 200) + 55, y=Y)
     loaded("raw.npz", IMAGE_INPUT, said=(said := []))
     assert "only bytes are divided" in said[0]
@@ -170,7 +170,7 @@ def test_keras_and_medmnist_bring_their_other_parts():
         npy_bytes(np.array(["a", "b"])[Y]),
         "0\n1\n1\n0\n1\n\u2028",
         "kind\nbig cat\ndog\ndog\nbig cat\ndog\n",
-        "".join(f"picture {at}.png {label}\r\n" for at, label in enumerate(Y)),
+        "".join(f"image {at}.png {label}\r\n" for at, label in enumerate(Y)),
         "id,label\n" + "".join(f"{at},{label}\n" for at, label in enumerate(Y)),
     ],
     ids=["idx", "npy", "lines", "words", "pairs", "table"],

@@ -28,7 +28,7 @@ class Augmenter:
         self._keys = random_bits(indices.astype(np.uint32)[:, None], rng_key[:1], rng_key[1:], salt)
 
     def move(self, images: Array) -> Array:
-        """Mirror, turn, zoom and shift. What comes in from outside is 0."""
+        """Mirror, rotate, zoom and shift. Pixels from beyond the border are 0."""
         options, (_, height, width, _) = self._options, images.shape
         coins = self._uniform("flip", 3) < 0.5
         if options.flip or options.flip_transpose:
@@ -108,7 +108,7 @@ def _shift(images: Array, shifts: Array, reach: Array) -> Array:
 
 
 def _warp(images: Array, angles: Array, scales: Array, shifts: Array) -> Array:
-    """Turn and zoom about the centre."""
+    """Rotate and zoom about the centre."""
     result = np.empty(images.shape, np.result_type(images.dtype, np.float32))
     for some in _few_at_a_time(images):
         _sample(images[some], angles[some], scales[some], shifts[some], result[some])
@@ -139,8 +139,8 @@ def _sample(images: Array, angles: Array, scales: Array, shifts: Array, result: 
         result[..., channel] = _blend(_blend(a, b, x), _blend(c, d, x), y)
 
 
-def _blend(first: Array, second: Array, share: Array) -> Array:
+def _blend(first: Array, second: Array, weight: Array) -> Array:
     second -= first
-    second *= share
+    second *= weight
     second += first
     return second

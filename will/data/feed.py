@@ -28,7 +28,7 @@ class Feeder(Protocol):
         step: int = 0,
         total: int = 1,
     ) -> None:
-        """Write the samples, their targets, and their shares in a batch of `total` samples."""
+        """Write the samples, their targets, and their weights divided by the batch's `total`."""
 
 
 class Conversion(NamedTuple):
@@ -76,7 +76,7 @@ class Feed:
             self._targets = _writer(targets.dtype, targets.shape[2:], preprocessing.of_targets)
             self.target_conversion = self._targets.conversion
         self.sample_weights = None if weights is None else weights[dataset.labels]
-        """A sample's share is its weight over the batch's size. None: every weight is 1."""
+        """Each sample's weight, before the division by the batch size. None: every one is 1."""
 
     def begin_epoch(self, epoch: int) -> Array:
         """The order of this epoch's samples. It depends only on the seed and the epoch."""

@@ -1,4 +1,4 @@
-"""Tells a data file's format from its content, and hands it to its reader."""
+"""Detects a data file's format from its content, and hands it to its reader."""
 
 import codecs
 import re
@@ -98,7 +98,7 @@ def _read_file(stream: Stream, request: ReadRequest, has_labels: bool) -> Sample
         if (x := _read_array(stream, request)) is not None:
             return Samples(str(path), x)
     except Malformed:
-        if cifar_records(path) is None:  # whose first pixels may look like a header
+        if cifar_records(path) is None:  # a CIFAR file's first pixels may look like a header
             raise
     if stream.start == 0 and cifar_records(path) is not None:
         return read_cifar(path, [path], request)
@@ -133,8 +133,8 @@ def _text(stream: Stream) -> str:
             if not _CONTROL.search(text := stream.text(), 0, _HEAD):
                 return text
     raise Malformed(
-        "this is no image, list, table, .npy, .npz, IDX or CIFAR file, nor one of the "
-        "original's; it may be cut short, or damaged with NUL or control characters"
+        "this is not an image, list, table, .npy, .npz, IDX or CIFAR file, nor in a format of "
+        "the original will; it may be cut short, or damaged with NUL or control characters"
     )
 
 

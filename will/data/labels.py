@@ -29,7 +29,7 @@ class Labels:
         self._numbers = [_whole_number(text) for text in self._texts]
 
     def classes(self, outputs: int, probabilities: bool, notices: Notices) -> list[str]:
-        """Fractions name classes only for a net that gives probabilities."""
+        """Labels such as 0.5 count as class names only if the net gives probabilities."""
         count = max(outputs, 2)
         given = self._samples.class_names
         if given and len(given) == count:
@@ -54,7 +54,7 @@ class Labels:
         raise self._mismatch(names, outputs)
 
     def numbers(self, classes: Sequence[str]) -> Array:
-        """A number stands for the class with that name, or else, among words, for its place."""
+        """A numeric label is a class's name; if no class has a numeric name, it is an index."""
         index = {_key(name): at for at, name in reversed(list(enumerate(classes)))}
         if all(_whole_number(name) is None for name in classes):
             index |= {str(at): at for at in range(len(classes))}
@@ -62,7 +62,7 @@ class Labels:
         found = [exact.get(text, index.get(_key(text), -1)) for text in self._texts]
         labels = np.array(found, np.int64)[self._codes]
         if (labels < 0).any():
-            raise self._stray(
+            raise self._bad_label(
                 labels < 0, f"is none of the {len(classes)} classes of training: {listed(classes)}"
             )
         return labels
@@ -87,9 +87,9 @@ class Labels:
     def _mismatch(self, names: list[str], outputs: int) -> InputError:
         count = max(outputs, 2)
         if self._are_fractions() or (None not in self._numbers and len(names) > 100 + count):
-            return self._stray(
+            return self._bad_label(
                 np.array([n is None or not 0 <= n < count for n in self._numbers])[self._codes],
-                f"is no class from 0 to {count - 1}. For regression there is 1 target for each "
+                f"is not a class from 0 to {count - 1}. For regression there is 1 target for each "
                 f"sample, but layer_out has {counted(outputs, 'node')}; give it one target "
                 "column for each node, and no softmax",
             )
@@ -97,17 +97,17 @@ class Labels:
             f"{counted(len(names), 'class')} ({listed(names)}), "
             f"but layer_out has {counted(outputs, 'node')}"
         )
-        remedy = f"set node = {len(names)} there" if len(names) > 1 else "two are the least"
+        remedy = f"set node = {len(names)} there" if len(names) > 1 else "at least two are needed"
         remedy += ", or choose another label_column" if self._samples.target_names else ""
         beyond = np.array([n is not None and not 0 <= n < count for n in self._numbers])
         if None in self._numbers or not beyond.any():
             return InputError(f"{self._file}: it has {summary}; {remedy}")
-        return self._stray(
+        return self._bad_label(
             beyond[self._codes],
             f"is not within 0 to {count - 1}. There are {summary}; correct the label, or {remedy}",
         )
 
-    def _stray(self, wrong: Array, why: str) -> InputError:
+    def _bad_label(self, wrong: Array, why: str) -> InputError:
         first = int(wrong.argmax())
         label = quoted(self._texts[self._codes[first]])
         return InputError(f"{self._samples.place(first)}: the label {label} {why}")

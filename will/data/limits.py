@@ -5,5 +5,5 @@ MOST_PIXELS = 150_000_000
 MOST_TEXT_BYTES = 1 << 30
 """Of a table, list or other text file. Text is parsed in memory."""
 MOST_ARRAY_BYTES = 1 << 42
-"""That a header may claim, if the file is large enough to hold it."""
+"""Of one array, as its header states it."""
 BEST_DEFLATE_RATIO = 1032

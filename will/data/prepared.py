@@ -21,8 +21,8 @@ def prepared_samples(
     """The preparer sees images as (N, C, H, W), flat samples as (N, F), and labels as numbers."""
     x = y = None
     if dataset is not None:
-        x = _shown(dataset.x)
-        y = dataset.labels if dataset.targets is None else _shown(dataset.targets)
+        x = _for_preparer(dataset.x)
+        y = dataset.labels if dataset.targets is None else _for_preparer(dataset.targets)
         y = None if y is None else _read_only(y)
     name = f"mode = {preparer.name}, epoch {epoch}"
     made = preparer.prepare(x, y, epoch, np.random.default_rng([seed, epoch, _PREPARER_STREAM]))
@@ -53,7 +53,7 @@ def prepared_dataset(preparer: DataPreparer, given: Dataset, seed: int, epoch: i
     return dataset
 
 
-def _shown(samples: Array) -> Array:
+def _for_preparer(samples: Array) -> Array:
     flat = samples.shape[1:3] == (1, 1)
     return _read_only(samples[:, 0, 0] if flat else to_nchw(samples))
 

@@ -18,7 +18,7 @@ def split(dataset: Dataset, fraction: float, seed: int) -> tuple[Dataset, Datase
     groups = np.zeros(len(dataset), int) if dataset.labels is None else dataset.labels
     sizes = np.bincount(groups)
     exact = sizes * fraction
-    quotas, room = exact.astype(int), np.maximum(sizes - 1, 0)  # no class leaves training
+    quotas, room = exact.astype(int), np.maximum(sizes - 1, 0)  # each class keeps a sample
     neediest = np.argsort(quotas - exact, kind="stable")
     quotas[neediest[(quotas < room)[neediest]][: round(exact.sum()) - quotas.sum()]] += 1
     if not quotas.sum():

@@ -53,7 +53,7 @@ def read_block(path: Path, offset: int, size: int) -> Array:
 
 
 def pieces(samples: Array) -> Iterator[slice]:
-    """Runs of samples that are small enough to copy, so that no whole set ever is."""
+    """Slices that are small enough to copy, so that a whole set is never copied at once."""
     step = max(1, _PIECE // max(1, samples[:1].nbytes))
     return (slice(at, at + step) for at in range(0, len(samples), step))
 

@@ -33,7 +33,7 @@ class Stream:
     size: int
     """On disk."""
     start: int | None
-    """Where in `path` the content lies as it is; None if it is compressed."""
+    """The content's offset in `path`; None if it is compressed."""
 
     def peek(self, count: int) -> bytes:
         head = self.file.read(count)
@@ -41,7 +41,7 @@ class Stream:
         return head
 
     def require_room(self, shape: Sequence[int], dtype: np.dtype[Any]) -> int:
-        """The bytes of an array that fills the rest of the file, if it can."""
+        """The array's size in bytes. It is refused unless it can be the rest of the file."""
         size = math.prod(shape) * dtype.itemsize
         if min(shape, default=0) < 1:
             raise Malformed(f"it holds no samples: its shape is {tuple(shape)}")

@@ -1,4 +1,4 @@
-"""A model as ONNX: float32, any number of samples, with the data's scaling inside."""
+"""A model as ONNX: float32, any number of samples, with the data's scaling in the graph."""
 
 import json
 
@@ -41,7 +41,7 @@ def to_onnx(model: Model, preprocessing: Preprocessing | None = None) -> ModelPr
         producer_name="will",
         producer_version=__version__,
     )
-    helper.set_model_props(proto, _metadata(preprocessing))
+    helper.set_model_props(proto, dict(sorted(_metadata(preprocessing).items())))
     return proto
 
 

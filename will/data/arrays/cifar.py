@@ -18,7 +18,7 @@ _FILES = {"train": ("data_batch_*.bin", "train.bin"), "test": ("test_batch.bin",
 
 
 def cifar_records(path: Path) -> Array | None:
-    """None if the file is something else. The format has no header to tell by."""
+    """None for any other file. The format has no header, so size and labels identify it."""
     size = path.stat().st_size
     for labels, classes in _CLASSES.items():
         if size % (labels + _BYTES) == 0:
@@ -38,7 +38,7 @@ def read_cifar(path: Path, files: list[Path], request: ReadRequest) -> Samples:
         with opened(file):
             records = cifar_records(file)
             if records is None or (batches and records.shape[1] != batches[0].shape[1]):
-                raise Malformed("this is no whole CIFAR file; download or copy it again")
+                raise Malformed("this is not a complete CIFAR file; download or copy it again")
             batches.append(records)
     records = batches[0]
     if len(batches) > 1:

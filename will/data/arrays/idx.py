@@ -25,7 +25,7 @@ def read_idx(path: Path) -> Array:
 
 def idx_array(stream: Stream, notices: Notices) -> Array:
     if not is_idx(stream.peek(4)):
-        raise Malformed("this is no IDX file")
+        raise Malformed("this is not an IDX file")
     magic = stream.file.read(4)
     header = stream.file.read(4 * magic[3])
     if len(header) < 4 * magic[3]:

@@ -27,7 +27,7 @@ _DECIMAL_COMMAS = re.compile(r"\d,\d+[ \t;]+[-+]?\d|\d[ \t;]+[-+]?\d+,\d")
 
 
 def is_original_binary(head: bytes) -> bool:
-    """Text has a character in every other byte at least, which would make a side enormous."""
+    """Text never passes: even in UTF-16, its first bytes would give an enormous sample size."""
     if len(head) < _HEADER.size:
         return False
     sides = _HEADER.unpack_from(head)[:3]
@@ -42,7 +42,7 @@ def read_original_binary(stream: Stream) -> Array:
 
 
 def is_original_text(name: str, text: str, request: ReadRequest) -> bool:
-    """It has no mark to tell by, and a table's first cells may equal a net's sizes by chance."""
+    """The format has no signature, and a table's first cells may equal the net's sizes too."""
     sizes = _declared_sizes(text)
     if len(sizes) < 2 or request.preprocessing.columns or request.options.label_column:
         return False
@@ -85,8 +85,12 @@ def read_original_text(name: str, text: str, request: ReadRequest) -> Samples:
     if len(numbers) < width:
         raise InputError(f"{name}: there are no samples after its header")
     if left := len(numbers) % width:
-        request.notices.warn(f"{name}: it ends with {counted(left, 'number')} of no whole sample")
-    request.notices.notice(f"{name}: read as the original's text, whose first numbers are sizes")
+        request.notices.warn(
+            f"{name}: it ends with {counted(left, 'number')} that make no complete sample"
+        )
+    request.notices.notice(
+        f"{name}: read in the original will's text format, whose first numbers are sizes"
+    )
     table = numbers[: len(numbers) - left].reshape(-1, width)
     return Samples(name, table[:, :inputs], table[:, inputs:])
 
@@ -96,7 +100,7 @@ def _count(line: str) -> int:
 
 
 def _require_even_lines(name: str, counts: list[int], width: int) -> None:
-    """Line breaks mean nothing, but one lost number would shift every later sample."""
+    """The format ignores line breaks, but they reveal a lost number, which shifts all others."""
     filled = [(line, count) for line, count in enumerate(counts, 1) if count]
     if counts.count(width) * 2 > len(filled):
         before = 0

@@ -11,7 +11,7 @@ from will.data.samples import Samples
 from will.data.wording import counted, listed
 from will.errors import InputError
 
-_LITTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+_SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 _PARTS = {
     "train": ("train", "training"),
     "validation": ("val", "valid", "validation"),
@@ -54,7 +54,7 @@ def images_under(folder: str) -> list[str]:
     images, waiting, seen = [], [folder], set()
     while waiting:
         folder = waiting.pop()
-        if (real := os.path.realpath(folder)) not in seen:  # links may form a ring
+        if (real := os.path.realpath(folder)) not in seen:  # symbolic links may form a cycle
             seen.add(real)
             entries = _entries(folder)
             images += [entry.path for entry in entries if _is_image_file(entry)]
@@ -64,7 +64,7 @@ def images_under(folder: str) -> list[str]:
 
 def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        shown = [e for e in entries if not e.name.startswith(".") and e.name not in _LITTER]
+        shown = [e for e in entries if not e.name.startswith(".") and e.name not in _SYSTEM_FOLDERS]
     return sorted(shown, key=lambda entry: entry.name)
 
 

@@ -65,7 +65,7 @@ def read_label_text(name: str, text: str, count: int, request: ReadRequest) -> t
 
 
 def _label_places(grid: Grid, places: list[int], request: ReadRequest) -> list[int]:
-    """A number for each output, or else one label."""
+    """The target columns: one of numbers for each output, or else one of labels."""
     names = {key_of(name) for name in grid.header or ()}
     named = grid.header and request.options.label_column
     values = len(places) == request.outputs.size and all(map(is_number, grid.cells[0, places]))
@@ -102,7 +102,7 @@ def _split(line: str) -> tuple[str, str]:
 def _as_table(
     source: Path, text: str, request: ReadRequest, locate: Callable[[str], str]
 ) -> tuple[Grid, int] | None:
-    """The grid and its column of paths, if delimiters part the text evenly."""
+    """The grid and its column of paths, if a delimiter splits every line into as many cells."""
     with suppress(InputError):
         grid = grid_for(str(source), text, request)
         if grid.delimiter == BLANKS:
@@ -161,11 +161,11 @@ def _locator(folder: Path) -> Callable[[str], str]:
 
 def _finder(folder: Path, beside: Path) -> Callable[[str], str]:
     """Within a folder, a name without its suffix is enough."""
-    inside, locate = _locator(folder), _locator(beside)
+    in_folder, locate = _locator(folder), _locator(beside)
     stems = {NAMED_AS_IMAGE.sub("", path): path for path in images_under(str(folder))}
 
     def find(path: str) -> str:
-        places = (inside(path), stems.get(str(folder / path), ""), locate(path))
+        places = (in_folder(path), stems.get(str(folder / path), ""), locate(path))
         return next(filter(_is_file, places), places[0])
 
     return find

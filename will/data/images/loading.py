@@ -98,12 +98,12 @@ def _decode(paths: list[str], indices: Array, rows: Array, request: ReadRequest)
 
 def _refuse_or_count(source: Path, report: list[str], total: int, request: ReadRequest) -> None:
     named = "\n".join(report[:_MOST_NAMED] + ["..."] * (len(report) > _MOST_NAMED))
-    share = f"{len(report):,} of {counted(total, 'image')}"
+    how_many = f"{len(report):,} of {counted(total, 'image')}"
     if len(report) == total:
         raise InputError(f"{source}: no image can be read:\n{named}")
     if not request.options.skip_bad_images:
         raise InputError(
-            f"{source}: {share} cannot be read; fix or remove them, "
+            f"{source}: {how_many} cannot be read; fix or remove them, "
             f"or set skip_bad_images = 1:\n{named}"
         )
-    request.notices.warn(f"{source}: skipped {share} that cannot be read:\n{named}")
+    request.notices.warn(f"{source}: skipped {how_many} that cannot be read:\n{named}")

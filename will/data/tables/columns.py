@@ -20,7 +20,7 @@ class CellReader:
         self.grid, self._mark = grid, decimal_mark
 
     def holds_numbers(self, column: int) -> bool:
-        """Whether most of its cells do. A word among numbers is a mistake, not a category."""
+        """Whether most cells are numbers. A word among numbers is a mistake, not a category."""
         cells = self._sample(column)
         with suppress(ValueError):
             cells.astype(float)

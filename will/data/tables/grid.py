@@ -35,7 +35,7 @@ class Grid:
     """(rows, columns) of text."""
     lines: Array
     remarks: list[str]
-    """What was left out, for the user's eyes."""
+    """What was left out, to be shown to the user."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -79,7 +79,7 @@ def read_grid(name: str, text: str, known_names: Collection[str] | None) -> Grid
     header = None
     if known_names is not None and _is_header([cells for _, cells in body], known_names):
         line, header = body.pop(0)
-        header = _fitted(name, (line, [header[0].lstrip("# "), *header[1:]]), width)
+        header = _header_of_width(name, (line, [header[0].lstrip("# "), *header[1:]]), width)
     elif suspects := [row for row in titles if not _is_surely_title(row[1], width)]:
         titles, body = [row for row in titles if row not in suspects], suspects + body
     remarks = [f"line {line} is taken as a title" for line, _ in titles]
@@ -93,7 +93,7 @@ def read_grid(name: str, text: str, known_names: Collection[str] | None) -> Grid
 
 
 def _rows(name: str, lines: list[str], delimiter: str) -> Iterator[Row]:
-    """Those that are not empty."""
+    """The rows that are not empty."""
     if delimiter == BLANKS:
         source = (" ".join(line.removeprefix("#").split()) + "\n" for line in lines)
     else:
@@ -165,7 +165,7 @@ def _is_header(rows: list[list[str]], known: Collection[str]) -> bool:
     return not any(key_of(first[at]) in map(key_of, cells) for at, cells in below.items())
 
 
-def _fitted(name: str, row: Row, width: int) -> list[str]:
+def _header_of_width(name: str, row: Row, width: int) -> list[str]:
     cells = row[1]
     if any(cells[width:]) or len(cells) < width - 1:
         raise _uneven(name, row, width)

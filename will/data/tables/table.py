@@ -73,7 +73,7 @@ def _inputs_and_targets(
 def label_columns(
     grid: Grid, request: ReadRequest, candidates: list[int], known: list[str] | None = None
 ) -> list[int]:
-    """Those that were trained on, else those named, else the likeliest of the `candidates`."""
+    """The targets of training, else `label_column`, else the likeliest of the `candidates`."""
     keys = {key_of(grid.names[at]): at for at in candidates}
     if known and all(key_of(name) in keys for name in known):
         if (named := request.options.label_column) and not _same_columns(grid, named, known):

@@ -40,7 +40,7 @@ class Cells(Protocol):
     def holds_numbers(self) -> bool: ...
 
     def numbers(self, remedy: str) -> Array:
-        """NaN where a cell is missing. `remedy` ends the error for a cell that is no number."""
+        """NaN where a cell is missing. `remedy` ends the error for a cell that is not a number."""
 
     def texts(self) -> tuple[list[str], Array]:
         """The distinct texts, and each cell's index among them; -1 where it is missing."""
