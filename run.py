@@ -20,7 +20,7 @@ PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python
 
 
 def install(extras: str) -> None:
-    """Install the checkout, unless that was done for this very pyproject.toml."""
+    """Install the checkout, unless pyproject.toml is unchanged since the last install."""
     wanted = (ROOT / "pyproject.toml").read_bytes() + f"{ROOT}{extras}".encode()
     receipt = ENVIRONMENT / f"installed-{hashlib.sha256(wanted).hexdigest()[:12]}"
     if receipt.exists():
@@ -30,7 +30,7 @@ def install(extras: str) -> None:
         venv.create(ENVIRONMENT, with_pip=True)
     command = [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".{extras}"]
     if subprocess.call(command, cwd=ROOT, stdout=sys.stderr):
-        sys.exit(f"pip failed; mend the cause above, or delete {ENVIRONMENT}, and try again")
+        sys.exit(f"pip failed; fix the cause above, or delete {ENVIRONMENT}, and try again")
     receipt.touch()
 
 

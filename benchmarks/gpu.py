@@ -1,6 +1,6 @@
 """On a machine with a GPU: the tests that need one, then will against PyTorch on that GPU.
 
-python benchmarks/gpu.py [manual vgg mlp resnet20] [--GPU N] [--rounds N]
+python benchmarks/gpu.py [mnist_cv vgg mlp resnet20] [--gpu N] [--rounds N]
 """
 
 import argparse
@@ -92,7 +92,7 @@ def race(name, folder, tf32, rounds, device="cuda"):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("nets", nargs="*", default=list(nets.NAMED))
-    parser.add_argument("--GPU", type=int, help="as nvidia-smi numbers it; by default the idlest")
+    parser.add_argument("--gpu", type=int, help="as nvidia-smi numbers it; by default the idlest")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only-race", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()

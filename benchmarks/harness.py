@@ -24,7 +24,7 @@ def prepare(name, folder):
     brain = will.Brain(quiet=True)
     brain.load(config)
     shape, batch = brain.settings.net.input.shape, brain.settings.run.batch
-    if name in ("manual", "mlp"):
+    if name in ("mnist_cv", "mlp"):
         mnist = Path(will.__file__).parent / "data" / "mnist"
         x, y = (read_idx(next(mnist.glob(f"train-{part}*"))) for part in ("images", "labels"))
     else:

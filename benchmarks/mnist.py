@@ -1,4 +1,4 @@
-"""The main job from launch to end: start-up, first compile, accuracy, memory, time to 99%.
+"""MNIST from launch to result: start-up, first compile, accuracy, memory, time to 99%.
 
 python benchmarks/mnist.py [launch compile run fast]
 """
@@ -66,11 +66,11 @@ def whole_run(folder):
 
 
 def time_to_accuracy(folder):
-    config, data, steps = prepare("manual", folder)
+    config, data, steps = prepare("mnist_cv", folder)
     peer = Peer(config, data, usable_cores(), KEEP_MEMORY)
     epoch = min(peer.seconds("channels_last", steps) for _ in range(3))
     peer.finish()
-    print(f"PyTorch's 20 epochs of the manual's net, at its best epoch's pace: {20 * epoch:.0f} s")
+    print(f"PyTorch's 20 epochs of mnist-cv.ini, at its best epoch's pace: {20 * epoch:.0f} s")
     for seed in range(5):
         began, empty_cache = time.perf_counter(), {"WILL_CACHE_DIR": str(folder / f"cache-{seed}")}
         result, _ = run_will("mnist-fast.ini", folder, empty_cache, seed=seed)

@@ -37,7 +37,7 @@ def conv_bn(channels, window=3, stride=1, active="bn, relu"):
     return f"type = conv; channel = {channels}; {geometry}; need_bias = 0; active = {active}"
 
 
-def manual():
+def mnist_cv():
     return find_config("mnist-cv.ini").read_text(encoding="utf-8")
 
 
@@ -103,7 +103,7 @@ def random_net(seed):
     return net.classify()
 
 
-NAMED = {net.__name__: net for net in (manual, vgg, mlp, resnet20)}
+NAMED = {net.__name__: net for net in (mnist_cv, vgg, mlp, resnet20)}
 RANDOM = [f"random{seed}" for seed in range(20)]
 
 

@@ -56,7 +56,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("manual", "vgg"):
+        for name in ("mnist_cv", "vgg"):
             config = Path(folder, f"{name}.ini")
             config.write_text(nets.text_of(name), encoding="utf-8")
             for batch in (100, 1):

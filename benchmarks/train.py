@@ -1,6 +1,6 @@
 """Training speed and peak memory, will against PyTorch at its best, in turns.
 
-python benchmarks/train.py [manual vgg mlp resnet20 random random0 ...] [--threads N] [--rounds N]
+python benchmarks/train.py [mnist_cv vgg mlp resnet20 random random0 ...] [--threads N] [--rounds N]
 """
 
 import argparse
@@ -19,13 +19,13 @@ WITHIN_REACH = 1.3
 
 
 def contenders(peer, modes):
-    """The modes that a short trial cannot rule out."""
+    """The PyTorch modes that may be the fastest, after a short timing of each."""
     trials = {mode: min(peer.seconds(mode, TRIAL_STEPS) for _ in range(3)) for mode in modes}
     return [mode for mode in modes if trials[mode] < WITHIN_REACH * min(trials.values())]
 
 
 def least_memory(config, data, threads):
-    """Compiling, and keeping freed memory, only add to it."""
+    """Without torch.compile or glibc's tuning, which both raise the peak."""
     peaks = []
     for mode in MODES[:2]:
         peer = Peer(config, data, threads)
@@ -41,7 +41,7 @@ def race(name, folder, arguments):
     options = {"train_data_file": data, "threads": arguments.threads, "train_epoches": 2}
     ours = []
     for _ in range(arguments.rounds):
-        # The first epoch binds the kernels, as PyTorch's trial has compiled its own.
+        # The first epoch binds the kernels, and is left out like PyTorch's compiling.
         result, our_memory = run_will(config, folder, **options)
         ours.append(result["epochs"][-1]["train_seconds"])
         for mode, times in theirs.items():

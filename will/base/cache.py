@@ -1,4 +1,4 @@
-"""Where will keeps what it can always make again."""
+"""The cache folder, which holds only what will can rebuild."""
 
 import os
 import sys

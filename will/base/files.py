@@ -59,7 +59,7 @@ def read_bytes(path: Path, most: int = -1) -> bytes:
 
 
 def reason(error: Exception) -> str:
-    """The system's words, without Python's."""
+    """The operating system's message, without Python's errno prefix."""
     return getattr(error, "strerror", None) or str(error)
 
 
@@ -104,7 +104,7 @@ def _replace(path: Path, parts: Iterable[bytes | memoryview]) -> None:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Those that killed processes left. Only for a folder in which nobody else is writing."""
+    """Remove what killed processes left. Only safe if nobody else writes in the folder."""
     for draft in folder.glob(f".*{_DRAFT}"):
         with suppress(OSError):
             draft.unlink()

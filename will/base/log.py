@@ -1,4 +1,4 @@
-"""How the library tells its user something without deciding where the words go."""
+"""Notices and warnings for the user. The caller decides where they are written."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
 
-# Messages quote strangers' files, whose control characters must not reach a terminal.
+# Messages quote untrusted files, whose control characters must not reach a terminal.
 _VISIBLE = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *range(127, 160))}
 
 
@@ -35,7 +35,7 @@ def silence(stream: TextIO) -> None:
 
 
 class Notices:
-    """Says each thing once. `quiet` drops notices, never warnings."""
+    """Writes each message once. `quiet` drops notices, never warnings."""
 
     def __init__(self, write: Callable[[str], None] = to_stderr, quiet: bool = False) -> None:
         self.write = write

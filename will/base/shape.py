@@ -10,7 +10,7 @@ from will.base.arrays import Array
 
 
 class Shape(NamedTuple):
-    """One sample's extents. A flat vector is 1 x 1 x channels."""
+    """One sample's size. A flat vector is 1 x 1 x channels."""
 
     width: int
     height: int

@@ -1,1 +1,1 @@
-"""Who takes a training step: one replica, several in this process, or several processes."""
+"""Data-parallel training: replicas in one process, and processes joined by MPI."""

@@ -1,4 +1,4 @@
-"""Shares out this machine's cores and GPUs among replicas."""
+"""Divides this machine's cores and GPUs among replicas."""
 
 import copy
 

@@ -20,4 +20,4 @@ class Exchange:
             other[...] = arrays[0]
 
     def close(self) -> None:
-        """Give back what the exchange holds."""
+        """Release the exchange's resources."""

@@ -23,7 +23,7 @@ class _Gpus(Exchange):
         self._cupy, self._gpus = cupy, gpus
 
     def is_right(self) -> bool:
-        """On some boards, copies between GPUs deliver zeros or stale values without an error."""
+        """On some motherboards, copies between GPUs silently deliver zeros or stale values."""
         for dtype in (np.float32, np.float64):
             parts = np.random.default_rng(0).integers(1, 1000, (len(self._gpus), _TRIAL_SIZE))
             arrays = []
@@ -120,7 +120,7 @@ def gpu_exchange(gpus: Sequence[int], notices: Notices) -> Exchange:
                 return exchange
             exchange.close()
             notices.warn(f"{kind.name} gave wrong sums between the GPUs{instead}")
-        except (ImportError, RuntimeError) as error:  # CUDA's and NCCL's errors are the second
+        except (ImportError, RuntimeError) as error:  # CUDA and NCCL raise RuntimeError
             notices.notice(f"the GPUs cannot use {kind.name}: {error}{instead}")
     raise WillError("no way of adding gradients between the GPUs works; set mp = 1")
 

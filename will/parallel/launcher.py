@@ -50,7 +50,7 @@ class Seat(NamedTuple):
 
     @classmethod
     def among(cls, grants: Sequence[Grant], own: int) -> Seat:
-        """What a launcher has shared out already is not divided again."""
+        """Cores and GPUs that the launcher has already assigned are not divided again."""
         cores, gpus = grants[own]
         same_gpus = [at for at, grant in enumerate(grants) if set(grant.gpus) == set(gpus)]
         same_cores = sum(not cores.isdisjoint(grant.cores) for grant in grants)

@@ -86,7 +86,7 @@ def mpi_world(launch: str) -> World:
     try:
         from mpi4py import MPI
         from mpi4py.run import set_abort_status
-    except (ImportError, RuntimeError) as error:  # the second if mpi4py finds no MPI library
+    except (ImportError, RuntimeError) as error:  # RuntimeError: no MPI library was found
         reason = str(error).partition("\n")[0]
         raise InputError(
             f"{launch}, which would each train alone, since mpi4py cannot be loaded: {reason}\n"

@@ -1,4 +1,4 @@
-"""Replicas that share each batch: threads in this process, and the like in every other."""
+"""Replicas that split each batch: a thread for each, in this process and in every other rank."""
 
 import weakref
 from collections.abc import Sequence
@@ -67,7 +67,7 @@ class ReplicaGroup:
             with backend.running():
                 self._replicas.append(Replica(copy, seed))
         self._require_alike()
-        self._helpers: list[Worker] = []
+        self._workers: list[Worker] = []
         self._exchange = Exchange()
         self._planned: set[int] = set()
         self._new_program = True
@@ -89,7 +89,7 @@ class ReplicaGroup:
         if others and leading.device == "cuda":
             gpus = [replica.model.parameters.values.device.id for replica in self._replicas]
             self._exchange = gpu_exchange(gpus, self._world.of_own_devices(self._notices))
-        self._helpers = [Worker(backend) for backend in others]
+        self._workers = [Worker(backend) for backend in others]
 
     def compute(self, indices: Array, step: int) -> None:
         if self._dataset is not self._feed.dataset:  # a preparer has made this epoch's
@@ -105,25 +105,25 @@ class ReplicaGroup:
             self._planned.add(total)
         blocks = [replica.model.parameters for replica in self._replicas]
         self._exchange.spread([block.values for block in blocks])
-        for helper, replica, part in zip(self._helpers, others, parts[1:], strict=True):
+        for worker, replica, part in zip(self._workers, others, parts[1:], strict=True):
             replica.model.parameters.version += 1
-            helper.start(partial(replica.compute, indices, step, part))
+            worker.start(partial(replica.compute, indices, step, part))
         leading.compute(indices, step, parts[0])
-        if any(helper.listen() is not None for helper in self._helpers):
+        if any(worker.listen() is not None for worker in self._workers):
             raise _out_of_step()
         self._add_up([block.gradients for block in blocks])
 
     def take_loss(self) -> float:
         leading, *others = self._replicas
-        for helper, replica in zip(self._helpers, others, strict=True):
-            helper.start(replica.take_loss)
-        loss = np.array([leading.take_loss() + sum(helper.listen() for helper in self._helpers)])
+        for worker, replica in zip(self._workers, others, strict=True):
+            worker.start(replica.take_loss)
+        loss = np.array([leading.take_loss() + sum(worker.listen() for worker in self._workers)])
         self._world.add_up(loss)
         return float(loss[0])
 
     def close(self) -> None:
-        while self._helpers:
-            self._helpers.pop().dismiss()
+        while self._workers:
+            self._workers.pop().dismiss()
         self._exchange.close()
 
     def _sum(self, place: int, values: Array) -> Array:
@@ -132,14 +132,14 @@ class ReplicaGroup:
         if self._replicas[place].idle:
             values[...] = 0
         if place:
-            return self._helpers[place - 1].ask(values)
-        arrays = [values, *(helper.listen() for helper in self._helpers)]
+            return self._workers[place - 1].ask(values)
+        arrays = [values, *(worker.listen() for worker in self._workers)]
         if any(array is None or array.shape != values.shape for array in arrays):
             raise _out_of_step()
         self._add_up(arrays)
         self._exchange.spread(arrays)
-        for helper, array in zip(self._helpers, arrays[1:], strict=True):
-            helper.answer(array)
+        for worker, array in zip(self._workers, arrays[1:], strict=True):
+            worker.answer(array)
         return values
 
     def _add_up(self, arrays: Sequence[Array]) -> None:

@@ -1,4 +1,4 @@
-"""Ends a rank that has been told to end, but waits for one that is dead.
+"""Ends a rank that got SIGTERM but is stuck waiting for a dead rank.
 
 When a task dies, Slurm sends the others SIGTERM. Training answers that by finishing its step,
 which it never can.
@@ -28,7 +28,7 @@ class Watchdog:
         self._heard, self._told = socket.socketpair()
         self._told.setblocking(False)
         if (taken := signal.set_wakeup_fd(self._told.fileno())) != -1:
-            signal.set_wakeup_fd(taken)  # an event loop's
+            signal.set_wakeup_fd(taken)  # an event loop already uses it
             return
         threading.Thread(target=self._watch, args=[rank], name="will watchdog", daemon=True).start()
 
@@ -37,7 +37,7 @@ class Watchdog:
             if signal.SIGTERM in signals and self._is_stuck():
                 to_stderr(
                     f"error: rank {rank} was told to end, and the other ranks do not answer; "
-                    "the last checkpoint stands, and --resume continues from it"
+                    "the last checkpoint is intact, and --resume continues from it"
                 )
                 os._exit(WillError.exit_status)
 

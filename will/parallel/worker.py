@@ -13,7 +13,7 @@ class _Dismissed(BaseException):
 
 
 class Worker:
-    """It speaks only with the leading thread, in strict turns, so a failure leaves nobody stuck."""
+    """Takes strict turns with the leading thread, so a failure in either cannot deadlock."""
 
     def __init__(self, backend: Backend) -> None:
         self._inbox: SimpleQueue[Any] = SimpleQueue()

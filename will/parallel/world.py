@@ -29,7 +29,7 @@ class World:
         return "" if self.leads else f"rank {self.rank}: "
 
     def of_own_devices(self, notices: Notices) -> Notices:
-        """The leader cannot know of a fault on another's devices, so each warns of its own."""
+        """Notices for this rank's devices. Rank 0 cannot see their faults, so each rank warns."""
         return notices if self.leads else Notices(lambda line: to_stderr(self.label + line), True)
 
     def from_leader(self, value: T) -> T:

@@ -1,1 +1,1 @@
-"""What people read: progress, tables and scores."""
+"""Output for people: progress, scores, predictions, diagrams and the run's report."""

@@ -1,4 +1,4 @@
-"""Pictures of a net, with each layer's shape. Pruned layers are grey. None needs Graphviz."""
+"""Diagrams of a net, with each layer's shape. Pruned layers are grey. None needs Graphviz."""
 
 import io
 import math
@@ -126,7 +126,7 @@ def png(net: Net) -> bytes:
 
 
 class _Drawing:
-    """The shapes of a picture, whatever paints them."""
+    """The shapes that make up a diagram, for any output format."""
 
     def __init__(self, net: Net) -> None:
         self._net, self._boxes = net, _boxes(net)
@@ -184,7 +184,7 @@ def _is_pruned(net: Net, source: str, target: str) -> bool:
 
 
 def _curved(route: list[Point]) -> list[Point]:
-    """With each sideways move made an S, so that lines leave and reach boxes upright."""
+    """Turn each sideways move into an S curve, so that lines leave and reach boxes upright."""
     points = route[:1]
     for (x0, y0), (x1, y1) in pairwise(route):
         steps = 12 if abs(x1 - x0) > 1 else 1

@@ -1,4 +1,4 @@
-"""Users' text, made safe to show."""
+"""Escapes text from users' files, for terminals and HTML."""
 
 import html
 import re

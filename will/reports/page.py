@@ -35,12 +35,12 @@ class Page:
 
     def html(self, status: Status) -> str:
         history, scores = status.history, status.scores
-        judged = next((name for name in ("test", "validation", "train") if name in scores), None)
+        shown = next((name for name in ("test", "validation", "train") if name in scores), None)
         cards = ""
-        if judged:
-            note = f"{_DATA_SETS[judged]} data, epoch {status.scored_epoch}"
-            cards = score_cards(scores[judged], getattr(self._data, judged), note)
-        tiles = "".join(self._tiles(history, judged, scores))
+        if shown:
+            note = f"{_DATA_SETS[shown]} data, epoch {status.scored_epoch}"
+            cards = score_cards(scores[shown], getattr(self._data, shown), note)
+        tiles = "".join(self._tiles(history, shown, scores))
         return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
@@ -67,13 +67,13 @@ class Page:
         return " &middot; ".join([*facts, f"on {escape(self._device)}"])
 
     def _tiles(
-        self, history: Sequence[dict[str, Any]], judged: str | None, scores: Mapping[str, Score]
+        self, history: Sequence[dict[str, Any]], shown: str | None, scores: Mapping[str, Score]
     ) -> Iterator[str]:
         tiles = []
-        if judged:
-            loss, *others = scores[judged].metrics.items()
+        if shown:
+            loss, *others = scores[shown].metrics.items()
             for metric, value in [*others, loss]:
-                tiles.append((figure(metric, value), f"{judged} {METRIC_NAMES[metric]}"))
+                tiles.append((figure(metric, value), f"{shown} {METRIC_NAMES[metric]}"))
         if history:
             last = history[-1]
             tiles.append((figure("loss", last["train_loss"]), "training loss"))
@@ -112,9 +112,9 @@ class Page:
     @cached_property
     def _net_and_config(self) -> str:
         net = self._settings.net
-        picture = f'<div class="net scrolls">{graph.svg(net)}</div>'
+        diagram = f'<div class="net scrolls">{graph.svg(net)}</div>'
         config = "\n".join(map(_config_line, self._settings.text.splitlines()))
-        cards = card("Net", f"{net.flops:,} FLOPs for one sample", picture)
+        cards = card("Net", f"{net.flops:,} FLOPs for one sample", diagram)
         cards += card("Config", "", f'<pre class="scrolls">{config}</pre>')
         return f'<div class="cards">{cards}</div>'
 

@@ -34,7 +34,7 @@ class _Spot:
 
 
 def place(edges: Edges, aside: Collection[str], width: float, height: float) -> Placement:
-    """Boxes all have one size. Those `aside` give way to the others, and may form cycles."""
+    """Boxes all have one size. Those in `aside` give way to the others, and may form cycles."""
     rows = _rows(edges, aside)
     boxes = {name: _Spot(rows[name], width, _ASIDE if name in aside else _MAIN) for name in edges}
     spots, chains = list(boxes.values()), {}
@@ -112,7 +112,7 @@ def _spread(row: list[_Spot]) -> None:
     offsets = [0.0]
     for first, second in pairwise(row):
         offsets.append(offsets[-1] + (first.width + second.width) / 2 + _COLUMN_GAP)
-    # Spots that would overlap move as one block, to the weighted mean of their wishes.
+    # Spots that would overlap move as one block, to the weighted mean of their targets.
     blocks: list[tuple[float, float, int]] = []
     for spot, offset in zip(row, offsets, strict=True):
         start, weight, count = spot.x - offset, spot.weight, 1

@@ -1,4 +1,4 @@
-"""What a model says of new samples, as CSV or JSON."""
+"""A model's predictions, as CSV or JSON."""
 
 import re
 from collections.abc import Iterator, Sequence

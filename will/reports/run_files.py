@@ -64,7 +64,7 @@ class Log:
             self._rewrite(event.history)
 
     def close(self) -> None:
-        """Nothing is ever held back."""
+        """Rows are written at once, so there is nothing to flush."""
 
     def _append(self, row: dict[str, Any]) -> bool:
         if self._size is not None and row.keys() <= set(self._columns):
@@ -89,7 +89,7 @@ class Log:
 
 
 class Report:
-    """Renews the page after an epoch, unless epochs are so short that this would slow them."""
+    """Rewrites the page after an epoch, unless epochs are so short that this would slow them."""
 
     def __init__(self, path: Path, page: Callable[[Status], str], notices: Notices) -> None:
         self._path, self._page, self._notices = path, page, notices

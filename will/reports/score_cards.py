@@ -5,7 +5,7 @@ import numpy as np
 from will.data.dataset import Dataset
 from will.reports import scores
 from will.reports.markup import card, escape
-from will.reports.thumbnails import as_picture, heat_map, strength, thumbnail
+from will.reports.thumbnails import as_image, heat_map, strength, thumbnail
 from will.runtime.evaluation import Mistake, Score
 
 _MOST_CLASSES_COUNTED, _MOST_CLASSES_DRAWN = 20, 1000
@@ -28,8 +28,8 @@ def _confusion(score: Score) -> str:
         return _table(scores.confusion_rows(score), texts=2)
     shares = score.confusion / np.maximum(score.support, 1)[:, None]
     if len(score.classes) > _MOST_CLASSES_COUNTED:
-        picture = f'<img class="heat" alt="The confusion matrix" src="{heat_map(shares)}">'
-        return picture + _table(scores.confusion_rows(score), texts=2)
+        image = f'<img class="heat" alt="The confusion matrix" src="{heat_map(shares)}">'
+        return image + _table(scores.confusion_rows(score), texts=2)
     names = list(map(escape, score.classes))
     upright = " upright" * (max(map(len, score.classes)) > 3)
     heads = "".join(f'<th><span title="{name}">{name}</span></th>' for name in names)
@@ -47,25 +47,25 @@ def _confusion(score: Score) -> str:
 
 
 def _mistakes(score: Score, dataset: Dataset | None) -> str:
-    if dataset is None or as_picture(dataset.x[0]) is None:
+    if dataset is None or as_image(dataset.x[0]) is None:
         return _table(scores.mistake_rows(score), texts=3)
     return f'<div class="gallery">{"".join(_figure(m, dataset) for m in score.mistakes)}</div>'
 
 
 def _figure(mistake: Mistake, dataset: Dataset) -> str:
-    picture = as_picture(dataset.x[mistake.at])
-    assert picture is not None
-    pictures = [picture]
+    image = as_image(dataset.x[mistake.at])
+    assert image is not None
+    images = [image]
     predicted, truth = scores.prediction(mistake), scores.truth(mistake)
     caption = f"<b>is {escape(truth)}</b><span>said {escape(predicted)}</span>"
-    if isinstance(mistake.prediction, np.ndarray) and mistake.prediction.size == picture.size:
-        height, width, channels = picture.shape
+    if isinstance(mistake.prediction, np.ndarray) and mistake.prediction.size == image.size:
+        height, width, channels = image.shape
         output = mistake.prediction.reshape(channels, height, width).transpose(1, 2, 0)
-        pictures.append(output.clip(0, 1) if picture.dtype == np.uint8 else output)
+        images.append(output.clip(0, 1) if image.dtype == np.uint8 else output)
         caption = f"<b>in, out</b><span>loss {scores.figure('loss', mistake.loss)}</span>"
     name = escape(mistake.sample)
-    images = "".join(f'<img alt="{name}" src="{thumbnail(each)}">' for each in pictures)
-    return f'<figure title="sample {name}">{images}<figcaption>{caption}</figcaption></figure>'
+    tags = "".join(f'<img alt="{name}" src="{thumbnail(each)}">' for each in images)
+    return f'<figure title="sample {name}">{tags}<figcaption>{caption}</figcaption></figure>'
 
 
 def _table(rows: scores.Rows, texts: int = 1) -> str:

@@ -1,4 +1,4 @@
-"""Where a run stands, gathered from its events."""
+"""A run's status, gathered from its events."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Small images that live inside a page."""
+"""Small images, embedded in the report as data URLs."""
 
 import base64
 import io
@@ -12,7 +12,7 @@ _LARGEST_SIDE = 128
 _SMALLEST_SQUARE = 8
 
 
-def as_picture(sample: Array) -> Array | None:
+def as_image(sample: Array) -> Array | None:
     """An (H, W, C) sample as an image, if it is one. A flat square number of bytes is one too."""
     side = math.isqrt(sample.size)
     if sample.shape[:2] == (1, 1):
@@ -21,9 +21,9 @@ def as_picture(sample: Array) -> Array | None:
     return sample if min(sample.shape[:2]) > 1 else None
 
 
-def thumbnail(picture: Array) -> str:
-    """An address that holds an (H, W, C) image. Values outside 0 to 1 stretch the range."""
-    shown = picture[..., :3] if picture.shape[2] >= 3 else picture[..., 0]
+def thumbnail(pixels: Array) -> str:
+    """A data URL for an (H, W, C) image. Values outside 0 to 1 stretch the range."""
+    shown = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
     if shown.dtype != np.uint8:
         shown = np.nan_to_num(shown.astype(float), posinf=0, neginf=0)
         low, high = shown.min(), shown.max()
@@ -42,7 +42,7 @@ def heat_map(shares: Array) -> str:
 
 
 def strength(shares: Array) -> Array:
-    """How deep a cell's colour is. The root keeps rare confusions visible."""
+    """A cell's colour intensity. The root keeps rare confusions visible."""
     return np.sqrt(shares)
 
 

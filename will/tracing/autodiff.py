@@ -68,7 +68,7 @@ _PICKS = {"maximum": np.greater, "minimum": np.less}
 def derived_slope(
     method: Callable[..., Any], arity: int, remedy: str, given_output: bool = False
 ) -> Trace:
-    """The slope of an op's method. `remedy` is the method to write where there is none."""
+    """The derivative of an op's method. `remedy` is the method to write where there is none."""
     try:
         return slope_of(trace(method, arity), given_output)
     except NotElementwiseError as error:

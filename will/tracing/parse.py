@@ -132,7 +132,7 @@ class _Reading:
             known = "parenthes" in error.msg or "closed" in error.msg or "unmatched" in error.msg
             why = error.msg if known else "an operator or a value is missing or out of place"
             raise self.mistake(why, (error.offset or 0) - 1) from None
-        except (MemoryError, RecursionError):  # how the parser says that its stack is full
+        except (MemoryError, RecursionError):  # the parser's stack overflowed
             raise self._too_deep(0) from None
         return self._value(tree.body, 1)
 
@@ -220,7 +220,7 @@ class _Reading:
     def _forbidden(self, node: ast.expr) -> str:
         match node:
             case ast.Tuple():
-                return "a comma only parts a function's values; write numbers like 0.5"
+                return "a comma only separates a function's arguments; write numbers like 0.5"
             case ast.Call(func=ast.Attribute(attr=name)) if name in FUNCTIONS:
                 return f"write {name}(...), with no dot before it"
         allowed = "numbers, + - * / **, comparisons, and, or, not, and functions such as where"
