@@ -17,6 +17,7 @@ import re
 import shlex
 import sys
 import textwrap
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -97,6 +98,14 @@ def test_the_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), f"{page.name} links to {path}"
         assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
+
+
+def test_the_design_lists_the_folders_in_the_order_of_the_import_contract():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    layers = project["tool"]["importlinter"]["contracts"][0]["layers"]
+    table = prose(ROOT / "docs" / "design.md").split("| In `will/` |")[1].split("\n\n")[0]
+    rows = [re.findall(r"`(\w+)", row.split("|")[1]) for row in table.splitlines()[2:]]
+    assert rows == [re.findall(r"\w+", layer) for layer in layers]
 
 
 @pytest.mark.parametrize(
