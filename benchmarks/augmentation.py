@@ -34,11 +34,11 @@ def main():
     with tempfile.TemporaryDirectory() as runs:
         brain.set_options(train_epoches=3, output_dir=runs, train_data_file="", use_cuda=0)
         brain.set_options("data_preparer", trans=0)
-        batch, steps = brain.settings.run.batch, 20
+        batch, steps = brain._config.settings.run.batch, 20
         x = np.random.default_rng(0).integers(0, 256, (batch * steps, 32, 32, 3), np.uint8)
         y = np.arange(len(x)) % 10
         step = min(epoch["train_seconds"] for epoch in brain.train(x, y)) / steps
-    dataset = brain.sources.training_data(x, y).train
+    dataset = brain._config.sources.training_data(x, y).train
     plain = fill_seconds(dataset, batch, {})
     print(f"a step of {batch} images takes {step * 1e3:.1f} ms, {plain * 1e3:.2f} of them to fill")
     for name, keys in CASES.items():

@@ -74,7 +74,7 @@ def race(name, folder, tf32, rounds, device="cuda"):
     with np.load(data) as arrays:
         x = torch.from_numpy(arrays["x"]).to(device).float().div_(255)
         y = torch.from_numpy(arrays["y"]).to(device).long()
-    epochs = {mode: torch_epoch(brain.settings, mode, x, y) for mode in MODES}
+    epochs = {mode: torch_epoch(brain._config.settings, mode, x, y) for mode in MODES}
     options = {"use_cuda": "require" if device == "cuda" else 0, "tf32": int(tf32)}
     seconds = {each: [] for each in ("will", *MODES)}
     for _ in range(rounds):  # in turns; will's first epoch compiles and is left out, like PyTorch's

@@ -23,7 +23,7 @@ def prepare(name, folder):
     config.write_text(nets.text_of(name), encoding="utf-8")
     brain = will.Brain(quiet=True)
     brain.load(config)
-    shape, batch = brain.settings.net.input.shape, brain.settings.run.batch
+    shape, batch = brain._config.settings.net.input.shape, brain._config.settings.run.batch
     if name in ("mnist_cv", "mlp"):
         mnist = Path(will.__file__).parent / "data" / "mnist"
         x, y = (read_idx(next(mnist.glob(f"train-{part}*"))) for part in ("images", "labels"))

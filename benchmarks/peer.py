@@ -104,7 +104,7 @@ def main(config, data, threads):
     for line in sys.stdin:
         mode, steps = line.split()
         if mode not in trainers:
-            trainers[mode] = trainer(brain.settings, mode, x, y)
+            trainers[mode] = trainer(brain._config.settings, mode, x, y)
         began = time.perf_counter()
         trainers[mode](int(steps))
         print(time.perf_counter() - began, flush=True)

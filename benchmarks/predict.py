@@ -36,8 +36,10 @@ def race(config, batch, arguments):
     brain.init()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = arguments.threads
-    session = onnxruntime.InferenceSession(to_onnx(brain.model).SerializeToString(), options)
-    shape = (batch, *brain.settings.net.input.shape.chw)
+    session = onnxruntime.InferenceSession(
+        to_onnx(brain._predictor().model).SerializeToString(), options
+    )
+    shape = (batch, *brain._config.settings.net.input.shape.chw)
     x = np.random.default_rng(0).random(shape, np.float32)
     calls = (lambda: brain.predict(x), lambda: session.run(None, {"input": x})[0])
     np.testing.assert_allclose(calls[0](), calls[1](), atol=1e-4)

@@ -68,8 +68,8 @@ def main() -> None:
     flags = parser.parse_args()
     brain = Brain(quiet=True)
     brain.load(flags.config)
-    brain.stack = brain.stack.with_override("use_cuda=0")
-    batch, block = brain.settings.run.batch, brain.model.parameters.gradients
+    brain.set_options(use_cuda=0)
+    batch, block = brain._config.settings.run.batch, brain._predictor().model.parameters.gradients
     part = -(-batch // 2)
 
     rounds, ceilings = [], []
@@ -83,7 +83,7 @@ def main() -> None:
     ratios = sorted(each[0] / each[1] for each in rounds)
     summing = float(python_on(2, "-c", SUM_TIMER, str(block.size), block.dtype.name))
     fixed = max((half * batch - one * part) / (batch - part), 0)
-    gigaflop = 3 * brain.settings.net.flops * batch / 1e9
+    gigaflop = 3 * brain._config.settings.net.flops * batch / 1e9
 
     print(f"\none rank: {batch / one:,.0f} samples/s; two ranks: {batch / two:,.0f} samples/s")
     spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}; the target is {TARGET}"

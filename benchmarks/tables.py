@@ -23,7 +23,7 @@ def compare(config, runs):
     brain = Brain(quiet=True)
     brain.load(config)
     brain.set_options(output_dir=runs)
-    data = brain.sources.load()
+    data = brain._config.sources.load()
     train, held = data.train, data.validation
     brain.run()
     ours = brain.predict(rows(held.x))

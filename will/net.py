@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -143,6 +143,19 @@ class Net:
         cost.link(scored.shape, self.target.shape)
         self.cost = cost
         self.loss = Node("cost", self.output.layer, cost, (scored, self.target))
+
+    def with_frozen(self, names: Collection[str]) -> Net:
+        """A copy in which the nodes of these names do not learn. It shares this net's ops."""
+        nodes: dict[Node, Node] = {}
+        for node in self.nodes:
+            inputs = tuple(nodes[each] for each in node.inputs)
+            nodes[node] = replace(node, inputs=inputs, frozen=node.frozen or node.name in names)
+        layers = {name: replace(layer) for name, layer in self.layers.items()}
+        for layer in layers.values():
+            layer.nodes = [nodes[node] for node in layer.nodes]
+            layer.inputs = [layers[each.name] for each in layer.inputs]
+            layer.readers = [layers[each.name] for each in layer.readers]
+        return Net(list(layers.values()), self.links, self.cost)
 
     @property
     def parameter_count(self) -> int:

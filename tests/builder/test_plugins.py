@@ -139,7 +139,61 @@ def test_a_plugin_may_import_its_neighbours_and_shadows_nothing():
     flags = ("--plugin", fast, "--plugin", "ops/cube_op.py", "--summary")
     assert "FastCube" in will("-c", net(), *flags).stdout
     assert hasattr(sys.modules["random"], "gauss")
-    del sys.modules["cube_op"]
+    assert "cube_op" not in sys.modules
+
+
+SCALED = """
+import helper
+
+@will.register("scaled")
+class Scaled(will.Activation):
+    def forward(self, t):
+        from helper import late
+        return helper.FACTOR * late() * t.x
+
+    def backward(self, t):
+        return helper.FACTOR * t.dy
+"""
+HELPER = """
+FACTOR = {}
+
+def late():
+    import parts.inner
+    return parts.inner.FACTOR
+"""
+
+
+def scaling_brain(folder, factor):
+    Path(folder, "parts").mkdir(parents=True, exist_ok=True)
+    write(f"{folder}/helper.py", HELPER.format(factor))
+    write(f"{folder}/parts/inner.py", "from helper import FACTOR")
+    brain = package.Brain(quiet=True)
+    brain.set_options(plugins=plugin(SCALED, f"{folder}/ops.py"))
+    brain.set_options("layer_in", node=1, next="layer_out")
+    brain.set_options("layer_out", type="direct", active="scaled")
+    brain.init()
+    return brain
+
+
+@pytest.mark.parametrize("first_is_on_the_path", [False, True])
+def test_each_plugin_gets_its_own_neighbours(first_is_on_the_path, monkeypatch):
+    if first_is_on_the_path:
+        Path("a").mkdir()
+        monkeypatch.syspath_prepend("a")
+    brains = [scaling_brain("a", 2), scaling_brain("b", 3)]
+    try:
+        assert [brain.predict([[1.0]]).item() for brain in brains] == [4, 9]
+        assert ("helper" in sys.modules) == first_is_on_the_path
+    finally:
+        for name in ("helper", "parts", "parts.inner"):
+            sys.modules.pop(name, None)
+
+
+def test_a_neighbour_never_hides_an_installed_package():
+    Path("ops").mkdir()
+    write("ops/numpy.py", "raise SystemExit")
+    source = plugin(f"import numpy\nnumpy.zeros(1)\n{CUBE}", "ops/cube.py")
+    assert will("-c", net(), "--plugin", source, "--summary").exit_code == 0
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -170,10 +170,10 @@ def test_a_script_starts_from_the_leaders_weights_and_one_ranks_failure_ends_it(
 brain = will.Brain()
 brain.load("net.ini")
 brain.init()
-brain.model.parameters.values += brain.world.rank
+brain._predictor().model.parameters.values += brain._config.world.rank
 brain.run()
 brain.save("first.safetensors")
-assert brain.world.leads, "planted"
+assert brain._config.world.leads, "planted"
 brain.run()
 """
     process = mpiexec(on(2, write("script.py", script)))

@@ -2,16 +2,14 @@
 
 import sys
 import traceback
-import zlib
 from pathlib import Path
-from types import ModuleType
 
 from will.base.files import decode, read_bytes
+from will.builder.neighbours import PREFIX, Neighbours
 from will.errors import InputError, WillError
 from will.ops.registry import Registry
 
 MOST_BYTES = 4 << 20
-_MODULE = "will_plugin_"
 
 
 def load_plugin(path: Path, registry: Registry) -> None:
@@ -25,11 +23,10 @@ def load_plugin(path: Path, registry: Registry) -> None:
     if len(raw) > MOST_BYTES:
         raise InputError(f"{path}: a plugin may hold {MOST_BYTES >> 20} MB at most")
     source = decode(raw, str(path))
-    # A name of its own, since a plugin called random.py must not stand in for Python's.
-    module = ModuleType(f"{_MODULE}{zlib.crc32(bytes(resolved)):08x}")
-    module.__file__ = str(resolved)
-    sys.modules[module.__name__] = module  # where dataclasses, pickle and numba look for it
-    sys.path.append(str(resolved.parent))
+    if resolved.parent not in registry.plugin_folders:
+        registry.plugin_folders[resolved.parent] = Neighbours(resolved.parent)
+    module = registry.plugin_folders[resolved.parent].new_module(resolved)
+    sys.path.append(str(resolved.parent))  # for importlib.import_module, which Neighbours misses
     try:
         exec(compile(source, str(path), "exec"), vars(module))
     except SyntaxError as error:
@@ -47,7 +44,7 @@ def blame_plugin(error: BaseException) -> str | None:
     places = [
         f"{frame.f_code.co_filename}:{line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").startswith(_MODULE)
+        if frame.f_globals.get("__name__", "").startswith(PREFIX)
     ]
     kind = "" if isinstance(error, WillError) else f"{type(error).__name__}: "
     return f"{places[-1]}: {kind}{error}" if places else None

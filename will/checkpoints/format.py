@@ -28,6 +28,7 @@ _TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8",
 _TYPES |= {"I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "?"}
 _WRITTEN_TYPES = {np.dtype(kind): name for name, kind in _TYPES.items() if name != "BF16"}
 _LENGTH_BYTES = 8
+_MOST_HEADER = 100_000_000  # bytes, as in safetensors
 _PICKLE_STARTS = (b"PK\3\4", b"\x80\x02\x8a\x0a")
 
 
@@ -121,6 +122,18 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise _damaged(path, str(error)[:200]) from error
     stored = None if preprocessing is None else Preprocessing.from_json(preprocessing, str(path))
     return Checkpoint(tensors, config, stored, progress)
+
+
+def read_record(path: Path) -> tuple[str, dict[str, Any]]:
+    """A checkpoint's config and progress, without reading its tensors, and so unverified."""
+    length = int.from_bytes(read_bytes(path, _LENGTH_BYTES), "little")
+    try:
+        raw = read_bytes(path, _LENGTH_BYTES + min(length, _MOST_HEADER))
+        metadata = _header(raw)["__metadata__"]
+        _require_known_format(path, metadata[_FORMAT])
+        return str(metadata["will_config"]), dict(json.loads(metadata["will_progress"]))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise _damaged(path, "its header cannot be read") from error
 
 
 def _header(raw: bytes) -> dict[str, Any]:

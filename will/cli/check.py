@@ -1,19 +1,20 @@
 from will.backends.base import Backend
-from will.brain import Brain
 from will.checks.gradients import Verdict, check_net
 from will.cli.request import Answer, Request
+from will.experiment.experiment import Experiment
 from will.reports.table import table
 
 
-def run(brain: Brain, request: Request) -> Answer:
-    settings = brain.settings
+def run(experiment: Experiment, request: Request) -> Answer:
+    config = experiment.config
+    settings = config.settings
 
     def backend_for(device: str) -> Backend | None:
         if device == "cpu":
             return Backend("float64" if settings.device.real == "double" else "float32")
-        return brain.backend if brain.backend.device == device else None
+        return config.backend if config.backend.device == device else None
 
-    verdicts = check_net(settings.net, brain.registry.rules, backend_for)
+    verdicts = check_net(settings.net, config.registry.rules, backend_for)
     rows = [("layer", "op", "gradient's error", "")]
     for each in verdicts:
         error = "" if each.error is None else f"{each.error:.0e}"

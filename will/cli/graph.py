@@ -1,9 +1,9 @@
 from collections.abc import Callable
 
 from will.base.files import require_writable, write_atomically
-from will.brain import Brain
 from will.cli.outputs import by_suffix
 from will.cli.request import Answer, Request
+from will.experiment.experiment import Experiment
 from will.net import Net
 from will.reports import graph
 
@@ -14,13 +14,14 @@ _PAINTERS: dict[str, Callable[[Net], bytes]] = {
 }
 
 
-def run(brain: Brain, request: Request) -> Answer:
+def run(experiment: Experiment, request: Request) -> Answer:
+    config = experiment.config
     path = request.graph
     assert path is not None
     paint = by_suffix(path, "--graph", _PAINTERS)
-    net = brain.settings.net
+    net = config.settings.net
     if paint is graph.png and not "".join(net.links.readers).isascii():
-        brain.notices.notice(f"{path}: its font has only ASCII letters; .svg shows all names")
+        config.notices.notice(f"{path}: its font has only ASCII letters; .svg shows all names")
     require_writable(path)
     write_atomically(path, paint(net))
     return Answer(f"saved {path}", {"graph": str(path)})

@@ -5,18 +5,19 @@ import json
 import os
 import sys
 import traceback
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from will.base.files import reason
-from will.brain import Brain
 from will.builder.plugins import blame_plugin
 from will.cli.console import INTERRUPTED, Console
 from will.cli.request import Request
-from will.config.stack import Stack
 from will.errors import InputError, Interrupted, WillError, lack_of_memory
+from will.experiment.config import Config
+from will.experiment.experiment import Experiment
 from will.parallel.mpi import join_world
 from will.parallel.world import World
 
@@ -121,29 +122,36 @@ def _require_sense(flags: dict[str, Any]) -> None:
         raise click.UsageError("name an action, such as --train, --test or --summary")
 
 
-def _perform(flags: dict[str, Any], console: Console) -> None:
-    brain = Brain(strict=flags["strict"], quiet=flags["quiet"])
-    brain.stack = Stack(plugins=flags["plugins"])
+def _experiment(flags: dict[str, Any]) -> Experiment:
+    experiment = Experiment(Config.blank(flags["strict"], flags["quiet"]))
     if flags["model"]:
-        brain.load_model(flags["model"])
+        experiment = experiment.with_model(flags["model"])
+    stack = replace(experiment.config.stack, plugins=flags["plugins"])
     for names in flags["configs"]:
         for name in [names] if os.path.isfile(names) else filter(str.strip, names.split(",")):  # noqa: PTH113 - it never raises
-            brain.load(name.strip())
+            stack = stack.with_file(Path(name.strip()))
     for override in flags["overrides"]:
-        brain.stack = brain.stack.with_override(override)
+        stack = stack.with_override(override)
+    return experiment.with_stack(stack)
+
+
+def _perform(flags: dict[str, Any], console: Console) -> None:
+    experiment = _experiment(flags)
     if flags["output"] == Path("-"):  # the usual name for stdout
         flags["output"] = None
     request = Request(**{name: flags[name] for name in Request.__dataclass_fields__})
-    names = [name for name in _actions(flags) if name == "train" or brain.world.leads]
+    names = [name for name in _actions(flags) if name == "train" or experiment.config.world.leads]
     actions = {name: importlib.import_module(f"will.cli.{name}") for name in names}
     for action in actions.values():  # a mistyped name must not wait for the end of training
         if hasattr(action, "require_files"):
-            action.require_files(brain, request)
+            action.require_files(experiment, request)
     prints_csv = bool(request.predict) and not request.output
     if prints_csv:
         console.carry_csv()
     for name, action in actions.items():
-        console.answer(action.run(brain, request), aside=prints_csv and name != "predict")
+        answer = action.run(experiment, request)
+        console.answer(answer, aside=prints_csv and name != "predict")
+        experiment = answer.experiment or experiment
 
 
 def _explain(error: BaseException) -> tuple[str, dict[str, Any], int]:

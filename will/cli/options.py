@@ -1,17 +1,18 @@
 from dataclasses import asdict
 
-from will.brain import Brain
 from will.builder.settings import load_plugins
 from will.cli.request import Answer, Request
 from will.config import dialect
 from will.config.option import suggestion
 from will.errors import InputError
+from will.experiment.experiment import Experiment
 from will.reports.options import as_text, search, topics
 
 
-def run(brain: Brain, request: Request) -> Answer:
-    load_plugins(brain.stack, brain.registry)
-    everything = topics(brain.registry)
+def run(experiment: Experiment, request: Request) -> Answer:
+    config = experiment.config
+    load_plugins(config.stack, config.registry)
+    everything = topics(config.registry)
     word = (request.options or "").strip()
     found = search(everything, word) if word else everything
     if not found and dialect.is_harmless(word, ""):

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from will.base.files import require_writable, same_path
-from will.brain import Brain
 from will.cli.request import Request
 from will.errors import InputError
+from will.experiment.experiment import Experiment
 
 T = TypeVar("T")
 
@@ -18,10 +18,11 @@ def by_suffix(path: Path, flag: str, formats: Mapping[str, T]) -> T:
     return formats[path.suffix.lower()]
 
 
-def require_output(output: Path, brain: Brain, request: Request) -> None:
+def require_output(output: Path, experiment: Experiment, request: Request) -> None:
     """It must be writable, and replace nothing that the command uses."""
-    saved = [brain.settings.run.save_file] if request.train else []
-    require_apart(output, [*brain.input_files, *request.predict, brain.model_file, *saved])
+    config = experiment.config
+    saved = [config.settings.run.save_file] if request.train else []
+    require_apart(output, [*config.input_files, *request.predict, config.stack.model, *saved])
     require_writable(output)
 
 

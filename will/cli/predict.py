@@ -3,37 +3,38 @@ import os
 import numpy as np
 
 from will.base.files import write_atomically
-from will.brain import Brain
 from will.cli.outputs import require_apart, require_output
 from will.cli.request import Answer, Request
 from will.errors import InputError
+from will.experiment.experiment import Experiment
 from will.reports.predictions import Predictions, with_presumed_classes
 
 
-def require_files(brain: Brain, request: Request) -> None:
+def require_files(experiment: Experiment, request: Request) -> None:
     for path in request.predict:
         if not os.path.exists(path):  # noqa: PTH110 - it never raises
             raise InputError(f"{path}: it does not exist; name an image, a folder or a data file")
     if request.output:
-        require_output(request.output, brain, request)
+        require_output(request.output, experiment, request)
 
 
-def run(brain: Brain, request: Request) -> Answer:
-    checkpoint, output = brain.restore(), request.output
+def run(experiment: Experiment, request: Request) -> Answer:
+    trained, output = experiment.restored, request.output
+    config, predictor, checkpoint = trained.config, trained.predictor, trained.weights_file
     if output:
         require_apart(output, [checkpoint])
-    first = brain.sources.for_prediction(request.predict[0], brain.preprocessing)
+    first = config.sources.for_prediction(request.predict[0], predictor.preprocessing)
     others = (
-        brain.sources.for_prediction(path, first.preprocessing) for path in request.predict[1:]
+        config.sources.for_prediction(path, first.preprocessing) for path in request.predict[1:]
     )
     datasets = [first, *others]
-    preprocessing = brain.preprocessing or with_presumed_classes(
-        first.preprocessing, brain.settings.net
+    preprocessing = predictor.preprocessing or with_presumed_classes(
+        first.preprocessing, config.settings.net
     )
-    predictions = Predictions(brain.model, preprocessing, datasets)
+    predictions = Predictions(predictor.model, preprocessing, datasets)
     if failed := int(np.isnan(predictions.outputs).any(axis=1).sum()):
-        brain.notices.warn(f"the net gave NaN for {failed:,} of the samples")
-    facts = {"checkpoint": str(checkpoint), "device": brain.backend.device}
+        config.notices.warn(f"the net gave NaN for {failed:,} of the samples")
+    facts = {"checkpoint": str(checkpoint), "device": config.backend.device}
     if request.as_json:
         facts |= predictions.to_json()
     if output is None:

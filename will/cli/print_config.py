@@ -1,16 +1,17 @@
-from will.brain import Brain
 from will.builder.builtins import Vocabularies
 from will.builder.settings import all_entries
 from will.builder.topology import NO_LAYERS
 from will.cli.request import Answer, Request
 from will.config.render import merge, render
 from will.errors import InputError
+from will.experiment.experiment import Experiment
 
 
-def run(brain: Brain, request: Request) -> Answer:
+def run(experiment: Experiment, request: Request) -> Answer:
     """A config with mistakes is printed too, since seeing who set what is how they are found."""
-    mistakes = _mistakes(brain)
-    merged = merge(all_entries(brain.stack), Vocabularies(brain.registry))
+    config = experiment.config
+    mistakes = _mistakes(experiment)
+    merged = merge(all_entries(config.stack), Vocabularies(config.registry))
     text = render(merged, origins=True)
     sections = {
         section: {entry.key: {"value": entry.value, "origin": str(entry.origin)} for entry in found}
@@ -20,14 +21,15 @@ def run(brain: Brain, request: Request) -> Answer:
     if not mistakes:
         return Answer(text.rstrip(), facts)
     for line in mistakes:
-        brain.notices.write(f"error: {line}")
+        config.notices.write(f"error: {line}")
     return Answer(text.rstrip(), facts | {"error": "\n".join(mistakes)}, InputError.exit_status)
 
 
-def _mistakes(brain: Brain) -> list[str]:
+def _mistakes(experiment: Experiment) -> list[str]:
     """Having no layers is none: a file of solver keys is meant to be stacked on a net."""
+    config = experiment.config
     try:
-        _ = brain.settings
+        _ = config.settings
     except InputError as error:
         return [line for line in str(error).splitlines() if line != NO_LAYERS]
     return []

@@ -1,13 +1,14 @@
-from will.brain import Brain
 from will.cli.request import Answer, Request
+from will.experiment.experiment import Experiment
 from will.reports.table import table
 from will.runtime.memory_estimate import require_memory
 from will.runtime.model import Model
 from will.runtime.profiling import product_rate, profile
 
 
-def run(brain: Brain, request: Request) -> Answer:
-    net, backend, batch = brain.settings.net, brain.backend, brain.settings.run.batch
+def run(experiment: Experiment, request: Request) -> Answer:
+    config = experiment.config
+    net, backend, batch = config.settings.net, config.backend, config.settings.run.batch
     require_memory(net, backend, batch, training=True)
     model = Model(net, backend, batch)  # its own, so that no trained weights are disturbed
     result, peak = profile(model), product_rate(model) / 1e9

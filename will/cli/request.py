@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from will.experiment.experiment import Experiment
+
 
 @dataclass(frozen=True)
 class Request:
@@ -27,3 +29,5 @@ class Answer:
     text: str
     facts: dict[str, Any] = field(default_factory=dict)
     status: int = 0
+    experiment: Experiment | None = None
+    """What the later actions are to use, if this one has trained."""

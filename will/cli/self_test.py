@@ -5,20 +5,21 @@ from typing import Any
 from will.backends.choice import usable_backends
 from will.backends.host import host_backend
 from will.backends.options import DeviceOptions
-from will.brain import Brain
 from will.checks.cases import CASES
 from will.checks.kernels import DeviceReport, check_kernels
 from will.checks.measure import TOLERANCE
 from will.cli.request import Answer, Request
+from will.experiment.experiment import Experiment
 from will.reports.table import table
 
 
-def run(brain: Brain, request: Request) -> Answer:
+def run(experiment: Experiment, request: Request) -> Answer:
+    config = experiment.config
     first = next(iter(CASES.values())).settings()
-    cpu = host_backend(DeviceOptions(kernels="fast"), first.net, first.run.batch, brain.notices)
+    cpu = host_backend(DeviceOptions(kernels="fast"), first.net, first.run.batch, config.notices)
     reports = []
-    for backend in (cpu, *usable_backends(brain.notices)):
-        brain.notices.notice(f"testing {len(CASES)} small nets on {backend.describe()}")
+    for backend in (cpu, *usable_backends(config.notices)):
+        config.notices.notice(f"testing {len(CASES)} small nets on {backend.describe()}")
         reports.append(check_kernels(backend, CASES))
     failures = [f"FAILED on {each.device}: {text}" for each in reports for text in each.failures]
     ending = failures or [f"passed: every kernel is within {TOLERANCE:.0e} of the reference"]

@@ -1,36 +1,38 @@
 from pathlib import Path
 from typing import Any
 
-from will.brain import Brain
 from will.cli.request import Answer, Request
 from will.config.ini import COMMON
+from will.config.stack import Stack
+from will.experiment.config import Config
+from will.experiment.experiment import Experiment
 from will.reports.scores import detailed
 from will.runtime.evaluation import Score, evaluate
 from will.training.events import figures
 
 
-def run(brain: Brain, request: Request) -> Answer:
-    if not brain.stack.files and not brain.model_file and not _sets_layers(brain):
+def run(experiment: Experiment, request: Request) -> Answer:
+    if not _has_a_net(experiment.config.stack):
         from will.cli import self_test
 
-        return self_test.run(brain, request)
-    path = brain.restore()
-    data = brain.test_data()
+        return self_test.run(experiment, request)
+    trained = experiment.restored
+    data, model = trained.predictor.test_data(), trained.predictor.model
     sets = {"test": data.test, "extra_test": data.extra_test}
-    scores = {name: evaluate(brain.model, each) for name, each in sets.items() if each}
+    scores = {name: evaluate(model, each) for name, each in sets.items() if each}
     text = "\n\n".join(detailed(name.replace("_", " "), score) for name, score in scores.items())
-    return Answer(text, facts_of(brain, scores, path))
+    return Answer(text, facts_of(trained.config, scores, trained.weights_file))
 
 
-def _sets_layers(brain: Brain) -> bool:
+def _has_a_net(stack: Stack) -> bool:
     """`will --test -s use_cuda=0` still tests the kernels."""
-    return any(entry.section != COMMON for entry in brain.stack.entries)
+    return bool(stack.files or stack.model or any(e.section != COMMON for e in stack.entries))
 
 
-def facts_of(brain: Brain, scores: dict[str, Score], checkpoint: Path | None) -> dict[str, Any]:
+def facts_of(config: Config, scores: dict[str, Score], checkpoint: Path | None) -> dict[str, Any]:
     facts = {
-        "parameters": brain.settings.net.parameter_count,
-        "device": brain.backend.device,
+        "parameters": config.settings.net.parameter_count,
+        "device": config.backend.device,
         "checkpoint": checkpoint,
     }
     for name, score in scores.items():

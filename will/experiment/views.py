@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from html import escape
 
 import numpy as np
@@ -11,10 +11,9 @@ from numpy.typing import ArrayLike
 from will.base.arrays import Array
 from will.base.shape import to_nchw
 from will.config.ini import section_name
-from will.data.dataset import Dataset
-from will.experiment.workspace import Workspace
+from will.experiment.predictor import Predictor
 from will.matrix import Matrix
-from will.net import NetLayer
+from will.net import Net, NetLayer
 from will.reports.table import table
 
 # The original's enumerations. Its activations count from -1.
@@ -28,8 +27,8 @@ _ACTIVATIONS = (
 class LayerView:
     """One layer. `shape` is (width, height, channels)."""
 
-    def __init__(self, space: Workspace, name: str) -> None:
-        self._space, self._name = space, name
+    def __init__(self, owner: NetView, name: str) -> None:
+        self._owner, self._name = owner, name
         layer = self._layer
         self.name = name
         self.type = layer.connection.name
@@ -40,12 +39,12 @@ class LayerView:
 
     @property
     def _layer(self) -> NetLayer:
-        return self._space.settings.net.layers[self._name]
+        return self._owner._net().layers[self._name]
 
     @property
     def _readers(self) -> list[NetLayer]:
         """In the order of `next`."""
-        net = self._space.settings.net
+        net = self._owner._net()
         return [net.layers[name] for name in net.links.readers[self._name] if name in net.layers]
 
     def X(self, x: ArrayLike) -> Matrix:
@@ -57,13 +56,14 @@ class LayerView:
         return self._values(x, -1)
 
     def _values(self, x: ArrayLike, node: int) -> Matrix:
-        model = self._space.ready_model()
-        return Matrix.owning(model.predict(self._space.inputs(x), self._layer.nodes[node]))
+        predictor = self._owner._predictor()
+        nodes = predictor.model.net.layers[self._name].nodes
+        return Matrix.owning(predictor.model.predict(predictor.inputs(x), nodes[node]))
 
     @property
     def weights(self) -> dict[str, Matrix]:
         """Copies, named as in a checkpoint: `weight`, `bias`, `bn.weight` and so on."""
-        parameters = self._space.ready_model().parameters
+        parameters = self._owner._predictor().model.parameters
         stored = {
             name.removeprefix(f"{self._name}."): slot.fetch(parameters.values)
             for name, slot in parameters.slots.items()
@@ -102,31 +102,32 @@ class LayerView:
         return len(self._readers)
 
     def getNextLayer(self, index: int) -> LayerView:
-        return LayerView(self._space, self._readers[index].name)
+        return LayerView(self._owner, self._readers[index].name)
 
 
 class NetView:
     """The layers in the order in which they run, by name or by number."""
 
-    def __init__(self, space: Workspace) -> None:
-        self._space = space
+    def __init__(self, net: Callable[[], Net], predictor: Callable[[], Predictor]) -> None:
+        """A view follows its Brain, so it asks for the present net and weights each time."""
+        self._net, self._predictor = net, predictor
 
     def __len__(self) -> int:
-        return len(self._space.settings.net.layers)
+        return len(self._net().layers)
 
     def __iter__(self) -> Iterator[LayerView]:
-        return (LayerView(self._space, name) for name in self._space.settings.net.layers)
+        return (LayerView(self, name) for name in self._net().layers)
 
     def __getitem__(self, key: int | str) -> LayerView:
-        names = list(self._space.settings.net.layers)
+        names = list(self._net().layers)
         name = section_name(key) if isinstance(key, str) else names[key]
         if name not in names:
             raise KeyError(f"there is no layer {key}; the layers are {', '.join(names)}")
-        return LayerView(self._space, name)
+        return LayerView(self, name)
 
     @property
     def parameters(self) -> int:
-        return self._space.settings.net.parameter_count
+        return self._net().parameter_count
 
     def _rows(self) -> list[tuple[str, ...]]:
         rows = [("layer", "type", "active", "output", "parameters")]
@@ -147,7 +148,7 @@ class NetView:
             for tag in ["td" if at else "th"]
         )
         style = "display:flex;flex-wrap:wrap;gap:2em;align-items:flex-start"
-        return f'<div style="{style}">{svg(self._space.settings.net)}<table>{rows}</table></div>'
+        return f'<div style="{style}">{svg(self._net())}<table>{rows}</table></div>'
 
     def getLayersCount(self) -> int:
         return len(self)
@@ -159,25 +160,26 @@ class NetView:
 class DataView:
     """A data set in file order, one sample to a column, in its own units."""
 
-    def __init__(self, space: Workspace, dataset: Dataset) -> None:
-        self._space, self._dataset = space, dataset
+    def __init__(self, owner: Predictor, present: Callable[[], Predictor]) -> None:
+        self._dataset, self._present = owner.training_data, present
+        self._output, self._dtype = owner.model.net.output.shape, owner.model.backend.dtype
 
     def X(self) -> Matrix:
         return self._own_units(self._dataset.x)
 
     def Y(self) -> Matrix:
         """The targets; for classes, one-hot."""
-        dataset, output = self._dataset, self._space.settings.net.output.shape
+        dataset, output = self._dataset, self._output
         if dataset.targets is not None:
             return self._own_units(dataset.targets)
         assert dataset.labels is not None
         hot = dataset.labels[:, None] == (np.arange(output.size) if output.size > 1 else 1)
-        return Matrix.owning(hot.reshape(-1, *output.chw).astype(self._space.backend.dtype))
+        return Matrix.owning(hot.reshape(-1, *output.chw).astype(self._dtype))
 
     def A(self) -> Matrix:
         """The present net's output for `X()`."""
-        return Matrix.owning(self._space.outputs(self._dataset))
+        return Matrix.owning(self._present().outputs(self._dataset))
 
     def _own_units(self, values: Array) -> Matrix:
-        unit, dtype = 255 if values.dtype == np.uint8 else 1, self._space.backend.dtype
+        unit, dtype = 255 if values.dtype == np.uint8 else 1, self._dtype
         return Matrix.owning(np.divide(to_nchw(values), unit, dtype=dtype))

@@ -117,6 +117,8 @@ class Registry:
         """Users' fast kernels, tried before the backend's own."""
         self.plugins: list[Path] = []
         """The Python files that have been run, resolved."""
+        self.plugin_folders: dict[Path, Any] = {}
+        """The modules that those files have imported from beside them."""
 
     def add_module(self, module: ModuleType) -> None:
         """Add every class that the module registers."""

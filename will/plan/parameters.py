@@ -85,10 +85,12 @@ class Parameters:
         slots = {key: self.slots[f"{node.name}.{key}"] for key in node.parameters}
         return {key: slot.view(self.gradients) for key, slot in slots.items() if slot.learns}
 
-    def initialise(self, seed: int) -> None:
+    def initialise(self, seed: int, given: Mapping[str, Array] | None = None) -> None:
         """Each tensor has a stream of its own, so a change to one layer leaves the others alike."""
-        first = {}
+        first = dict(given or {})
         for name, slot in self.slots.items():
+            if name in first:
+                continue
             shape, start = slot.parameter.shape, slot.parameter.start
             if start is None:
                 assert slot.layer.initialiser is not None

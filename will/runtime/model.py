@@ -1,7 +1,7 @@
 """A net with weights, on a device."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -19,11 +19,19 @@ from will.plan.program import Plan, Program
 class Model:
     """Plans and their buffers are made when first needed, and kept."""
 
-    def __init__(self, net: Net, backend: Backend, batch: int, seed: int = 0) -> None:
+    def __init__(
+        self,
+        net: Net,
+        backend: Backend,
+        batch: int,
+        seed: int = 0,
+        tensors: Mapping[str, Array] | None = None,
+    ) -> None:
+        """Weights that are not among `tensors` are drawn from the seed."""
         self.net, self.backend, self.batch_size = net, backend, batch
         with backend.running():
             self.parameters = Parameters(net, backend.zeros)
-            self.parameters.initialise(seed)
+            self.parameters.initialise(seed, tensors)
             self.batch = Batch(backend.zeros(2, np.uint32))
         self._plans: dict[tuple[tuple[Node, ...], bool, int], Plan] = {}
         self._programs: dict[tuple[Plan, int], Program] = {}

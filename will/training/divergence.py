@@ -1,7 +1,7 @@
 """Finds where NaN or infinity first appeared.
 
 By the time a loss shows it, the update has spread it to every layer. Training is deterministic, so
-the steps since the last sound weights are taken again, and the fatal one is run op by op.
+the steps since the last good snapshot are taken again, and the fatal one is run op by op.
 """
 
 import math
@@ -29,7 +29,7 @@ REMEDIES = (
 
 
 @dataclass(frozen=True)
-class Sound:
+class Snapshot:
     """Finite weights, the solver's state with them, and the steps that led there."""
 
     weights: dict[str, Array]
@@ -37,7 +37,7 @@ class Sound:
     step: int
 
 
-def first_unsound(tensors: Mapping[str, Array]) -> str | None:
+def first_not_finite(tensors: Mapping[str, Array]) -> str | None:
     return next((name for name, values in tensors.items() if not np.isfinite(values).all()), None)
 
 
@@ -45,14 +45,14 @@ def trace_training(
     model: Model,
     feed: Feed,
     options: RunOptions,
-    sound: Sound,
+    good: Snapshot,
     steps: Iterable[tuple[Array, SchedulePosition]],
 ) -> tuple[int, str] | None:
     """The first bad one of `steps`, counted from 1, and the place. It changes the weights."""
     parameters = model.parameters
-    parameters.load(sound.weights)
+    parameters.load(good.weights)
     learner = Learner(model, Optimiser(model, options.clip_norm), options.seed)
-    learner.optimiser.load(sound.solver)
+    learner.optimiser.load(good.solver)
     learner.begin(feed)
     for indices, position in steps:
         before = parameters.values.copy()
@@ -61,7 +61,7 @@ def trace_training(
             continue
         weights = {name: slot.fetch(before) for name, slot in parameters.slots.items()}
         place = _trace_step(_reference(model, weights), feed, indices, position.step, options.seed)
-        updated = first_unsound(parameters.stored())
+        updated = first_not_finite(parameters.stored())
         return position.step + 1, place or (f"the update of {updated}" if updated else "the loss")
     return None
 
@@ -69,7 +69,7 @@ def trace_training(
 def trace_evaluation(model: Model, dataset: Dataset) -> str:
     plain, nodes = _reference(model, model.parameters.stored()), [*model.net.nodes, model.net.loss]
     for _, values in plain.infer(dataset, nodes):
-        if place := first_unsound(dict(zip(map(_describe, nodes), values, strict=True))):
+        if place := first_not_finite(dict(zip(map(_describe, nodes), values, strict=True))):
             return place
     return "the loss"
 
@@ -93,7 +93,7 @@ def _trace_step(model: Model, feed: Feed, indices: Array, step: int, seed: int) 
     places = {_describe(node): program.value(node).tensor for node in nodes}
     for slot in reversed(list(parameters.learning())):
         places[f"the gradient of {slot.name}"] = slot.fetch(parameters.gradients)
-    return first_unsound(places)
+    return first_not_finite(places)
 
 
 def _describe(node: Node) -> str:

@@ -16,7 +16,7 @@ from will.runtime.train_step import Learner
 from will.solvers.schedules import SchedulePosition
 from will.training import divergence
 from will.training.checkpointer import Checkpointer
-from will.training.divergence import Sound, first_unsound
+from will.training.divergence import Snapshot, first_not_finite
 from will.training.evaluator import Evaluator
 from will.training.events import EpochDone, EpochStarted, Listener, StepsDone
 from will.training.leader import on_leader
@@ -45,7 +45,7 @@ class Trainer:
         with self.learner.model.backend.running():
             try:
                 self.learner.begin(self.feed)
-                self._sound, self._saved_at = self._snapshot(), time.monotonic()
+                self._last_good, self._saved_at = self._snapshot(), time.monotonic()
                 while not self.state.finished:
                     if not self._train_epoch():
                         return {}
@@ -63,7 +63,7 @@ class Trainer:
         began = time.perf_counter() - state.seconds
         self._order = order = self.feed.begin_epoch(epoch)
         self._first_step = state.step - math.ceil(state.samples / self.options.batch)
-        self._sound_samples = state.samples
+        self._good_samples = state.samples
         self.emit(EpochStarted(epoch, state.epochs, len(order), state.samples))
         for indices, position in self._steps(state.samples, len(order), state.step):
             self.learner.step(indices, position)
@@ -77,7 +77,7 @@ class Trainer:
                 self._diverged()
             self.emit(StepsDone(epoch, state.step, state.samples, state.loss_sum / state.samples))
             if state.samples < len(order) and self.world.anyone(self._wants_saving()):
-                self._save(self._sound_snapshot())
+                self._save(self._finite_snapshot())
                 if self.world.anyone(self.stop.wanted):
                     return False
                 began = time.perf_counter() - state.seconds
@@ -95,7 +95,7 @@ class Trainer:
 
     def _close_epoch(self) -> dict[str, Score]:
         state, evaluator = self.state, self.evaluator
-        snapshot, epoch = self._sound_snapshot(), state.epoch + 1
+        snapshot, epoch = self._finite_snapshot(), state.epoch + 1
         scores = evaluator.after_epoch(epoch)
         self._require_finite(scores)
         train_loss = state.loss_sum / state.samples
@@ -126,20 +126,20 @@ class Trainer:
         overdue = time.monotonic() - self._saved_at >= 60 * self.options.save_minutes
         return self.stop.wanted or overdue
 
-    def _snapshot(self) -> Sound:
+    def _snapshot(self) -> Snapshot:
         weights = self.learner.model.parameters.stored()
-        return Sound(weights, self.learner.optimiser.stored(), self.state.step)
+        return Snapshot(weights, self.learner.optimiser.stored(), self.state.step)
 
-    def _sound_snapshot(self) -> Sound:
+    def _finite_snapshot(self) -> Snapshot:
         """A step's loss is taken before its update, so it does not vouch for the weights."""
         snapshot = self._snapshot()
-        if self.world.anyone(first_unsound(snapshot.weights) is not None):
+        if self.world.anyone(first_not_finite(snapshot.weights) is not None):
             self._diverged()
         return snapshot
 
-    def _save(self, snapshot: Sound) -> None:
+    def _save(self, snapshot: Snapshot) -> None:
         self.checkpointer.keep(snapshot.weights, snapshot.solver, self.state)
-        self._sound, self._sound_samples = snapshot, self.state.samples
+        self._last_good, self._good_samples = snapshot, self.state.samples
         self._saved_at = time.monotonic()
 
     def _require_finite(self, scores: dict[str, Score]) -> None:
@@ -151,15 +151,15 @@ class Trainer:
             self._give_up(f"the {name} loss is NaN or infinite after step {self.state.step}", place)
 
     def _diverged(self) -> NoReturn:
-        steps = self._steps(self._sound_samples, self.state.samples, self._sound.step)
+        steps = self._steps(self._good_samples, self.state.samples, self._last_good.step)
         trace = partial(
-            divergence.trace_training, self.learner.model, self.feed, self.options, self._sound
+            divergence.trace_training, self.learner.model, self.feed, self.options, self._last_good
         )
         step, place = on_leader(self.world, lambda: trace(steps)) or (self.state.step, "")
         self._give_up(f"training turned NaN or infinite at step {step}", place)
 
     def _give_up(self, what: str, place: str) -> NoReturn:
-        self.learner.model.parameters.load(self._sound.weights)
+        self.learner.model.parameters.load(self._last_good.weights)
         where = f", first in {place}" if place else "; repeating the steps did not show where"
         raise WillError(
             f"{what}, in epoch {self.state.epoch + 1}{where}\n{divergence.REMEDIES}\n"

@@ -1,23 +1,25 @@
-"""Numbered run folders, and which of their weights count."""
+"""Numbered run folders, and the record of which INI files made each."""
 
 import itertools
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from will.base.files import reason, remove_drafts, same_path
 from will.base.log import Notices
-from will.checkpoints.format import Checkpoint, read_checkpoint
-from will.config.ini import COMMON, Entry, fold
+from will.checkpoints.format import read_checkpoint, read_record
+from will.config.stack import shipped_configs
 from will.errors import InputError
-from will.training.options import RunOptions
 from will.training.state import RunState
 
 LAST, BEST, CONFIG = "last.safetensors", "best.safetensors", "config.ini"
 _LOCK = ".lock"
 _LONGEST_NAME = 80  # characters; even in Chinese, that stays within a file system's 255 bytes
+_SHIPPED = "will:"
 
 
 @dataclass(frozen=True)
@@ -25,32 +27,42 @@ class Run:
     """A run that has a checkpoint."""
 
     folder: Path
-    last: Checkpoint
+    config: str
     state: RunState
+
+    @classmethod
+    def of(cls, folder: Path, config: str, progress: dict[str, Any]) -> "Run":
+        return cls(folder, config, RunState.from_json(progress, folder / LAST))
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
         last = read_checkpoint(folder / LAST)
-        return cls(folder, last, RunState.from_json(last.progress, folder / LAST))
+        return cls.of(folder, last.config, last.progress)
 
     @property
     def result(self) -> Path:
         return self.folder / (BEST if self.state.stopped_early else LAST)
 
+    def started_from(self, file: Path) -> bool:
+        return same_path(self.state.started_from, file)
+
     def fine_tuned(self, file: Path) -> bool:
         """Whether it started from that file and saved elsewhere."""
-        return same_path(self.state.started_from, file) and not same_path(self.state.saved_to, file)
+        return self.started_from(file) and not same_path(self.state.saved_to, file)
 
 
 class Runs:
     """The runs of one stack of INI files. Other stacks may share its `output_dir`."""
 
-    def __init__(
-        self, files: Sequence[Path], output_dir: Path | None, entries: Sequence[Entry] = ()
-    ) -> None:
-        self._files, self._named_dir, self._entries = files, output_dir, entries
+    def __init__(self, files: Sequence[Path], output_dir: Path | None) -> None:
+        self.files = files
         self.stack = "+".join(file.stem for file in files) or "will"
         self.output_dir = output_dir or Path("runs", self.stack[:_LONGEST_NAME])
+
+    @property
+    def described(self) -> str:
+        names = (file.name if _is_shipped(file) else str(file) for file in self.files)
+        return " + ".join(names) or "this net"
 
     def folders(self) -> list[Path]:
         """Latest first."""
@@ -61,9 +73,20 @@ class Runs:
         numbered = (entry for entry in entries if entry.name.isdecimal() and entry.is_dir())
         return sorted(numbered, key=lambda folder: -int(folder.name))
 
-    def latest(self) -> Run | None:
-        runs = (Run.read(folder) for folder in self.folders() if (folder / LAST).is_file())
-        return next((run for run in runs if run.state.stack.lower() == self.stack.lower()), None)
+    def files_seen_from(self, folder: Path) -> list[str]:
+        """As a run records them: so that they stay the same when the whole project moves."""
+        return [_seen_from(folder, file) for file in self.files]
+
+    def made(self, run: Run) -> bool:
+        """Whether the run records these very files."""
+        recorded, own = run.state.files, self.files_seen_from(run.folder)
+        return bool(own) and list(map(os.path.normcase, recorded)) == [*map(os.path.normcase, own)]
+
+    def possibly_own(self, notices: Notices) -> Iterator[Run]:
+        """Latest first: its own runs, and those of files that had its names and are not known."""
+        for run in self._all(notices):
+            if run.state.stack.lower() == self.stack.lower() and not self._is_anothers(run):
+                yield run
 
     def new_folder(self) -> Path:
         """Making the folder claims its number, so runs that start together get one each."""
@@ -81,42 +104,39 @@ class Runs:
             ) from error
         return folder
 
-    def trained_weights(self, options: RunOptions, notices: Notices) -> Path:
-        """The file that testing, predicting and exporting use, where `-m` names none."""
-        run, start = self.latest(), options.load_file if options.load_net else None
-        if start and not (run and run.fine_tuned(start)):
-            if not run and (part := self._latest_of_a_leading_part()) and part.fine_tuned(start):
-                notices.warn(
-                    f"load_net = 1 chooses {start}, and not what {part.folder} made of it; "
-                    f"for that, add -m {part.result}"
-                )
-            return start
-        if not run and options.save_file and options.save_file.is_file():
-            return options.save_file
-        if not (run := run or self._latest_of_a_leading_part()):
-            missing = f", and there is no {options.save_file}" if options.save_file else ""
-            raise InputError(
-                f"there are no trained weights: {self.output_dir} holds no checkpoint of "
-                f"{self.stack}{missing}; run --train first, or name the weights with -m"
-            )
-        if not run.state.finished:
-            notices.notice(f"the run in {run.folder} is unfinished: it is at {run.state.position}")
-        return run.result
+    def _all(self, notices: Notices) -> Iterator[Run]:
+        """Damage to the latest is an error, since an older run is hardly the one meant."""
+        folders = [folder for folder in self.folders() if (folder / LAST).is_file()]
+        yield from map(Run.read, folders[:1])
+        for folder in folders[1:]:
+            try:
+                yield Run.of(folder, *read_record(folder / LAST))
+            except InputError as error:
+                notices.warn(f"an earlier run is left out: {error}")
 
-    def _latest_of_a_leading_part(self) -> Run | None:
-        for count in reversed(range(1, len(self._files))):
-            for folder in dict.fromkeys([self._named_dir, self._dir_before(self._files[count])]):
-                if run := Runs(self._files[:count], folder).latest():
-                    return run
-        return None
+    def _is_anothers(self, run: Run) -> bool:
+        """Whether it records a file that still exists, and is not this stack's."""
+        recorded, own = run.state.files, self.files_seen_from(run.folder)
+        if recorded and len(recorded) != len(own):
+            return True
+        return any(
+            os.path.normcase(name) != os.path.normcase(ours)
+            and (name.startswith(_SHIPPED) or os.path.isfile(run.folder / name))  # noqa: PTH113 - it never raises
+            for name, ours in zip(recorded, own, strict=False)
+        )
 
-    def _dir_before(self, file: Path) -> Path | None:
-        """The `output_dir` that the files below this one name."""
-        named = ""
-        for entry in itertools.takewhile(lambda e: e.origin.source != str(file), self._entries):
-            if entry.section == COMMON and fold(entry.key) == fold("output_dir"):
-                named = entry.value
-        return Path(named.replace("\\", "/")) if named else None
+
+def _is_shipped(file: Path) -> bool:
+    return same_path(file.parent, shipped_configs())
+
+
+def _seen_from(folder: Path, file: Path) -> str:
+    if _is_shipped(file):
+        return _SHIPPED + file.name
+    try:
+        return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # on another of Windows's drives
+        return file.resolve().as_posix()
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 from will.errors import InputError
 
 _LARGEST = 2**53
+_NAME_LISTS = ("files", "overrides", "frozen")
 
 
 @dataclass
@@ -17,6 +18,10 @@ class RunState:
 
     stack: str = ""
     """The stems of the run's INI files."""
+    files: list[str] = field(default_factory=list)
+    """Those files, as seen from the run's folder. The first release left out this and the next."""
+    overrides: list[str] = field(default_factory=list)
+    """The keys of its config that those files did not decide."""
     started_from: str = ""
     """The file of its first weights. Like `saved_to`, it is compared and never opened."""
     saved_to: str = ""
@@ -59,11 +64,11 @@ class RunState:
     @classmethod
     def from_json(cls, stored: dict[str, Any], path: Path) -> RunState:
         """`stored` may come from a stranger. Keys that a later release adds are ignored."""
-        blank = vars(cls())
+        blank, stored = vars(cls()), {"files": [], "overrides": []} | stored
         wrong = [key for key in blank if not _is_like(stored.get(key), blank[key])]
         if not wrong:
             state = cls(**{key: stored[key] for key in blank})
-            wrong = [key for key, sound in state._contents_are_sound().items() if not sound]
+            wrong = [key for key, valid in state._contents_are_valid().items() if not valid]
         if wrong:
             raise InputError(
                 f"{path}: it is no record of a run, since its {wrong[0]} is missing or wrong; "
@@ -71,9 +76,9 @@ class RunState:
             )
         return state
 
-    def _contents_are_sound(self) -> dict[str, bool]:
+    def _contents_are_valid(self) -> dict[str, bool]:
         return {
-            "frozen": all(isinstance(name, str) for name in self.frozen),
+            **{key: all(isinstance(name, str) for name in vars(self)[key]) for key in _NAME_LISTS},
             "history": len(self.history) == self.epoch
             and all(_is_row(row, epoch) for epoch, row in enumerate(self.history, 1)),
             "best_epoch": self.best_epoch <= self.epoch,

@@ -1,0 +1,121 @@
+"""Gets a run ready to train: checks its outputs, loads its start, and claims its folder."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from will.base.arrays import Array
+from will.checkpoints.format import Checkpoint, read_checkpoint
+from will.config.difference import in_words
+from will.errors import InputError
+from will.experiment.config import Config
+from will.experiment.experiment import Experiment
+from will.experiment.lookup import Candidate, run_to_resume
+from will.experiment.predictor import require_training_data
+from will.experiment.start import Loader, Start, new_start, resumed_start
+from will.parallel.devices import samples_held
+from will.runtime.memory_estimate import require_memory
+from will.training import resume
+from will.training.checkpointer import require_outputs
+from will.training.evaluator import Evaluator
+from will.training.leader import on_leader
+from will.training.runs import LAST, Run, claimed
+from will.training.state import RunState
+
+
+@dataclass(frozen=True)
+class OpenRun:
+    folder: Path
+    start: Start
+    evaluator: Evaluator
+    state: RunState
+    last: dict[str, Array] = field(default_factory=dict)
+    """The tensors of the checkpoint that is resumed, for the solver's state."""
+
+
+@contextmanager
+def open_run(experiment: Experiment, load: Loader, resuming: bool) -> Iterator[OpenRun]:
+    """Every process calls it; the leader alone reads and claims the run's files."""
+    config, world = experiment.config, experiment.config.world
+    if config.settings.untrainable:
+        raise InputError(config.settings.untrainable)
+    _require_memory(config)
+    on_leader(world, lambda: require_outputs(config.settings.run, config.input_files))
+    with ExitStack() as claims:
+
+        def claim_new() -> Path:
+            claims.enter_context(claimed(folder := config.runs.new_folder()))
+            return folder
+
+        def claim_earlier() -> tuple[Candidate, Checkpoint] | None:
+            if chosen := run_to_resume(config, experiment.own_run):
+                claims.enter_context(claimed(chosen.run.folder))
+                return chosen, read_checkpoint(chosen.run.folder / LAST)
+            return None
+
+        if resuming and (earlier := on_leader(world, claim_earlier)):
+            yield _reopened(experiment, *earlier, load)
+            return
+        start = new_start(experiment, load)
+        evaluator, state = _evaluator_and_state(config, start)
+        folder = on_leader(world, claim_new)
+        state.files = config.runs.files_seen_from(folder)
+        if source := start.source:
+            state.started_from = (source.base or source.path).as_posix()
+        yield OpenRun(folder, start, evaluator, state)
+
+
+def _reopened(experiment: Experiment, chosen: Candidate, last: Checkpoint, load: Loader) -> OpenRun:
+    config, notices = experiment.config, experiment.config.notices
+    run = Run.of(chosen.run.folder, last.config, last.progress)
+    start = resumed_start(experiment, run, last, load)
+    evaluator, fresh = _evaluator_and_state(config, start)
+    fresh.files = config.runs.files_seen_from(run.folder)
+    if chosen.needs_same_data(config) and run.state.data.get("train") != fresh.data["train"]:
+        raise InputError(
+            f"{run.folder} was trained on other data, and may be another config's run; to "
+            f"continue it all the same, name its {LAST} with -m (in Python, with load_model)"
+        )
+    if changes := in_words(config.changes_since(run.config)):
+        notices.warn(f"the config has changed since {run.folder} was saved: {changes}")
+    state = on_leader(
+        config.world, lambda: resume.continue_state(run, fresh, config.settings.run, notices)
+    )
+    return OpenRun(run.folder, start, evaluator, state, last.tensors)
+
+
+def _evaluator_and_state(config: Config, start: Start) -> tuple[Evaluator, RunState]:
+    options, data = config.settings.run, start.data
+    train = require_training_data(data)
+    if not any(node.learns for node in start.model.net.nodes):
+        raise InputError(
+            "there is nothing to train: no layer has weights, or need_train = 0 freezes them "
+            "all; set train_epoches = 0 to evaluate only"
+        )
+    evaluator = Evaluator(start.model, data, options, config.world)
+    evaluator.require_data_to_stop_by(config.notices)
+    if start.frozen:
+        config.notices.notice(f"frozen: {', '.join(start.frozen)}")
+    sets = {"train": train, "validation": data.validation, "test": data.test}
+    return evaluator, RunState(
+        stack=config.runs.stack,
+        overrides=config.beside_the_files,
+        saved_to=options.save_file.as_posix() if options.save_file else "",
+        frozen=list(start.frozen),
+        data={name: each.fingerprint() for name, each in sets.items() if each},
+        epochs=options.train_epoches,
+        steps_per_epoch=math.ceil(len(train) / options.batch),
+        best_by=evaluator.best_by,
+    )
+
+
+def _require_memory(config: Config) -> None:
+    settings, batch = config.settings, config.settings.run.batch
+    held = samples_held(batch, settings.device, config.backend, config.world)
+    try:
+        require_memory(settings.net, config.backend, held, training=True)
+    except InputError as error:
+        part = f" (as this device's part of batch = {batch})" if held < batch else ""
+        raise InputError(f"{error}{part}") from error

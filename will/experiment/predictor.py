@@ -1,0 +1,113 @@
+"""A net on its device, with weights and the preprocessing that they were trained with."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from will.base.arrays import Array, to_host
+from will.checkpoints.format import Checkpoint
+from will.checkpoints.weights import Weights
+from will.config.difference import in_words
+from will.data.dataset import Data, Dataset, Preprocessing
+from will.errors import InputError
+from will.experiment.config import Config
+from will.matrix import Matrix
+from will.runtime.memory_estimate import require_memory
+from will.runtime.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    config: Config
+    model: Model
+    preprocessing: Preprocessing | None = None
+    data: Data | None = None
+    """What the model was trained on, if that happened under this config."""
+
+    @classmethod
+    def of(cls, config: Config, weights: Weights | None) -> Predictor:
+        """With all of the weights, or else untrained."""
+        if weights is None:
+            return cls(config, build_model(config, {}))
+        return cls(config, build_model(config, all_tensors(config, weights)), weights.preprocessing)
+
+    @classmethod
+    def before_fine_tuning(cls, config: Config, weights: Weights) -> Predictor:
+        """With the weights that fit. The other layers are untrained."""
+        net = config.settings.net
+        tensors = weights.tensors_of(weights.to_fine_tune(net, None, config.notices))
+        return cls(config, build_model(config, tensors), weights.preprocessing_to_fine_tune(net))
+
+    def checkpoint(self) -> Checkpoint:
+        """The present weights, with what is needed to use them elsewhere."""
+        tensors = self.model.parameters.stored()
+        return Checkpoint(tensors, self.config.settings.text, self.preprocessing)
+
+    def inputs(self, x: ArrayLike) -> Dataset:
+        samples, size = as_array(x), self.model.net.input.shape.size
+        if samples.ndim and samples.size == size and len(samples) > 1:
+            raise InputError(
+                f"x has the shape {samples.shape}, which is one sample; samples come first, "
+                "so pass [x]"
+            )
+        return self.config.sources.from_arrays(samples, None, self.preprocessing or Preprocessing())
+
+    def outputs(self, dataset: Dataset) -> Array:
+        """(N, C, H, W), in the targets' own units."""
+        outputs = self.model.predict(dataset)
+        return dataset.preprocessing.in_target_units(outputs).astype(outputs.dtype, copy=False)
+
+    def test_data(self) -> Data:
+        return require_test_data(self.config.sources.load(self.preprocessing, training=False))
+
+    @cached_property
+    def training_data(self) -> Dataset:
+        data = self.data or self.config.sources.load(self.preprocessing)
+        return require_training_data(data)
+
+
+def build_model(
+    config: Config, tensors: Mapping[str, Array], frozen: Collection[str] = ()
+) -> Model:
+    """Tensors that are not given start from the seed."""
+    run, net = config.settings.run, config.settings.net
+    net = net.with_frozen(frozen) if frozen else net
+    require_memory(net, config.backend, run.batch, training=False)
+    return Model(net, config.backend, run.batch, run.seed, tensors)
+
+
+def all_tensors(config: Config, weights: Weights) -> dict[str, Array]:
+    """Every tensor of the net. A layer that has changed in other ways gets a warning."""
+    net = config.settings.net
+    tensors = weights.for_all_of(net, config.notices)
+    changes = config.changes_since(weights.config) if weights.config else []
+    if words := in_words(change for change in changes if change.section in net.layers):
+        config.notices.warn(f"the layers have changed since {weights.path} was saved: {words}")
+    return tensors
+
+
+def require_training_data(data: Data) -> Dataset:
+    if data.train is None:
+        raise InputError("there is no training data; set train_data_file, or use_mnist = 1")
+    return data.train
+
+
+def require_test_data(data: Data) -> Data:
+    if data.test is None:
+        raise InputError("there is no test data; set test_data_file, or use_mnist = 1")
+    return data
+
+
+def as_array(values: ArrayLike) -> Array:
+    """Samples first. A Matrix has one to a column."""
+    if isinstance(values, Matrix):
+        return to_host(values.tensor)
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"the samples do not form an array: {error}") from error

@@ -1,0 +1,91 @@
+"""What a run starts from: its data, and a model with its first weights."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from will.checkpoints.format import Checkpoint
+from will.checkpoints.weights import Weights, head
+from will.data.dataset import Data, Preprocessing
+from will.errors import InputError
+from will.experiment.experiment import Experiment
+from will.experiment.lookup import TRAINING_DATA
+from will.experiment.predictor import all_tensors, build_model
+from will.runtime.model import Model
+from will.training.leader import on_leader
+from will.training.runs import LAST, Run
+
+Loader = Callable[[Preprocessing | None], Data]
+"""Gives the data, read as the preprocessing says; without one, it fits one."""
+
+_TASK = TRAINING_DATA | {"fine_tune", "freeze_loaded"}
+
+
+@dataclass(frozen=True)
+class Start:
+    data: Data
+    model: Model
+    source: Weights | None = None
+    """Where the model's weights come from, unless all are new."""
+    frozen: tuple[str, ...] = ()
+    fine_tuned: bool = False
+
+
+def new_start(experiment: Experiment, load: Loader) -> Start:
+    """From the weights that the config names, else from those held, else from new ones."""
+    config, options = experiment.config, experiment.config.settings.run
+    experiment = experiment.holding(on_leader(config.world, experiment.named_weights))
+    weights = experiment.weights
+    if weights is None:
+        if options.fine_tune and not options.load_net:
+            raise InputError(
+                f"{options.where('fine_tune')}fine_tune = 1 has no weights to start from; "
+                "name them with -m, or with load_net = 1 and load_file"
+            )
+        model = experiment.loaded.model if experiment.loaded else build_model(config, {})
+        return Start(load(None), model)
+    if not options.fine_tune:
+        return _as_they_are(experiment, weights, load)
+    if _are_tuned_for(experiment, weights):
+        with suppress(InputError):  # arrays with other classes are another task
+            return _as_they_are(experiment, weights, load)
+    return _fine_tuned(experiment, weights, load)
+
+
+def resumed_start(experiment: Experiment, run: Run, last: Checkpoint, load: Loader) -> Start:
+    config, options = experiment.config, experiment.config.settings.run
+    thawed = "freeze_loaded" in options.origins and not options.freeze_loaded
+    frozen = () if thawed else tuple(run.state.frozen)
+    weights = Weights.of(last, run.folder / LAST)
+    remedy = "resume it with the net that it had, or leave out --resume"
+    tensors = weights.for_all_of(config.settings.net, config.notices, remedy)
+    model = build_model(config, tensors, frozen)
+    return Start(load(weights.preprocessing), model, weights, frozen, options.fine_tune)
+
+
+def _as_they_are(experiment: Experiment, weights: Weights, load: Loader) -> Start:
+    config, loaded = experiment.config, experiment.loaded
+    frozen = weights.frozen if config.settings.run.freeze_loaded else ()
+    wanted = [node.frozen or node.name in frozen for node in config.settings.net.nodes]
+    if loaded and [node.frozen for node in loaded.model.net.nodes] == wanted:
+        model = loaded.model  # it has these weights, and its kernels are compiled
+    else:
+        model = build_model(config, all_tensors(config, weights), frozen)
+    return Start(load(weights.preprocessing), model, weights, frozen, weights.fine_tuned)
+
+
+def _are_tuned_for(experiment: Experiment, weights: Weights) -> bool:
+    config = experiment.config
+    if not (weights.fine_tuned and weights.fit(config.settings.net)):
+        return False
+    return not any(change.name in _TASK for change in config.changes_since(weights.config))
+
+
+def _fine_tuned(experiment: Experiment, weights: Weights, load: Loader) -> Start:
+    config = experiment.config
+    net, freezes = config.settings.net, config.settings.run.freeze_loaded
+    data = load(weights.preprocessing_to_fine_tune(net))
+    kept = weights.to_fine_tune(net, data.preprocessing, config.notices)
+    frozen = tuple(node.name for node in kept if freezes and node not in head(net))
+    model = build_model(config, weights.tensors_of(kept), frozen)
+    return Start(data, model, weights, frozen, fine_tuned=True)
