@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from will.base.arrays import Array
@@ -41,11 +42,11 @@ class Preprocessing:
         by_kind = {type(each): each for each in (*self.transforms, *transforms) if each}
         return Preprocessing(tuple(by_kind[kind] for kind in sorted(by_kind, key=KINDS.index)))
 
-    @property
+    @cached_property
     def of_inputs(self) -> tuple[Transform, ...]:
         return tuple(each for each in self.transforms if not each.of_targets)
 
-    @property
+    @cached_property
     def of_targets(self) -> tuple[Transform, ...]:
         return tuple(each for each in self.transforms if each.of_targets)
 
@@ -61,7 +62,7 @@ class Preprocessing:
         targets = find(TargetNames, self.transforms)
         return list(targets.names) if targets else None
 
-    @property
+    @cached_property
     def columns(self) -> Columns | None:
         return find(Columns, self.transforms)
 
@@ -69,7 +70,7 @@ class Preprocessing:
     def image_fit(self) -> ImageFit:
         return find(ImageFit, self.transforms) or ImageFit()
 
-    @property
+    @cached_property
     def input_scaling(self) -> InputScaling | None:
         return find(InputScaling, self.transforms)
 
