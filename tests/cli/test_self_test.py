@@ -1,5 +1,6 @@
 """`will --test` alone passes the real kernels, and catches planted wrong ones."""
 
+import itertools
 import json
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from support import will
 
 from will.activations.base import Activation
+from will.backends import verification
 from will.backends.base import Backend
 from will.builder.builtins import built_in_registry
 from will.checks.cases import CASES
@@ -44,12 +46,22 @@ def scale(matrix, factor):
     matrix.tensor[...] *= factor
 
 
-def test_every_kernel_of_this_machine_passes():
+def test_every_kernel_of_this_machine_passes(monkeypatch):
+    counts, relative_error = [], verification.relative_error
+
+    def watched(actual, expected, least_scale=0, slack=0):
+        assert np.isfinite(expected).all() and np.isfinite(slack).all()  # so all are compared
+        counts.append((np.count_nonzero(slack), np.size(slack)))
+        return relative_error(actual, expected, least_scale, slack)
+
+    monkeypatch.setattr(verification, "relative_error", watched)
     result = will("--test", "--json")
     facts = json.loads(result.stdout)
     assert [device["failures"] for device in facts["devices"]] == [[]] * len(facts["devices"])
     assert [case["name"] for case in facts["devices"][0]["cases"]] == list(CASES)
     assert result.exit_code == 0
+    ties, outputs = np.sum(counts, axis=0)
+    assert 0 < ties < 0.002 * outputs
 
 
 @pytest.mark.parametrize(
@@ -58,7 +70,7 @@ def test_every_kernel_of_this_machine_passes():
         ("relu", "forward", lambda b, _: scale(b.y, 1.001), "is off by"),
         ("relu", "forward", lambda b, _: b.y.tensor[-1, ..., -1].fill(np.nan), "is not finite"),
         ("relu", "forward", lambda b, _: scale(b.y, 1 + (b.y.columns < 9)), "is off by"),
-        ("relu", "backward", lambda b, _: scale(b.dx[0].matrix, 1.001), "the gradient of layer_1"),
+        ("relu", "backward", lambda b, _: scale(b.dx[0].matrix, 1.001), "relu: the gradient of"),
         ("relu", "backward", lambda b, _: 1 / 0, "ZeroDivisionError"),
         ("bn", "backward", lambda b, n: scale(b.parameters.of(n)["running_var"], 2), "running_var"),
     ],
@@ -68,13 +80,29 @@ def test_a_wrong_kernel_is_caught(op, direction, spoil, message):
     assert message in failure
 
 
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+def test_a_kernel_that_is_wrong_in_any_one_call_is_caught(direction):
+    def failures(wrong):
+        def spoil(binding, _):
+            if next(calls) in wrong:
+                scale(binding.y if direction == "forward" else binding.dx[0].matrix, 1000)
+
+        calls, case = itertools.count(), {"dense": CASES["full_connect, sgd"]}
+        return check_kernels(planted("relu", direction, spoil), case).failures, next(calls)
+
+    none, calls = failures([])
+    assert (none, calls >= 4) == ([], True)
+    for wrong in [range(6), *([call] for call in range(calls))]:
+        assert failures(wrong)[0], wrong
+
+
 def test_a_wrong_solver_step_is_caught():
     class Twice(Backend):
         def update(self, updates):
             return [*updates, updates[-1]]
 
     failures = check_kernels(Twice(), DENSE).failures
-    assert ["the solver's step of" in failure for failure in failures] == [True, True]
+    assert ["the solver's" in failure for failure in failures] == [True, True]
 
 
 def test_a_rule_that_no_case_reaches_is_a_failure():

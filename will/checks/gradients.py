@@ -2,24 +2,26 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 
 from will.backends.base import Backend
+from will.backends.harness import Harness, Key, Results, Values
+from will.backends.ties import find_ties
+from will.backends.verification import SAMPLES, TOLERANCE, result_errors
 from will.base.arrays import Array
 from will.builder.plugins import blame_plugin
-from will.checks.harness import OUTPUT, SAMPLES, Harness, Values, input_names
-from will.checks.measure import TOLERANCE, relative_error, uneven_weights
 from will.errors import WillError
 from will.net import Net, Node
-from will.plan.kernel import Kernel
-from will.plan.reference import ReferenceKernel
+from will.plan.kernel import Kernel, Site
+from will.plan.parameters import Parameters
 from will.plan.user_rules import UserRule
 from will.runtime.memory_estimate import require_memory
 
 GRADIENT_TOLERANCE = 1e-5
+"""Against central differences, in float64."""
 _STEPS = (1e-6, 1e-8, 1e-7, 1e-4, 1e-8)
 """Tried in turn, each in a new direction. A kink spoils a few; a wrong gradient fails them all."""
 _ROUNDING = 16 * float(np.finfo(float).eps)
@@ -44,27 +46,28 @@ def check_net(
     net: Net, rules: Sequence[UserRule], backend_for: Callable[[str], Backend | None]
 ) -> list[Verdict]:
     """`backend_for` gives what a user's rule for that device would run on, if it is at hand."""
-    reference = Backend(np.float64)
+    reference, backend_for = Backend(np.float64), cache(backend_for)
     require_memory(net, reference, SAMPLES, training=True)
-    bench = Harness(net, reference)
-    random = np.random.default_rng(0)
-
-    @cache
-    def bench_for(device: str) -> Harness | None:
-        backend = backend_for(device)
-        return Harness(net, backend) if backend else None
-
-    bench.parameters.load(uneven_weights(bench.parameters, 0))
+    random, weights = np.random.default_rng(0), _uneven_weights(net)
     outputs = {net.input: net.random_input(random, SAMPLES)} if net.input.dtype else {}
     verdicts = []
     for node in [*net.nodes[1:], net.loss]:
-        inputs = [_off_kinks(outputs.get(each), each, random) for each in node.inputs]
-        check = _NodeCheck(bench, node, inputs, random)
+        site = Site(
+            chain=[node],
+            sources=lambda each: each.inputs,
+            batch=SAMPLES,
+            training=True,
+            dtype=reference.dtype,
+            device=reference.device,
+            with_gradient=net.nodes,
+        )
+        inputs: Values = {each: _off_kinks(outputs.get(each), each, random) for each in node.inputs}
+        check = _NodeCheck(site, {**inputs, **weights}, random)
         try:
-            with bench.backend.running():
+            with reference.running():
                 outputs[node] = check.run()
             for rule in (each for each in rules if each.is_for(node.op)):
-                check.compare_rule(rule, bench_for(rule.device))
+                check.compare_rule(rule, backend_for(rule.device))
         except MemoryError:
             raise
         except Exception as error:  # a user's op may raise anything
@@ -73,6 +76,19 @@ def check_net(
         check.verdict.mistakes = list(dict.fromkeys(check.verdict.mistakes))
         verdicts.append(check.verdict)
     return verdicts
+
+
+def _uneven_weights(net: Net) -> Values:
+    """First values, moved off 0 and 1, which hide mistakes and lie on kinks."""
+    parameters = Parameters(net, np.zeros)
+    parameters.initialise(0)
+    random = np.random.default_rng(0)
+    weights: dict[Key, Array] = {}
+    for name, slot in parameters.slots.items():
+        values = weights[name] = slot.view(parameters.values).tensor
+        reach = 0.2 / math.sqrt(len(values))
+        values += random.uniform(-reach, reach, values.shape)
+    return weights
 
 
 def _off_kinks(values: Array, source: Node, random: np.random.Generator) -> Array:
@@ -86,15 +102,13 @@ def _off_kinks(values: Array, source: Node, random: np.random.Generator) -> Arra
 
 
 class _NodeCheck:
-    def __init__(
-        self, bench: Harness, node: Node, inputs: list[Array], random: np.random.Generator
-    ) -> None:
-        self._bench, self._node, self._random = bench, node, random
-        self._kernel = ReferenceKernel(bench.site(node), "")
-        weights = {key: each.tensor.copy() for key, each in bench.parameters.of(node).items()}
-        self._points: list[Values] = [dict(zip(input_names(node), inputs, strict=True)) | weights]
-        self._dy = random.normal(size=(SAMPLES, *node.shape.hwc))
-        self.verdict = Verdict(node)
+    def __init__(self, site: Site, values: Values, random: np.random.Generator) -> None:
+        self._site, self._node, self._random = site, site.chain[0], random
+        self._harness = harness = Harness.reference(site, site.chain)
+        own: list[Key] = [*harness.inputs, *harness.parameters]
+        self._points: list[Values] = [{key: values[key] for key in own}]
+        self._dy = random.normal(size=(SAMPLES, *self._node.shape.hwc))
+        self.verdict = Verdict(self._node)
 
     def run(self) -> Array:
         """Fills in the verdict, and gives the node's output."""
@@ -111,43 +125,43 @@ class _NodeCheck:
         return output
 
     def _output(self, point: Values) -> Array:
-        return self._bench.run(self._kernel, point)[OUTPUT]
+        return self._harness.run(point).output
 
     def _add_wide_point(self) -> None:
         """An untrained net's values are small; training will reach an op's other branches."""
-        if self._node.inputs[0].dtype:  # ids
+        first, usual = self._node.inputs[0], self._points[0]
+        if first.dtype:  # ids
             return
-        first, usual = input_names(self._node)[0], self._points[0]
         wide = {**usual, first: self._random.normal(0, 4, usual[first].shape)}
         if np.isfinite(self._output(wide)).all():
             self._points.append(wide)
 
     def _check_at(self, point: Values) -> None:
-        results = self._bench.run(self._kernel, point, self._dy)
-        self.verdict.mistakes += self._false_declarations(self._bench, self._kernel, point, results)
+        results = self._harness.run(point, self._dy)
+        self.verdict.mistakes += _false_declarations(self._harness, point, self._dy, results)
         if not self._node.op.true_gradient:
             self.verdict.remarks[:] = ["gradient not checked: it declares true_gradient = False"]
             return
-        for name in list(results)[1:]:
+        for key, gradient in results.gradients.items():
             error = math.inf
             for step in _STEPS:
-                error = min(error, self._gradient_error(point, name, results[name], step))
+                error = min(error, self._gradient_error(point, key, gradient, step))
                 if error <= GRADIENT_TOLERANCE:
                     break
             else:
-                wrong = "is wrong" if np.isfinite(results[name]).all() else "is NaN or inf"
-                self.verdict.mistakes.append(f"the gradient of {name} {wrong}")
+                wrong = "is wrong" if np.isfinite(gradient).all() else "is NaN or inf"
+                self.verdict.mistakes.append(f"the gradient of {self._harness.name(key)} {wrong}")
             self.verdict.error = max(self.verdict.error or 0, error)
 
-    def _gradient_error(self, point: Values, name: str, gradient: Array, step: float) -> float:
+    def _gradient_error(self, point: Values, key: Key, gradient: Array, step: float) -> float:
         """A central difference along one random direction, which involves every element.
 
         Each moves by a share of its own size, so none crosses 0, where most kinks and poles lie.
         """
-        x = point[name]
+        x = point[key]
         move = x * self._random.normal(0, step, x.shape)
         above, below = x + move, x - move
-        high, low = (self._output({**point, name: each}) for each in (above, below))
+        high, low = (self._output({**point, key: each}) for each in (above, below))
         measured = np.sum(self._dy * (high - low)) / (2 * step)
         claimed = np.sum(gradient * (above - below)) / (2 * step)
         rounding = _ROUNDING * np.linalg.norm(self._dy * high) / step
@@ -155,59 +169,52 @@ class _NodeCheck:
         error = abs(measured - claimed) / (scale + 1e-300)
         return float(error) if np.isfinite(error) else math.inf
 
-    def _false_declarations(
-        self, bench: Harness, kernel: Kernel, point: Values, results: Values
-    ) -> Iterator[str]:
-        """`results` are those of the bench's last run."""
-        if bench.overwrote_input and not kernel.in_place:
-            yield "it changes its input, which other layers may read; work on a copy"
-        same_shape = [(each.shape, each.dtype) for each in self._node.inputs] == [
-            (self._node.shape, self._node.dtype)
-        ]
-        for name, (bold, meaning) in _DECLARATIONS.items():
-            matters = getattr(kernel, name) == bold and (same_shape or name != "in_place")
-            if matters and _differences(bench.run(kernel, point, self._dy, [name]), results):
-                yield f"it declares {name} = {bold}, but {meaning}"
-
-    def compare_rule(self, rule: UserRule, bench: Harness | None) -> None:
+    def compare_rule(self, rule: UserRule, backend: Backend | None) -> None:
         name = rule.fast.__name__
-        if bench is None:
+        if backend is None:
             self.verdict.remarks.append(f"{name} not checked: this run is not on {rule.device}")
             return
         for training in (True, False):
-            kernel = rule(bench.site(self._node, training))
+            site = replace(
+                self._site, training=training, dtype=backend.dtype, device=backend.device
+            )
+            kernel = rule(site)
             if not isinstance(kernel, Kernel):
                 self.verdict.remarks.append(f"not used: {kernel}")
                 return
             for point in self._points:
-                mistakes = self._rule_mistakes(bench, kernel, point, training)
+                with backend.running():
+                    mistakes = self._rule_mistakes(Harness(backend, site, [kernel]), point)
                 self.verdict.mistakes += [f"the rule {name}: {each}" for each in mistakes]
         if self._points:
             self.verdict.remarks.append(f"compared with the rule {name}")
 
-    def _rule_mistakes(
-        self, bench: Harness, kernel: Kernel, point: Values, training: bool
-    ) -> list[str]:
+    def _rule_mistakes(self, harness: Harness, point: Values) -> list[str]:
         point = {
-            key: each.astype(bench.backend.dtype) if each.dtype.kind == "f" else each
+            key: each.astype(harness.backend.dtype).astype(float) if each.dtype == float else each
             for key, each in point.items()
         }
-        dy = self._dy if training else None
-        reference = ReferenceKernel(self._bench.site(self._node, training), "")
-        with self._bench.backend.running():
-            expected = self._bench.run(reference, point, dy)
-        with bench.backend.running():
-            results = bench.run(kernel, point, dy)
-            mistakes = [
-                f"{key if key == OUTPUT else f'the gradient of {key}'} differs from the op's"
-                for key in _differences(results, expected)
-            ]
-            if training:
-                mistakes += self._false_declarations(bench, kernel, point, results)
+        reference = Harness.reference(harness.site, harness.nodes)
+        slack = find_ties(reference, point, TOLERANCE, as_replica=False)
+        dy = np.where(slack > 0, 0, self._dy) if harness.site.training else None
+        results = harness.run(point, dy)
+        errors = result_errors(harness, results, reference.run(point, dy), slack)
+        mistakes = [f"{name} differs from the op's" for name in errors if errors[name] > TOLERANCE]
+        if dy is not None:
+            mistakes += _false_declarations(harness, point, dy, results)
         return mistakes
 
 
-def _differences(actual: Values, expected: Values) -> list[str]:
-    """Where the expected values are not finite, that has been reported already."""
-    finite = (name for name, values in expected.items() if np.isfinite(values).all())
-    return [name for name in finite if relative_error(actual[name], expected[name]) > TOLERANCE]
+def _false_declarations(
+    harness: Harness, point: Values, dy: Array, results: Results
+) -> Iterator[str]:
+    """`results` are those of a run that trusted none of them."""
+    (kernel,) = harness.kernels
+    unchanged = all(np.array_equal(results.values[node], point[node]) for node in harness.inputs)
+    if not (unchanged or kernel.in_place):
+        yield "it changes its input, which other layers may read; work on a copy"
+    for name, (bold, meaning) in _DECLARATIONS.items():
+        if getattr(kernel, name) == bold and (harness.can_work_in_place or name != "in_place"):
+            errors = result_errors(harness, harness.run(point, dy, trusted=[name]), results)
+            if max(errors.values()) > TOLERANCE:
+                yield f"it declares {name} = {bold}, but {meaning}"

@@ -5,9 +5,9 @@ from typing import Any
 from will.backends.choice import usable_backends
 from will.backends.host import host_backend
 from will.backends.options import DeviceOptions
+from will.backends.verification import TOLERANCE
 from will.checks.cases import CASES
 from will.checks.kernels import DeviceReport, check_kernels
-from will.checks.measure import TOLERANCE
 from will.cli.request import Answer, Request
 from will.experiment.experiment import Experiment
 from will.reports.table import table
@@ -32,7 +32,7 @@ def _table(report: DeviceReport) -> str:
     rows = [("case", "error", "", f"kernels on {report.device}")]
     for name, result in report.cases.items():
         first, *more = result.kernels
-        rows.append((name, f"{result.worst[1]:.0e}", "ok" if result.passed else "FAILED", first))
+        rows.append((name, f"{result.worst:.0e}", "ok" if result.passed else "FAILED", first))
         rows += [("", "", "", kernel) for kernel in more]
     return table(rows, "<><<")
 

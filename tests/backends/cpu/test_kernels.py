@@ -143,7 +143,7 @@ def test_a_gradient_flows_through_frozen_layers():
         node.frozen = node.layer in ("layer_2", "layer_3")
     result = compare(net, GuardedBackend(2))
     assert result.passed, result.mismatch
-    assert "the gradient of layer_1.weight" in result.errors
+    assert "[layer_1] conv: the gradient of weight" in result.errors
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from will.backends.cuda.gpus import BrokenCudaError, Gpu, gist
 from will.backends.cuda.staging import Staging
 from will.backends.cuda.toolbox import Toolbox
 from will.backends.cuda.update import MOST_UPDATES, fused_update
-from will.backends.cuda.verification import kernel_fault, update_fault
 from will.backends.rules import BackendRule, rules_in
+from will.backends.verification import Errors, mismatch, tolerance, verify_kernel, verify_updates
 from will.base.arrays import Array
 from will.base.log import Notices
 from will.data.feed import Feed, Feeder
@@ -49,6 +49,7 @@ class CudaBackend(Backend):
         self.identity, self.notices = gpu, notices
         self.staging = Staging()
         self.tools = Toolbox(self.dtype, tf32)
+        self._tolerance = tolerance(self.tools.tf32)
         self._tuned, self._checks = tuned, checks
         self._checked: set[Hashable] = set()
         self._failed: set[str] = set()
@@ -88,9 +89,9 @@ class CudaBackend(Backend):
             for start in range(0, len(traced), MOST_UPDATES):
                 some = traced[start : start + MOST_UPDATES]
                 key = tuple(each.trace for each in some)
-                verify = functools.partial(update_fault, self.tools, some)
+                verify = functools.partial(verify_updates, self, some, self._fused_update)
                 passes = self._passes("update", "the solver", key, verify)
-                actions += [fused_update(self.tools, some)] if passes else some
+                actions += self._fused_update(some) if passes else some
         return actions
 
     @contextmanager
@@ -121,6 +122,9 @@ class CudaBackend(Backend):
                 ) from error
             raise
 
+    def _fused_update(self, updates: Sequence[Update]) -> list[Action]:
+        return [fused_update(self.tools, updates)]
+
     def _verified(self, rule: BackendRule) -> Rule:
         """The rule, offering only kernels that have matched the reference on this GPU."""
 
@@ -139,21 +143,19 @@ class CudaBackend(Backend):
                 site.trains(first),
                 first.learns,
             )
-            verify = functools.partial(kernel_fault, self.tools, kernel, site)
+            verify = functools.partial(verify_kernel, self, site, kernel, limit=self._tolerance)
             if self._passes(rule.__name__, f"[{first.layer}]", key, verify):
                 return kernel
             return f"the CUDA {rule.__name__} kernel failed verification on this GPU"
 
         return offer
 
-    def _passes(
-        self, rule: str, where: str, key: Hashable, verify: Callable[[], str | None]
-    ) -> bool:
+    def _passes(self, rule: str, where: str, key: Hashable, verify: Callable[[], Errors]) -> bool:
         """Each kernel of a rule is verified once. After one failure the rule is not used."""
         if self._checks and key not in self._checked and rule not in self._failed:
             try:
                 with self.running(), self.tools.small_scratch():
-                    fault = verify()
+                    fault = mismatch(verify(), self._tolerance)
             except InputError:
                 raise
             except WillError as error:

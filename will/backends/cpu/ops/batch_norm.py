@@ -32,7 +32,7 @@ class FusedBatchNorm(Pointwise):
         self._affine, self._op = links[0], links[0].op
 
     def backward_trace(self) -> Trace:
-        return trace(self._sums_of_gradient, 3 + self.arity)
+        return trace(self._sums_of_gradient, 2 + self.arity)
 
     def prepare(self, binding: Binding) -> list[Action]:
         return []
@@ -88,24 +88,24 @@ class FusedBatchNorm(Pointwise):
     def backward(
         self, block: Block, x: Array, y: Array, dy: Array, into: Array | None, add: bool
     ) -> Array:
-        mean, scale, _ = self._affine.factors(self)
-        inputs, task = [dy, y, *self.inputs(block, x), mean], block.task
+        inputs, task = [dy, y, *self.inputs(block, x)], block.task
         if block.sweep == 0:
             if block.first:
                 task.clear(self._sums(task))
             task.each(self._sums_of_gradient, inputs, sums=list(self._sums(task)))
             return None
-        inputs += [self._row("offset"), self._row("tilt"), scale]
+        inputs += [self._row("offset"), self._row("tilt")]
         self.write_gradients(block, self._through, inputs, into, add)
         return into
 
-    def _sums_of_gradient(self, dy: Any, y: Any, x: Any, *rest: Any) -> tuple[Any, Any]:
-        *operands, mean = rest
+    def _sums_of_gradient(self, dy: Any, y: Any, x: Any, *operands: Any) -> tuple[Any, Any]:
+        mean = operands[self.other_count]
         gradient = self.gradients(dy, y, x, *operands)[0]
         return gradient, gradient * (x - mean)
 
     def _through(self, dy: Any, y: Any, x: Any, *rest: Any) -> list[Any]:
-        *operands, mean, offset, tilt, scale = rest
+        *operands, offset, tilt = rest
+        mean, scale = operands[self.other_count : self.other_count + 2]
         gradient, *of_others = self.gradients(dy, y, x, *operands)
         return [(gradient - offset - (x - mean) * tilt) * scale, *of_others]
 
