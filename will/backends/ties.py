@@ -24,11 +24,12 @@ def find_ties(reference: Harness, values: Values, margin: float, as_replica: boo
     Every op's inputs are moved by up to `margin` of their largest. Along that line a smooth
     output's fourth difference all but vanishes, and one with a kink or a jump does not.
     """
+    nodes = reference.nodes
+    reach = np.zeros((len(values[reference.inputs[0]]), *nodes[-1].shape.hwc))
+    if all(type(node.op) in LINEAR for node in nodes):
+        return reach
     base = reference.run(values, as_replica=as_replica)
-    nodes, reach = reference.nodes, np.zeros(base.output.shape)
     if type(nodes[0].op) in LINEAR:  # it has no kinks, and most of the work
-        if len(nodes) == 1:
-            return reach
         reference = Harness.reference(reference.site, nodes[1:])
         values = {**base.values, **values}
     moved: list[Key] = [n for n in (*reference.inputs, *reference.nodes[:-1]) if not n.dtype]

@@ -27,8 +27,7 @@ class Case(NamedTuple):
 
     def settings(self) -> Settings:
         names = [FIRST, *(f"layer_{at}" for at in range(1, len(self.layers) - 1)), LAST]
-        stack = Stack()
-        stack = stack.with_options(COMMON, f"batch = 9; {self.common}")
+        stack = Stack().with_options(COMMON, f"batch = 9; {self.common}")
         for name, keys, follower in zip(names, self.layers, [*names[1:], ""], strict=True):
             stack = stack.with_options(
                 name, keys if "next" in keys else f"{keys}; next = {follower}"

@@ -16,68 +16,74 @@ _BLOCK_FLOATS = 96 << 10  # fits the second-level cache of common processors, be
 
 
 class Chain(Kernel):
-    """What passes between parts reaches main memory only if the backward pass reads it."""
+    """What passes between fused ops reaches main memory only if the backward pass reads it."""
 
     def __init__(
-        self, context: KernelContext, site: Site, nodes: Sequence[Node], parts: Sequence[FusedOp]
+        self,
+        context: KernelContext,
+        site: Site,
+        nodes: Sequence[Node],
+        fused_ops: Sequence[FusedOp],
     ) -> None:
-        self.context, self.nodes, self.parts = context, tuple(nodes), parts
+        self.context, self.nodes, self.fused_ops = context, tuple(nodes), fused_ops
         self._sources = [s for node in nodes for s in site.sources(node) if s not in nodes]
-        self.description = parts[0].description
+        self.description = fused_ops[0].description
         self._training, self._has_backward = site.training, nodes[-1] in site.with_gradient
-        by_cache = _BLOCK_FLOATS // sum(part.footprint for part in parts)
-        block = min(max(by_cache, *(part.least_block for part in parts)), site.batch)
+        by_cache = _BLOCK_FLOATS // sum(fused.footprint for fused in fused_ops)
+        block = min(max(by_cache, *(fused.least_block for fused in fused_ops)), site.batch)
         taken, flows = 1, self._sources[0] in site.with_gradient
-        for part in parts:
-            part.most_samples, part.others = block, slice(taken, taken + part.other_count)
-            part.wants_dx, flows = flows, part.has_backward
-            taken += part.other_count
-        self.reads_input = any(p.reads_input for p in parts if p is parts[0] or p.other_count)
-        self.reads_output = parts[-1].reads_output
+        for fused in fused_ops:
+            fused.most_samples, fused.others = block, slice(taken, taken + fused.other_count)
+            fused.wants_dx, flows = flows, fused.has_backward
+            taken += fused.other_count
+        self.reads_input = any(
+            fused.reads_input for fused in fused_ops if fused is fused_ops[0] or fused.other_count
+        )
+        self.reads_output = fused_ops[-1].reads_output
 
     def saved(self) -> dict[str, Saved]:
-        kept = {key: value for part in self.parts for key, value in part.saved().items()}
-        for at, (maker, reader) in enumerate(itertools.pairwise(self.parts)):
+        kept = {key: value for fused in self.fused_ops for key, value in fused.saved().items()}
+        for at, (maker, reader) in enumerate(itertools.pairwise(self.fused_ops)):
             if self._has_backward and (maker.reads_output or reader.reads_input):
                 kept[f"after {at}"] = Saved(maker.delivered)
         return kept
 
     def prepare(self, binding: Binding) -> list[Action]:
-        return [action for part in self.parts for action in part.prepare(binding)]
+        return [action for fused in self.fused_ops for action in fused.prepare(binding)]
 
     def forward(self, binding: Binding) -> list[Action]:
-        first = [action for part in self.parts for action in part.before_forward(binding)]
+        first = [action for fused in self.fused_ops for action in fused.before_forward(binding)]
         tasks: dict[int, Task] = {}
         for block in self._channel_blocks(binding) or self._blocks(self._shares(binding), binding):
             tasks[block.task.index] = block.task
             x, *kept = self._values(block)
-            for part, into in zip(self.parts, kept, strict=True):
-                x = part.forward(block, x, into)
+            for fused, into in zip(self.fused_ops, kept, strict=True):
+                x = fused.forward(block, x, into)
         return [*first, Stage(self.context, list(tasks.values()))]
 
     def backward(self, binding: Binding) -> list[Action]:
         actions: list[Action] = []
         binding = replace(binding, dx=self._in_running_order(binding.dx))
-        head, dx = self.parts[0], binding.dx[0]
+        head, dx = self.fused_ops[0], binding.dx[0]
         for sweep in range(head.sweeps):
             shares = self._shares(binding)
             for block in self._blocks(shares, binding, sweep):
                 values, dy = self._values(block), binding.dy.tensor[block.samples]
-                for at, part in reversed(list(enumerate(self.parts))):
+                for at, fused in reversed(list(enumerate(self.fused_ops))):
                     into, add = None, False
-                    if part is head and dx:
+                    if fused is head and dx:
                         into, add = dx.matrix.tensor[block.samples], dx.add
-                    if part.has_backward:
-                        dy = part.backward(block, values[at], values[at + 1], dy, into, add)
+                    if fused.has_backward:
+                        dy = fused.backward(block, values[at], values[at + 1], dy, into, add)
             actions += [self.context.stage(shares), *head.after_sweep(binding, len(shares), sweep)]
         return actions
 
     def _in_running_order(self, gradients: Sequence[Gradient | None]) -> list[Gradient | None]:
-        """Where one node feeds several parts, the last part's gradient is the first to arrive."""
+        """Where one node feeds several fused ops, the last one's gradient is the first to arrive."""
         result, arrived = list(gradients), set()
-        for part in reversed(self.parts):
-            first = 0 if part is self.parts[0] else part.others.start
-            for at in range(first, part.others.stop):
+        for fused in reversed(self.fused_ops):
+            first = 0 if fused is self.fused_ops[0] else fused.others.start
+            for at in range(first, fused.others.stop):
                 source = self._sources[at]
                 if (gradient := gradients[self._sources.index(source)]) is not None:
                     result[at] = gradient._replace(add=gradient.add or source in arrived)
@@ -86,21 +92,21 @@ class Chain(Kernel):
 
     def _shares(self, binding: Binding) -> list[tuple[Task, slice]]:
         samples = binding.y.columns
-        return self.context.split(samples, samples * sum(part.work for part in self.parts))
+        return self.context.split(samples, samples * sum(fused.work for fused in self.fused_ops))
 
     def _blocks(
         self, shares: Sequence[tuple[Task, slice]], binding: Binding, sweep: int = 0
     ) -> Iterator[Block]:
         for task, share in shares:
             count = share.stop - share.start
-            for some in even_parts(count, -(-count // self.parts[0].most_samples)):
+            for some in even_parts(count, -(-count // self.fused_ops[0].most_samples)):
                 samples = slice(share.start + some.start, share.start + some.stop)
                 with task.scope():
                     yield Block(task, samples, binding, not some.start, some.stop == count, sweep)
 
     def _channel_blocks(self, binding: Binding) -> list[Block]:
         """With fewer samples than threads, each task can take some of the channels instead."""
-        samples, head = binding.y.columns, self.parts[0]
+        samples, head = binding.y.columns, self.fused_ops[0]
         tasks = self.context.task_count(samples * head.work)
         if self._training or not head.splits_channels or samples >= tasks:
             return []
@@ -114,8 +120,8 @@ class Chain(Kernel):
         ]
 
     def _values(self, block: Block) -> list[Array]:
-        """The block's input, and each part's output where it is kept."""
+        """The block's input, and each fused op's output where it is kept."""
         binding = block.binding
-        kept = [binding.saved.get(f"after {at}") for at in range(len(self.parts) - 1)]
+        kept = [binding.saved.get(f"after {at}") for at in range(len(self.fused_ops) - 1)]
         between = [None if matrix is None else block.of(matrix) for matrix in kept]
         return [binding.inputs[0].tensor[block.samples], *between, block.of(binding.y)]

@@ -22,10 +22,10 @@ class SoftmaxRows(Microkernel):
     smoothing: float = 0.0
 
     def emit(self, code: Code, counts: Any, views: Any) -> None:
-        for x, out, *judged in code.walk(counts, views):
-            self._row(code, x, out, judged)
+        for x, out, *scored in code.walk(counts, views):
+            self._row(code, x, out, scored)
 
-    def _row(self, code: Code, x: Pointer, out: Pointer, judged: list[Pointer]) -> None:
+    def _row(self, code: Code, x: Pointer, out: Pointer, scored: list[Pointer]) -> None:
         top = self._reduce(code, lambda at, lanes: (x + at).load(lanes), maths.maximum, -math.inf)
 
         def shifted(at: Value, lanes: int) -> Value:
@@ -37,16 +37,16 @@ class SoftmaxRows(Microkernel):
             return value
 
         def target(at: Value, lanes: int) -> Value:
-            return (judged[0] + at).load(lanes) * (1 - self.smoothing) + self.smoothing / self.width
+            return (scored[0] + at).load(lanes) * (1 - self.smoothing) + self.smoothing / self.width
 
         total = self._reduce(code, exponential)
-        mass = self._reduce(code, target) if judged else 1
-        if judged:
+        mass = self._reduce(code, target) if scored else 1
+        if scored:
             hit = self._reduce(code, lambda at, lanes: target(at, lanes) * shifted(at, lanes))
-            judged[1].store(mass * maths.log(total) - hit, 1)
+            scored[1].store(mass * maths.log(total) - hit, 1)
         for at, lanes in self._vectors(code):
             a = (out + at).load(lanes) * (mass / total)
-            (out + at).store(a - target(at, lanes) if judged else a, lanes)
+            (out + at).store(a - target(at, lanes) if scored else a, lanes)
 
     def _vectors(self, code: Code) -> Iterator[tuple[Value, int]]:
         return code.vectors(*divmod(self.width, code.lanes))

@@ -1,4 +1,4 @@
-"""What a chain asks of its parts."""
+"""What a chain asks of its fused ops."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class FusedOp:
     splits_channels = False
     """Whether, leading a chain, it can compute some of the output's channels alone."""
     sweeps = 1
-    """Times that the backward pass goes over the batch. Only a chain's first part may ask for 2."""
+    """Times that the backward pass goes over the batch. Only a chain's first op may ask for 2."""
     others = slice(0, 0)
     """Where the inputs beside the first lie among the chain's."""
     other_count = 0
@@ -107,7 +107,7 @@ class FusedOp:
     def backward(
         self, block: Block, x: Array, y: Array, dy: Array, into: Array | None, add: bool
     ) -> Array:
-        """The input's gradient, if it is wanted. `x` and `y` are valid if the part reads them."""
+        """The input's gradient, if it is wanted. `x` and `y` are valid if the op reads them."""
         raise NotImplementedError
 
     def after_sweep(self, binding: Binding, tasks: int, sweep: int) -> list[Action]:

@@ -147,5 +147,5 @@ class FusedBatchNorm(Pointwise):
 
 def _corrections(count: Any, inverse: Any, first: Any, second: Any) -> tuple[Any, Any]:
     """What the mean's and the variance's dependence on x take from the gradient."""
-    share = np.where(count > 1, 1 / count, 0)
-    return first * share, second * inverse * inverse * share
+    reciprocal = np.where(count > 1, 1 / count, 0)
+    return first * reciprocal, second * inverse * inverse * reciprocal

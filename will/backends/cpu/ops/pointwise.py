@@ -37,13 +37,13 @@ class Link:
         """The gradients of the running value and of the others."""
         raise NotImplementedError
 
-    def prepare(self, part: FusedOp, binding: Binding) -> list[Action]:
+    def prepare(self, fused: FusedOp, binding: Binding) -> list[Action]:
         return []
 
-    def before_forward(self, part: FusedOp, binding: Binding) -> list[Action]:
+    def before_forward(self, fused: FusedOp, binding: Binding) -> list[Action]:
         return []
 
-    def supply(self, part: FusedOp, block: Block) -> list[Array]:
+    def supply(self, fused: FusedOp, block: Block) -> list[Array]:
         return []
 
 
@@ -84,18 +84,18 @@ class _Drop(Link):
     def backward(self, gradient: Any, x: Any, a: Any, *operands: Any) -> list[Any]:
         return [self.value(gradient, *operands)]
 
-    def before_forward(self, part: FusedOp, binding: Binding) -> list[Action]:
+    def before_forward(self, fused: FusedOp, binding: Binding) -> list[Action]:
         batch = binding.batch
-        return [lambda: self._first.fill(batch.first * part.output.size)] if batch.shared else []
+        return [lambda: self._first.fill(batch.first * fused.output.size)] if batch.shared else []
 
-    def supply(self, part: FusedOp, block: Block) -> list[Array]:
-        size, rng_key = part.output.size, block.binding.batch.rng_key
+    def supply(self, fused: FusedOp, block: Block) -> list[Array]:
+        size, rng_key = fused.output.size, block.binding.batch.rng_key
         mask = block.task.scratch(len(block) * size)
         place = (self._first, block.samples.start * size)
         block.task.calls.append(
             Mask()(mask, mask.size, *place, rng_key, self._node.salt, self._op.cut)
         )
-        return [mask.reshape(-1, *part.output.hwc)]
+        return [mask.reshape(-1, *fused.output.hwc)]
 
 
 class Affine(Link):
@@ -113,26 +113,26 @@ class Affine(Link):
     def backward(self, gradient: Any, x: Any, a: Any, *operands: Any) -> list[Any]:
         return [gradient if self.uses_batch else gradient * operands[1]]
 
-    def prepare(self, part: FusedOp, binding: Binding) -> list[Action]:
-        (task,), named = part.context.tasks(1), self.named(binding)
+    def prepare(self, fused: FusedOp, binding: Binding) -> list[Action]:
+        (task,), named = fused.context.tasks(1), self.named(binding)
         inputs = [named[key] for key in ("weight", "bias", "running_mean", "running_var")]
-        task.each(lambda *values: self.folded(*values)[1:], inputs, self.factors(part))
-        return [Stage(part.context, [task])]
+        task.each(lambda *values: self.folded(*values)[1:], inputs, self.factors(fused))
+        return [Stage(fused.context, [task])]
 
     def named(self, binding: Binding) -> dict[str, Array]:
         return {key: matrix.tensor for key, matrix in binding.parameters.of(self.node).items()}
 
-    def folded(self, weight: Any, bias: Any, mean: Any, variance: Any) -> tuple[Any, Any, Any]:
+    def folded(self, weight: Any, bias: Any, mean: Any, variance: Any) -> tuple[Any, ...]:
         """1 / standard deviation, and the factors for these statistics."""
         inverse = 1 / np.sqrt(variance + self.op.bn_epsilon)
         return inverse, mean, weight * inverse, bias
 
-    def factors(self, part: FusedOp) -> list[Array]:
+    def factors(self, fused: FusedOp) -> list[Array]:
         size = self.op.features.size
-        return [part.owned((self.node, name), 1, size) for name in ("mean", "scale", "shift")]
+        return [fused.owned((self.node, name), 1, size) for name in ("mean", "scale", "shift")]
 
-    def supply(self, part: FusedOp, block: Block) -> list[Array]:
-        return [factor[:, block.channels] for factor in self.factors(part)]
+    def supply(self, fused: FusedOp, block: Block) -> list[Array]:
+        return [factor[:, block.channels] for factor in self.factors(fused)]
 
 
 def link_for(site: Site, node: Node, previous: Node | None) -> Link | str | None:
