@@ -5,15 +5,18 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import assert_close, model_of, random_batch, settings_of
+from support import assert_close, model_of, random_batch
 
 from will.backends.base import Backend
-from will.backends.choice import choose_backend
+from will.backends.cpu import tasks
+from will.backends.cpu.backend import CompiledBackend
+from will.backends.verification import TOLERANCE
 from will.base.log import Notices
 from will.base.shape import to_nhwc
 from will.matrix import Matrix
 from will.ops.base import Tensors
 from will.ops.rng import key_for_step
+from will.plan.reference import ReferenceKernel
 
 BATCH = 4
 ACTIVATIONS = [
@@ -23,22 +26,28 @@ ACTIVATIONS = [
 ENDINGS = ["softmax", "sigmoid", "none", "tanh", "tanh, softmax", "relu, dropout"]
 
 
-def random_layer(dice, shapes):
+def random_layer(dice, shapes, large):
     """The keys, the inputs and the (width, height, channels) of a layer that reads `shapes`."""
     source = dice.choice(list(shapes)[-3:])
     width, height, channels = shape = shapes[source]
-    count, start = dice.randint(2, 4), dice.randrange(channels)
+    count = dice.choice([5, 16, 19, 35]) if large else dice.randint(2, 4)
+    start, half = dice.randrange(channels), (-(-width // 2), -(-height // 2))
     alike = [name for name in shapes if shapes[name] == shape][-dice.randint(2, 3) :]
     stacked = [name for name in shapes if shapes[name][:2] == shape[:2]][-dice.randint(2, 3) :]
     factors = ", ".join(dice.choice(["1", "1", "-0.5"]) for _ in alike)
-    conv = f"type = conv; window = {dice.choice([1, 3])}; padding = same; channel = "
+    window = dice.choice([1, 3, 3, 5] if large else [1, 3])
+    conv = f"type = conv; window = {window}; padding = same; channel = "
     pool = f"type = pool; pool_type = {dice.choice(['max', 'average'])}; window = 2; padding = same"
     picked = f"type = extract; channels = {start}, 0, {start}"
     choices = [
         (conv + str(channels), [source], shape),
         (conv + str(count), [source], (width, height, count)),
-        (f"type = full; data = {width}, {height}, {channels}", [source], shape),
-        (pool, [source], (-(-width // 2), -(-height // 2), channels)),
+        (f"{conv}{channels}; groups = {channels}", [source], shape),
+        (f"{conv}{count}; stride = 2; need_bias = 0", [source], (*half, count)),
+        (f"type = full; data = 3, 2, {count}", [source], (3, 2, count))
+        if large
+        else (f"type = full; data = {width}, {height}, {channels}", [source], shape),
+        (pool, [source], (*half, channels)),
         ("type = pool; reverse = 1; window = 2, 1", [source], (2 * width, height, channels)),
         ("type = direct", [source], shape),
         (
@@ -58,9 +67,12 @@ def random_layer(dice, shapes):
     return dice.choice(choices)
 
 
-def random_net(seed):
+def random_net(seed, large=False):
+    """A large one has room for Winograd's tiles, and several vectors of channels."""
     dice = random.Random(seed)
     shapes = {"layer_in": (dice.randint(2, 5), dice.randint(2, 4), 2)}
+    if large:
+        shapes = {"layer_in": (dice.randint(7, 14), dice.randint(6, 12), dice.choice([3, 24]))}
     keys = {"layer_in": "data = {}, {}, {}".format(*shapes["layer_in"])}
     readers = {"layer_in": []}
 
@@ -70,7 +82,7 @@ def random_net(seed):
             readers[source].insert(dice.randint(0, 2), name)
 
     for at in range(dice.randint(3, 9)):
-        text, inputs, shapes[f"layer_{at}"] = random_layer(dice, shapes)
+        text, inputs, shapes[f"layer_{at}"] = random_layer(dice, shapes, large)
         active = ", ".join(dice.choices(ACTIVATIONS, k=dice.choice([0, 1, 1, 2, 3])))
         text += f"; active = {active}; scale = 0.7; rnn_type = gru; rnn_num_layers = 1"
         add(f"layer_{at}", f"{text}; need_train = {int(dice.random() > 0.07)}", inputs)
@@ -158,8 +170,8 @@ def flat(tensors, names):
     return np.concatenate([np.ravel(tensors[name]) for name in names])
 
 
-def assert_plan_matches_plain(seed, backend, tolerance):
-    text = random_net(seed)
+def assert_plan_matches_plain(seed, backend, tolerance, large=False):
+    text = random_net(seed, large)
     print(text)
     model, reference = model_of(text, BATCH, backend), model_of(text, BATCH)
     net, twin = model.net, dict(zip(model.net.nodes, reference.net.nodes, strict=True))
@@ -205,8 +217,21 @@ def test_an_op_that_reads_what_it_did_not_declare_is_caught(monkeypatch):
         test_the_plan_matches_the_plain_one()
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_fast_kernels_match_the_plain_plan(seed):
-    settings = settings_of(random_net(seed) + "\n[will]\nkernels = fast\nuse_cuda = 0\nthreads = 2")
-    backend = choose_backend(settings.device, settings.net, BATCH, Notices(quiet=True))
-    assert_plan_matches_plain(seed, backend, 1e-4)
+def assert_compiled_plan_matches_plain(seed, large):
+    """Gives the training plan's kernels, after seeing that all that can be compiled are."""
+    backend = CompiledBackend(1 + seed % 3, Notices(quiet=True))
+    model = assert_plan_matches_plain(seed, backend, TOLERANCE, large)
+    steps = model.program([model.net.loss], BATCH, training=True).plan.steps
+    plain_ops = {step.output.op.name for step in steps if isinstance(step.kernel, ReferenceKernel)}
+    assert plain_ops <= {"direct", "extract", "lrn", "softmax", "recurrent", "cross_entropy"}
+    return [step.kernel for step in steps]
+
+
+def test_the_compiled_plan_matches_the_plain_one(monkeypatch):
+    monkeypatch.setattr(tasks, "_LEAST_WORK", 1)  # so that every thread gets a share
+    nets = [*((seed, False) for seed in range(20)), *((seed, True) for seed in range(6))]
+    kernels = [kernel for net in nets for kernel in assert_compiled_plan_matches_plain(*net)]
+    assert sum(len(kernel.nodes) > 2 for kernel in kernels) >= 10
+    described = " ".join(kernel.description for kernel in kernels)
+    for method in ("Winograd F", "direct", "depthwise", "batch statistics", "pooling", "copies"):
+        assert method in described

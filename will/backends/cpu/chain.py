@@ -79,7 +79,7 @@ class Chain(Kernel):
         return actions
 
     def _in_running_order(self, gradients: Sequence[Gradient | None]) -> list[Gradient | None]:
-        """Where one node feeds several fused ops, the last one's gradient is the first to arrive."""
+        """Where one node feeds several fused ops, the last one's gradient arrives first."""
         result, arrived = list(gradients), set()
         for fused in reversed(self.fused_ops):
             first = 0 if fused is self.fused_ops[0] else fused.others.start
