@@ -169,16 +169,16 @@ def _output_dir_below(file: Path, config: Config) -> Path | None:
 
 def _with_overrides_of(chosen: Candidate, weights: Weights, config: Config) -> Config:
     """A run's weights need the net that its overrides made. Says how else it differed."""
-    run, data = chosen.run, config.settings.data
+    run, data, fit = chosen.run, config.settings.data, weights.fit(config.settings.net)
     changes = [c for c in config.changes_since(run.config) if c.name not in config.given]
     if run.state.files:
         overridden = [change for change in changes if change.name in run.state.overrides]
     else:  # the first release did not record them
-        overridden = [] if weights.fit(config.settings.net) else changes
+        overridden = [] if fit else changes
     sections = sections_of(run.config) - {COMMON}
     layers = [change for change in overridden if change.section in sections]
-    names_data = data.use_mnist or data.train_data_file or data.test_data_file
-    taken = layers + [change for change in overridden if change.name in _DATA and not names_data]
+    keeps_data = fit and (data.use_mnist or data.train_data_file or data.test_data_file)
+    taken = layers + [change for change in overridden if change.name in _DATA and not keeps_data]
     if layers:
         values = ", ".join(f"{change.name} = {change.before}" for change in layers)
         config.notices.warn(f"{run.folder} was trained with {values}, so that holds here too")
