@@ -23,6 +23,14 @@ class OptionError(InputError):
         self.key = key
 
 
+class OutOfMemory(InputError):
+    """The net or its batch does not fit in the device's memory."""
+
+
+class Diverged(WillError):
+    """The loss or a weight turned NaN or infinite."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal ended training, and the run was saved. `facts` are for `--json`."""
 

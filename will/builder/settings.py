@@ -7,6 +7,7 @@ from will.backends.options import DeviceOptions
 from will.base.log import Notices
 from will.builder.assembly import assemble
 from will.builder.builtins import FAMILIES, RESERVED_SECTIONS, StackOptions, Vocabularies
+from will.builder.open_values import without_search
 from will.builder.plugins import load_plugin
 from will.builder.topology import link
 from will.config.dialect import IGNORED, IGNORED_SECTIONS
@@ -41,6 +42,7 @@ class Settings:
 
 
 def read_settings(stack: Stack, registry: Registry, notices: Notices, strict: bool) -> Settings:
+    stack = without_search(stack, registry)
     reader = Reader(stack)
     reader.choosers = {family.chooser.name for family in FAMILIES}
     load_plugins(stack, registry, reader)

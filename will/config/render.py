@@ -12,12 +12,14 @@ Merged = dict[str, list[Entry]]
 
 def merge(entries: Iterable[Entry], vocabulary: Vocabulary) -> Merged:
     """Each section's deciding entries, in their order, with today's spellings."""
-    sections: Merged = {COMMON: []}
-    for entry in entries:
-        found = sections.setdefault(entry.section, [])
-        if entry.key:
-            found.append(entry)
+    sections = _by_section(entries)
     return {name: _winners(found, vocabulary(name)) for name, found in sections.items()}
+
+
+def deciding(entries: Iterable[Entry], vocabulary: Vocabulary) -> list[Entry]:
+    """The very entries that no later one overrides."""
+    sections = _by_section(entries).items()
+    return [entry for name, found in sections for entry in _deciding(found, vocabulary(name))]
 
 
 def render(merged: Merged, origins: bool = False) -> str:
@@ -33,7 +35,25 @@ def render(merged: Merged, origins: bool = False) -> str:
     return ("\n\n".join(blocks) + "\n").encode(errors="replace").decode()
 
 
+def _by_section(entries: Iterable[Entry]) -> Merged:
+    sections: Merged = {COMMON: []}
+    for entry in entries:
+        found = sections.setdefault(entry.section, [])
+        if entry.key:
+            found.append(entry)
+    return sections
+
+
 def _winners(entries: list[Entry], known: Known) -> list[Entry]:
+    winners = []
+    for entry in _deciding(entries, known):
+        declarations = known.get(fold(entry.key), [])
+        key = _usual_spelling(entry.key, declarations, known)
+        winners.append(replace(entry, key=key, value=_value(entry, declarations)))
+    return winners
+
+
+def _deciding(entries: list[Entry], known: Known) -> list[Entry]:
     """`window = 5` stays below a later `window_width`, since it still sets the height."""
     winners: list[Entry] = []
     decided: set[str] = set()
@@ -43,8 +63,7 @@ def _winners(entries: list[Entry], known: Known) -> list[Entry]:
             continue
         names = {each.name for each in declarations} or {fold(entry.key)}
         if not names <= decided:
-            key = _usual_spelling(entry.key, declarations, known)
-            winners.append(replace(entry, key=key, value=_value(entry, declarations)))
+            winners.append(entry)
         decided |= names
     return winners[::-1]
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -117,6 +117,20 @@ class Stack:
         """Stored entries that a run was trained with, above the files, in place of another's."""
         own = (entry for entry in self._loaded if not entry.origin.stored)
         return replace(self, _loaded=(*own, *entries))
+
+    def with_values(self, values: Mapping[Entry, str | None]) -> "Stack":
+        """With other values for these entries, each in its place. None removes an entry."""
+
+        def changed(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
+            pairs = ((entry, values.get(entry, entry.value)) for entry in entries)
+            return tuple(
+                entry if value == entry.value else replace(entry, value=value)
+                for entry, value in pairs
+                if value is not None
+            )
+
+        stored, loaded, overrides = map(changed, (self._stored, self._loaded, self._overrides))
+        return replace(self, _stored=stored, _loaded=loaded, _overrides=overrides)
 
     def _after(self, reading: "_Reading", **changes: Any) -> "Stack":
         mistakes, warnings = (

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from will.backends.base import Backend
-from will.errors import InputError
+from will.errors import OutOfMemory
 from will.layers.window import Windowed
 from will.net import Net, Node
 from will.plan.parameters import lay_out
@@ -20,7 +20,7 @@ _COPIES_TO_SAVE = 2  # of the weights and solver state: the last that were saved
 def require_memory(net: Net, backend: Backend, batch: int, training: bool) -> None:
     """Refuse a net that cannot fit, naming its largest layers and a batch that would."""
     if problem := shortage(plan_of(net, backend, batch, training)):
-        raise InputError(problem)
+        raise OutOfMemory(problem)
 
 
 def plan_of(net: Net, backend: Backend, batch: int, training: bool) -> Plan:

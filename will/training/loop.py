@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from will.base.arrays import Array
 from will.data.feed import Feed
-from will.errors import WillError
+from will.errors import Diverged
 from will.parallel.world import World
 from will.runtime.evaluation import Score
 from will.runtime.train_step import Learner
@@ -161,7 +161,7 @@ class Trainer:
     def _give_up(self, what: str, place: str) -> NoReturn:
         self.learner.model.parameters.load(self._last_good.weights)
         where = f", first in {place}" if place else "; repeating the steps did not show where"
-        raise WillError(
+        raise Diverged(
             f"{what}, in epoch {self.state.epoch + 1}{where}\n{divergence.REMEDIES}\n"
             f"no checkpoint was overwritten: {self.checkpointer.what_is_left()}"
         )

@@ -18,7 +18,7 @@ from will.backends.verification import Errors, mismatch, tolerance, verify_kerne
 from will.base.arrays import Array
 from will.base.log import Notices
 from will.data.feed import Feed, Feeder
-from will.errors import InputError, WillError
+from will.errors import InputError, OutOfMemory, WillError
 from will.plan.kernel import Action, Kernel, Rule, Site
 from will.plan.update import Update
 
@@ -111,7 +111,7 @@ class CudaBackend(Backend):
             if isinstance(error, cupy.cuda.memory.OutOfMemoryError) or (
                 of_cuda and ("out of memory" in str(error) or "ALLOC_FAILED" in str(error))
             ):
-                raise InputError(
+                raise OutOfMemory(
                     f"{self.identity} is out of memory ({gist(error)}); lower batch, free the GPU "
                     "(nvidia-smi shows who uses it), name another in mp_device, or set use_cuda = 0"
                 ) from error
