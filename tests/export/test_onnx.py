@@ -41,6 +41,11 @@ LAYERS = [
     "type = direct; image_width = 3; image_height = 7; channel = 8",
     "type = direct; node = 168",
     "type = extract; channels = 3, 0, 3",
+    "type = slice; start = 2; stop = -1",
+    "type = attention; heads = 2",
+    "type = attention; need_bias = 0",
+    "type = position_embedding",
+    "type = position_embedding; class_token = 1; grid = 4, 9",
     *(
         f"type = pool; pool_type = {kind}; {window}"
         for kind in ("max", "average", "average_padding")
@@ -70,6 +75,7 @@ VARIANTS = [
     "lrn; lrn_alpha = 2; lrn_n = 4",
     "lcn; lcn_n = 2; lcn_k = 0.1",
     "dn; dn_n = 15",
+    "normalize; normalize_mean = 0.3; normalize_std = 2",
     *(f"recurrent; rnn_type = {cell}" for cell in ("tanh", "lstm", "gru")),
 ]
 
@@ -125,6 +131,9 @@ def test_each_layer_matches(layer):
         "type = conv; channel = 2",
         "type = pool; reverse = 1; window = 2",
         "type = extract; start = 2",
+        "type = slice",
+        "type = attention; heads = 3",
+        "type = position_embedding; class_token = 1",
     ],
 )
 def test_layers_take_flat_inputs_too(layer):
@@ -134,6 +143,13 @@ def test_layers_take_flat_inputs_too(layer):
 @pytest.mark.parametrize("shape", [IMAGE, FLAT, "node = 1"])
 def test_an_embedding_matches(shape):
     assert_matches(model_of(chain_ini(shape, "type = embedding; num_embeddings = 9; node = 3")))
+
+
+def test_a_product_with_a_flat_input_matches():
+    means = "normalize_mean = 1, 2, 3, 4; normalize_std = 4, 3, 2, 1"
+    layers = (f"type = direct; active = normalize; {means}", "type = pool; window = global")
+    text = chain_ini(IMAGE, *layers, "type = combine; combine_type = multiply")
+    assert_matches(model_of(text.replace("next = layer_2", "next = layer_2, layer_out")))
 
 
 def test_no_layer_type_escapes():

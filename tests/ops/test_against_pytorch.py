@@ -13,7 +13,7 @@ from support import (
     require,
     training_pass,
 )
-from support.op_cases import COSTS, OPS, around, batch_norm, ending_in, spread
+from support.op_cases import COSTS, FRONT, IMAGE, OPS, around, batch_norm, ending_in, spread
 
 from will.backends.base import Backend
 
@@ -134,6 +134,7 @@ def test_cross_entropy_of_one_logit_is_binary():
     ("keys", "join"),
     [
         ("combine_type = concat", lambda a, b, c: torch.cat([a, b, c], 1)),
+        ("combine_type = multiply", lambda a, b, c: a * b * c),
         ("factors = 2, -1, 0.5", lambda a, b, c: 2 * a - b + 0.5 * c),
     ],
 )
@@ -164,6 +165,20 @@ def test_combine_orders_its_inputs_by_name_and_readers_sum_their_gradients(keys,
         x = front(x, w)
         a = F.conv2d(x, w["layer_a.weight"], w["layer_a.bias"])
         return half_squares(last(join(x, a, x.sigmoid()), w), y)
+
+    assert_same_training_pass(model_of(text), summed_loss)
+
+
+def test_multiply_applies_a_flat_input_to_every_pixel():
+    pool = "type = pool; pool_type = average; window = global"
+    text = chain_ini(
+        IMAGE, FRONT, pool, "type = combine; combine_type = multiply", "type = fc; node = 3"
+    )
+    text = text.replace("next = layer_2", "next = layer_2, layer_3")
+
+    def summed_loss(x, y, w):
+        x = front(x, w)
+        return half_squares(last(x * x.mean((2, 3), keepdim=True), w), y)
 
     assert_same_training_pass(model_of(text), summed_loss)
 

@@ -78,6 +78,38 @@ def recurrent(kind, **options):
     return oracle
 
 
+def attention(heads):
+    def oracle(F, x, w):
+        tokens = x.flatten(2).permute(2, 0, 1)
+        into, out = ([w[f"{n}_proj_weight"], w.get(f"{n}_proj_bias")] for n in ("in", "out"))
+        y, _ = F.multi_head_attention_forward(
+            *[tokens] * 3, x.shape[1], heads, *into, None, None, False, 0, *out
+        )
+        return y.permute(1, 2, 0).reshape(x.shape)
+
+    return oracle
+
+
+def positions(rows, columns):
+    def oracle(F, x, w):
+        grid = w["weight"][:, -rows * columns :].transpose(1, 2).unflatten(2, (rows, columns))
+        y = x + F.interpolate(grid, x.shape[2:], mode="bicubic", align_corners=False)
+        if "class_token" not in w:
+            return y
+        first = (w["class_token"] + w["weight"][:, :1]).transpose(1, 2)
+        return F.pad(y.flatten(2), (1, 0)) + F.pad(first, (0, y[0, 0].numel()))
+
+    return oracle
+
+
+def layer_norm(eps):
+    def oracle(F, x, w):
+        tensors = w["layer_norm.weight"], w["layer_norm.bias"]
+        return F.layer_norm(x.movedim(1, 3), x.shape[1:2], *tensors, eps).movedim(3, 1)
+
+    return oracle
+
+
 def conv(**options):
     return lambda F, x, w: F.conv2d(x, w["weight"], w.get("bias"), **options)
 
@@ -127,6 +159,14 @@ LAYERS = {
     "combine; factors = -0.5": lambda F, x, w: -0.5 * x,
     "extract; start = 1; channel = 2": lambda F, x, w: x[:, 1:3],
     "extract; channels = 3, 0, 1, 1": lambda F, x, w: x[:, [3, 0, 1, 1]],
+    "slice; start = 1; stop = -2": lambda F, x, w: x[..., 1:-2],
+    "slice; start = -1": lambda F, x, w: x[..., -1:],
+    "attention": attention(1),
+    "attention; heads = 2; need_bias = 0": attention(2),
+    "position_embedding": positions(5, 7),
+    "position_embedding; class_token = 1": positions(5, 7),
+    "position_embedding; grid = 3, 8": positions(8, 3),
+    "position_embedding; class_token = 1; grid = 12": positions(12, 12),
 }
 
 ACTIVATIONS = {
@@ -153,6 +193,12 @@ ACTIVATIONS = {
         F, x.flatten(1), w, momentum=0.5, eps=0.1
     ),
     "bn, sigmoid, bn": lambda F, x, w: batch_norm(F, batch_norm(F, x, w).sigmoid(), w, "bn2"),
+    "layer_norm": layer_norm(1e-5),
+    "layer_norm; layer_norm_epsilon = 0.1": layer_norm(0.1),
+    "layer_scale; layer_scale = 0.5": lambda F, x, w: x * w["layer_scale.weight"][:, None, None],
+    "normalize; normalize_mean = 1, 2, 3, -4; normalize_std = 2": lambda F, x, w: (
+        (x - x.new_tensor([1, 2, 3, -4])[:, None, None]) / 2
+    ),
     "lrn": lambda F, x, w: F.local_response_norm(x, 5, 1e-4, 0.75, 2),
     "lrn; lrn_n = 2; lrn_alpha = 3; lrn_beta = 0.6; lrn_k = 1": (
         lambda F, x, w: F.local_response_norm(x, 2, 3, 0.6, 1)

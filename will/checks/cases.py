@@ -127,6 +127,12 @@ CASES = {
         "type = combine; combine_type = concat; active = dropout",
         "type = direct; width = 9; height = 4; channel = 27",
     ),
+    "multiply": _between(
+        "type = conv; channel = 19; next = layer_3, layer_4, layer_5",
+        "type = pool; pool_type = average; window = global; active = sigmoid; next = layer_5",
+        "type = conv; channel = 19; active = tanh",
+        "type = combine; combine_type = multiply",
+    ),
     "frozen": Case([_IMAGE, f"{_FRONT}; active = bn, relu; need_train = 0", _FRONT, _CLASSES]),
     "normalisers": _between("type = direct; active = lrn, dn, lcn, bn; bn_type = per_active"),
     "st, recurrent": _between("type = direct; active = st, recurrent; rnn_type = lstm"),

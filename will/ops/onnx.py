@@ -46,6 +46,16 @@ class OnnxContext:
     def x_as_rows(self) -> str:
         return self.x if self.op.input.is_flat else self.add("Flatten", self.x)
 
+    def x_as_tokens(self) -> str:
+        """As (N, pixels, C)."""
+        shape = self.op.input
+        by_channel = self.add.reshape(self.x, shape.channels, shape.pixels)
+        return self.add("Transpose", by_channel, perm=[0, 2, 1])
+
+    def from_tokens(self, y: str) -> str:
+        shape, by_channel = self.op.output, self.add("Transpose", y, perm=[0, 2, 1])
+        return self.add.reshape(by_channel, *((shape.size,) if shape.is_flat else shape.chw))
+
     def from_image(self, y: str) -> str:
         return self.add("Flatten", y) if self.op.output.is_flat else y
 
