@@ -43,9 +43,9 @@ def test_the_text_has_each_class_the_matrix_and_the_mistakes():
     assert brief("test", score) == "test loss 1.0945  accuracy 60.00%"
     lines = detailed("test", score).splitlines()
     for line in (
-        "class  samples  precision   recall",
-        "b            3    100.00%   66.67%",
-        "猫           1          -    0.00%",
+        "class  samples  precision   recall      F1     AUC",
+        "b            3    100.00%   66.67%  0.8000  1.0000",
+        "猫           1          -    0.00%  0.0000  0.0000",
         "b   1  2   .",
         "4       猫    a (90%)    2.9957",
     ):

@@ -8,7 +8,7 @@ from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.reports.scores import detailed
 from will.runtime.evaluation import Score, evaluate
-from will.training.events import figures
+from will.training.events import prefix_of
 
 
 def run(experiment: Experiment, request: Request) -> Answer:
@@ -36,6 +36,8 @@ def facts_of(config: Config, scores: dict[str, Score], checkpoint: Path | None) 
         "checkpoint": checkpoint,
     }
     for name, score in scores.items():
-        facts |= score.to_json() if name == "test" else figures(name, score)
+        facts |= score.to_json() if name == "test" else score.summary(prefix_of(name))
         facts[f"{name}_samples"] = score.samples
+        if score.thresholds:
+            facts["thresholds"] = score.thresholds
     return facts

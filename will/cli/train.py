@@ -23,5 +23,6 @@ def run(experiment: Experiment, request: Request) -> Answer:
         facts["train_samples"] = len(data.train)
     if done.history:
         facts |= {key: done.history[-1][key] for key in ("best_epoch", "best_by")}
-        facts["stopped_early"] = done.stopped_early
+        facts |= {"stopped_early": done.stopped_early, "metric": done.metric}
+        facts["result_epoch"] = done.epoch
     return Answer("\n".join(outcome.lines()), facts, experiment=outcome.experiment)

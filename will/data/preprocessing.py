@@ -15,6 +15,7 @@ from will.data.transforms.image_fit import ImageFit
 from will.data.transforms.scaling import InputScaling, TargetScaling
 from will.data.transforms.stored import read_record
 from will.data.transforms.targets import Classes, TargetNames
+from will.data.transforms.thresholds import Thresholds
 from will.errors import InputError
 
 # Format 1 always has these keys. Any other is written only if its transform is in use, because a
@@ -41,6 +42,9 @@ class Preprocessing:
         """A copy with these transforms, in place of any of the same kinds."""
         by_kind = {type(each): each for each in (*self.transforms, *transforms) if each}
         return Preprocessing(tuple(by_kind[kind] for kind in sorted(by_kind, key=KINDS.index)))
+
+    def without(self, kind: type[Transform]) -> Preprocessing:
+        return Preprocessing(tuple(each for each in self.transforms if not isinstance(each, kind)))
 
     @cached_property
     def of_inputs(self) -> tuple[Transform, ...]:
@@ -77,6 +81,11 @@ class Preprocessing:
     @property
     def target_scaling(self) -> TargetScaling | None:
         return find(TargetScaling, self.transforms)
+
+    @property
+    def thresholds(self) -> dict[str, float] | None:
+        thresholds = find(Thresholds, self.transforms)
+        return dict(thresholds.by_class) if thresholds else None
 
     def in_target_units(self, outputs: Array) -> Array:
         """Undo the targets' transforms in a net's outputs, (N, C) or (N, C, H, W)."""

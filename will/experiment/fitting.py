@@ -16,9 +16,10 @@ from will.experiment.open_run import OpenRun, open_run
 from will.experiment.predictor import Predictor, require_training_data
 from will.experiment.start import Loader, Start, new_start
 from will.parallel.replica_group import make_learner
+from will.reports.ending import ending
 from will.reports.progress import Progress
 from will.reports.run_files import run_listeners
-from will.reports.scores import brief, detailed
+from will.reports.scores import detailed, headline
 from will.runtime.optimiser import Optimiser
 from will.training import resume
 from will.training.checkpointer import Checkpointer
@@ -34,22 +35,14 @@ from will.training.signals import Stop
 class Outcome:
     experiment: Experiment
     done: TrainingDone
-    remark: str = ""
+    remarks: Sequence[str] = ()
 
     def lines(self) -> list[str]:
         """The result in words."""
         done = self.done
-        describe = detailed if self.experiment.config.settings.run.test_max else brief
+        describe = detailed if self.experiment.config.settings.run.test_max else headline
         lines = [describe(name.replace("_", " "), score) for name, score in done.scores.items()]
-        if self.remark:
-            lines.append(self.remark)
-        if done.run_dir:
-            last = done.history[-1] if done.history else {}
-            if last.get("best_epoch") and not done.stopped_early:
-                best = f"epoch {last['best_epoch']}, in {done.run_dir / BEST}"
-                lines.append(f"best by {last['best_by']} loss: {best}")
-            lines.append(f"saved {done.checkpoint}")
-        return lines
+        return [*lines, *self.remarks, *([f"saved {done.checkpoint}"] if done.run_dir else [])]
 
 
 @dataclass(frozen=True)
@@ -106,8 +99,8 @@ class Fitting:
 
     def _train(self, run: OpenRun, emit: Listener) -> Outcome:
         config, folder, state, start = self.experiment.config, run.folder, run.state, run.start
-        remark = resume.already_finished(folder, state) if state.finished else ""
-        trainer, path = self._trainer(run, emit), folder / LAST
+        was_finished = state.finished
+        trainer, evaluator, path = self._trainer(run, emit), run.evaluator, folder / LAST
         # Until training ends, the model alone has the tensors.
         self._settle(start, replace(self._weights(start, path), tensors={}), folder)
         try:
@@ -119,22 +112,20 @@ class Fitting:
                     "to continue, repeat the command with --resume (in Python, resume=True)",
                     {"epochs": state.history, "run_dir": folder, "checkpoint": path},
                 )
-            if state.stopped_early:
+            if state.leaves_best:
                 scores = {}
                 best = on_leader(config.world, lambda: config.read_weights(folder / BEST))
                 start.model.parameters.load(best.tensors_of(start.model.net.nodes))
-                remark = remark or (
-                    f"stopped early, after {state.position}; the result is epoch "
-                    f"{state.best_epoch}, which had the lowest {state.best_by} loss"
-                )
-            elif not state.finished:
-                remark = f"stopped on request, after {state.position}"
-            path = trainer.checkpointer.keep_result(start.model.parameters.stored(), state)
+                evaluator.preprocessing = best.preprocessing or evaluator.preprocessing
+            weights = start.model.parameters.stored()
+            path = trainer.checkpointer.keep_result(weights, evaluator.preprocessing, state)
         finally:
+            start = replace(start, data=replace(start.data, preprocessing=evaluator.preprocessing))
             result = self._settle(start, self._weights(start, path), folder)
-        scores = run.evaluator.at_the_end(scores)
-        emit(done := TrainingDone(state.history, scores, folder, path, state.stopped_early))
-        return Outcome(result, done, remark)
+        scores = evaluator.at_the_end(scores)
+        how = state.stopped_early, state.metric, state.result_epoch
+        emit(done := TrainingDone(state.history, scores, folder, path, *how))
+        return Outcome(result, done, ending(state, folder, was_finished))
 
     def _trainer(self, run: OpenRun, emit: Listener) -> Trainer:
         config, model, data = self.experiment.config, run.start.model, run.start.data

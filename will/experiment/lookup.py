@@ -22,7 +22,7 @@ _LENGTH = frozenset({"train_epoches", "early_stop"})
 _NOT_OF_TRAINING = _TEST_DATA | {
     *DeviceOptions.declared,
     *("test_epoch", "test_test", "test_train", "test_max", "out_interval", "tensorboard"),
-    *("save_epoch", "save_format", "save_minutes", "output_dir", "plugins"),
+    *("save_epoch", "save_format", "save_minutes", "output_dir", "plugins", "result"),
 }
 
 
@@ -84,10 +84,18 @@ def trained_weights(
         config.notices.notice(
             f"the run in {run.folder} is unfinished: it is at {run.state.position}"
         )
-    weights = config.read_weights(run.result)
+    weights = config.read_weights(_result_of(run, config))
     if chosen.is_own and held:
         weights = replace(weights, frozen=held.frozen, base=held.base, fine_tuned=held.fine_tuned)
     return _with_overrides_of(chosen, weights, config), weights, chosen.is_own
+
+
+def _result_of(run: Run, config: Config) -> Path:
+    """`result` can still be chosen after training, since a run keeps both files."""
+    options, name = config.settings.run, "result"
+    if name in config.given or (name in options.origins and name not in run.state.overrides):
+        run = replace(run, state=replace(run.state, result=options.result))
+    return run.result
 
 
 def run_to_resume(config: Config, own: Path | None) -> Candidate | None:

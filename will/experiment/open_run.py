@@ -95,7 +95,7 @@ def _evaluator_and_state(config: Config, start: Start) -> tuple[Evaluator, RunSt
             "all; set train_epoches = 0 to evaluate only"
         )
     evaluator = Evaluator(start.model, data, options, config.world)
-    evaluator.require_data_to_stop_by(config.notices)
+    evaluator.require_data_to_choose_by(config.notices)
     if start.frozen:
         config.notices.notice(f"frozen: {', '.join(start.frozen)}")
     sets = {"train": train, "validation": data.validation, "test": data.test}
@@ -108,6 +108,8 @@ def _evaluator_and_state(config: Config, start: Start) -> tuple[Evaluator, RunSt
         epochs=options.train_epoches,
         steps_per_epoch=math.ceil(len(train) / options.batch),
         best_by=evaluator.best_by,
+        metric=evaluator.metric,
+        result=options.result,
     )
 
 

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from will.data.dataset import Dataset, Preprocessing
 from will.data.transforms.targets import Classes
 from will.net import Net
 from will.reports.markup import printable
-from will.runtime.evaluation import NO_CLASS, output_names, predicted_classes
+from will.runtime.decisions import NO_CLASS, output_names, predicted_classes, predicted_labels
 from will.runtime.model import Model
 
 _FORMULA = re.compile("[\t\r]|\\s*[-=+@\uff0d\uff1d\uff0b\uff20]")  # also the full-width signs
@@ -36,10 +38,13 @@ class Predictions:
         outputs = np.concatenate([model.predict(each) for each in datasets])
         self.outputs = preprocessing.in_target_units(outputs).reshape(len(outputs), -1)
         self.predictions: list[str | float | None] = [None] * len(outputs)
-        """A class, or the value of a single output."""
+        """A class, the labels that reach their thresholds, or the value of a single output."""
         if self.classes:
-            chosen = predicted_classes(model.net, outputs).tolist()
+            chosen = predicted_classes(model.net, outputs, preprocessing).tolist()
             self.predictions = [None if at == NO_CLASS else self.classes[at] for at in chosen]
+        elif preprocessing.thresholds:
+            rows = predicted_labels(self.outputs, preprocessing).tolist()
+            self.predictions = ["|".join(compress(self.columns, row)) for row in rows]
         elif count == 1:
             self.predictions = self.outputs[:, 0].tolist()
 
@@ -54,10 +59,10 @@ class Predictions:
     def csv_lines(self) -> Iterator[str]:
         number = "%.7g" if self.outputs.dtype == np.float32 else "%.12g"
         numbers = ",".join([number] * len(self.columns))
-        cells = {name: _text_cell(name) for name in self.classes or ()}
+        text_cell = cache(_text_cell)
         yield ",".join(map(_text_cell, ["sample", "prediction", *self.columns]))
         for sample, said, outputs in zip(self.samples, self.predictions, self.outputs, strict=True):
-            cell = number % said if isinstance(said, float) else "" if said is None else cells[said]
+            cell = number % said if isinstance(said, float) else text_cell(said or "")
             yield f"{_text_cell(sample)},{cell},{numbers % tuple(outputs.tolist())}"
 
 

@@ -1,16 +1,30 @@
 """A score in words."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from will.base.arrays import Array
+from will.data.wording import quoted
 from will.reports.markup import printable
 from will.reports.table import table, text_width
 from will.runtime.evaluation import Mistake, Score
 
-METRIC_NAMES = {"loss": "loss", "accuracy": "accuracy", "mae": "MAE", "rmse": "RMSE", "r2": "R2"}
+METRIC_NAMES = {
+    "loss": "loss",
+    "accuracy": "accuracy",
+    "auc": "AUC",
+    "average_precision": "average precision",
+    "f1": "F1",
+    "balanced_accuracy": "balanced accuracy",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "r2": "R2",
+}
+_PERCENTAGES = ("accuracy", "balanced_accuracy", "precision", "recall")
+_FRACTIONS = ("auc", "average_precision", "f1")
+_LOW_RECALL = 2 / 3  # of the accuracy
 _WIDEST_MATRIX = 120  # columns of text
 _MOST_CONFUSIONS, _MOST_MISTAKES, _MOST_VALUES = 15, 5, 4
 
@@ -18,16 +32,62 @@ Rows = Sequence[tuple[str, ...]]
 
 
 def brief(name: str, score: Score) -> str:
-    words = (f"{METRIC_NAMES[key]} {figure(key, value)}" for key, value in score.metrics.items())
-    return f"{name} {'  '.join(words)}"
+    others = ("mae", "rmse", "r2") if score.counts is None else ("accuracy",)
+    return f"{name} {stated(score, 'loss', *others)}"
+
+
+def headline(name: str, score: Score, note: str = "") -> str:
+    """The brief figures, and below them what those could hide."""
+    lines = [brief(name, score) + note]
+    if score.counts is not None:
+        lines.append(stated(score, *_FRACTIONS, "balanced_accuracy"))
+    return "\n  ".join([*lines, *remarks(score)])
+
+
+def stated(score: Score, *metrics: str) -> str:
+    return "  ".join(f"{METRIC_NAMES[key]} {figure(key, score.metrics[key])}" for key in metrics)
+
+
+def remarks(score: Score) -> Iterator[str]:
+    """What a reader needs in order to judge the figures."""
+    for metric, value in score.baseline.items():
+        yield f"{guess(score)} gives {METRIC_NAMES[metric]} {figure(metric, value)}"
+    if score.counts is None:
+        return
+    names, recall = _classes(score), score.recall
+    if (at := weakest_class(score)) is not None:
+        found = f"{score.counts.hits[at]:,} of {score.support[at]:,}"
+        yield f"recall of {quoted(names[at])} is only {figure('recall', recall[at])} ({found})"
+    if score.positive is not None:
+        about = f"F1 and average precision are of {quoted(names[score.positive])}"
+        thresholds = (score.thresholds or {}).values()
+        yield about + "".join(f", predicted from {value:.4g} up" for value in thresholds)
+    elif score.thresholds:
+        yield "each label has its own threshold"
+    if unanswered := int(np.sum(score.unanswered)):
+        yield f"{unanswered:,} of them gave NaN, and count as wrong"
+
+
+def guess(score: Score) -> str:
+    """What the baseline is the score of."""
+    if score.classes:
+        return f"always guessing {quoted(_classes(score)[score.support.argmax()])}"
+    return f"always guessing {'the commonest answers' if score.labels else 'the mean'}"
+
+
+def weakest_class(score: Score) -> int | None:
+    """The class with the lowest recall, if the accuracy gives no hint of it."""
+    if score.accuracy is None or not score.support.any():
+        return None
+    at = int(np.nanargmin(score.recall))
+    return at if score.recall[at] < _LOW_RECALL * score.accuracy else None
 
 
 def detailed(name: str, score: Score) -> str:
-    parts = [f"{brief(name, score)}  ({score.samples:,} samples)"]
-    if unanswered := int(np.sum(score.unanswered)):
-        parts[0] += f"\n{unanswered:,} of them gave NaN, and count as wrong"
-    if score.confusion is not None:
-        parts += [table(class_rows(score), "<>>>"), _confusion(score)]
+    parts = [headline(name, score, f"  ({score.samples:,} samples)")]
+    if score.counts is not None:
+        rows = class_rows(score)
+        parts += [table(rows, "<" + ">" * len(rows[0][1:])), _confusion(score)]
     elif len(score.errors) > 1:
         parts.append(table(target_rows(score), "<>>>"))
     if score.mistakes:
@@ -39,18 +99,27 @@ def figure(metric: str, value: float | None) -> str:
     """A metric's value, with the digits that matter. One that is undefined is a dash."""
     if value is None or (math.isnan(value) and metric != "loss"):
         return "-"
-    if metric in ("accuracy", "precision", "recall"):
+    if metric in _PERCENTAGES:
         return f"{value:.2%}"
+    if metric in _FRACTIONS:
+        return f"{value:.4f}"
     if metric in ("loss", "r2") and (value == 0 or 1e-3 <= abs(value) < 1e6):
         return f"{value:.4f}"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def class_rows(score: Score) -> Rows:
-    columns = (_classes(score), score.support, score.precision, score.recall)
-    return [("class", "samples", "precision", "recall")] + [
-        (name, f"{count:,}", figure("precision", precision), figure("recall", recall))
-        for name, count, precision, recall in zip(*columns, strict=True)
+    columns = {"precision": score.precision, "recall": score.recall, "f1": score.f1_by_class}
+    if score.ranking and score.positive is None:
+        columns["auc"] = score.ranking.auc
+    if score.labels and score.thresholds:
+        columns["threshold"] = np.array([*score.thresholds.values()])
+    heads = (METRIC_NAMES.get(key, key) for key in columns)
+    return [("label" if score.labels else "class", "samples", *heads)] + [
+        (name, f"{count:,}", *map(figure, columns, values))
+        for name, count, *values in zip(
+            _classes(score), score.support, *columns.values(), strict=True
+        )
     ]
 
 
@@ -93,7 +162,8 @@ def prediction(mistake: Mistake) -> str:
 
 def _confusion(score: Score) -> str:
     """The matrix if it fits a screen, with numbered columns if need be; else its largest cells."""
-    assert score.confusion is not None
+    if score.confusion is None:
+        return ""
     classes = _classes(score)
     numbers = [f"#{number}" for number in range(1, len(classes) + 1)]
     numbered = list(map("{} {}".format, numbers, classes))
@@ -112,7 +182,7 @@ def _confusion(score: Score) -> str:
 
 
 def _classes(score: Score) -> list[str]:
-    return list(map(printable, score.classes or ()))
+    return list(map(printable, score.names))
 
 
 def _value(value: str | Array | None) -> str:

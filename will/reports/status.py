@@ -15,6 +15,7 @@ class Status:
     latest: EpochDone | None = None
     scores: Mapping[str, Score] = field(default_factory=dict)
     scored_epoch: int = 0
+    metric: str = "loss"
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -22,11 +23,11 @@ class Status:
 
     def after_epoch(self, event: EpochDone) -> None:
         self.state, self.earlier, self.latest = "training", event.earlier, event
+        self.metric = event.metric
         if event.scores:
             self.scores, self.scored_epoch = event.scores, event.epoch
 
     def after_training(self, event: TrainingDone) -> None:
         self.state = "stopped early" if event.stopped_early else "finished"
         self.earlier, self.latest, self.scores = event.history, None, event.scores
-        last = event.history[-1] if event.history else {}
-        self.scored_epoch = last.get("best_epoch" if event.stopped_early else "epoch", 0)
+        self.scored_epoch, self.metric = event.epoch, event.metric

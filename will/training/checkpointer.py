@@ -7,6 +7,7 @@ from pathlib import Path
 from will.base.arrays import Array
 from will.base.files import require_writable, same_path
 from will.checkpoints.format import Checkpoint, write_checkpoint
+from will.data.preprocessing import Preprocessing
 from will.errors import InputError, WillError
 from will.parallel.world import World
 from will.training.leader import on_leader
@@ -34,49 +35,57 @@ def require_outputs(options: RunOptions, inputs: Iterable[Path]) -> None:
 
 
 class Checkpointer:
-    """`blank` holds what all of the run's checkpoints share: the config and the encoding."""
+    """`blank` holds what all of the run's checkpoints share, such as the config."""
 
     def __init__(self, folder: Path, blank: Checkpoint, options: RunOptions, world: World) -> None:
         self.folder, self._blank, self._options, self._world = folder, blank, options, world
 
-    def keep(self, weights: dict[str, Array], solver: dict[str, Array], state: RunState) -> None:
+    def keep(
+        self,
+        weights: dict[str, Array],
+        solver: dict[str, Array],
+        preprocessing: Preprocessing,
+        state: RunState,
+    ) -> None:
         """The last goes last: if a kill comes before it, the resumed run writes the rest again."""
+        model = replace(self._blank, tensors=weights, preprocessing=preprocessing)
 
         def write() -> None:
             if not state.samples:
-                self._keep_epoch(weights, state)
-            last = replace(self._blank, tensors=weights | solver, progress=state.to_json())
+                self._keep_epoch(model, state)
+            last = replace(model, tensors=weights | solver, progress=state.to_json())
             write_checkpoint(self.folder / LAST, last)
 
         self._guarded(write)
 
-    def keep_result(self, weights: dict[str, Array], state: RunState) -> Path:
+    def keep_result(
+        self, weights: dict[str, Array], preprocessing: Preprocessing, state: RunState
+    ) -> Path:
         path = self._options.save_file
         if path is None:
-            return self.folder / (BEST if state.stopped_early else LAST)
-        epoch = state.best_epoch if state.stopped_early else state.epoch
-        self._guarded(lambda: self._write(path, weights, epoch=epoch))
+            return self.folder / (BEST if state.leaves_best else LAST)
+        model = replace(self._blank, tensors=weights, preprocessing=preprocessing)
+        self._guarded(lambda: _write(path, model, epoch=state.result_epoch))
         return path
 
     def what_is_left(self) -> str:
         last = self.folder / LAST
         return f"{last} is whole" if last.is_file() else "nothing was saved yet"
 
-    def _keep_epoch(self, weights: dict[str, Array], state: RunState) -> None:
+    def _keep_epoch(self, model: Checkpoint, state: RunState) -> None:
         epoch, period = state.epoch, self._options.numbering_period
         if state.best_epoch == epoch:
             label = {"best_by": state.best_by, "best_loss": state.best_loss}
-            self._write(self.folder / BEST, weights, epoch=epoch, **label)
+            if state.metric != "loss":
+                label |= {"metric": state.metric, "best_score": state.best_score}
+            _write(self.folder / BEST, model, epoch=epoch, **label)
         if period and epoch % period == 0:
             path = self.folder / f"epoch-{epoch}.safetensors"
             if pattern := self._options.save_format:
                 row = state.history[-1]
                 accuracy = row["test_accuracy"] or row.get("validation_accuracy")
                 require_writable(path := numbered_path(pattern, epoch, accuracy))
-            self._write(path, weights, epoch=epoch)
-
-    def _write(self, path: Path, weights: dict[str, Array], **progress: object) -> None:
-        write_checkpoint(path, replace(self._blank, tensors=weights, progress=progress))
+            _write(path, model, epoch=epoch)
 
     def _guarded(self, write: Callable[[], None]) -> None:
         try:
@@ -85,3 +94,7 @@ class Checkpointer:
             raise WillError(
                 f"{error}\n{self.what_is_left()}; fix the cause, then continue with --resume"
             ) from error
+
+
+def _write(path: Path, model: Checkpoint, **progress: object) -> None:
+    write_checkpoint(path, replace(model, progress=progress))

@@ -45,9 +45,10 @@ class EpochDone:
     earlier: tuple[dict[str, Any], ...] = ()
     """The `to_json` of each earlier epoch, also of those before the run was resumed."""
     best_epoch: int | None = None
-    """The epoch with the lowest loss so far, whose weights are in best.safetensors."""
+    """The epoch with the best `metric` so far, whose weights are in best.safetensors."""
     best_by: str | None = None
-    """Whose loss that is: validation, else test, else train."""
+    """Whose score that is: validation, else test, else train."""
+    metric: str = "loss"
 
     def to_json(self) -> dict[str, Any]:
         """A row of the history. Figures that were not measured are absent, but for the test's."""
@@ -55,15 +56,13 @@ class EpochDone:
         row = {name: getattr(self, name) for name in names}
         row |= {"test_loss": None, "test_accuracy": None}
         for name, score in self.scores.items():
-            row |= figures(name, score)
+            row |= score.figures(prefix_of(name))
         return row | {"best_epoch": self.best_epoch, "best_by": self.best_by}
 
 
-def figures(data_set: str, score: Score) -> dict[str, float]:
-    """`validation_loss` and so on. `train_loss` is taken: it is the mean of an epoch's steps."""
-    prefix = "train_eval" if data_set == "train" else data_set
-    found = {name: getattr(score, name) for name in ("loss", "accuracy", "mae", "rmse", "r2")}
-    return {f"{prefix}_{name}": float(value) for name, value in found.items() if value is not None}
+def prefix_of(data_set: str) -> str:
+    """Of a set's figures. `train_loss` is taken: it is the mean of an epoch's steps."""
+    return "train_eval" if data_set == "train" else data_set
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,9 @@ class TrainingDone:
     run_dir: Path | None
     checkpoint: Path | None
     stopped_early: bool = False
-    """If so, the run leaves its best weights; otherwise its last."""
+    metric: str = "loss"
+    epoch: int = 0
+    """Whose weights the run leaves: its last or its best."""
 
 
 Event = EpochStarted | StepsDone | EpochDone | TrainingDone

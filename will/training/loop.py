@@ -99,10 +99,10 @@ class Trainer:
         scores = evaluator.after_epoch(epoch)
         self._require_finite(scores)
         train_loss = state.loss_sum / state.samples
-        losses = {name: score.loss for name, score in scores.items()} | {"train": train_loss}
-        loss = losses.get(evaluator.best_by)
-        if loss is not None and (not state.best_epoch or loss < state.best_loss):
-            state.best_epoch, state.best_loss = epoch, float(loss)
+        if evaluator.best_by == "train":
+            state.offer_best(epoch, train_loss, train_loss)
+        elif score := scores.get(evaluator.best_by):
+            state.offer_best(epoch, score.metrics[state.metric], score.loss)
         done = EpochDone(
             epoch=epoch,
             epochs=state.epochs,
@@ -114,6 +114,7 @@ class Trainer:
             earlier=tuple(state.history),
             best_epoch=state.best_epoch or None,
             best_by=evaluator.best_by,
+            metric=state.metric,
         )
         state.history.append(done.to_json())
         state.epoch, state.samples, state.loss_sum, state.seconds = epoch, 0, 0.0, 0.0
@@ -138,7 +139,8 @@ class Trainer:
         return snapshot
 
     def _save(self, snapshot: Snapshot) -> None:
-        self.checkpointer.keep(snapshot.weights, snapshot.solver, self.state)
+        preprocessing = self.evaluator.preprocessing
+        self.checkpointer.keep(snapshot.weights, snapshot.solver, preprocessing, self.state)
         self._last_good, self._good_samples = snapshot, self.state.samples
         self._saved_at = time.monotonic()
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from will.config.option import InputPath, Options, option
 from will.errors import OptionError
+from will.training.metric import METRICS
 from will.training.numbering import numbered_path
 
 _USUAL_SAVE_EPOCH = 10
@@ -31,8 +32,20 @@ class RunOptions(Options):
     test_test: bool = option(True, "Evaluate the test data, if there is any.")
     test_train: bool = option(False, "Evaluate the training data as well.")
     test_max: bool = option(False, "After training, report the accuracy of each class.")
+    metric: str = option(
+        "loss",
+        "The validation score that the best epoch, early stopping and search go by. "
+        "f1 also chooses a decision threshold.",
+        choices=METRICS,
+    )
+    result: str = option(
+        "last",
+        "The weights that a run hands on to save_file, --test, --predict and --export. "
+        "After an early stop they are always the best.",
+        choices=("last", "best"),
+    )
     early_stop: int = option(
-        0, "Stop after this many epochs without a better validation loss; 0: never.", minimum=0
+        0, "Stop after this many epochs without a better validation metric; 0: never.", minimum=0
     )
     tensorboard: bool = option(False, "Write TensorBoard events into the run folder.")
     load_net: bool = option(False, "Start from the weights in load_file.")
@@ -47,9 +60,7 @@ class RunOptions(Options):
     freeze_loaded: bool = option(
         False, "With fine_tune, freeze the loaded layers, except the last one that has weights."
     )
-    save_file: Path | None = option(
-        None, "Also save the final weights here (the best ones, after an early stop).", kind=Path
-    )
+    save_file: Path | None = option(None, "Also save the run's result here.", kind=Path)
     save_epoch: int | None = option(
         None,
         "Keep a numbered checkpoint every n epochs; by default never, or 10 with a save_format.",

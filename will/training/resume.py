@@ -24,22 +24,29 @@ def continue_state(run: Run, fresh: RunState, options: RunOptions, notices: Noti
     ]
     if changed:
         notices.warn(f"the data has changed since {run.folder} was saved: {listed(changed)}")
-    comparable = state.best_by == fresh.best_by and state.best_by not in changed
-    if state.best_epoch and not (comparable and (run.folder / BEST).is_file()):
-        why = f"{BEST} is gone" if comparable else "the earlier losses are of other data"
+    if state.best_epoch and (why := _why_best_is_lost(run, fresh, changed)):
         notices.warn(f"the best epoch is chosen anew from here on, since {why}")
         state.best_epoch = 0
     if state.steps_per_epoch != fresh.steps_per_epoch:  # schedules tell the epoch from the step
         state.step = state.epoch * fresh.steps_per_epoch + math.ceil(state.samples / options.batch)
     state.data, state.best_by, state.saved_to = fresh.data, fresh.best_by, fresh.saved_to
     state.epochs, state.steps_per_epoch = fresh.epochs, fresh.steps_per_epoch
-    state.frozen = fresh.frozen
+    state.frozen, state.metric, state.result = fresh.frozen, fresh.metric, fresh.result
     if fresh.stack.lower() == state.stack.lower():  # and not the checkpoint, named with -m
         state.files, state.overrides = fresh.files, fresh.overrides
     state.stopped_early = state.out_of_patience(options.early_stop)
     if not state.finished:
         notices.notice(f"resuming {run.folder} after {state.position}")
     return state
+
+
+def _why_best_is_lost(run: Run, fresh: RunState, changed_data: list[str]) -> str:
+    state = run.state
+    if state.best_by != fresh.best_by or state.best_by in changed_data:
+        return "the earlier losses are of other data"
+    if state.metric != fresh.metric:
+        return f"epoch {state.best_epoch} was the best by {state.metric}, not by {fresh.metric}"
+    return "" if (run.folder / BEST).is_file() else f"{BEST} is gone"
 
 
 def already_finished(folder: Path, state: RunState) -> str:

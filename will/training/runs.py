@@ -41,7 +41,7 @@ class Run:
 
     @property
     def result(self) -> Path:
-        return self.folder / (BEST if self.state.stopped_early else LAST)
+        return self.folder / (BEST if self.state.leaves_best else LAST)
 
     def started_from(self, file: Path) -> bool:
         return same_path(self.state.started_from, file)

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from will.errors import InputError
+from will.training.metric import METRICS, merit
 
 _LARGEST = 2**53
 _NAME_LISTS = ("files", "overrides", "frozen")
+_OPTIONAL = ("files", "overrides", "metric", "result")
 
 
 @dataclass
@@ -41,6 +43,11 @@ class RunState:
     best_epoch: int = 0
     """0 while there is none."""
     best_loss: float = 0.0
+    """The best epoch's loss."""
+    best_score: float = 0.0
+    """The best epoch's `metric`. The first release left out this and the next two."""
+    metric: str = "loss"
+    result: str = "last"
     best_by: str = ""
     stopped_early: bool = False
     history: list[dict[str, Any]] = field(default_factory=list)
@@ -55,6 +62,21 @@ class RunState:
             return f"step {self.step}, in epoch {self.epoch + 1} of {self.epochs}"
         return f"epoch {self.epoch} of {self.epochs}"
 
+    @property
+    def leaves_best(self) -> bool:
+        """Whether the run's result is its best weights, and not its last."""
+        return bool(self.best_epoch) and (self.stopped_early or self.result == "best")
+
+    @property
+    def result_epoch(self) -> int:
+        return self.best_epoch if self.leaves_best else self.epoch
+
+    def offer_best(self, epoch: int, score: float, loss: float) -> None:
+        """Of epochs with the same score the lower loss wins, and then the earlier."""
+        best = merit(self.metric, self.best_score), self.best_loss
+        if not self.best_epoch or (merit(self.metric, score), loss) < best:
+            self.best_epoch, self.best_score, self.best_loss = epoch, float(score), float(loss)
+
     def out_of_patience(self, early_stop: int) -> bool:
         return bool(self.best_epoch) and 0 < early_stop <= self.epoch - self.best_epoch
 
@@ -64,7 +86,9 @@ class RunState:
     @classmethod
     def from_json(cls, stored: dict[str, Any], path: Path) -> RunState:
         """`stored` may come from a stranger. Keys that a later release adds are ignored."""
-        blank, stored = vars(cls()), {"files": [], "overrides": []} | stored
+        blank = vars(cls())
+        later = {key: blank[key] for key in _OPTIONAL} | {"best_score": stored.get("best_loss")}
+        stored = later | stored
         wrong = [key for key in blank if not _is_like(stored.get(key), blank[key])]
         if not wrong:
             state = cls(**{key: stored[key] for key in blank})
@@ -82,6 +106,7 @@ class RunState:
             "history": len(self.history) == self.epoch
             and all(_is_row(row, epoch) for epoch, row in enumerate(self.history, 1)),
             "best_epoch": self.best_epoch <= self.epoch,
+            "metric": self.metric in METRICS,
         }
 
 

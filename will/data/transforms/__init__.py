@@ -6,6 +6,7 @@ from will.data.transforms.image_fit import ImageFit
 from will.data.transforms.peak import InputPeak
 from will.data.transforms.scaling import InputScaling, TargetScaling
 from will.data.transforms.targets import Classes, TargetNames
+from will.data.transforms.thresholds import Thresholds
 
 KINDS: list[type[Transform]] = [
     ImageFit,
@@ -15,5 +16,6 @@ KINDS: list[type[Transform]] = [
     TargetNames,
     Classes,
     TargetScaling,
+    Thresholds,
 ]
 """In the order in which they are applied."""

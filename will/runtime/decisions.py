@@ -1,0 +1,101 @@
+"""From a net's outputs to probabilities, and from those to classes or labels."""
+
+import math
+
+import numpy as np
+
+from will.activations.elementwise import Sigmoid
+from will.activations.softmax import LogSoftmax, Softmax
+from will.base.arrays import Array
+from will.costs.base import CrossEntropy
+from will.data.dataset import Dataset, Preprocessing
+from will.data.ends import Ends
+from will.data.storage import pieces
+from will.net import Net
+
+NO_CLASS = -1
+"""What an output with a NaN in it predicts."""
+_RARE = 0.4  # well under a half, so that sets with even classes agree on the positive one
+_NEGATIVES = frozenset({"0", "-1", "no", "n", "false", "neg", "negative"})
+
+
+def class_names(net: Net, preprocessing: Preprocessing) -> list[str]:
+    return preprocessing.classes or list(map(str, range(max(net.output.shape.size, 2))))
+
+
+def output_names(count: int, names: list[str] | None) -> list[str]:
+    return names or [f"output_{number}" for number in range(count)]
+
+
+def is_multi_label(net: Net, dataset: Dataset) -> bool:
+    """Whether the net ends in several sigmoids, and each of their targets is 0 or 1."""
+    ends = Ends.of(net)
+    if dataset.labels is not None or dataset.targets is None or dataset.autoencodes:
+        return False
+    sigmoids = ends.probabilities and not ends.exclusive
+    if not (sigmoids and ends.outputs.is_flat and ends.outputs.size > 1):
+        return False
+    values = map(dataset.true_values, pieces(dataset.targets))
+    return all(((each == 0) | (each == 1)).all() for each in values)
+
+
+def positive_class(net: Net, dataset: Dataset) -> int | None:
+    """Of two classes, the one that F1 and average precision are about."""
+    classes = class_names(net, dataset.preprocessing)
+    if dataset.labels is None or len(classes) != 2:
+        return None
+    if thresholds := dataset.preprocessing.thresholds:
+        return int(classes[1] in thresholds)
+    is_rare = np.count_nonzero(dataset.labels == 0) < _RARE * len(dataset)
+    return 0 if is_rare and classes[0].lower() not in _NEGATIVES else 1
+
+
+def gives_probabilities(net: Net) -> bool:
+    return type(net.output.op) in (Softmax, LogSoftmax, Sigmoid) or _gives_logits(net)
+
+
+def probabilities(net: Net, outputs: Array) -> Array:
+    """(N, outputs). Outputs that stand for none, as with `cost = mse`, stay as they are."""
+    outputs = outputs.reshape(len(outputs), -1)
+    if type(net.output.op) is LogSoftmax:
+        return np.exp(outputs)
+    if not _gives_logits(net):
+        return outputs
+    logits = outputs.astype(float)
+    if logits.shape[1] == 1:
+        return np.exp(-np.logaddexp(0, -logits))
+    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def probability_of(number: int, chances: Array) -> Array:
+    """That of one class. A single output is the second class's."""
+    if chances.shape[1] > 1:
+        return chances[:, number]
+    return chances[:, 0] if number else 1 - chances[:, 0].astype(float)
+
+
+def predicted_classes(net: Net, outputs: Array, preprocessing: Preprocessing) -> Array:
+    """Each sample's class: by the threshold if there is one, else the likeliest."""
+    outputs = outputs.reshape(len(outputs), -1)
+    if thresholds := preprocessing.thresholds:
+        positive = int(class_names(net, preprocessing)[1] in thresholds)
+        chances = probability_of(positive, probabilities(net, outputs))
+        classes = np.where(predicted_labels(chances, preprocessing), positive, 1 - positive)
+    elif outputs.shape[1] > 1:
+        classes = outputs.argmax(axis=1)
+    else:
+        classes = (outputs[:, 0] >= (0 if _gives_logits(net) else 0.5)).astype(np.intp)
+    if math.isnan(outputs.max()):
+        classes[np.isnan(outputs).any(axis=1)] = NO_CLASS
+    return classes
+
+
+def predicted_labels(chances: Array, preprocessing: Preprocessing) -> Array:
+    """Whether each probability reaches its threshold."""
+    thresholds = preprocessing.thresholds
+    return chances >= (np.array([*thresholds.values()]) if thresholds else 0.5)
+
+
+def _gives_logits(net: Net) -> bool:
+    return isinstance(net.cost, CrossEntropy) and net.loss.inputs[0] is net.output

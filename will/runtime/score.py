@@ -1,0 +1,208 @@
+"""What an evaluation found. docs/results.md defines each metric."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.runtime.ranking import Ranking
+
+_OF_DECISIONS = ("accuracy", "auc", "average_precision", "f1", "balanced_accuracy")
+
+
+class Errors(NamedTuple):
+    """In the target's own units. R² is NaN for a target that never varies."""
+
+    mae: float
+    rmse: float
+    r2: float
+
+
+class Mistake(NamedTuple):
+    at: int
+    """The sample's place in its dataset."""
+    sample: str
+    loss: float
+    truth: str | Array
+    """A class or labels, or (C, H, W) values in the target's units; so is `prediction`."""
+    prediction: str | Array | None
+    confidence: float | None = None
+    """The predicted class's probability, if the net gives one."""
+
+
+class Counts(NamedTuple):
+    """For each class or label, the samples that have it, that were given it, and both."""
+
+    support: Array
+    predicted: Array
+    hits: Array
+
+
+@dataclass(frozen=True)
+class Score:
+    """A metric is None if the task has no such thing, and NaN if this data leaves it undefined."""
+
+    samples: int
+    loss: float
+    classes: list[str] | None = None
+    confusion: Array | None = None
+    """Counts by true class (row) and predicted class (column)."""
+    unanswered: Array | int = 0
+    """By true class, the samples with a NaN output. They are wrong, and in no column."""
+    errors: dict[str, Errors] = field(default_factory=dict)
+    """Of a regression or of multi-label data, by target."""
+    mistakes: Sequence[Mistake] = ()
+    """The worst, by loss."""
+    labels: list[str] | None = None
+    """Of multi-label data, in place of `classes`."""
+    counts: Counts | None = None
+    positive: int | None = None
+    """Of two classes, the one that `f1` and `ranking` are about."""
+    thresholds: Mapping[str, float] | None = None
+    ranking: Ranking | None = None
+    calibration: Array | None = None
+    """Rows of a mean stated probability, how often it came true, and the number of cases."""
+    pairs: Array | None = None
+    """Of a regression: (some samples, the first targets, 2), the true and the predicted values."""
+    baseline: Mapping[str, float] = field(default_factory=dict)
+    """The accuracy of guessing this data's commonest class, or the RMSE of guessing its mean."""
+
+    @property
+    def names(self) -> list[str]:
+        """Of the classes or the labels."""
+        return self.classes or self.labels or []
+
+    @property
+    def ranked(self) -> list[str]:
+        """The name of each row of `ranking`."""
+        return self.names if self.positive is None else [self.names[self.positive]]
+
+    @property
+    def accuracy(self) -> float | None:
+        if self.counts is None:
+            return None
+        support, predicted, hits = (int(each.sum()) for each in self.counts)
+        if self.labels:
+            return 1 - (support + predicted - 2 * hits) / (self.samples * len(self.labels))
+        return hits / self.samples
+
+    @property
+    def support(self) -> Array:
+        """The number of samples in each class."""
+        assert self.counts is not None
+        return self.counts.support
+
+    @property
+    def precision(self) -> Array:
+        """By class; NaN for one that is never predicted."""
+        assert self.counts is not None
+        return ratio(self.counts.hits, self.counts.predicted)
+
+    @property
+    def recall(self) -> Array:
+        """By class; NaN for one that has no samples."""
+        assert self.counts is not None
+        return ratio(self.counts.hits, self.support)
+
+    @property
+    def f1_by_class(self) -> Array:
+        assert self.counts is not None
+        return ratio(2 * self.counts.hits, self.support + self.counts.predicted)
+
+    @property
+    def f1(self) -> float | None:
+        if self.counts is None:
+            return None
+        values = self.f1_by_class
+        return _mean(values if self.positive is None else values[[self.positive]])
+
+    @property
+    def balanced_accuracy(self) -> float | None:
+        if self.counts is None:
+            return None
+        if not self.labels:
+            return _mean(self.recall)
+        support, predicted, hits = self.counts
+        specificity = 1 - ratio(predicted - hits, self.samples - support)
+        return float(np.nanmean([self.recall, specificity], axis=0).mean())
+
+    @property
+    def auc(self) -> float | None:
+        return self._mean_over_classes("auc")
+
+    @property
+    def average_precision(self) -> float | None:
+        return self._mean_over_classes("average_precision")
+
+    @property
+    def mae(self) -> float | None:
+        return self._mean_over_targets("mae")
+
+    @property
+    def rmse(self) -> float | None:
+        return self._mean_over_targets("rmse")
+
+    @property
+    def r2(self) -> float | None:
+        return self._mean_over_targets("r2")
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """The loss, and the other metrics that this task has."""
+        found = {name: getattr(self, name) for name in ("loss", *_OF_DECISIONS, *Errors._fields)}
+        return {name: value for name, value in found.items() if value is not None}
+
+    def figures(self, prefix: str) -> dict[str, float | None]:
+        """`test_loss` and so on. None stands for NaN, so that equal histories compare equal."""
+        return {
+            f"{prefix}_{name}": None if name in _OF_DECISIONS and math.isnan(value) else value
+            for name, value in self.metrics.items()
+        }
+
+    def summary(self, prefix: str) -> dict[str, Any]:
+        """The figures, with those that do not depend on the weights."""
+        baseline = {f"{prefix}_baseline_{name}": value for name, value in self.baseline.items()}
+        return self.figures(prefix) | baseline
+
+    def to_json(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"test_samples": self.samples} | self.summary("test")
+        if self.confusion is not None:
+            facts |= {"classes": self.classes, "confusion": self.confusion.tolist()}
+        else:
+            facts["targets"] = [
+                {"name": key, **each._asdict()} for key, each in self.errors.items()
+            ]
+        if self.counts is not None:
+            facts |= {"precision": self.precision.tolist(), "recall": self.recall.tolist()}
+        if self.classes and self.positive is not None:
+            facts["positive_class"] = self.classes[self.positive]
+        if self.labels:
+            facts["labels"] = self.labels
+        if self.thresholds:
+            facts["thresholds"] = dict(self.thresholds)
+        return facts | {"mistakes": [{"sample": m.sample, "loss": m.loss} for m in self.mistakes]}
+
+    def _mean_over_classes(self, metric: str) -> float | None:
+        if self.counts is None:
+            return None
+        return _mean(getattr(self.ranking, metric)) if self.ranking else math.nan
+
+    def _mean_over_targets(self, metric: str) -> float | None:
+        values = [getattr(errors, metric) for errors in self.errors.values()]
+        return sum(values) / len(values) if values else None
+
+
+def ratio(part: Array, whole: Array) -> Array:
+    return np.divide(part, whole, out=np.full(len(part), math.nan), where=whole > 0)
+
+
+def _mean(values: Array) -> float:
+    """Of those that are defined."""
+    defined = values[~np.isnan(values)]
+    return float(defined.mean()) if len(defined) else math.nan
