@@ -36,7 +36,7 @@ class Thresholds(Transform):
         classes = find(Classes, others)
         if classes is None:
             require_count("labels", len(self.by_class), "layer_out", outputs.size)
-        elif len(classes.names) != 2 or tuple(self.by_class) not in zip(classes.names):
+        elif len(classes.names) != 2 or not self.by_class.keys() < set(classes.names):
             raise InputError("the checkpoint's threshold is not for one of two classes")
 
     def onnx_metadata(self) -> dict[str, Any]:
