@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from will.base.files import require_writable
 from will.checkpoints.format import write_checkpoint
+from will.checkpoints.pretrained import is_all_pretrained
 from will.config import ini
 from will.data.dataset import Data, Preprocessing
 from will.errors import InputError
@@ -165,7 +166,7 @@ class Brain:
 
     def _predictor(self) -> Predictor:
         self.init()
-        if self._experiment.weights is None:
+        if self._experiment.weights is None and not is_all_pretrained(self._config.settings.net):
             self._config.notices.notice(
                 "the net is untrained; train it, or call load_model() or restore()"
             )

@@ -19,6 +19,7 @@ from will.errors import OptionError
 from will.layers.base import IdLayer, Layer, Selection
 from will.layers.full_connect import FullConnect
 from will.layers.initialisers import Initialiser
+from will.layers.pretrained import Pretrained
 from will.ops.base import Op, Parameter
 from will.solvers.base import Solver
 from will.solvers.schedules import Schedule
@@ -86,10 +87,22 @@ class NetLayer:
     solver: Solver | None = None
     schedule: Schedule | None = None
     initialiser: Initialiser | None = None
+    pretrained: Pretrained | None = None
+    load: bool = True
+    """Whether it takes its weights from `load_file` or `-m`."""
 
     @property
     def shape(self) -> Shape:
         return self.connection.output
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """By their names within the layer: `weight`, `bn.weight`."""
+        return {
+            f"{node.name}.{key}".removeprefix(f"{self.name}."): parameter
+            for node in self.nodes
+            for key, parameter in node.parameters.items()
+        }
 
     @property
     def parameter_count(self) -> int:

@@ -15,6 +15,7 @@ from support import ROOT, assert_close, chain_ini, settings_of, will, will_json,
 from support.runs import LAST, TRAIN, job, same_bits, samples, tensors
 
 from will import Brain, InputError
+from will.base.log import Notices
 from will.checkpoints.format import Checkpoint, read_checkpoint, write_checkpoint
 from will.checkpoints.legacy import read_raw_weights, write_raw_weights
 from will.data.dataset import Preprocessing
@@ -228,7 +229,7 @@ def test_raw_weights_have_the_originals_order():
     layers = ("type = null; image_width = 2", "type = conv; channel = 3; window = 2")
     net = settings_of(chain_ini(*layers, "type = full_connect; node = 2")).net
     np.arange(23, dtype="<f4").tofile("old.txt")
-    found = read_raw_weights(Path("old.txt"), net)
+    found = read_raw_weights(Path("old.txt"), net, Notices())
     assert found["layer_1.weight"][1].tolist() == [[[4, 5], [6, 7]]]
     assert found["layer_1.bias"].tolist() == [12, 13, 14]
     assert found["layer_out.weight"].tolist() == [[15, 17, 19], [16, 18, 20]]

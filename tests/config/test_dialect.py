@@ -88,7 +88,6 @@ NET = chain_ini("node = 3", "type = fc; node = 2")
         ("weight_special = 2", "init_weight"),
         ("use_simple_weight = 1", "groups"),
         ("channel3 = 0, 1", "groups"),
-        ("load = 0", "by layer name"),
         ("coef = 0.2", "keys of its own"),
         ("[will]\nLearnSpeed = 0.1", "learn_rate_base"),
         ("[will]\ncuda_max_train_space = 1e6", "one pass"),

@@ -20,6 +20,7 @@ from support import (
 
 from will import Brain
 from will.activations.base import Activation, Elementwise
+from will.base.log import Notices
 from will.builder.builtins import built_in_registry
 from will.checkpoints.legacy import read_raw_weights
 from will.data.preprocessing import Preprocessing
@@ -271,7 +272,7 @@ def test_exported_weights_score_as_the_run_did(trained):
     assert score["test_loss"] == pytest.approx(run["test_loss"])
     stored = safetensors.numpy.load_file("out/m.safetensors")
     assert stored.keys() == {"layer_out.weight", "layer_out.bias"}
-    raw = read_raw_weights(Path("out/m.bin"), settings_of(Path("n.ini").read_text()).net)
+    raw = read_raw_weights(Path("out/m.bin"), settings_of(Path("n.ini").read_text()).net, Notices())
     np.testing.assert_equal(raw, stored)
 
 

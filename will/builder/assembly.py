@@ -7,6 +7,7 @@ from will.activations.base import Activation
 from will.base.shape import Shape
 from will.builder.dtypes import settle_dtypes
 from will.builder.topology import NEXT
+from will.builder.transfer import TRANSFER_OPTIONS, read_transfer_keys
 from will.config.findings import listed
 from will.config.ini import COMMON
 from will.config.option import Option, option
@@ -34,7 +35,7 @@ LAYER_FAMILIES = (Layer, Activation, Solver, Schedule, Initialiser, Cost)
 
 def layer_options(registry: Registry) -> Iterator[Option]:
     """Everything that may stand in a layer's section."""
-    yield from (NEXT, NEED_TRAIN)
+    yield from (NEXT, NEED_TRAIN, *TRANSFER_OPTIONS)
     for family in LAYER_FAMILIES:
         yield from registry.options(family)
 
@@ -77,6 +78,7 @@ class _Assembler:
         if name in self._shapeless or any(node.parameters for node in layer.nodes):
             layer.solver = self._read(Solver, name)
             layer.initialiser = self._read(Initialiser, name)
+            read_transfer_keys(layer, reader)
             if layer.solver and layer.solver.has_rate:
                 layer.schedule = self._read(Schedule, name)
 

@@ -106,7 +106,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         ours = {key: text for key, text in metadata.items() if key.startswith(_PREFIX)}
         if ours:
             _require_known_format(path, ours.get(_FORMAT, ""))
-        tensors = {name: _tensor(view) for name, view in views}
+        tensors = {name: decode_tensor(view) for name, view in views}
         if not ours:
             return Checkpoint(tensors)
         if ours.pop(_CHECKSUM, None) != _checksum(tensors, ours):
@@ -151,7 +151,7 @@ def _require_known_format(path: Path, version: str) -> None:
         raise ValueError("its format version is missing")
 
 
-def _tensor(view: Mapping[str, Any]) -> Array:
+def decode_tensor(view: Mapping[str, Any]) -> Array:
     if view["dtype"] not in _TYPES:
         raise ValueError(f"it holds {view['dtype']} numbers, which will does not read")
     values = np.frombuffer(view["data"], _TYPES[view["dtype"]])

@@ -19,7 +19,7 @@ FINE_TUNE = "to keep the layers that fit and train the others anew, train with f
 
 _MOST_LISTED = 12
 _LARGEST = np.finfo(np.float32).max
-_PYTORCH_COUNTER = ".num_batches_tracked"
+PYTORCH_COUNTER = ".num_batches_tracked"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +44,11 @@ class Weights:
         return cls(path, tensors, checkpoint.config, checkpoint.preprocessing)
 
     @classmethod
-    def read(cls, path: Path, net: Net) -> "Weights":
+    def read(cls, path: Path, net: Net, notices: Notices) -> "Weights":
         """From a checkpoint, a plain safetensors file or the original's raw file."""
         if is_safetensors(path):
             return cls.of(read_checkpoint(path), path)
-        return cls(path, read_raw_weights(path, net))
+        return cls(path, read_raw_weights(path, net, notices))
 
     def fit(self, net: Net) -> bool:
         return not any(map(self._mismatch, net.nodes))
@@ -57,7 +57,7 @@ class Weights:
         """Every tensor of the net, or an error that ends in `remedy`."""
         if mismatches := list(filter(None, map(self._mismatch, net.nodes))):
             raise InputError(
-                f"{self.path}: these weights do not fit this net: {_some(mismatches)}\n{remedy}"
+                f"{self.path}: these weights do not fit this net: {some(mismatches)}\n{remedy}"
             )
         tensors = self.tensors_of(net.nodes)
         if unused := self._unused(tensors):
@@ -65,22 +65,33 @@ class Weights:
         return tensors
 
     def to_fine_tune(
-        self, net: Net, preprocessing: Preprocessing | None, notices: Notices
+        self, net: Net, preprocessing: Preprocessing | None, notices: Notices, strict: bool = False
     ) -> list[Node]:
-        """The ops to load. `preprocessing` is that of the new data, if it is known."""
+        """The ops to load. `preprocessing` is that of the new data, if it is known.
+
+        If `strict`, only `load` may leave a layer out.
+        """
         weighted = [node for node in net.nodes if node.parameters]
         reset = {node: why for node in weighted if (why := self._mismatch(node))}
         old = self.preprocessing
         if old and preprocessing and _targets(old) != _targets(preprocessing):
             reset = dict.fromkeys(head(net), "it was trained for other targets") | reset
+        unwanted = {node: "it has no load = 1" for node in weighted if not _loads(net, node)}
+        mismatches = [f"{node.name}: {why}" for node, why in reset.items() if node not in unwanted]
+        if strict and mismatches:
+            raise InputError(
+                f"{self.path}: these weights do not fit the layers with load = 1: "
+                f"{some(mismatches)}\n{FINE_TUNE}"
+            )
+        reset |= unwanted
         loaded = [node for node in weighted if node not in reset]
         if not loaded:
             raise InputError(
                 f"{self.path}: there is nothing to fine-tune, as none of its layers fits one of "
-                f"this net by name and shape: {_some(list(reset.values()))}"
+                f"this net by name and shape: {some(list(reset.values()))}"
             )
-        resets = ", ".join(f"{node.name} ({why})" for node, why in reset.items())
-        names = ", ".join(node.name for node in loaded)
+        resets = some([f"{node.name} ({why})" for node, why in reset.items()], ", ")
+        names = some([node.name for node in loaded], ", ")
         notices.notice(f"fine-tuning {self.path}: loaded {names}; reset {resets or 'nothing'}")
         return loaded
 
@@ -88,16 +99,12 @@ class Weights:
         """Inputs are prepared as before while the layer that reads them is kept; targets anew."""
         old = self.preprocessing
         first = next((node for node in net.nodes if node.parameters), None)
-        return old.for_new_targets() if old and first and not self._mismatch(first) else None
+        is_kept = first and _loads(net, first) and not self._mismatch(first)
+        return old.for_new_targets() if old and is_kept else None
 
     def tensors_of(self, nodes: Iterable[Node]) -> dict[str, Array]:
         names = (f"{node.name}.{key}" for node in nodes for key in node.parameters)
-        tensors = {name: self.tensors[name] for name in names}
-        for name, values in tensors.items():
-            if values.dtype.kind != "f" or not np.abs(values).max() <= _LARGEST:
-                found = "NaN or huge values" if values.dtype.kind == "f" else "whole numbers"
-                raise InputError(f"{self.path}: its {name} holds {found}; use other weights")
-        return tensors
+        return {name: require_usable(self.path, name, self.tensors[name]) for name in names}
 
     def _mismatch(self, node: Node) -> str:
         for key, parameter in node.parameters.items():
@@ -110,7 +117,14 @@ class Weights:
 
     def _unused(self, used: dict[str, Array]) -> list[str]:
         names = self.tensors.keys() - used.keys()
-        return sorted(name for name in names if not name.endswith(_PYTORCH_COUNTER))
+        return sorted(name for name in names if not name.endswith(PYTORCH_COUNTER))
+
+
+def require_usable(path: Path, name: str, values: Array) -> Array:
+    if values.dtype.kind != "f" or not -_LARGEST <= values.min() <= values.max() <= _LARGEST:
+        found = "NaN or huge values" if values.dtype.kind == "f" else "whole numbers"
+        raise InputError(f"{path}: its {name} holds {found}; use other weights")
+    return values
 
 
 def head(net: Net) -> list[Node]:
@@ -119,10 +133,14 @@ def head(net: Net) -> list[Node]:
     return [node for node in weighted if node.layer == weighted[-1].layer]
 
 
+def _loads(net: Net, node: Node) -> bool:
+    return net.layers[node.layer].load
+
+
 def _targets(preprocessing: Preprocessing) -> list[str]:
     return list(preprocessing.classes or preprocessing.target_names or ())
 
 
-def _some(reasons: list[str]) -> str:
+def some(reasons: list[str], separator: str = "; ") -> str:
     more = [f"and {len(reasons) - _MOST_LISTED} more"] if reasons[_MOST_LISTED:] else []
-    return "; ".join(reasons[:_MOST_LISTED] + more)
+    return separator.join(reasons[:_MOST_LISTED] + more)

@@ -19,7 +19,6 @@ _IGNORED = {
     "work_mode=normal": "will trains one net on one cost, with no gan or prune mode",
     "time_limited=0 stop_no_effective_grad=0": "end training with train_epoches or early_stop",
     "save_all_layers=1 save=1": "a checkpoint always holds every layer",
-    "load_all_layers=1 load=1": "weights are loaded by layer name; rename a layer to start it anew",
     "separate_update_weight=0": "all weights are updated together, after the backward pass",
     "x_file y_file data_file file": "name the data with train_data_file",
     "lr_steps lr_step_decay": "use adjust_lr = step, with lr_step and lr_step_rate",

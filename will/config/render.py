@@ -78,7 +78,7 @@ def _usual_spelling(key: str, declarations: list[Option], known: Known) -> str:
 
 def _value(entry: Entry, declarations: list[Option]) -> str:
     """A path found beside its INI is spelt so that it is found without that INI."""
-    if not declarations or declarations[0].kind is not InputPath:
+    if not declarations or declarations[0].kind is not InputPath or "://" in entry.value:
         return entry.value
     try:
         names = declarations[0].items(entry.value)

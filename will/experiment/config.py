@@ -86,8 +86,9 @@ class Config:
 
     @property
     def input_files(self) -> list[Path]:
-        """The INI and data files, which no output may replace."""
-        named = vars(self.settings.data).values()
+        """The INI, data and pretrained files, which no output may replace."""
+        pretrained = (layer.pretrained for layer in self.settings.net.layers.values())
+        named = [*vars(self.settings.data).values(), *{p.pretrained for p in pretrained if p}]
         return [*self.stack.files, *(each for each in named if isinstance(each, Path))]
 
     @property
@@ -121,7 +122,7 @@ class Config:
                 f"{run.where('load_file')}load_file = {path}: there is no such file of weights; "
                 "fix the name, or set load_net = 0"
             )
-        return Weights.read(path, self.settings.net)
+        return Weights.read(path, self.settings.net, self.notices)
 
     @cached_property
     def _vocabulary(self) -> Vocabularies:

@@ -12,7 +12,7 @@ from will.checkpoints.weights import Weights
 from will.config.stack import Stack
 from will.experiment import lookup
 from will.experiment.config import Config
-from will.experiment.predictor import Predictor
+from will.experiment.predictor import Predictor, loads_chosen_layers
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,8 @@ class Experiment:
             return self
         held = self.holding(self.named_weights())
         config, weights = held.config, held.weights
-        if weights and config.settings.run.fine_tune and not weights.fit(config.settings.net):
+        tunes = weights and config.settings.run.fine_tune and not weights.fit(config.settings.net)
+        if weights and (tunes or loads_chosen_layers(config, weights)):
             return replace(held, loaded=Predictor.before_fine_tuning(config, weights))
         return replace(held, loaded=Predictor.of(config, weights))
 

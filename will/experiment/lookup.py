@@ -7,6 +7,7 @@ from pathlib import Path
 
 from will.backends.options import DeviceOptions
 from will.base.files import decode, read_bytes, same_path
+from will.checkpoints.pretrained import FirstTensors, is_all_pretrained
 from will.checkpoints.weights import Weights
 from will.config.difference import Difference, in_words, sections_of
 from will.config.ini import COMMON, Entry, Origin, fold
@@ -77,6 +78,9 @@ def trained_weights(
         _warn_of_changes(config, saved, weights.config)
         return config, weights, False
     chosen = chosen or _of_a_leading_part(config, own)
+    if chosen is None and is_all_pretrained(config.settings.net):
+        tensors = FirstTensors(config.settings.net, config.notices, {})
+        return config, Weights(tensors.files[0], dict(tensors)), False
     if chosen is None:
         raise _no_weights(config)
     run = chosen.run

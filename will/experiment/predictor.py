@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from will.base.arrays import Array, to_host
 from will.checkpoints.format import Checkpoint
+from will.checkpoints.pretrained import FirstTensors
 from will.checkpoints.weights import Weights
 from will.config.difference import in_words
 from will.data.dataset import Data, Dataset, Preprocessing
@@ -31,7 +32,7 @@ class Predictor:
 
     @classmethod
     def of(cls, config: Config, weights: Weights | None) -> Predictor:
-        """With all of the weights, or else untrained."""
+        """With all of the weights, or else as training would start."""
         if weights is None:
             return cls(config, build_model(config, {}))
         return cls(config, build_model(config, all_tensors(config, weights)), weights.preprocessing)
@@ -40,7 +41,8 @@ class Predictor:
     def before_fine_tuning(cls, config: Config, weights: Weights) -> Predictor:
         """With the weights that fit. The other layers are untrained."""
         net = config.settings.net
-        tensors = weights.tensors_of(weights.to_fine_tune(net, None, config.notices))
+        strict = not config.settings.run.fine_tune
+        tensors = weights.tensors_of(weights.to_fine_tune(net, None, config.notices, strict))
         return cls(config, build_model(config, tensors), weights.preprocessing_to_fine_tune(net))
 
     def checkpoint(self) -> Checkpoint:
@@ -74,11 +76,18 @@ class Predictor:
 def build_model(
     config: Config, tensors: Mapping[str, Array], frozen: Collection[str] = ()
 ) -> Model:
-    """Tensors that are not given start from the seed."""
+    """Tensors that are not given are the pretrained ones, or else start from the seed."""
     run, net = config.settings.run, config.settings.net
     net = net.with_frozen(frozen) if frozen else net
     require_memory(net, config.backend, run.batch, training=False)
-    return Model(net, config.backend, run.batch, run.seed, tensors)
+    first = FirstTensors(net, config.notices, tensors)
+    return Model(net, config.backend, run.batch, run.seed, first)
+
+
+def loads_chosen_layers(config: Config, weights: Weights) -> bool:
+    """Whether `load_all_layers = 0` applies. It never does to weights that this process trained."""
+    is_named = weights.path in (config.load_file, config.stack.model) and not weights.fine_tuned
+    return is_named and not config.settings.run.load_all_layers
 
 
 def all_tensors(config: Config, weights: Weights) -> dict[str, Array]:

@@ -10,7 +10,7 @@ from will.data.dataset import Data, Preprocessing
 from will.errors import InputError
 from will.experiment.experiment import Experiment
 from will.experiment.lookup import TRAINING_DATA
-from will.experiment.predictor import all_tensors, build_model
+from will.experiment.predictor import all_tensors, build_model, loads_chosen_layers
 from will.runtime.model import Model
 from will.training.leader import on_leader
 from will.training.runs import LAST, Run
@@ -18,6 +18,7 @@ from will.training.runs import LAST, Run
 Loader = Callable[[Preprocessing | None], Data]
 """Gives the data, read as the preprocessing says; without one, it fits one."""
 
+_THAW = "; to fine-tune pretrained layers, set their need_train = 1 instead"
 _TASK = TRAINING_DATA | {"fine_tune", "freeze_loaded"}
 
 
@@ -41,10 +42,15 @@ def new_start(experiment: Experiment, load: Loader) -> Start:
             raise InputError(
                 f"{options.where('fine_tune')}fine_tune = 1 has no weights to start from; "
                 "name them with -m, or with load_net = 1 and load_file"
+                + (
+                    _THAW
+                    if any(each.pretrained for each in config.settings.net.layers.values())
+                    else ""
+                )
             )
         model = experiment.loaded.model if experiment.loaded else build_model(config, {})
         return Start(load(None), model)
-    if not options.fine_tune:
+    if not options.fine_tune and not loads_chosen_layers(config, weights):
         return _as_they_are(experiment, weights, load)
     if _are_tuned_for(experiment, weights):
         with suppress(InputError):  # arrays with other classes are another task
@@ -60,7 +66,8 @@ def resumed_start(experiment: Experiment, run: Run, last: Checkpoint, load: Load
     remedy = "resume it with the net that it had, or leave out --resume"
     tensors = weights.for_all_of(config.settings.net, config.notices, remedy)
     model = build_model(config, tensors, frozen)
-    return Start(load(weights.preprocessing), model, weights, frozen, options.fine_tune)
+    fine_tuned = options.fine_tune or not options.load_all_layers
+    return Start(load(weights.preprocessing), model, weights, frozen, fine_tuned)
 
 
 def _as_they_are(experiment: Experiment, weights: Weights, load: Loader) -> Start:
@@ -83,9 +90,9 @@ def _are_tuned_for(experiment: Experiment, weights: Weights) -> bool:
 
 def _fine_tuned(experiment: Experiment, weights: Weights, load: Loader) -> Start:
     config = experiment.config
-    net, freezes = config.settings.net, config.settings.run.freeze_loaded
+    net, options = config.settings.net, config.settings.run
     data = load(weights.preprocessing_to_fine_tune(net))
-    kept = weights.to_fine_tune(net, data.preprocessing, config.notices)
-    frozen = tuple(node.name for node in kept if freezes and node not in head(net))
+    kept = weights.to_fine_tune(net, data.preprocessing, config.notices, not options.fine_tune)
+    frozen = tuple(node.name for node in kept if options.freeze_loaded and node not in head(net))
     model = build_model(config, weights.tensors_of(kept), frozen)
     return Start(data, model, weights, frozen, fine_tuned=True)

@@ -87,18 +87,18 @@ class Parameters:
 
     def initialise(self, seed: int, given: Mapping[str, Array] | None = None) -> None:
         """Each tensor has a stream of its own, so a change to one layer leaves the others alike."""
-        first = dict(given or {})
         for name, slot in self.slots.items():
-            if name in first:
-                continue
             shape, start = slot.parameter.shape, slot.parameter.start
-            if start is None:
+            if given is not None and name in given:
+                first = given[name]
+            elif start is None:
                 assert slot.layer.initialiser is not None
                 random = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
-                first[name] = slot.layer.initialiser.draw(shape, random)
+                first = slot.layer.initialiser.draw(shape, random)
             else:
-                first[name] = np.broadcast_to(start, shape)
-        self.load(first)
+                first = np.broadcast_to(start, shape)
+            slot.put(self.values, first)
+        self.version += 1
 
     def load(self, tensors: Mapping[str, Array]) -> None:
         for name, stored in tensors.items():

@@ -10,6 +10,7 @@ from typing import Any
 from will.builder.assembly import NEED_TRAIN
 from will.builder.builtins import COMMON_GROUPS, FAMILIES
 from will.builder.topology import NEXT
+from will.builder.transfer import TRANSFER_OPTIONS
 from will.config.ini import COMMON, fold
 from will.config.option import Option
 from will.data import preparer
@@ -59,6 +60,7 @@ def topics(registry: Registry) -> list[Topic]:
         for group in COMMON_GROUPS
     ]
     found.append(_plain_topic("Every layer", _IN_A_LAYER, (NEXT, NEED_TRAIN)))
+    found.append(_plain_topic("Transfer learning", _IN_A_LAYER, TRANSFER_OPTIONS))
     return found + [_family_topic(family, registry) for family in FAMILIES]
 
 

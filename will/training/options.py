@@ -54,6 +54,9 @@ class RunOptions(Options):
         "Weights for load_net: a checkpoint, a safetensors file or the original will's raw file.",
         kind=InputPath,
     )
+    load_all_layers: bool = option(
+        True, "0 loads only the layers that say load = 1, and initialises the others."
+    )
     fine_tune: bool = option(
         False, "Load only the layers whose names and shapes match, and initialise the others."
     )
@@ -105,7 +108,7 @@ class RunOptions(Options):
 
 
 OF_ONE_RUN = (
-    *("load_net", "load_file", "fine_tune", "freeze_loaded"),
+    *("load_net", "load_file", "load_all_layers", "fine_tune", "freeze_loaded"),
     *("save_file", "save_epoch", "save_format", "save_minutes", "output_dir", "tensorboard"),
 )
 """Never taken from a checkpoint."""

@@ -1,0 +1,118 @@
+"""`hf://`, against a stand-in for the Hub on the loopback address, or offline."""
+
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import constants
+from safetensors.numpy import save
+from support import chain_ini, will, will_process, write
+from support.runs import tensors
+
+FILE = "/owner/tiny/resolve/main/model.safetensors"
+WEIGHTS = {"linear.weight": np.arange(6, dtype=np.float32).reshape(2, 3)}
+EXPORT = ("-c", "net.ini", "--export", "out.safetensors")
+
+
+def net(address):
+    keys = f"type = full_connect; node = 2; need_bias = 0; tensors = linear; pretrained = {address}"
+    return write("net.ini", chain_ini("node = 3", keys, common="kernels = reference"))
+
+
+@pytest.fixture
+def hub():
+    """Gives the environment that points at it, and the requests that it has had."""
+    requests, content = [], save(WEIGHTS)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            requests.append(self.path)
+            self.send_response(200 if self.path == FILE else 404)
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", f'"{"b" * 40}"')
+            self.send_header("Content-Length", str(len(content)))
+            if self.path != FILE:
+                self.send_header("X-Error-Code", "RepoNotFound")
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(content)
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_OFFLINE": "0"}
+        env |= {"HF_HOME": "hub", "HF_HUB_CACHE": "hub/cache", "HF_TOKEN": ""}
+        yield env | dict.fromkeys(["no_proxy", "NO_PROXY"], "127.0.0.1"), requests
+        server.shutdown()
+
+
+@pytest.fixture
+def offline(monkeypatch, tmp_path):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+
+
+def run(env, *arguments):
+    process = will_process(*arguments, env=env, stderr=subprocess.PIPE, text=True)
+    errors = process.communicate()[1]
+    return process.returncode, errors
+
+
+def test_weights_are_downloaded_once_and_then_no_request_is_made(hub):
+    env, requests = hub
+    net("hf://owner/tiny")
+    status, errors = run(env, *EXPORT)
+    assert status == 0, errors
+    assert "downloading model.safetensors of owner/tiny" in errors
+    assert np.array_equal(tensors("out.safetensors")["layer_out.weight"], WEIGHTS["linear.weight"])
+    assert FILE in requests
+    requests.clear()
+    assert run(env, *EXPORT)[0] == 0
+    assert not requests
+
+
+def test_a_model_that_the_hub_lacks_is_named(hub):
+    net("hf://owner/tinny")
+    status, errors = run(hub[0], *EXPORT)
+    assert status == 2
+    assert "pretrained = hf://owner/tinny: the Hub has no such model" in errors
+
+
+def test_offline_it_says_what_to_fetch_and_how_to_name_it(offline):
+    net("hf://owner/tiny@v2/small/w.safetensors")
+    result = will(*EXPORT)
+    assert result.exit_code == 2
+    assert "HF_HUB_OFFLINE is set" in result.stderr
+    assert "/owner/tiny/resolve/v2/small/w.safetensors" in result.stderr
+    assert "-s layer_out.pretrained=FILE" in result.stderr
+    Path("w.safetensors").write_bytes(save(WEIGHTS))
+    assert will(*EXPORT, "-s", "layer_out.pretrained=w.safetensors").exit_code == 0
+
+
+def test_describing_a_net_needs_no_weights(offline):
+    result = will("-c", net("hf://owner/tiny"), "--summary", "--print-config")
+    assert result.exit_code == 0
+    assert "pretrained = hf://owner/tiny" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("address", "words"),
+    [
+        ("hf://tiny", "write hf://OWNER/NAME"),
+        ("hf://owner/tiny/../x.safetensors", "write hf://OWNER/NAME"),
+        ("hf://owner/tiny/pytorch_model.bin", "only .safetensors files"),
+        ("https://example.invalid/owner/tiny", "takes no web address"),
+    ],
+)
+def test_a_wrong_address_is_refused(offline, address, words):
+    net(address)
+    result = will(*EXPORT)
+    assert result.exit_code == 2
+    assert words in result.stderr

@@ -1,0 +1,26 @@
+"""Reads the keys of transfer learning: where a layer's first weights come from."""
+
+from will.config.ini import COMMON
+from will.config.option import option
+from will.config.reader import Reader
+from will.errors import OptionError
+from will.layers.pretrained import Pretrained
+from will.net import NetLayer
+from will.ops.registry import chosen_by
+from will.training.options import RunOptions
+
+_LOAD = chosen_by("load", option(False, "With load_all_layers = 0, load this layer's weights."))
+_LOAD_ALL = RunOptions.declared["load_all_layers"]
+TRANSFER_OPTIONS = (*Pretrained.declared.values(), _LOAD)
+
+
+def read_transfer_keys(layer: NetLayer, reader: Reader) -> None:
+    """For a layer that has weights, or that a mistake has left unlinked."""
+    layer.load = reader.value(_LOAD_ALL, COMMON) or reader.value(_LOAD, layer.name)
+    keys = reader.read(Pretrained, layer.name)
+    layer.pretrained = keys if keys.pretrained else None
+    try:
+        if layer.parameters:
+            keys.require_parts(layer.parameters)
+    except OptionError as error:
+        reader.refuse(layer.name, str(error), keys.origins[error.key])

@@ -1,0 +1,135 @@
+"""Matches the layers that say `pretrained` to their files, and accounts for every tensor."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.base.log import Notices
+from will.checkpoints import hub
+from will.checkpoints.tensor_file import TensorFile
+from will.checkpoints.weights import PYTORCH_COUNTER, require_usable, some
+from will.config.findings import listed
+from will.config.ini import excerpt
+from will.errors import InputError
+from will.layers.pretrained import HUB, Pretrained
+from will.net import Net
+
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """One tensor of the net, and the names of its pieces in a file."""
+
+    name: str
+    shape: tuple[int, ...]
+    pieces: list[str]
+    keys: Pretrained
+
+
+class FirstTensors(Mapping[str, Array]):
+    """The given tensors, and the pretrained ones for the rest. Those are read only on demand."""
+
+    def __init__(self, net: Net, notices: Notices, given: Mapping[str, Array]) -> None:
+        """A source is opened only if `given` lacks one of its tensors."""
+        self._given = given
+        self._places: dict[str, tuple[TensorFile, _Wanted]] = {}
+        self.files: list[Path] = []
+        for source, wanted in _by_source(net).items():
+            needed = [each for each in wanted if each.name not in given]
+            if unread := [each.name for each in needed if each.keys.is_stored]:
+                notices.warn(
+                    f"{listed(unread, 3)} start untrained: will never opens what a checkpoint "
+                    f"names as pretrained ({excerpt(source)}); to use it, name the INI with -c"
+                )
+            if needed := [each for each in needed if not each.keys.is_stored]:
+                file = _opened(needed[0], wanted, notices)
+                self._places |= {each.name: (file, each) for each in needed}
+                self.files.append(file.path)
+                notices.notice(f"pretrained: {len(needed)} tensors come from {source}")
+
+    def __getitem__(self, name: str) -> Array:
+        if name in self._given:
+            return self._given[name]
+        file, wanted = self._places[name]
+        pieces = [require_usable(file.path, each, file.read(each)) for each in wanted.pieces]
+        return (np.concatenate(pieces, None) if pieces[1:] else pieces[0]).reshape(wanted.shape)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._given or name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self._given, *self._places])
+
+    def __len__(self) -> int:
+        return len(self._given) + len(self._places)
+
+
+def is_all_pretrained(net: Net) -> bool:
+    """Whether the net has weights, and needs no training to have them all."""
+    keys = [net.layers[node.layer].pretrained for node in net.nodes if node.parameters]
+    return bool(keys) and all(each and not each.is_stored for each in keys)
+
+
+def _by_source(net: Net) -> dict[str, list[_Wanted]]:
+    found: dict[str, list[_Wanted]] = {}
+    for layer in net.layers.values():
+        for tensor, parameter in layer.parameters.items():
+            if keys := layer.pretrained:
+                pieces = keys.names_in_file(layer.name, tensor)
+                wanted = _Wanted(f"{layer.name}.{tensor}", parameter.shape, pieces, keys)
+                found.setdefault(keys.source, []).append(wanted)
+    return found
+
+
+def _opened(first: _Wanted, wanted: list[_Wanted], notices: Notices) -> TensorFile:
+    source = first.keys.source
+    try:
+        file = TensorFile(hub.fetch(source, notices) if source.startswith(HUB) else Path(source))
+        _require_fit(file, wanted)
+    except InputError as error:
+        why = str(error).removeprefix(f"{source}: ").replace("LAYER", first.name.partition(".")[0])
+        raise InputError(f"{first.keys.where('pretrained')}pretrained = {source}: {why}") from error
+    return file
+
+
+def _require_fit(file: TensorFile, wanted: list[_Wanted]) -> None:
+    taken = {piece for each in wanted for piece in each.pieces}
+    keys = {each.keys.unused_tensors: each.keys for each in wanted}.values()
+    spare = [
+        name
+        for name in sorted(file.shapes.keys() - taken)
+        if not name.endswith(PYTORCH_COUNTER) and not any(each.sets_aside(name) for each in keys)
+    ]
+    problems = []
+    if mismatches := [why for each in wanted if (why := _mismatch(file, each))]:
+        problems.append(f"it does not fit the net: {some(mismatches)}")
+    if spare:
+        problems.append(
+            f"no layer takes {listed(spare, _MOST_LISTED)}; name each in a layer's `tensors`, "
+            "or set it aside with `unused_tensors`"
+        )
+    if problems and "will_format" in file.metadata:
+        problems.append("this is a will checkpoint; start from it with -m and -s fine_tune=1")
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+def _mismatch(file: TensorFile, wanted: _Wanted) -> str:
+    if missing := [piece for piece in wanted.pieces if piece not in file.shapes]:
+        return f"the file has no {listed(missing)}, for {wanted.name}"
+    shapes = [file.shapes[piece] for piece in wanted.pieces]
+    if shapes[1:] and (not all(shapes) or len({shape[1:] for shape in shapes}) > 1):
+        return f"{listed(wanted.pieces)} cannot be stacked, being {listed(map(str, shapes))}"
+    shape = (sum(each[0] for each in shapes), *shapes[0][1:]) if shapes[1:] else shapes[0]
+    if _squeezed(shape) != _squeezed(wanted.shape):
+        return f"{' + '.join(wanted.pieces)} is {shape}, and {wanted.name} is {wanted.shape}"
+    return ""
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    """Axes of length 1 do not move any value, so a linear layer's weight fits a 1 x 1 conv."""
+    return [length for length in shape if length != 1]
