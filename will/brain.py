@@ -16,11 +16,14 @@ from will.checkpoints.format import write_checkpoint
 from will.checkpoints.pretrained import is_all_pretrained
 from will.config import ini
 from will.data.dataset import Data, Preprocessing
+from will.data.samples import Samples
+from will.data.sources import ARRAYS
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.experiment.fitting import Fitting
 from will.experiment.predictor import Predictor, as_array
+from will.experiment.sizing import sized_for_training
 from will.experiment.start import Loader
 from will.experiment.views import DataView, NetView
 from will.runtime.evaluation import evaluate
@@ -74,7 +77,7 @@ class Brain:
         self, *, callbacks: Iterable[Listener] = (), resume: bool = False
     ) -> list[dict[str, Any]]:
         """Train on the data that the config names. Returns a row for each epoch."""
-        return self._fit(None, callbacks, resume)
+        return self._fit(sized_for_training(self._experiment, resume), None, callbacks, resume)
 
     def train(
         self,
@@ -91,9 +94,12 @@ class Brain:
         ):
             raise InputError("validation is a pair (x, y); for a fraction, set validation_split")
 
+        samples = Samples(ARRAYS, as_array(x), self._targets(y))
+        experiment = sized_for_training(self._experiment, resume, samples)
+
         def load(preprocessing: Preprocessing | None) -> Data:
-            sources = self._config.sources
-            data = sources.training_data(as_array(x), self._targets(y), preprocessing)
+            sources = experiment.config.sources
+            data = sources.training_data(samples.x, samples.y, preprocessing)
             if validation is None:
                 return data
             if data.validation is not None:
@@ -101,7 +107,7 @@ class Brain:
             arrays = as_array(validation[0]), self._targets(validation[1])
             return replace(data, validation=sources.from_arrays(*arrays, data.preprocessing))
 
-        return self._fit(load, callbacks, resume)
+        return self._fit(experiment, load, callbacks, resume)
 
     def stop(self) -> None:
         """From a callback or another thread: end training after this step, and save."""
@@ -184,10 +190,14 @@ class Brain:
             raise InputError("this Brain is training; stop() it before you change or train it")
 
     def _fit(
-        self, load: Loader | None, callbacks: Iterable[Listener], resume: bool
+        self,
+        experiment: Experiment,
+        load: Loader | None,
+        callbacks: Iterable[Listener],
+        resume: bool,
     ) -> list[dict[str, Any]]:
         self._require_idle()
-        fitting = Fitting(self._experiment, list(callbacks), self._hold)
+        fitting = Fitting(experiment, list(callbacks), self._hold)
         self._training = fitting.stop
         try:
             outcome = fitting.run(load, resume)
@@ -199,7 +209,7 @@ class Brain:
         return outcome.done.history
 
     def _targets(self, y: ArrayLike | None) -> Any:
-        if y is None and not self._config.settings.data.aem:
+        if y is None and not self._config.outline.data.aem:
             raise InputError("y is missing; only an autoencoder (aem = 1) needs no targets")
         return None if y is None else as_array(y)
 

@@ -114,8 +114,8 @@ def test_any_changed_byte_and_any_cut_is_refused():
 
 def test_a_newer_format_is_refused_by_name():
     write_checkpoint(FILE, SMALL)
-    forge(FILE, will_format="2")
-    with pytest.raises(InputError, match=r"model\.safetensors.*format 2.*upgrade"):
+    forge(FILE, will_format="3")
+    with pytest.raises(InputError, match=r"model\.safetensors.*format 3.*upgrade"):
         read_checkpoint(FILE)
 
 
@@ -291,3 +291,18 @@ def test_fine_tuning_needs_weights_of_which_something_fits():
     assert "no weights to start from" in refusal("-c", job("fine_tune = 1"), "--train")
     safetensors.numpy.save_file({"fc.weight": np.ones((3, 6))}, FILE)
     assert "nothing to fine-tune" in refusal(*TRAIN, "-m", FILE)
+
+
+@pytest.mark.parametrize(
+    ("config", "version"),
+    [
+        ("[will]\nbatch = 3\nwork_type = 0\n[layer_a]\nwindow = 3", "1"),
+        ("[layer_a]\ninputs = layer_c, layer_b", "2"),
+        ("[block.conv.out]\ntype = direct", "2"),
+        ("[vars]\nnode = 3", "2"),
+    ],
+)
+def test_a_config_that_the_first_release_would_misread_is_format_2(config, version):
+    write_checkpoint(FILE, Checkpoint(SMALL.tensors, config))
+    assert metadata_of(FILE)["will_format"] == version
+    assert read_checkpoint(FILE).config == config

@@ -40,12 +40,14 @@ def layer_options(registry: Registry) -> Iterator[Option]:
         yield from registry.options(family)
 
 
-def assemble(links: Links, reader: Reader, registry: Registry) -> Net | None:
+def assemble(links: Links, reader: Reader, registry: Registry, unsized: bool = False) -> Net | None:
     """The net, or None if it has mistakes; those are left with the reader."""
     errors_before = len(reader.errors)
     builder = _Assembler(reader, registry)
     for name in links.order:
         builder.add(name, links.inputs[name])
+        if unsized and name == FIRST:
+            builder.forget_shape(name)
     net = builder.finish(links) if links.order else None
     if links.pruned:
         names = listed(links.pruned)
@@ -81,6 +83,9 @@ class _Assembler:
             read_transfer_keys(layer, reader)
             if layer.solver and layer.solver.has_rate:
                 layer.schedule = self._read(Schedule, name)
+
+    def forget_shape(self, name: str) -> None:
+        self._shapeless.add(name)
 
     def finish(self, links: Links) -> Net | None:
         reader, layers = self._reader, list(self._layers.values())

@@ -41,7 +41,10 @@ class Settings:
     """Why a checkpoint's config serves only to run the net: its preparer is not at hand."""
 
 
-def read_settings(stack: Stack, registry: Registry, notices: Notices, strict: bool) -> Settings:
+def read_settings(
+    stack: Stack, registry: Registry, notices: Notices, strict: bool, unsized: bool = False
+) -> Settings:
+    """With `unsized`, layer_in's size is a placeholder, and nothing is checked against it."""
     stack = without_search(stack, registry)
     reader = Reader(stack)
     reader.choosers = {family.chooser.name for family in FAMILIES}
@@ -54,13 +57,14 @@ def read_settings(stack: Stack, registry: Registry, notices: Notices, strict: bo
     else:
         preparer = registry.read(DataPreparer, reader, PREPARER)
     links = link(reader, RESERVED_SECTIONS)
-    net = assemble(links, reader, registry)
+    net = assemble(links, reader, registry, unsized)
     _warn_of_stray_sections(reader, links)
     vocabulary = Vocabularies(registry)
     read = [COMMON, *([] if untrainable else [PREPARER]), *links.inputs]
     unknown = account_for_unused(reader, vocabulary, read)
     reader.report(notices, strict)
-    assert net is not None
+    if net is None:
+        raise InputError(f"[{FIRST}] node cannot be auto, as it decides the size of {LAST}; set it")
     # A later will may know a key that this one ignored; the checkpoint must not change its meaning.
     sections = {*RESERVED_SECTIONS, *links.readers}
     heeded = [e for e in all_entries(stack) if e.section in sections and e not in unknown]

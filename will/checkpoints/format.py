@@ -15,11 +15,11 @@ import safetensors
 
 from will.base.arrays import Array
 from will.base.files import read_bytes, write_atomically
+from will.checkpoints.versions import LATEST_FORMAT, format_for
 from will.data.dataset import Preprocessing
 from will.errors import InputError
 from will.version import __version__
 
-FORMAT_VERSION = 1
 SOLVER_PREFIX = "solver."
 
 _PREFIX = "will_"
@@ -49,7 +49,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         for name, values in checkpoint.tensors.items()
     }
     metadata = {
-        _FORMAT: str(FORMAT_VERSION),
+        _FORMAT: str(format_for(checkpoint.config)),
         "will_version": __version__,
         "will_config": checkpoint.config.encode(errors="replace").decode(),
         "will_encoding": json.dumps(
@@ -142,12 +142,12 @@ def _header(raw: bytes) -> dict[str, Any]:
 
 
 def _require_known_format(path: Path, version: str) -> None:
-    if version.isdecimal() and int(version) > FORMAT_VERSION:
+    if version.isdecimal() and int(version) > LATEST_FORMAT:
         raise InputError(
             f"{path}: it has the newer checkpoint format {version[:9]}, and will {__version__} "
-            f"reads up to format {FORMAT_VERSION}; upgrade will"
+            f"reads up to format {LATEST_FORMAT}; upgrade will"
         )
-    if version != str(FORMAT_VERSION):
+    if version not in map(str, range(1, LATEST_FORMAT + 1)):
         raise ValueError("its format version is missing")
 
 

@@ -21,7 +21,7 @@ def by_suffix(path: Path, flag: str, formats: Mapping[str, T]) -> T:
 def require_output(output: Path, experiment: Experiment, request: Request) -> None:
     """It must be writable, and replace nothing that the command uses."""
     config = experiment.config
-    saved = [config.settings.run.save_file] if request.train else []
+    saved = [config.outline.run.save_file] if request.train else []
     require_apart(output, [*config.input_files, *request.predict, config.stack.model, *saved])
     require_writable(output)
 

@@ -29,7 +29,7 @@ def _mistakes(experiment: Experiment) -> list[str]:
     """Having no layers is none: a file of solver keys is meant to be stacked on a net."""
     config = experiment.config
     try:
-        _ = config.settings
+        _ = config.outline
     except InputError as error:
         return [line for line in str(error).splitlines() if line != NO_LAYERS]
     return []

@@ -6,9 +6,11 @@ from will.data.dataset import Data, Preprocessing
 from will.experiment.experiment import Experiment
 from will.experiment.fitting import Fitting
 from will.experiment.predictor import require_test_data
+from will.experiment.sizing import sized_for_training
 
 
 def run(experiment: Experiment, request: Request) -> Answer:
+    experiment = sized_for_training(experiment, request.resume)
     config = experiment.config
 
     def load_to_test(preprocessing: Preprocessing | None) -> Data:

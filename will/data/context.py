@@ -22,11 +22,10 @@ class Context:
     threads: int
 
     def request(self, part: str, preprocessing: Preprocessing) -> ReadRequest:
-        inputs, outputs = self.ends.inputs, self.ends.outputs
-        preprocessing.require_fit(inputs, outputs)
-        return ReadRequest(
-            self.options, inputs, outputs, self.notices, self.threads, preprocessing, part
-        )
+        ends = self.ends
+        if not (ends.auto_inputs or ends.auto_outputs):
+            preprocessing.require_fit(ends.inputs, ends.outputs)
+        return ReadRequest(self.options, ends, self.notices, self.threads, preprocessing, part)
 
 
 @dataclass(frozen=True)
@@ -34,14 +33,21 @@ class ReadRequest:
     """What every reader is given."""
 
     options: DataOptions
-    inputs: Shape
-    outputs: Shape
+    ends: Ends
     notices: Notices
     threads: int
     preprocessing: Preprocessing
     """As far as it has been fitted. A reader uses what it finds here, and infers only the rest."""
     part: str
     """train, validation, test, extra_test or predict."""
+
+    @property
+    def inputs(self) -> Shape:
+        return self.ends.inputs
+
+    @property
+    def outputs(self) -> Shape:
+        return self.ends.outputs
 
     @property
     def needs_labels(self) -> bool:

@@ -22,6 +22,12 @@ class Ends:
     """The outputs can take any value, so the targets may be standardised."""
     id_counts: Array | None = None
     """As `Net.id_counts`: None unless the inputs are ids."""
+    auto_inputs: bool = False
+    """The data is to decide `inputs`, which means nothing yet. The next two are alike."""
+    auto_outputs: bool = False
+    auto_activation: bool = False
+    classifies: bool | None = None
+    """While the data is to decide: whether the config shows that the targets are classes."""
 
     @property
     def takes_ids(self) -> bool:

@@ -53,6 +53,10 @@ class Labels:
             return [str(number) for number in range(count)]
         raise self._mismatch(names, outputs)
 
+    def found(self, notices: Notices) -> list[str]:
+        """The classes that these labels show, where no net says how many there are."""
+        return self._names(0, notices)
+
     def numbers(self, classes: Sequence[str]) -> Array:
         """A numeric label is a class's name; if no class has a numeric name, it is an index."""
         index = {_key(name): at for at, name in reversed(list(enumerate(classes)))}

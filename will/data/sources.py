@@ -18,17 +18,18 @@ from will.data.prepared import prepared_samples
 from will.data.preparer import DataPreparer
 from will.data.preprocessing import Preprocessing
 from will.data.samples import Samples
+from will.data.sizes import Survey, sizes_of
 from will.errors import InputError
 from will.net import Net
 
-_ARRAYS = "the arrays"
+ARRAYS = "the arrays"
 
 
 class Sources:
     """Loads data for one net. `shapes` are those of layer_in and layer_out.
 
     Each method takes the `preprocessing` of the weights in use, or None to have one fitted. The
-    result carries the one that was applied. Nothing is remembered from one call to the next.
+    result carries the one that was applied.
     """
 
     def __init__(
@@ -40,17 +41,19 @@ class Sources:
         notices: Notices,
         net: Net | None = None,
         threads: int = 1,
+        survey: Survey | None = None,
     ) -> None:
         ends = Ends(*shapes) if net is None else Ends.of(net)
         self._context = Context(options, preparer, ends, seed, notices, threads)
-        self._unfitted = fitting.from_config(self._context)
+        self._unfitted, self._survey = fitting.from_config(self._context), survey
 
     def load(self, preprocessing: Preprocessing | None = None, training: bool = True) -> Data:
         """What the config names. Without `training`, only the test data is returned."""
         if not training:
             return self._test_data(preprocessing or self._fit_for_plain_weights())
         checks.require_augmentable(self._context)
-        samples = self._read("train", preprocessing) or self._generate()
+        surveyed = self._survey.take(preprocessing) if self._survey else None
+        samples = surveyed or self._read("train", preprocessing) or _generated(self._context)
         return self._all_data(samples, preprocessing) if samples else self._test_data(preprocessing)
 
     def training_data(
@@ -58,14 +61,14 @@ class Sources:
     ) -> Data:
         """As `load`, with arrays in place of the config's training data."""
         checks.require_augmentable(self._context)
-        return self._all_data(Samples(_ARRAYS, x, y), preprocessing)
+        return self._all_data(Samples(ARRAYS, x, y), preprocessing)
 
     def from_arrays(
         self,
         x: Array,
         y: Array | None,
         preprocessing: Preprocessing | None = None,
-        name: str = _ARRAYS,
+        name: str = ARRAYS,
     ) -> Dataset:
         samples = Samples(name, x, y)
         preprocessing = preprocessing or self._fit_labels(samples)
@@ -81,11 +84,6 @@ class Sources:
 
     def _read(self, part: str, preprocessing: Preprocessing | None) -> Samples | None:
         return read_part(self._context.request(part, preprocessing or self._unfitted))
-
-    def _generate(self) -> Samples | None:
-        """The first epoch's samples, if a user's preparer makes them."""
-        preparer, seed = self._context.preparer, self._context.seed
-        return prepared_samples(preparer, None, seed, epoch=1) if preparer.prepares else None
 
     def _all_data(self, samples: Samples, stored: Preprocessing | None) -> Data:
         fitted = fitting.fit(self._context, samples, stored)
@@ -116,3 +114,20 @@ class Sources:
             "normalize = standard needs the training data's mean and standard deviation, which "
             "these weights do not store; set train_data_file"
         )
+
+
+def survey(
+    context: Context, preprocessing: Preprocessing | None, arrays: Samples | None
+) -> Survey | None:
+    """Reads the training data for the sizes that are `auto`. None if there is no such data."""
+    request = context.request("train", preprocessing or fitting.from_config(context))
+    if not (samples := arrays or read_part(request) or _generated(context)):
+        return None
+    sizes = sizes_of(samples, context.ends, context.options.aem, context.notices)
+    return Survey(sizes, [] if arrays else [(preprocessing, samples)])
+
+
+def _generated(context: Context) -> Samples | None:
+    """The first epoch's samples, if a user's preparer makes them."""
+    preparer = context.preparer
+    return prepared_samples(preparer, None, context.seed, epoch=1) if preparer.prepares else None

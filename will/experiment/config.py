@@ -10,14 +10,30 @@ from pathlib import Path
 from will.backends.base import Backend
 from will.backends.options import OF_THIS_MACHINE
 from will.base.log import Notices, to_stderr
+from will.base.resources import usable_cores
+from will.builder.auto import (
+    INPUTS,
+    PLACEHOLDERS,
+    Place,
+    auto_entries,
+    describe,
+    open_ends,
+    stored_sizes,
+    with_sizes,
+)
 from will.builder.builtins import Vocabularies, built_in_registry
 from will.builder.settings import Settings, read_settings
+from will.checkpoints.format import is_safetensors, read_checkpoint
 from will.checkpoints.weights import Weights
 from will.config.difference import Difference, differences, full_name
 from will.config.ini import COMMON, Entry, fold
 from will.config.render import merge
 from will.config.stack import Stack, is_override
-from will.data.sources import Sources
+from will.data.context import Context
+from will.data.preprocessing import Preprocessing
+from will.data.samples import Samples
+from will.data.sizes import Survey
+from will.data.sources import Sources, survey
 from will.errors import InputError
 from will.ops.registry import Registry
 from will.parallel.devices import replica_backend
@@ -36,6 +52,8 @@ class Config:
     notices: Notices
     world: World
     strict: bool = False
+    given_survey: Survey | None = None
+    """The values for `auto`, if the config's training data is not to decide them."""
 
     @classmethod
     def blank(cls, strict: bool = False, quiet: bool = False) -> Config:
@@ -44,17 +62,59 @@ class Config:
         return cls(Stack(), built_in_registry(), notices, world, strict)
 
     def with_stack(self, stack: Stack) -> Config:
-        return replace(self, stack=stack)
+        return replace(self, stack=stack, given_survey=None)
 
     def on_model(self, path: Path, stored_config: str) -> Config:
         banned = self._spellings(*OF_ONE_RUN, *OF_THIS_MACHINE)
-        return self.with_stack(self.stack.on_model(stored_config, path, banned))
+        return self.with_stack(self.stack.on_model(stored_config, path, banned)).like(stored_config)
+
+    def like(self, stored_config: str) -> Config:
+        """A config whose `auto` sizes are those of a checkpoint, if that states them."""
+        if not self.auto:
+            return self
+        sizes = stored_sizes(stored_config, set(self.auto))
+        if sizes == (self.given_survey.sizes if self.given_survey else None):
+            return self
+        return replace(self, given_survey=Survey(sizes) if sizes else None)
+
+    @cached_property
+    def auto(self) -> dict[Place, Entry]:
+        return auto_entries(self.stack)
+
+    @cached_property
+    def outline(self) -> Settings:
+        """The settings as far as they are known without data: `auto` sizes are placeholders."""
+        if self.stack.model and not self.stack.entries:
+            raise InputError(f"{self.stack.model}: it holds no config; name the net's INI with -c")
+        stack, unsized = with_sizes(self.stack, PLACEHOLDERS), INPUTS in self.auto
+        return read_settings(stack, self.registry, self.notices, self.strict, unsized)
 
     @cached_property
     def settings(self) -> Settings:
-        if self.stack.model and not self.stack.entries:
-            raise InputError(f"{self.stack.model}: it holds no config; name the net's INI with -c")
-        return read_settings(self.stack, self.registry, self.notices, self.strict)
+        """Unless `auto` sizes were given, this reads the training data."""
+        if self.survey is None:
+            return self.outline
+        stack = with_sizes(self.stack, self.survey.sizes)
+        return read_settings(stack, self.registry, self.notices, self.strict)
+
+    @cached_property
+    def survey(self) -> Survey | None:
+        return (self.given_survey or self.survey_data(None, None)) if self.auto else None
+
+    def survey_data(self, preprocessing: Preprocessing | None, arrays: Samples | None) -> Survey:
+        outline, threads = self.outline, self.outline.device.threads or usable_cores()
+        ends = open_ends(outline.net, outline.run, set(self.auto))
+        context = Context(
+            outline.data, outline.preparer, ends, outline.run.seed, self.notices, threads
+        )
+        if found := survey(context, preprocessing, arrays):
+            self.notices.notice(f"from the data: {describe(found.sizes, set(self.auto))}")
+            return found
+        entry = next(iter(self.auto.values()))
+        raise InputError(
+            f"{entry.origin}: [{entry.section}] {entry.key} = auto is taken from the training "
+            "data, and there is none; set train_data_file, or name trained weights with -m"
+        )
 
     @cached_property
     def backend(self) -> Backend:
@@ -77,24 +137,25 @@ class Config:
             self.notices,
             net=net,
             threads=self.backend.threads,
+            survey=self.survey,
         )
 
     @property
     def runs(self) -> Runs:
         files = self.stack.files or ((self.stack.model,) if self.stack.model else ())
-        return Runs(files, self.settings.run.output_dir)
+        return Runs(files, self.outline.run.output_dir)
 
     @property
     def input_files(self) -> list[Path]:
         """The INI, data and pretrained files, which no output may replace."""
-        pretrained = (layer.pretrained for layer in self.settings.net.layers.values())
-        named = [*vars(self.settings.data).values(), *{p.pretrained for p in pretrained if p}]
+        pretrained = (layer.pretrained for layer in self.outline.net.layers.values())
+        named = [*vars(self.outline.data).values(), *{p.pretrained for p in pretrained if p}]
         return [*self.stack.files, *(each for each in named if isinstance(each, Path))]
 
     @property
     def load_file(self) -> Path | None:
         """The weights that `load_file` names, unless a model was named above it."""
-        run = self.settings.run
+        run = self.outline.run
         keys = self._spellings("load_net", "load_file")
         set_since = (
             e.section == COMMON and fold(e.key) in keys for e in self.stack.set_since_model
@@ -113,15 +174,18 @@ class Config:
         return sorted(self.given | stored)
 
     def changes_since(self, stored_config: str) -> list[Difference]:
-        return differences(stored_config, self.settings.text, self._vocabulary)
+        found = differences(stored_config, self.outline.text, self._vocabulary)
+        return [each for each in found if (each.section, each.key) not in self.auto]
 
     def read_weights(self, path: Path) -> Weights:
-        run = self.settings.run
+        run = self.outline.run
         if path == run.load_file and not os.path.exists(path):  # noqa: PTH110 - it never raises
             raise InputError(
                 f"{run.where('load_file')}load_file = {path}: there is no such file of weights; "
                 "fix the name, or set load_net = 0"
             )
+        if is_safetensors(path):
+            return Weights.of(read_checkpoint(path), path)
         return Weights.read(path, self.settings.net, self.notices)
 
     @cached_property

@@ -29,7 +29,8 @@ class Experiment:
     """`weights` on the device. It goes when they or the config do."""
 
     def with_stack(self, stack: Stack) -> Experiment:
-        return replace(self, config=self.config.with_stack(stack), loaded=None)
+        config = self.config.with_stack(stack).like(self.weights.config if self.weights else "")
+        return replace(self, config=config, loaded=None)
 
     def with_model(self, path: Path) -> Experiment:
         """As `-m`. A raw file is read later, as only the net can tell what its numbers are."""
@@ -43,7 +44,7 @@ class Experiment:
 
     def named_weights(self) -> Weights | None:
         """Reads the weights that the config names, unless they were read before."""
-        config, options = self.config, self.config.settings.run
+        config, options = self.config, self.config.outline.run
         path = config.load_file
         if path is None or path == self.load_file:
             unread = config.stack.model if self.weights is None else None
@@ -59,7 +60,7 @@ class Experiment:
         load_file = self.config.load_file or self.load_file
         if named is None:
             return replace(self, load_file=load_file)
-        return Experiment(self.config, named, load_file=load_file)
+        return Experiment(self.config.like(named.config), named, load_file=load_file)
 
     def ready(self) -> Experiment:
         """With a `predictor` of the weights that it holds or that the config names."""
@@ -75,7 +76,7 @@ class Experiment:
     @cached_property
     def restored(self) -> Experiment:
         """With a `predictor` of the trained weights that testing, predicting and exporting use."""
-        if self.weights and self.own_run and self.weights.config == self.config.settings.text:
+        if self.weights and self.own_run and not self.config.changes_since(self.weights.config):
             result = self.ready()
         else:
             config, weights, is_own = lookup.trained_weights(

@@ -58,6 +58,13 @@ def trained_weights(
     config: Config, held: Weights | None, own: Path | None
 ) -> tuple[Config, Weights, bool]:
     """The config to use them with, the weights, and whether they are those of the `own` run."""
+    config, weights, is_own = _trained_weights(config, held, own)
+    return config.like(weights.config), weights, is_own
+
+
+def _trained_weights(
+    config: Config, held: Weights | None, own: Path | None
+) -> tuple[Config, Weights, bool]:
     plain = config.stack.with_run_overrides([])
     if plain.entries != config.stack.entries:
         config = config.with_stack(plain)
@@ -78,7 +85,7 @@ def trained_weights(
         _warn_of_changes(config, saved, weights.config)
         return config, weights, False
     chosen = chosen or _of_a_leading_part(config, own)
-    if chosen is None and is_all_pretrained(config.settings.net):
+    if chosen is None and is_all_pretrained(config.outline.net):
         tensors = FirstTensors(config.settings.net, config.notices, {})
         return config, Weights(tensors.files[0], dict(tensors)), False
     if chosen is None:
@@ -96,7 +103,7 @@ def trained_weights(
 
 def _result_of(run: Run, config: Config) -> Path:
     """`result` can still be chosen after training, since a run keeps both files."""
-    options, name = config.settings.run, "result"
+    options, name = config.outline.run, "result"
     if name in config.given or (name in options.origins and name not in run.state.overrides):
         run = replace(run, state=replace(run.state, result=options.result))
     return run.result
@@ -154,7 +161,7 @@ def _died_early(folder: Path, config: Config) -> bool:
 
 def _save_file_instead(config: Config, chosen: Candidate | None) -> Path | None:
     """`save_file`, if there is no run, or if `-s` names it and no run saved it."""
-    path = config.settings.run.save_file
+    path = config.outline.run.save_file
     saved_elsewhere = chosen and any(change.name == "save_file" for change in chosen.changes)
     wanted = chosen is None or (saved_elsewhere and "save_file" in config.given)
     return path if wanted and path and path.is_file() else None
@@ -163,7 +170,7 @@ def _save_file_instead(config: Config, chosen: Candidate | None) -> Path | None:
 def _of_a_leading_part(config: Config, own: Path | None) -> Candidate | None:
     files = config.stack.files
     for count in reversed(range(1, len(files))):
-        folders = [config.settings.run.output_dir, _output_dir_below(files[count], config)]
+        folders = [config.outline.run.output_dir, _output_dir_below(files[count], config)]
         for folder in dict.fromkeys(folders):
             if chosen := _best(config, Runs(files[:count], folder), own):
                 return chosen
@@ -181,7 +188,7 @@ def _output_dir_below(file: Path, config: Config) -> Path | None:
 
 def _with_overrides_of(chosen: Candidate, weights: Weights, config: Config) -> Config:
     """A run's weights need the net that its overrides made. Says how else it differed."""
-    run, data, fit = chosen.run, config.settings.data, weights.fit(config.settings.net)
+    run, data, fit = chosen.run, config.outline.data, _fit(weights, config)
     changes = [c for c in config.changes_since(run.config) if c.name not in config.given]
     if run.state.files:
         overridden = [change for change in changes if change.name in run.state.overrides]
@@ -202,9 +209,13 @@ def _with_overrides_of(chosen: Candidate, weights: Weights, config: Config) -> C
     return config
 
 
+def _fit(weights: Weights, config: Config) -> bool:
+    return weights.fit(config.like(weights.config).settings.net)
+
+
 def _warn_of_changes(config: Config, source: Path, stored: str) -> None:
     """Changes of layers are left to the warning that all weights get."""
-    layers = config.settings.net.layers
+    layers = config.outline.net.layers
     changes = _training_changes(config, stored) if stored else []
     if words := in_words(change for change in changes if change.section not in layers):
         config.notices.warn(
@@ -213,7 +224,7 @@ def _warn_of_changes(config: Config, source: Path, stored: str) -> None:
 
 
 def _no_weights(config: Config) -> InputError:
-    runs, save_file = config.runs, config.settings.run.save_file
+    runs, save_file = config.runs, config.outline.run.save_file
     missing = f", and there is no {save_file}" if save_file else ""
     return InputError(
         f"there are no trained weights: {runs.output_dir} holds no checkpoint of "

@@ -165,6 +165,8 @@ class DataView:
         self._output, self._dtype = owner.model.net.output.shape, owner.model.backend.dtype
 
     def X(self) -> Matrix:
+        if self._dataset.id_counts is not None:
+            return Matrix.owning(to_nchw(self._dataset.x).astype(np.float64))  # exact up to 2^53
         return self._own_units(self._dataset.x)
 
     def Y(self) -> Matrix:

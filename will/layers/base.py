@@ -71,7 +71,9 @@ class Shaped(Layer):
         many=True,
         minimum=1,
     )
-    node: int | None = option(None, "Size of a flat output.", kind=int, minimum=0)
+    node: int | None = option(
+        None, "Size of a flat output; in layer_in and layer_out, also auto.", kind=int, minimum=0
+    )
     image_width: int | None = option(
         None, "Width of an image.", kind=int, minimum=0, spellings=("width",)
     )

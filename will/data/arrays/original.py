@@ -50,7 +50,8 @@ def is_original_text(name: str, text: str, request: ReadRequest) -> bool:
     counts = list(itertools.islice(filter(None, map(_count, lines)), 2))
     if _SIZE_LINE.fullmatch(lines[0]) and counts[1:] != counts[:1] and counts[-1] > 3:
         return True
-    if sizes != (request.inputs.size, request.outputs.size):
+    is_sized = not (request.ends.auto_inputs or request.ends.auto_outputs)
+    if not is_sized or sizes != (request.inputs.size, request.outputs.size):
         return False
     try:
         grid = grid_for(name, text, request)
@@ -69,7 +70,11 @@ def read_original_text(name: str, text: str, request: ReadRequest) -> Samples:
     """Three numbers (inputs, outputs, one unused), then each sample's inputs and outputs."""
     text = text.replace("\u2212", "-")
     inputs, outputs = request.inputs.size, request.outputs.size
-    if (sizes := _declared_sizes(text)) != (inputs, outputs):
+    sizes = _declared_sizes(text)
+    if all(size >= 1 and size.is_integer() for size in sizes):
+        inputs = int(sizes[0]) if request.ends.auto_inputs else inputs
+        outputs = int(sizes[1]) if request.ends.auto_outputs else outputs
+    if sizes != (inputs, outputs):
         raise InputError(
             f"{name}: its header says {sizes[0]:g} inputs and {sizes[1]:g} outputs, "
             f"but layer_in has {inputs} and layer_out {outputs}"

@@ -68,7 +68,8 @@ def _label_places(grid: Grid, places: list[int], request: ReadRequest) -> list[i
     """The target columns: one of numbers for each output, or else one of labels."""
     names = {key_of(name) for name in grid.header or ()}
     named = grid.header and request.options.label_column
-    values = len(places) == request.outputs.size and all(map(is_number, grid.cells[0, places]))
+    fits = request.ends.auto_outputs or len(places) == request.outputs.size
+    values = fits and all(map(is_number, grid.cells[0, places]))
     if not named and (
         len(places) == 1 or (values and (names.isdisjoint(LABEL_NAMES) or "x" in names))
     ):

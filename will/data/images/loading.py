@@ -43,6 +43,11 @@ def read_images(
     """`source` is the folder or list that named the files, on `lines`."""
     from will.data.images.decoding import image_shape
 
+    if request.ends.auto_inputs:
+        raise InputError(
+            f"{source}: images are resized to fit layer_in, so its node cannot be auto; "
+            "set image_width, image_height and channel there"
+        )
     shape, fit = image_shape(request.inputs), request.preprocessing.image_fit
     faults: dict[int, str] = {}
 

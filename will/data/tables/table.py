@@ -157,7 +157,7 @@ def _require_width(grid: Grid, columns: Columns, request: ReadRequest) -> None:
             f"{grid.name}: it has no input columns, only {listed(map(quoted, grid.names))}; "
             "cells are separated by commas, semicolons or tabs"
         )
-    if width != request.inputs.size:
+    if width != request.inputs.size and not request.ends.auto_inputs:
         texts = sorted(columns.text_columns, key=lambda column: -column.width)
         parts = [f"{len(columns.names) - len(texts)} from numbers"]
         parts += [

@@ -1,0 +1,73 @@
+"""The keys that may be `auto`, and how a stack gets values for them."""
+
+from dataclasses import replace
+
+from will.activations.base import Activation
+from will.base.shape import Shape
+from will.config import ini
+from will.config.ini import Entry, fold, without_comment
+from will.config.stack import Stack
+from will.data.ends import Ends
+from will.data.sizes import Sizes
+from will.net import FIRST, LAST, Net
+from will.training.options import RunOptions
+
+INPUTS, OUTPUTS, ACTIVATION = (FIRST, "node"), (LAST, "node"), (LAST, "active")
+Place = tuple[str, str]
+_KEYS = {"node": "node"} | dict.fromkeys(Activation.chooser.keys, "active")
+
+PLACEHOLDERS = Sizes(inputs=1, outputs=2, activation="sigmoid")
+"""With these, the rest of a config can be checked before any data is read."""
+
+
+def auto_entries(stack: Stack) -> dict[Place, Entry]:
+    """The deciding entries that say `auto`."""
+    last = _last(stack.entries)
+    return {at: entry for at, entry in last.items() if fold(without_comment(entry.value)) == "auto"}
+
+
+def with_sizes(stack: Stack, sizes: Sizes) -> Stack:
+    values = _values(sizes)
+    return stack.with_values({entry: values[at] for at, entry in auto_entries(stack).items()})
+
+
+def describe(sizes: Sizes, wanted: set[Place]) -> str:
+    return ", ".join(f"{'.'.join(at)} = {v}" for at, v in _values(sizes).items() if at in wanted)
+
+
+def open_ends(net: Net, options: RunOptions, wanted: set[Place]) -> Ends:
+    """What the readers may know of a net that was built with the placeholders."""
+    ends, metric = Ends.of(net), getattr(options, "metric", "loss")
+    classifies: bool | None = ends.probabilities
+    if ACTIVATION in wanted and metric != "loss":
+        classifies = metric not in ("rmse", "mae")
+    elif ACTIVATION in wanted:  # the placeholder's own cost is cross_entropy
+        classifies = None if net.cost.name == "cross_entropy" else False
+    return replace(
+        ends,
+        outputs=Shape.flat(1) if OUTPUTS in wanted else ends.outputs,
+        auto_inputs=INPUTS in wanted,
+        auto_outputs=OUTPUTS in wanted,
+        auto_activation=ACTIVATION in wanted,
+        classifies=classifies,
+    )
+
+
+def stored_sizes(config: str, wanted: set[Place]) -> Sizes | None:
+    """Those of a checkpoint's config, unless it gives a wanted one in some other way."""
+    found = {at: entry.value for at, entry in _last(tuple(ini.parse(config, "")[0])).items()}
+    counts = [found.get(at, "") if at in wanted else "1" for at in (INPUTS, OUTPUTS)]
+    activation = found.get(ACTIVATION) or "none"
+    if not config or "${" in activation or not all(c.isdecimal() and len(c) < 20 for c in counts):
+        return None
+    return Sizes(int(counts[0]), int(counts[1]), activation)
+
+
+def _values(sizes: Sizes) -> dict[Place, str]:
+    return {INPUTS: str(sizes.inputs), OUTPUTS: str(sizes.outputs), ACTIVATION: sizes.activation}
+
+
+def _last(entries: tuple[Entry, ...]) -> dict[Place, Entry]:
+    ends = (entry for entry in entries if entry.section in (FIRST, LAST))
+    last = {(entry.section, _KEYS.get(fold(entry.key), "")): entry for entry in ends}
+    return {at: last[at] for at in (INPUTS, OUTPUTS, ACTIVATION) if at in last}
