@@ -30,6 +30,19 @@ Edges = Mapping[str, list[str]]
 
 
 @dataclass(frozen=True)
+class Group:
+    """The layers that one section stands for: a use of a block, or a row of copies."""
+
+    kind: str
+    """Such as `residual`, or `3 x residual`."""
+    members: list[str]
+    """Layers and further groups."""
+    layers: list[str]
+    """At any depth."""
+    last: str
+
+
+@dataclass(frozen=True)
 class Links:
     order: list[str]
     """The layers between layer_in and layer_out, each after its inputs. Empty after a mistake."""
@@ -37,6 +50,8 @@ class Links:
     """Of the layers that are kept; after a mistake, of those that were probably meant to be."""
     readers: Edges
     """Of every layer, pruned or not."""
+    groups: Mapping[str, Group] = field(default_factory=dict)
+    """Each comes before those inside it."""
 
     @property
     def pruned(self) -> list[str]:

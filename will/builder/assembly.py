@@ -6,7 +6,7 @@ from typing import Any
 from will.activations.base import Activation
 from will.base.shape import Shape
 from will.builder.dtypes import settle_dtypes
-from will.builder.topology import NEXT
+from will.builder.topology import INPUTS, NEXT
 from will.builder.transfer import TRANSFER_OPTIONS, read_transfer_keys
 from will.config.findings import listed
 from will.config.ini import COMMON
@@ -30,12 +30,21 @@ MOST_VALUES = 2**31 - 1
 """In one sample of a layer's output, and the bound of every whole number in its section."""
 
 NEED_TRAIN = chosen_by("need_train", option(True, "0 freezes this layer and all that feed it."))
+REPEAT = chosen_by(
+    "repeat",
+    option(
+        None,
+        "Chains copies of this layer or block, each with its own weights. 0 passes the input on.",
+        kind=int,
+        minimum=0,
+    ),
+)
 LAYER_FAMILIES = (Layer, Activation, Solver, Schedule, Initialiser, Cost)
 
 
 def layer_options(registry: Registry) -> Iterator[Option]:
     """Everything that may stand in a layer's section."""
-    yield from (NEXT, NEED_TRAIN, *TRANSFER_OPTIONS)
+    yield from (NEXT, INPUTS, REPEAT, NEED_TRAIN, *TRANSFER_OPTIONS)
     for family in LAYER_FAMILIES:
         yield from registry.options(family)
 

@@ -20,6 +20,9 @@ _BUILT_IN = ("layers", "activations", "solvers", "costs", "data.preparer")
 class StackOptions(Options):
     """Other files."""
 
+    extends: tuple[Path, ...] = option(
+        (), "INI files to build on. This file overrides them.", kind=InputPath, many=True
+    )
     load_ini: tuple[Path, ...] = option(
         (), "INI files to include. They override the including file.", kind=InputPath, many=True
     )

@@ -1,12 +1,13 @@
 """Reads a whole stack, and reports all of its mistakes before any data is loaded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from will.backends.options import DeviceOptions
 from will.base.log import Notices
 from will.builder.assembly import assemble
 from will.builder.builtins import FAMILIES, RESERVED_SECTIONS, StackOptions, Vocabularies
+from will.builder.expansion import Expansion
 from will.builder.open_values import without_search
 from will.builder.plugins import load_plugin
 from will.builder.topology import link
@@ -46,9 +47,13 @@ def read_settings(
 ) -> Settings:
     """With `unsized`, layer_in's size is a placeholder, and nothing is checked against it."""
     stack = without_search(stack, registry)
-    reader = Reader(stack)
+    load_plugins(stack, registry)
+    vocabulary = Vocabularies(registry)
+    expansion = Expansion(stack.entries, registry, vocabulary)
+    reader = Reader(stack, expansion.expanded)
     reader.choosers = {family.chooser.name for family in FAMILIES}
-    load_plugins(stack, registry, reader)
+    reader.warnings += expansion.warnings
+    reader.value(_PLUGINS, COMMON)
     run = reader.read(RunOptions, COMMON)
     data = reader.read(DataOptions, COMMON)
     device = reader.read(DeviceOptions, COMMON)
@@ -56,10 +61,9 @@ def read_settings(
         preparer = registry.members(DataPreparer)[DataPreparer.chooser.default]()
     else:
         preparer = registry.read(DataPreparer, reader, PREPARER)
-    links = link(reader, RESERVED_SECTIONS)
+    links = replace(link(reader, RESERVED_SECTIONS), groups=expansion.groups)
     net = assemble(links, reader, registry, unsized)
     _warn_of_stray_sections(reader, links)
-    vocabulary = Vocabularies(registry)
     read = [COMMON, *([] if untrainable else [PREPARER]), *links.inputs]
     unknown = account_for_unused(reader, vocabulary, read)
     reader.report(notices, strict)
@@ -67,15 +71,15 @@ def read_settings(
         raise InputError(f"[{FIRST}] node cannot be auto, as it decides the size of {LAST}; set it")
     # A later will may know a key that this one ignored; the checkpoint must not change its meaning.
     sections = {*RESERVED_SECTIONS, *links.readers}
-    heeded = [e for e in all_entries(stack) if e.section in sections and e not in unknown]
+    heeded = expansion.as_written(all_entries(stack), sections, unknown)
     return Settings(
         run, data, preparer, device, net, render(merge(heeded, vocabulary)), untrainable
     )
 
 
-def load_plugins(stack: Stack, registry: Registry, reader: Reader | None = None) -> None:
+def load_plugins(stack: Stack, registry: Registry) -> None:
     """Run the files in `plugins` and `--plugin`. Without them, other messages would mislead."""
-    reader = reader or Reader(stack)
+    reader = Reader(stack)
     origin = reader.origin(_PLUGINS, COMMON)
     for path in reader.value(_PLUGINS, COMMON):
         try:

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterable
 
 from will.config.findings import listed
-from will.config.ini import Finding, Origin, excerpt, section_name, without_comment
-from will.config.option import option, split_list
+from will.config.ini import Finding, Origin, excerpt
+from will.config.option import option
+from will.config.outline import IN, MOST_LAYERS, layer_names
 from will.config.reader import Reader
 from will.errors import InputError
 from will.net import FIRST, LAST, Edges, Links
@@ -13,7 +14,10 @@ from will.ops.registry import chosen_by
 NEXT = chosen_by(
     "next", option((), "The layers that take this layer's output.", kind=str, many=True)
 )
-MOST_LAYERS = 10_000
+INPUTS = chosen_by(
+    "inputs",
+    option((), "The order of a layer's inputs; by default, by name.", kind=str, many=True),
+)
 NO_LAYERS = (
     f"this config has no layers; a net runs from [{FIRST}] to [{LAST}]; name its INI with -c"
 )
@@ -32,13 +36,17 @@ def link(reader: Reader, reserved: Iterable[str]) -> Links:
     if len(order) < len(edges):
         _refuse_cycle(reader, _cycle(edges.keys() - set(order), inputs))
         order = []
+    for name in order:
+        inputs[name] = _in_order(reader, name, inputs[name])
     return Links(order, inputs, readers)
 
 
 def _read_next(reader: Reader, sections: set[str]) -> dict[str, list[str]]:
     readers: dict[str, list[str]] = {}
     lost: list[tuple[str, str]] = []
-    waiting = [name for name in reader.sections if name.startswith("layer")]
+    waiting = [
+        name for name in reader.sections if name.startswith("layer") or name in reader.generated
+    ]
     _require_few(reader, waiting)
     for name in waiting:  # grows as `next` names further sections
         if name not in readers:
@@ -56,12 +64,37 @@ def _read_next(reader: Reader, sections: set[str]) -> dict[str, list[str]]:
 
 
 def _targets(reader: Reader, name: str, sections: set[str]) -> list[str]:
-    """A section's name may hold `#`; where the names do not fit as they are, it is a comment."""
     entry = reader.take(NEXT, name)
-    text = entry.value if entry else ""
-    if not sections.issuperset(map(section_name, split_list(text))):
-        text = without_comment(text)
-    return list(dict.fromkeys(map(section_name, split_list(text))))
+    if entry and entry.mistake:
+        raise InputError(str(reader.locate(name, entry.mistake, entry.origin)))
+    return layer_names(entry.value, sections) if entry else []
+
+
+def _in_order(reader: Reader, name: str, sources: list[str]) -> list[str]:
+    """As `inputs` says, or else by the names that the layer's own section would use for them."""
+    block = reader.generated[name].block if name in reader.generated else ()
+
+    def local_name(source: str) -> str:
+        path = reader.generated[source].path if source in reader.generated else (source,)
+        return path[len(block)] if path[: len(block)] == block else IN
+
+    sources = sorted(
+        sources, key=lambda each: (local_name(each) != IN or not block, local_name(each))
+    )
+    local = {source: local_name(source) for source in sources}
+    entry = reader.take(INPUTS, name)
+    if entry is None or not reader.parse(INPUTS, entry):
+        return sources
+    stated = layer_names(entry.value, {*local, *local.values()})
+    place = {word: at for at, word in enumerate(stated)}
+    places = {source: place.get(source, place.get(local[source], -1)) for source in sources}
+    if set(places.values()) != set(place.values()):
+        message = (
+            f"inputs = {excerpt(entry.value)}: it must list the layers whose next names this one, "
+            f"which are {listed(dict.fromkeys(local.values()))}"
+        )
+        reader.refuse(name, message, entry.origin)
+    return sorted(sources, key=places.__getitem__)
 
 
 def _require_few(reader: Reader, layers: Collection[str]) -> None:
@@ -102,7 +135,7 @@ def _among(edges: Edges, kept: set[str]) -> Edges:
 
 
 def _reversed(edges: Edges) -> dict[str, list[str]]:
-    """Each list comes out sorted by name, which is the order of a combine's inputs."""
+    """Each list comes out sorted by name."""
     sources: dict[str, list[str]] = {name: [] for name in edges}
     for name in sorted(edges):
         for target in edges[name]:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from will.config import ini
-from will.config.option import Option
+from will.config.option import Option, as_number
+from will.config.outline import Outline
 from will.config.vocabulary import Vocabulary
 
 _MOST_LISTED, _MOST_QUOTED = 12, 60
@@ -36,10 +37,12 @@ def full_name(section: str, key: str) -> str:
 
 def differences(before: str, now: str, vocabulary: Vocabulary) -> list[Difference]:
     old, new = _values(before), _values(now)
+    outline = Outline(ini.parse(now, "")[0])
+    own_keys = set(filter(outline.has_own_keys, outline.sections))
     found = []
     for section, key in old | new:
         pair = old.get((section, key), ""), new.get((section, key), "")
-        declarations = vocabulary(section).get(ini.fold(key), [])
+        declarations = [] if section in own_keys else vocabulary(section).get(ini.fold(key), [])
         if pair[0] != pair[1] and not _mean_the_same(pair, key, declarations):
             found.append(Difference(section, key, *pair))
     return found
@@ -60,11 +63,13 @@ def _values(config: str) -> dict[tuple[str, str], str]:
 
 
 def _mean_the_same(pair: tuple[str, str], key: str, declarations: list[Option]) -> bool:
+    if not declarations:
+        return as_number(pair[0]) is not None and as_number(pair[0]) == as_number(pair[1])
     try:
         meanings = [[_meaning(each, value, key) for each in declarations] for value in pair]
     except ValueError:
         return False
-    return bool(declarations) and meanings[0] == meanings[1]
+    return meanings[0] == meanings[1]
 
 
 def _meaning(declaration: Option, text: str, key: str) -> object:

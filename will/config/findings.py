@@ -1,19 +1,44 @@
 """Gathers what is wrong with a config, so that all of it is told at once."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from will.base.log import Notices
-from will.config.ini import Finding, Origin, excerpt, printable
+from will.config.ini import Entry, Finding, Origin, excerpt, printable
 from will.config.option import suggestion
 from will.config.stack import Stack
 from will.errors import InputError
 
 MOST_LISTED = 40
 _MOST_COMPARED = 20_000
+_PARTICULARS = re.compile(r"\S*[\d._]\S*")
+
+
+class Generated(NamedTuple):
+    """Where a layer that a block or `repeat` made comes from."""
+
+    path: tuple[str, ...]
+    """The parts of its name: the section outside all blocks, then copies and members."""
+    block: tuple[str, ...]
+    """The path of the innermost block around it."""
+    heading: Entry
+    """Of the section that describes it."""
+    user: Origin
+    """Of the section outside all blocks."""
+
+
+class Expanded(NamedTuple):
+    """A stack's entries, with variables replaced and blocks written out."""
+
+    entries: Iterable[Entry]
+    generated: Mapping[str, Generated]
 
 
 class Findings:
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: Stack, expanded: Expanded) -> None:
+        self.generated = expanded.generated
+        self._written: dict[tuple[str, Origin], str] = {}
         self.errors = list(stack.mistakes)
         self.warnings = list(stack.warnings)
         self.notices: list[str] = []
@@ -23,8 +48,11 @@ class Findings:
         self._sources: dict[str, int] = {}
         self._compared = 0
         for entry in stack.entries:
-            self.sections.setdefault(entry.section, entry.origin)
             self._sources.setdefault(entry.origin.source, len(self._sources))
+        for entry in expanded.entries:
+            self.sections.setdefault(entry.section, entry.origin)
+            if entry.source:
+                self._written[entry.section, entry.origin] = entry.source.section
             if not entry.origin.stored:
                 self._touched.add(entry.section)
 
@@ -37,7 +65,18 @@ class Findings:
             self.warnings.append(self.locate(section, message, origin))
 
     def locate(self, section: str, message: str, origin: Origin | None = None) -> Finding:
-        return Finding(origin or self.sections.get(section), f"[{excerpt(section)}] {message}")
+        """A generated layer's mistake is shown where it was written, with the layer's name."""
+        made = self.generated.get(section)
+        if origin is None:
+            origin, written = self.sections.get(section), made.heading.section if made else section
+        else:
+            written = self._written.get((section, origin), section)
+        text = f"[{excerpt(written)}] {message}"
+        if made is None or written == section:
+            return Finding(origin, text)
+        user = "" if written == made.path[0] else f", from [{excerpt(made.path[0])}] at {made.user}"
+        gist = f"{written} {_PARTICULARS.sub('', message.partition(' (its input')[0])}"
+        return Finding(origin, f"{text} (in {excerpt(section)}{user})", gist)
 
     def hint(self, word: str, names: Iterable[str]) -> str:
         """A suggestion, while they are cheap: thousands of wrong names must not take minutes."""
@@ -63,7 +102,10 @@ class Findings:
             origin = finding.origin or Origin("")
             return self._sources.get(origin.source, len(self._sources)), origin.line
 
-        ordered = sorted(dict.fromkeys(findings), key=place)
+        distinct: dict[tuple[Origin | None, str], Finding] = {}
+        for finding in findings:
+            distinct.setdefault((finding.origin, finding.gist or finding.text), finding)
+        ordered = sorted(distinct.values(), key=place)
         lines = [str(finding) for finding in ordered[:MOST_LISTED]]
         return [*lines, f"and {len(ordered) - len(lines)} more"] if ordered[MOST_LISTED:] else lines
 

@@ -59,6 +59,8 @@ class Finding(NamedTuple):
 
     origin: Origin | None
     text: str
+    gist: str = ""
+    """The same for each copy of a block's layer, of which only the first is told."""
 
     def __str__(self) -> str:
         return printable(f"{self.origin}: {self.text}" if self.origin else self.text)
@@ -72,6 +74,14 @@ class Entry:
     key: str
     value: str
     origin: Origin
+    source: "Entry | None" = None
+    """The line that it was expanded from."""
+    mistake: str = ""
+    """Why that line could not be expanded. It is told when the entry is read."""
+
+    @property
+    def written(self) -> "Entry":
+        return self.source or self
 
 
 def parse(

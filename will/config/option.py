@@ -263,6 +263,13 @@ def _path(text: str) -> Path:
         ) from error
 
 
+def as_number(text: str) -> float | None:
+    """A finite number, or a flag as 1 or 0."""
+    text = without_comment(text)
+    number = _FLAGS.get(fold(text), _number(text))
+    return number if math.isfinite(number) else None
+
+
 def _number(text: str) -> float:
     """NaN for what is no number. Whole numbers keep all of their digits."""
     plain = text.translate(_NUMBER_SIGNS)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container
 from typing import Any, TypeVar
 
-from will.config.findings import Findings, listed
+from will.config.findings import Expanded, Findings, listed
 from will.config.ini import COMMON, Entry, Finding, Origin, excerpt, fold
 from will.config.option import Option, Options, UnknownWordError
 from will.config.stack import Stack, repeated
@@ -15,16 +15,18 @@ T = TypeVar("T", bound=Options)
 
 
 class Reader(Findings):
-    def __init__(self, stack: Stack) -> None:
-        super().__init__(stack)
+    def __init__(self, stack: Stack, expanded: Expanded | None = None) -> None:
+        expanded = expanded or Expanded(stack.entries, {})
+        super().__init__(stack, expanded)
         self.choosers: Container[str] = ()
         """The keys to whose choices a plugin can add."""
         self._stored_plugins = stack.stored_plugins
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         self._by_key: dict[tuple[str, str], list[Entry]] = defaultdict(list)
         self._used: set[Entry] = set()
+        """As they were written, so a block's line is idle only if no copy reads it."""
         self._common: dict[tuple[Any, ...], Entry | None] = {}
-        self._rank = {entry: rank for rank, entry in enumerate(stack.entries)}
+        self._rank = {entry: rank for rank, entry in enumerate(expanded.entries)}
         for entry in self._rank:
             if entry.key:
                 self._entries[entry.section].append(entry)
@@ -40,7 +42,7 @@ class Reader(Findings):
             options.origins[name] = entry.origin
             self._refuse_spare_items(kind, kind.declared[name], entry)
         idle = set(options.idle_options())
-        self._used.update(entry for name, entry in found.items() if name not in idle)
+        self._used.update(entry.written for name, entry in found.items() if name not in idle)
         if len(self.errors) > errors_before:
             return options
 
@@ -69,11 +71,11 @@ class Reader(Findings):
     def take(self, declaration: Option, section: str) -> Entry | None:
         """Find an entry, and note that it has an effect."""
         if entry := self.find(declaration, section):
-            self._used.add(entry)
+            self._used.add(entry.written)
         return entry
 
     def unused(self, section: str) -> list[Entry]:
-        return [entry for entry in self._entries[section] if entry not in self._used]
+        return [entry for entry in self._entries[section] if entry.written not in self._used]
 
     def find(self, declaration: Option, section: str) -> Entry | None:
         """The entry that decides an option, under any spelling; None for the default."""
@@ -91,13 +93,16 @@ class Reader(Findings):
         entries = [entry for entry in entries if not declaration.forbids(entry.origin)]
         entries.sort(key=self._rank.__getitem__)
         for first, second in itertools.pairwise(entries):
-            self._used.add(first)
+            self._used.add(first.written)
             refines = declaration.is_whole(first.key) and not declaration.is_whole(second.key)
             if not refines and not second.origin.stored:
                 self.warnings += repeated(first, second)
         return entries[-1] if entries and entries[-1].value else None
 
     def parse(self, declaration: Option, entry: Entry) -> Any:
+        if entry.mistake:
+            self.refuse(entry.section, entry.mistake, entry.origin)
+            return declaration.default
         try:
             return declaration.parse(entry.value, entry.origin, entry.key)
         except ValueError as error:

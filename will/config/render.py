@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from will.config.ini import COMMON, Entry, fold, printable, quote
 from will.config.option import InputPath, Option, find_input
+from will.config.outline import VARS, Outline
 from will.config.vocabulary import Known, Vocabulary
 
 Merged = dict[str, list[Entry]]
@@ -12,14 +13,21 @@ Merged = dict[str, list[Entry]]
 
 def merge(entries: Iterable[Entry], vocabulary: Vocabulary) -> Merged:
     """Each section's deciding entries, in their order, with today's spellings."""
-    sections = _by_section(entries)
-    return {name: _winners(found, vocabulary(name)) for name, found in sections.items()}
+    outline = Outline(entries)
+    merged: Merged = {COMMON: [], **({VARS: []} if VARS in outline.definitions else {})}
+    for name, found in outline.sections.items():
+        lines, known = [entry for entry in found if entry.key], vocabulary(name)
+        merged[name] = (_last if outline.has_own_keys(name) else _winners)(lines, known)
+    return merged
 
 
 def deciding(entries: Iterable[Entry], vocabulary: Vocabulary) -> list[Entry]:
     """The very entries that no later one overrides."""
-    sections = _by_section(entries).items()
-    return [entry for name, found in sections for entry in _deciding(found, vocabulary(name))]
+    outline, result = Outline(entries), []
+    for name, found in outline.sections.items():
+        known = {} if outline.has_own_keys(name) else vocabulary(name)
+        result += _deciding([entry for entry in found if entry.key], known)
+    return result
 
 
 def render(merged: Merged, origins: bool = False) -> str:
@@ -35,13 +43,16 @@ def render(merged: Merged, origins: bool = False) -> str:
     return ("\n\n".join(blocks) + "\n").encode(errors="replace").decode()
 
 
-def _by_section(entries: Iterable[Entry]) -> Merged:
-    sections: Merged = {COMMON: []}
+def _last(entries: list[Entry], known: Known) -> list[Entry]:
+    """The last value of each key, under its first spelling: `width` may be no `image_width`."""
+    spellings: dict[str, str] = {}
+    last: dict[str, Entry] = {}
     for entry in entries:
-        found = sections.setdefault(entry.section, [])
-        if entry.key:
-            found.append(entry)
-    return sections
+        key = fold(entry.key)
+        last.pop(key, None)
+        value = _value(entry, known.get(key, []))
+        last[key] = replace(entry, key=spellings.setdefault(key, entry.key), value=value)
+    return list(last.values())
 
 
 def _winners(entries: list[Entry], known: Known) -> list[Entry]:

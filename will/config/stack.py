@@ -1,8 +1,9 @@
 """The stack of INI files and overrides: later entries win."""
 
 import itertools
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from will.config.ini import COMMON, Entry, Finding, Origin, excerpt, fold
 from will.config.option import find_input, split_list, suggestion
 from will.errors import InputError
 
-INCLUDE, PLUGINS = "load_ini", "plugins"
+INCLUDE, EXTENDS, PLUGINS = "load_ini", "extends", "plugins"
 OVERRIDE, _PYTHON = Origin("-s"), Origin("set_options")
 
 MOST_BYTES = 2 << 20
@@ -42,12 +43,23 @@ def find_config(name: str | Path, folder: Path | None = None) -> Path:
     raise InputError(f"{name}: there is no such config file{hint}")
 
 
+def _find_base(name: str, folder: Path | None, includers: tuple[Path, ...]) -> Path:
+    """Beside the file first, but never the file itself: a `photos.ini` may extend will's."""
+    path = find_input(name, None)
+    places = (folder or Path(), Path(), shipped_configs())
+    found = (place / path for place in places if os.path.isfile(place / path))  # noqa: PTH113
+    others = (each for each in found if each.resolve() not in includers)
+    return next(others, None) or find_config(name, folder)
+
+
 def repeated(first: Entry, second: Entry) -> list[Finding]:
     """A warning, if one file has set an option twice."""
     if first.origin.source != second.origin.source or first.origin.line >= second.origin.line:
         return []
+    if (section := second.written.section) != first.written.section:
+        return []
     message = f"{second.key} was already set on line {first.origin.line}; the last wins"
-    return [Finding(second.origin, f"[{excerpt(second.section)}] {message}")]
+    return [Finding(second.origin, f"[{excerpt(section)}] {message}")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +81,7 @@ class Stack:
     """What Python has set since it named the model."""
     mistakes: tuple[Finding, ...] = ()
     warnings: tuple[Finding, ...] = ()
+    _read: frozenset[Path] = frozenset()
     _stored: tuple[Entry, ...] = ()
     _loaded: tuple[Entry, ...] = ()
     _overrides: tuple[Entry, ...] = ()
@@ -78,13 +91,13 @@ class Stack:
         return self._stored + self._loaded + self._overrides
 
     def with_file(self, name: str | Path) -> "Stack":
-        path, reading = find_config(name), _Reading()
+        path, reading = find_config(name), _Reading(self._read)
         loaded = (*self._loaded, *reading.file(path, ()))
         return self._after(reading, _loaded=loaded, files=(*self.files, path))
 
     def with_options(self, section: str, text: str = "", *assignments: str) -> "Stack":
         """From Python: `key = value; key = value`, then single ones that may hold `;` and `#`."""
-        reading = _Reading()
+        reading = _Reading(self._read)
         entries = reading.arguments(section, ini.split_assignments(text), _PYTHON)
         for assignment in assignments:
             entries += reading.arguments(section, [assignment], _PYTHON)
@@ -95,14 +108,14 @@ class Stack:
         """One `[SECTION.]KEY=VALUE`, above all files."""
         target = re.split("[=\uff1d]", text, maxsplit=1)[0]
         section = target.rpartition(".")[0] if target != text else ""
-        assignment, reading = text.removeprefix(f"{section}."), _Reading()
+        assignment, reading = text.removeprefix(f"{section}."), _Reading(self._read)
         entries = reading.arguments(section or COMMON, [assignment], OVERRIDE)
         return self._after(reading, _overrides=(*self._overrides, *entries))
 
     def on_model(self, text: str, model: Path, excluded: Iterable[str] = ()) -> "Stack":
         """With a checkpoint's config at the bottom, without the keys that it may not set."""
-        banned = {fold(key) for key in (*excluded, INCLUDE, PLUGINS)}
-        reading = _Reading(_STORED_ALLOWANCE)
+        banned = {fold(key) for key in (*excluded, INCLUDE, EXTENDS, PLUGINS)}
+        reading = _Reading(self._read, _STORED_ALLOWANCE)
         entries = reading.text(text, str(model), stored=True)
         named = _common(entries, PLUGINS)
         return self.with_run_overrides([])._after(
@@ -137,7 +150,9 @@ class Stack:
             (*self.mistakes, *reading.mistakes),
             (*self.warnings, *reading.warnings),
         )
-        return replace(self, mistakes=mistakes, warnings=warnings, **changes)
+        changes["_loaded"] = (*reading.bases, *changes.get("_loaded", self._loaded))
+        read = frozenset(reading.read)
+        return replace(self, mistakes=mistakes, warnings=warnings, _read=read, **changes)
 
 
 def is_override(entry: Entry) -> bool:
@@ -148,7 +163,10 @@ def is_override(entry: Entry) -> bool:
 class _Reading:
     """One file and all that it includes, which share one set of limits."""
 
-    def __init__(self, allowance: int = 1) -> None:
+    def __init__(self, read: Iterable[Path], allowance: int = 1) -> None:
+        self.read = set(read)
+        self.bases: list[Entry] = []
+        """What an `extends` outside any file brought in. It goes below all files."""
         self.mistakes: list[Finding] = []
         self.warnings: list[Finding] = []
         self._bytes, self._lines = allowance * MOST_BYTES, allowance * MOST_LINES
@@ -158,7 +176,9 @@ class _Reading:
         raw = read_bytes(path, self._bytes + 1)
         self._spend(str(path), len(raw), 0)
         entries = self.text(decode(raw, str(path)), str(path), path.parent)
-        return self.with_includes(entries, (*includers, path.resolve()))
+        self.read.add(path.resolve())
+        includers = (*includers, path.resolve())
+        return self._bases(entries, includers) + self.with_includes(entries, includers)
 
     def text(
         self, text: str, source: str, folder: Path | None = None, stored: bool = False
@@ -175,23 +195,40 @@ class _Reading:
                 message = f"found `{excerpt(text)}` for [{section}]; write `key=value` on one line"
                 raise InputError(str(Finding(origin, message)))
             entries.append(entry)
+        self.bases += self._bases(entries, ())
         return self.with_includes(entries, ())
 
     def with_includes(self, entries: list[Entry], includers: tuple[Path, ...]) -> list[Entry]:
         """Included files come after the including one, and so override it, as in the original."""
-        includes = dict.fromkeys(_common(entries, INCLUDE))
-        for first, second in itertools.pairwise(includes):
-            self.warnings += repeated(first, second)
-        result = [entry for entry in entries if entry not in includes]
-        for entry in list(includes)[-1:]:
-            for name in split_list(entry.value):
-                result += self.file(self._find(name, entry.origin, includers), includers)
+        naming = {*_common(entries, INCLUDE), *_common(entries, EXTENDS)}
+        result = [entry for entry in entries if entry not in naming]
+        for path in self._named(entries, INCLUDE, includers):
+            result += self.file(path, includers)
         return result
 
-    def _find(self, name: str, origin: Origin, includers: tuple[Path, ...]) -> Path:
+    def _bases(self, entries: list[Entry], includers: tuple[Path, ...]) -> list[Entry]:
+        """A file that the stack has is not read again, as it would undo those in between."""
+        result = []
+        for path in self._named(entries, EXTENDS, includers):
+            if path.resolve() not in self.read:
+                result += self.file(path, includers)
+        return result
+
+    def _named(self, entries: list[Entry], key: str, includers: tuple[Path, ...]) -> Iterator[Path]:
+        lines = _common(entries, key)
+        for first, second in itertools.pairwise(lines):
+            self.warnings += repeated(first, second)
+        for entry in lines[-1:]:
+            for name in split_list(entry.value):
+                yield self._find(key, name, entry.origin, includers)
+
+    def _find(self, key: str, name: str, origin: Origin, includers: tuple[Path, ...]) -> Path:
         self._included += 1
         try:
-            path = find_config(name, origin.folder)
+            if key == EXTENDS:
+                path = _find_base(name, origin.folder, includers)
+            else:
+                path = find_config(name, origin.folder)
             if path.resolve() in includers:
                 raise InputError(f"{path} includes itself; take it out of this list")
             if len(includers) > MOST_INCLUDE_DEPTH or self._included > MOST_INCLUDED_FILES:
@@ -199,8 +236,8 @@ class _Reading:
                     f"a config may include {MOST_INCLUDED_FILES} files, "
                     f"{MOST_INCLUDE_DEPTH} deep; stack them with -c instead"
                 )
-        except InputError as error:
-            raise InputError(str(Finding(origin, f"{INCLUDE}: {error}"))) from error
+        except (InputError, ValueError) as error:
+            raise InputError(str(Finding(origin, f"{key}: {error}"))) from error
         return path
 
     def _spend(self, source: str, size: int, lines: int) -> None:

@@ -49,7 +49,7 @@ def account_for_unused(
         elif dialect.is_harmless(entry.key, entry.value):
             obsolete.append(entry)
         else:
-            unknown.add(entry)
+            unknown.add(entry.written)
             message = _about_unknown(reader, vocabulary, entry)
             reader.warnings.append(reader.locate(entry.section, message, entry.origin))
     reasons = {"obsolete": obsolete, "not used with the chosen type, solver or other keys": idle}
@@ -61,7 +61,7 @@ def account_for_unused(
 
 def _require_some_reading(reader: Reader, declarations: list[Option], entry: Entry) -> None:
     """An idle key with a value that nothing would take is still a mistake."""
-    for declaration in declarations:
+    for declaration in [] if entry.mistake else declarations:
         try:
             declaration.parse(entry.value, entry.origin, entry.key)
         except ValueError:
@@ -83,7 +83,7 @@ def _about_unknown(reader: Reader, vocabulary: Vocabulary, entry: Entry) -> str:
 
 
 def _names(entries: list[Entry]) -> str:
-    told = (entry for entry in entries if entry.value and not entry.origin.stored)
+    told = (entry.written for entry in entries if entry.value and not entry.origin.stored)
     return listed(
         dict.fromkeys(e.key if e.section == COMMON else f"{e.section}.{e.key}" for e in told)
     )

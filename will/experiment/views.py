@@ -106,7 +106,10 @@ class LayerView:
 
 
 class NetView:
-    """The layers in the order in which they run, by name or by number."""
+    """The layers in the order in which they run, by name or by number.
+
+    The name of a layer that uses a block gives the block's last layer.
+    """
 
     def __init__(self, net: Callable[[], Net], predictor: Callable[[], Predictor]) -> None:
         """A view follows its Brain, so it asks for the present net and weights each time."""
@@ -121,6 +124,8 @@ class NetView:
     def __getitem__(self, key: int | str) -> LayerView:
         names = list(self._net().layers)
         name = section_name(key) if isinstance(key, str) else names[key]
+        if group := self._net().links.groups.get(name):
+            name = group.last
         if name not in names:
             raise KeyError(f"there is no layer {key}; the layers are {', '.join(names)}")
         return LayerView(self, name)

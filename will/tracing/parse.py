@@ -26,7 +26,6 @@ LARGEST_NUMBER = float(np.finfo(np.float32).max)
 _LARGEST_MULTIPLIED_POWER = 64
 _TYPED_AS = {"^": "**", "\u2212": "-", "\u2013": "-", "\u00d7": "*", "\u00f7": "/", "\u00b7": "*"}
 _TYPED_AS |= {"\u2264": "<=", "\u2265": ">=", "\u2260": "!=", "\u03c0": "pi"}
-_CHARACTER = re.compile(r"[a-z0-9_ .,()+\-*/<>=!&|]")
 _CONSTANTS = {"pi": math.pi, "e": math.e}
 _OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"},
@@ -104,7 +103,7 @@ def read_formula(
         raise OptionError(
             f"the formula has {len(text):,} characters; shorten it to {MOST_CHARACTERS:,}", KEY
         )
-    reading = _Reading(text, variables, advice)
+    reading = Reading(text, variables, advice)
     value = trace(reading.run, len(variables))
     if not value.reads(0):
         raise reading.mistake(f"it must depend on {variables[0]}")
@@ -114,7 +113,10 @@ def read_formula(
     return Formula(value, slope)
 
 
-class _Reading:
+class Reading:
+    characters = re.compile(r"[a-z0-9_ .,()+\-*/<>=!&|]")
+    subject = "a formula"
+
     def __init__(self, text: str, variables: Sequence[str], advice: str) -> None:
         self._text, self._variables, self._advice = text, variables, advice
         self._names: dict[str, Any] = dict(_CONSTANTS)
@@ -124,17 +126,19 @@ class _Reading:
 
     def run(self, *symbols: Symbol) -> Any:
         self._names.update(zip(self._variables, symbols, strict=True))
+        return self._value(self.tree(), 1)
+
+    def tree(self) -> ast.expr:
         self._spell_plainly()
         try:
             with warnings.catch_warnings(action="error"):
-                tree = ast.parse(self._source, mode="eval")
+                return ast.parse(self._source, mode="eval").body
         except SyntaxError as error:
             known = "parenthes" in error.msg or "closed" in error.msg or "unmatched" in error.msg
             why = error.msg if known else "an operator or a value is missing or out of place"
             raise self.mistake(why, (error.offset or 0) - 1) from None
         except (MemoryError, RecursionError):  # the parser's stack overflowed
             raise self._too_deep(0) from None
-        return self._value(tree.body, 1)
 
     def mistake(self, message: str, offset: int | None = None) -> OptionError:
         shown = self._text if len(self._text) <= 80 else f"{self._text[:77]}..."
@@ -152,8 +156,10 @@ class _Reading:
             if self._source or plain != " ":
                 self._source += plain
                 self._columns += [column] * len(plain)
-            if not all(map(_CHARACTER.fullmatch, plain)):
-                raise self.mistake(f"{typed!r} cannot stand in a formula", len(self._source) - 1)
+            if not all(map(self.characters.fullmatch, plain)):
+                raise self.mistake(
+                    f"{typed!r} cannot stand in {self.subject}", len(self._source) - 1
+                )
 
     def _too_deep(self, offset: int) -> OptionError:
         return self.mistake(f"operations may be nested {MOST_DEPTH} deep at most", offset)
@@ -224,7 +230,7 @@ class _Reading:
             case ast.Call(func=ast.Attribute(attr=name)) if name in FUNCTIONS:
                 return f"write {name}(...), with no dot before it"
         allowed = "numbers, + - * / **, comparisons, and, or, not, and functions such as where"
-        return f"{self._quote(node)} is not allowed; a formula has {allowed}"
+        return f"{self._quote(node)} is not allowed; {self.subject} has {allowed}"
 
     def _quote(self, node: ast.expr) -> str:
         return self._source[node.col_offset : node.end_col_offset][:40]

@@ -1,0 +1,295 @@
+"""Unfolds a section that uses a block, or has `repeat`, into the layers that it stands for."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from will.builder.layer_keys import ACTIVE, LayerKeys
+from will.builder.variables import BadValueError, Budget, Line, Scope
+from will.config.findings import listed
+from will.config.ini import Entry, Finding, excerpt, fold, without_comment
+from will.config.option import as_number, suggestion
+from will.config.outline import (
+    IN,
+    MOST_LAYERS,
+    NEXT,
+    OUT,
+    REPEAT,
+    TYPE,
+    Block,
+    Outline,
+    by_key,
+    layer_names,
+)
+from will.errors import InputError
+
+MOST_NESTING = 20
+_STRUCTURE = (TYPE, NEXT, REPEAT)
+
+
+@dataclass(eq=False)
+class Part:
+    """A layer, a use of a block, or a row of copies. Only the first has no members."""
+
+    name: str
+    path: tuple[str, ...]
+    heading: Entry
+    """An entry of the section that describes it."""
+    lines: list[Line]
+    index: int | None = None
+    """Which copy it is."""
+    kind: str = ""
+    copies: int | None = None
+    members: list["Part"] = field(default_factory=list)
+    entrances: list["Part"] = field(default_factory=list)
+    """The members that read its input."""
+    exit: "Part | None" = None
+    targets: list["Part | str"] | None = None
+    """Of a layer: what reads it, once that is known. A name is of a section outside blocks."""
+    link: Entry | None = None
+    """The `next` that gave the targets."""
+    appended: list[Line] = field(default_factory=list)
+    """Of a layer: the `active` of the blocks that it ends."""
+    mistake: BadValueError | None = None
+
+    @property
+    def last(self) -> "Part":
+        return self.exit.last if self.exit else self
+
+    @property
+    def block(self) -> tuple[str, ...]:
+        """The path of the innermost block around it."""
+        return self.path[: -1 if self.index is None else -2]
+
+    def firsts(self) -> Iterator["Part"]:
+        if not self.members:
+            yield self
+        for member in self.entrances:
+            yield from member.firsts()
+
+    def walk(self) -> Iterator["Part"]:
+        yield self
+        for member in self.members:
+            yield from member.walk()
+
+
+class Unfolder:
+    def __init__(self, outline: Outline, keys: LayerKeys, variables: Scope, budget: Budget) -> None:
+        self._outline, self._keys, self._variables, self._budget = outline, keys, variables, budget
+        self.overrides: dict[str, list[Line]] = defaultdict(list)
+        """Lines for generated layers, by name. Each leaves when its layer is made."""
+        self.used: dict[Block, None] = {}
+        self.warnings: dict[Entry, str] = {}
+        self._open: list[Block] = []
+        self._layers = 0
+
+    def unfolds(self, lines: Sequence[Line]) -> bool:
+        try:
+            return bool(self._repeat(lines) or self._block(lines))
+        except BadValueError:
+            return True
+
+    def section(self, name: str, lines: list[Line]) -> Part:
+        self._reserve(1, lines[0].entry, name)
+        return self._part((name,), lines, [])
+
+    def _part(
+        self,
+        path: tuple[str, ...],
+        lines: list[Line],
+        defaults: list[Line],
+        index: int | None = None,
+    ) -> Part:
+        """`defaults` are what the blocks around it hand down."""
+        name = ".".join(path)
+        lines = [*lines, *self.overrides.pop(name, ())]
+        part = Part(name, path, lines[0].entry, lines, index)
+        self._budget.spend(part.heading, len(name), len(lines) + len(defaults))
+        try:
+            if repeat := self._repeat(lines):
+                if index is not None:
+                    raise BadValueError(repeat.entry, "one copy cannot have copies of its own")
+                self._chain(part, repeat, defaults)
+            elif block := self._block(lines):
+                self._use(part, block, defaults)
+            else:
+                kind = last_line(lines, TYPE)
+                part.kind, part.lines = kind.text() if kind else "", [*defaults, *lines]
+        except BadValueError as error:
+            part.members, part.entrances, part.exit, part.mistake = [], [], None, error
+        return part
+
+    def _repeat(self, lines: Sequence[Line]) -> Line | None:
+        line = last_line(lines, REPEAT)
+        if line is None or not line.entry.value:
+            return None
+        is_an_option = self._keys.takes_repeat(each.entry for each in lines)
+        return None if is_an_option and not self._block(lines) else line
+
+    def _block(self, lines: Sequence[Line]) -> Block | None:
+        if (line := last_line(lines, TYPE)) is None:
+            return None
+        kind, blocks = without_comment(line.text()), self._outline.blocks
+        if not (fold(kind) in blocks or self._keys.is_type(kind) or line.entry.origin.stored):
+            self._budget.spend(line.entry, 0, len(blocks))
+            if hint := self._keys.about_type(kind, [each.name for each in blocks.values()]):
+                raise BadValueError(line.entry, hint)
+        return blocks.get(fold(kind))
+
+    def _chain(self, part: Part, repeat: Line, defaults: list[Line]) -> None:
+        count = as_number(text := repeat.text())
+        if count is None or count < 0 or count != int(count):
+            given = f", and is {excerpt(text)}" if text != repeat.entry.value else ""
+            raise BadValueError(repeat.entry, f"it must be a whole number, at least 0{given}")
+        part.copies = int(count)
+        if not count:
+            passing = Entry(part.heading.section, TYPE, "direct", repeat.entry.origin)
+            links = (line for line in part.lines if fold(line.entry.key) == NEXT)
+            part.lines = [Line(passing, self._variables), *links]
+            return
+        self._reserve(part.copies - 1, repeat.entry, part.name)
+        kept = [line for line in part.lines if fold(line.entry.key) not in (REPEAT, NEXT)]
+        heading = Line(Entry(part.heading.section, "", "", part.heading.origin), self._variables)
+        for index in range(part.copies):
+            scopes = {scope: scope.inner(index) for scope in {line.scope for line in kept}}
+            lines = [heading, *(Line(entry, scopes[scope]) for entry, scope in kept)]
+            copy = self._part((*part.path, str(index)), lines, defaults, index)
+            if part.members:
+                part.members[-1].last.targets = [copy]
+                part.members[-1].last.link = repeat.entry
+            part.members.append(copy)
+            if link := last_line(copy.lines, NEXT):
+                self.warnings[link.entry] = f"next is ignored; set it in [{excerpt(part.name)}]"
+        part.entrances, part.exit = part.members[:1], part.members[-1]
+
+    def _use(self, part: Part, block: Block, defaults: list[Line]) -> None:
+        self._require_sound(part, block)
+        self.used[block] = None
+        part.kind = block.name
+        scope, handed = self._bind(part, block, defaults)
+        written = {
+            name: [Line(entry, scope) for entry in entries]
+            for name, entries in block.members.items()
+        }
+        layers = [name for name in written if name != IN and not is_override(name, written)]
+        self._reserve(len(layers) - 1, part.heading, part.name)
+        for name in written.keys() - {IN, *layers}:
+            self.overrides[f"{part.name}.{name}"][:0] = written[name]
+        self._open.append(block)
+        try:
+            members = {
+                name: self._part((*part.path, name), written[name], handed) for name in layers
+            }
+        finally:
+            self._open.pop()
+        part.members, part.exit = list(members.values()), members[OUT]
+        entrance = [*written.get(IN, ()), *self.overrides.pop(f"{part.name}.{IN}", ())]
+        part.entrances = self._entrances(block, entrance, members)
+        for name, member in members.items():
+            link = last_line(member.lines, NEXT)
+            if link and name == OUT and link.entry.value:
+                raise BadValueError(link.entry, "out is the block's last layer, so it has no next")
+            if name != OUT:
+                member.last.targets = [*self._targets(block, link, members)] if link else []
+                member.last.link = link and link.entry
+        active = last_line(part.lines, ACTIVE)
+        if active and ACTIVE not in scope.definitions:
+            part.last.appended.append(active)
+
+    def _require_sound(self, part: Part, block: Block) -> None:
+        line = last_line(part.lines, TYPE)
+        assert line is not None
+        if block in self._open:
+            chain = " -> ".join(each.name for each in self._open[self._open.index(block) :])
+            why = f"a block cannot contain itself: {chain} -> {block.name}"
+            hides = "; it hides the built-in type, so rename it" * self._keys.is_type(block.name)
+            raise BadValueError(line.entry, why + hides)
+        if len(self._open) >= MOST_NESTING:
+            raise BadValueError(line.entry, f"blocks may be nested {MOST_NESTING} deep at most")
+        if OUT not in block.members:
+            start = self._outline.sections[block.sections[0]][0]
+            heading = Entry(start.section, "", "", start.origin)
+            raise BadValueError(heading, f"needs a last layer, [block.{excerpt(block.name)}.out]")
+
+    def _bind(self, part: Part, block: Block, defaults: list[Line]) -> tuple[Scope, list[Line]]:
+        """The block's parameters, and the lines that are defaults for its layers."""
+        scope, header = self._variables.inner(part.index or 0), by_key(block.header)
+        self._budget.spend(part.heading, 0, sum(map(len, [block.header, *block.members.values()])))
+        own: list[Line] = []
+        for key, entry in header.items():
+            if key in _STRUCTURE:
+                where = f"the layer that uses {block.name}, or in one of the block's layers"
+                raise BadValueError(entry, f"it cannot be a parameter; set it in {where}")
+            if key in self._keys.shareable and key not in block.mentions:
+                own.append(Line(entry, scope))
+            else:
+                scope.definitions[key] = Line(entry, scope)
+                if key not in block.mentions:
+                    self.warnings[entry] = f"nothing in the block uses ${{{excerpt(entry.key)}}}"
+        given: list[Line] = []
+        for line in (line for line in part.lines if line.entry.key):
+            key = fold(line.entry.key)
+            if key in scope.definitions:
+                scope.definitions[key] = line if line.entry.value else Line(header[key], scope)
+            elif key in self._keys.handed_down or (key in header and key != ACTIVE):
+                given.append(line)
+            elif key not in (*_STRUCTURE, ACTIVE) and line.entry not in self.warnings:
+                self.warnings[line.entry] = _no_such_parameter(line.entry, block)
+        outer = (line for line in defaults if fold(line.entry.key) in self._keys.handed_down)
+        return scope, [*own, *outer, *given]
+
+    def _entrances(self, block: Block, lines: list[Line], members: dict[str, Part]) -> list[Part]:
+        if not lines and len(members) == 1:
+            return [members[OUT]]
+        for entry, _ in lines:
+            if entry.key and fold(entry.key) != NEXT:
+                raise BadValueError(entry, "in stands for the block's input, and takes only next")
+        link = last_line(lines, NEXT)
+        targets = [*self._targets(block, link, members, outside=False)] if link else []
+        if not targets:
+            start = lines[0].entry if lines else self._outline.sections[block.sections[0]][0]
+            why = f"needs [block.{excerpt(block.name)}.in], whose next names the first layers"
+            raise BadValueError(Entry(start.section, "", "", start.origin), why)
+        return [each for each in targets if isinstance(each, Part)]
+
+    def _targets(
+        self, block: Block, link: Line, members: dict[str, Part], outside: bool = True
+    ) -> Iterator[Part | str]:
+        """Only an override, which stands outside the block, can name a layer outside it."""
+        outside = outside and link.entry.section not in self._outline.definitions
+        for name in layer_names(link.text(), members):
+            if name not in members and not outside:
+                self._budget.spend(link.entry, 0, len(members))
+                hint = suggestion(name, members) or f"; it has {listed(members, 10)}"
+                raise BadValueError(link.entry, f"{block.name} has no layer {excerpt(name)}{hint}")
+            yield members.get(name, name)
+
+    def _reserve(self, layers: int, entry: Entry, name: str) -> None:
+        """Each copy and member gives at least one layer, so it is counted before it is made."""
+        self._layers += layers
+        if self._layers > MOST_LAYERS:
+            message = (
+                f"[{excerpt(entry.section)}] {excerpt(name)} makes too many layers: a config may "
+                f"have {MOST_LAYERS:,}; use a lower repeat"
+            )
+            raise InputError(str(Finding(entry.origin, message)))
+
+
+def last_line(lines: Iterable[Line], key: str) -> Line | None:
+    return next((line for line in reversed(list(lines)) if fold(line.entry.key) == key), None)
+
+
+def owners(name: str) -> Iterator[str]:
+    """The sections that could generate a layer of this name, shortest first."""
+    parts = name.split(".", 2 * MOST_NESTING)
+    return (".".join(parts[:count]) for count in range(1, len(parts)))
+
+
+def is_override(name: str, sections: dict[str, list[Line]]) -> bool:
+    return any(owner in sections for owner in owners(name))
+
+
+def _no_such_parameter(entry: Entry, block: Block) -> str:
+    names = [each.key for each in by_key(block.header).values()]
+    hint = suggestion(entry.key, names[:200]) or f"; it has {listed(names, 10) or 'none'}"
+    return f"{excerpt(entry.key)} is ignored: the block {block.name} has no such parameter{hint}"

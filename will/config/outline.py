@@ -1,0 +1,120 @@
+"""A config's sections by their part: variables, blocks, and the rest. Nothing is expanded here."""
+
+import re
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from will.config.ini import Entry, fold, section_name, without_comment
+from will.config.option import split_list
+
+VARS, BLOCK = "vars", "block."
+TYPE, NEXT, REPEAT = "type", "next", "repeat"
+IN, OUT = "in", "out"
+MOST_LAYERS = 10_000
+PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
+_WORD = re.compile(r"\b[^\W\d]\w*")
+
+
+@dataclass(eq=False)
+class Block:
+    name: str
+    sections: list[str] = field(default_factory=list)
+    header: list[Entry] = field(default_factory=list)
+    """Its parameters, with their defaults."""
+    members: dict[str, list[Entry]] = field(default_factory=dict)
+    mentions: set[str] = field(default_factory=set)
+    """The names in its `${...}`."""
+
+
+class Outline:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.sections: dict[str, list[Entry]] = {}
+        """With their headings."""
+        for entry in entries:
+            self.sections.setdefault(entry.section, []).append(entry)
+        layers = self._layers()  # `next = vars` makes a layer of it, as it always has
+        self.definitions = {
+            name
+            for name in self.sections
+            if (name == VARS or name.startswith(BLOCK)) and name not in layers
+        }
+        self.variables = by_key(self.sections[VARS]) if VARS in self.definitions else {}
+        self.blocks: dict[str, Block] = {}
+        """By folded name."""
+        for section in self.sections:
+            if section in self.definitions and section != VARS:
+                self._add_to_block(section)
+
+    def block_of(self, entry: Entry | None) -> Block | None:
+        """The one that a `type` names."""
+        return self.blocks.get(fold(without_comment(entry.value))) if entry else None
+
+    def has_own_keys(self, section: str) -> bool:
+        """Whether its keys may be variables or parameters, which have no other spellings."""
+        if section in self.definitions:
+            return True
+        kind = by_key(self.sections.get(section, ())).get(TYPE) if self.blocks else None
+        overrides_a_member = bool(self.blocks) and "." in section
+        return bool(overrides_a_member or self.block_of(kind) or (kind and "${" in kind.value))
+
+    def needed(self, entries: Iterable[Entry], blocks: Iterable[Block]) -> list[Entry]:
+        """The definitions that these entries and blocks refer to, directly or not."""
+        kept, seen, waiting = set[Entry](), set[Block | str](), list(entries)
+
+        def need(definition: Block | str, lines: Iterable[Entry]) -> None:
+            if definition not in seen:
+                seen.add(definition)
+                kept.update(lines := list(lines))
+                waiting.extend(lines)
+
+        def lines_of(block: Block) -> Iterator[Entry]:
+            return (entry for section in block.sections for entry in self.sections[section])
+
+        for each in blocks:
+            need(each, lines_of(each))
+        last_types = {name: by_key(found).get(TYPE) for name, found in self.sections.items()}
+        for entry in waiting:  # grows
+            if entry is last_types.get(entry.section) and (block := self.block_of(entry)):
+                need(block, lines_of(block))
+            for name in mentioned(entry.value) & self.variables.keys():
+                need(name, [self.variables[name]])
+        return [entry for found in self.sections.values() for entry in found if entry in kept]
+
+    def _layers(self) -> set[str]:
+        waiting = [name for name in self.sections if name.startswith("layer")]
+        seen = set(waiting)
+        for name in waiting:  # grows
+            if entry := by_key(self.sections[name]).get(NEXT):
+                named = layer_names(entry.value, self.sections)
+                fresh = {each for each in named if each in self.sections} - seen
+                seen |= fresh
+                waiting += fresh
+        return seen
+
+    def _add_to_block(self, section: str) -> None:
+        name, _, member = section.removeprefix(BLOCK).partition(".")
+        block, entries = self.blocks.setdefault(fold(name), Block(name)), self.sections[section]
+        block.sections.append(section)
+        (block.members.setdefault(member, []) if member else block.header).extend(entries)
+        block.mentions.update(name for entry in entries for name in mentioned(entry.value))
+
+
+def by_key(entries: Iterable[Entry]) -> dict[str, Entry]:
+    """The last entry for each folded key."""
+    return {fold(entry.key): entry for entry in entries if entry.key}
+
+
+def layer_names(text: str, known: Container[str]) -> list[str]:
+    """A section's name may hold `#`; where the names do not fit as they are, it is a comment."""
+    if not all(section_name(name) in known for name in split_list(text)):
+        text = without_comment(text)
+    return list(dict.fromkeys(map(section_name, split_list(text))))
+
+
+def words(expression: str) -> set[str]:
+    return set(map(fold, _WORD.findall(expression)))
+
+
+def mentioned(value: str) -> set[str]:
+    """The folded names inside a value's `${...}`."""
+    return {name for each in PLACEHOLDER.findall(value) for name in (fold(each), *words(each))}
