@@ -14,7 +14,7 @@ import psutil
 import pytest
 from safetensors.numpy import load_file
 from support import ROOT, require, will_process, write
-from support.parallel import assert_same_training, outcome, trained, training, write_job
+from support.parallel import SAMPLES, assert_same_training, outcome, trained, training, write_job
 
 from will.checkpoints.format import read_checkpoint
 from will.parallel.launcher import launched_processes
@@ -114,6 +114,13 @@ def test_ranks_give_the_weights_of_one_and_only_the_leader_speaks(mpiexec, ranks
     assert sorted(os.listdir(other)) == ["data.npz", "net.ini"]  # noqa: PTH208
     assert len(set(stderr.splitlines())) == len(stderr.splitlines()) > 0
     assert_same_training(outcome(stdout), trained("test_train=1"))
+
+
+def test_ranks_share_the_work_of_frozen_layers(mpiexec):
+    arguments = [*WILL, *training("layer_1.need_train=0"), "--json"]
+    stdout, stderr = finish(mpiexec(on(2, *arguments)))
+    assert f"of {SAMPLES // 2} samples whose features are not cached" in stderr
+    assert_same_training(outcome(stdout), trained("layer_1.need_train=0"))
 
 
 def test_ranks_on_gpus_give_the_weights_of_one_cpu(mpiexec):

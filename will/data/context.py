@@ -20,12 +20,15 @@ class Context:
     seed: int
     notices: Notices
     threads: int
+    lazy: bool = False
 
     def request(self, part: str, preprocessing: Preprocessing) -> ReadRequest:
         ends = self.ends
         if not (ends.auto_inputs or ends.auto_outputs):
             preprocessing.require_fit(ends.inputs, ends.outputs)
-        return ReadRequest(self.options, ends, self.notices, self.threads, preprocessing, part)
+        return ReadRequest(
+            self.options, ends, self.notices, self.threads, preprocessing, part, self.lazy
+        )
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class ReadRequest:
     """As far as it has been fitted. A reader uses what it finds here, and infers only the rest."""
     part: str
     """train, validation, test, extra_test or predict."""
+    lazy: bool = False
+    """Whether each sample is needed once at most, so that `LazySamples` would serve."""
 
     @property
     def inputs(self) -> Shape:

@@ -10,6 +10,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.shape import Shape
+from will.data.lazy import LazySamples
 from will.data.preprocessing import Preprocessing
 
 __all__ = ["Data", "Dataset", "Preprocessing", "shape_of"]
@@ -28,7 +29,10 @@ class Dataset:
 
     name: str
     x: Array
-    """(N, H, W, C): bytes, to be divided by 255, or other numbers, taken as they are."""
+    """(N, H, W, C): bytes, to be divided by 255, or other numbers, taken as they are.
+
+    Images for a frozen front are `LazySamples`.
+    """
     labels: Array | None = None
     """(N,) class numbers, checked against the net's outputs; 0 or 1 for a single output."""
     targets: Array | None = None
@@ -44,6 +48,8 @@ class Dataset:
     """A DataPreparer made these samples without any training data."""
     id_counts: Array | None = None
     """As `Net.id_counts`: None unless `x` holds ids."""
+    holds_features: bool = False
+    """`x` is a frozen front's output, so the inputs' transforms are behind it."""
 
     def __len__(self) -> int:
         return len(self.x)
@@ -66,8 +72,11 @@ class Dataset:
         checksum = 0
         for values in (self.x, self.labels, self.targets):
             if values is not None:
-                spaced = values[:: 1 + values.nbytes // _FINGERPRINTED_BYTES]
-                checksum = zlib.crc32(spaced.tobytes(), checksum)
+                spaced = slice(None, None, 1 + values.nbytes // _FINGERPRINTED_BYTES)
+                if isinstance(values, LazySamples):
+                    checksum = values.subset(spaced).crc32(checksum)
+                else:
+                    checksum = zlib.crc32(values[spaced].tobytes(), checksum)
         return f"{len(self)}-{checksum:08x}"
 
 

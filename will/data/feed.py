@@ -69,7 +69,8 @@ class Feed:
             dataset.targets,
             self._given.class_weights,
         )
-        self._x = _writer(dataset.x.dtype, dataset.x.shape[2:], preprocessing.of_inputs)
+        of_inputs = () if dataset.holds_features else preprocessing.of_inputs
+        self._x = _writer(dataset.x.dtype, dataset.x.shape[2:], of_inputs)
         self.x_conversion = self._x.conversion
         self.target_conversion = None
         if targets is not None:

@@ -25,7 +25,9 @@ from will.errors import InputError
 
 def from_config(context: Context) -> Preprocessing:
     """The preprocessing before any data is seen."""
-    return Preprocessing().adding(ImageFit.fit(context.preparer.image_fit))
+    preparer = context.preparer
+    fit = ImageFit.fit(preparer.image_fit, preparer.image_filter, preparer.image_crop)
+    return Preprocessing().adding(fit)
 
 
 def with_labels(context: Context, preprocessing: Preprocessing, samples: Samples) -> Preprocessing:

@@ -9,7 +9,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.config.option import option
-from will.data.transforms.image_fit import IMAGE_FITS
+from will.data.transforms.image_fit import IMAGE_FILTERS, IMAGE_FITS
 from will.errors import OptionError
 from will.ops.registry import Choice, chosen_by, register
 
@@ -37,6 +37,13 @@ class DataPreparer(Choice):
     image_fit: str = option(
         "stretch", "How an image is resized to layer_in's shape.", choices=IMAGE_FITS
     )
+    image_crop: float = option(
+        1.0,
+        "With image_fit = crop, keep only this central fraction of the width and height.",
+        above=0,
+        maximum=1,
+    )
+    image_filter: str = option("bilinear", "The filter that resizes images.", choices=IMAGE_FILTERS)
     trans: bool | None = option(None, "Must be 1 for any augmentation to apply.", kind=bool)
     flip: bool = option(False, "Mirror half of the images left to right.")
     flip_transpose: bool = option(False, "Mirror either way, and transpose square images.")
@@ -63,6 +70,11 @@ class DataPreparer(Choice):
     def prepares(self) -> bool:
         return type(self).prepare is not DataPreparer.prepare
 
+    @property
+    def varies(self) -> bool:
+        """Whether the training samples differ from epoch to epoch."""
+        return self.prepares or bool(self.augmentations())
+
     def augmentations(self) -> list[str]:
         """Those that are in effect."""
         return self._requested() if self.trans else []
@@ -81,7 +93,10 @@ class DataPreparer(Choice):
             yield names[0], f"{', '.join(names)}: no effect without trans = 1"
 
     def idle_options(self) -> Iterable[str]:
-        return () if self.d_brightness or self.d_contrast else ("d_channel",)
+        if not (self.d_brightness or self.d_contrast):
+            yield "d_channel"
+        if self.image_fit != "crop":
+            yield "image_crop"
 
 
 @register("image")

@@ -6,6 +6,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.shape import Shape, to_nchw, to_nhwc
+from will.data.lazy import LazySamples
 from will.data.storage import allocate, pieces
 from will.errors import InputError
 
@@ -13,6 +14,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 def as_array(name: str, values: object) -> Array:
+    if isinstance(values, LazySamples):
+        return values
     try:
         array = np.asarray(values)
         if array.dtype == object and not all(isinstance(v, str) for v in array.flat):

@@ -42,9 +42,10 @@ class Sources:
         net: Net | None = None,
         threads: int = 1,
         survey: Survey | None = None,
+        lazy: bool = False,
     ) -> None:
         ends = Ends(*shapes) if net is None else Ends.of(net)
-        self._context = Context(options, preparer, ends, seed, notices, threads)
+        self._context = Context(options, preparer, ends, seed, notices, threads, lazy)
         self._unfitted, self._survey = fitting.from_config(self._context), survey
 
     def load(self, preprocessing: Preprocessing | None = None, training: bool = True) -> Data:

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from will.base.arrays import Array
 from will.base.cache import cache_dir
+from will.data.lazy import LazySamples
 from will.errors import InputError
 
 MOST_IN_MEMORY = 256 << 20
@@ -59,6 +60,8 @@ def pieces(samples: Array) -> Iterator[slice]:
 
 
 def select(samples: Array, indices: Array) -> Array:
+    if isinstance(samples, LazySamples):
+        return samples.subset(indices)
     chosen = allocate((len(indices), *samples.shape[1:]), samples.dtype)
     for piece in pieces(chosen):
         chosen[piece] = samples[indices[piece]]

@@ -39,6 +39,7 @@ from will.ops.registry import Registry
 from will.parallel.devices import replica_backend
 from will.parallel.mpi import join_world
 from will.parallel.world import World
+from will.plan.frozen import frozen_front
 from will.training.options import OF_ONE_RUN
 from will.training.runs import Runs
 
@@ -104,9 +105,8 @@ class Config:
     def survey_data(self, preprocessing: Preprocessing | None, arrays: Samples | None) -> Survey:
         outline, threads = self.outline, self.outline.device.threads or usable_cores()
         ends = open_ends(outline.net, outline.run, set(self.auto))
-        context = Context(
-            outline.data, outline.preparer, ends, outline.run.seed, self.notices, threads
-        )
+        seed, lazy = outline.run.seed, self.may_cache_features
+        context = Context(outline.data, outline.preparer, ends, seed, self.notices, threads, lazy)
         if found := survey(context, preprocessing, arrays):
             self.notices.notice(f"from the data: {describe(found.sizes, set(self.auto))}")
             return found
@@ -138,7 +138,16 @@ class Config:
             net=net,
             threads=self.backend.threads,
             survey=self.survey,
+            lazy=self.may_cache_features,
         )
+
+    @property
+    def may_cache_features(self) -> bool:
+        """Whether the net has a frozen front, or may get one, and its samples never vary."""
+        outline = self.outline
+        if INPUTS in self.auto or outline.preparer.varies:
+            return False
+        return outline.run.freeze_loaded or frozen_front(outline.net) is not None
 
     @property
     def runs(self) -> Runs:

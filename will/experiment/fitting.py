@@ -128,7 +128,7 @@ class Fitting:
         return Outcome(result, done, ending(state, folder, was_finished))
 
     def _trainer(self, run: OpenRun, emit: Listener) -> Trainer:
-        config, model, data = self.experiment.config, run.start.model, run.start.data
+        config, model, data = self.experiment.config, run.head.model, run.head.data
         settings, options, world = config.settings, config.settings.run, config.world
         text = settings.text.encode(errors="replace")
         on_leader(world, lambda: write_atomically(run.folder / CONFIG, text))
@@ -142,7 +142,7 @@ class Fitting:
             )
         feed = Feed(require_training_data(data), settings.preparer, options.seed)
         blank = Checkpoint({}, settings.text, data.preprocessing)
-        checkpointer = Checkpointer(run.folder, blank, options, world)
+        checkpointer = Checkpointer(run.folder, blank, run.start.model.parameters, options, world)
         return Trainer(
             learner, feed, run.evaluator, checkpointer, run.state, options, self.stop, world, emit
         )

@@ -12,9 +12,11 @@ from will.config.difference import in_words
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
+from will.experiment.head import Head, head_to_train
 from will.experiment.lookup import Candidate, run_to_resume
 from will.experiment.predictor import require_training_data
 from will.experiment.start import Loader, Start, new_start, resumed_start
+from will.net import Net
 from will.parallel.devices import samples_held
 from will.runtime.memory_estimate import require_memory
 from will.training import resume
@@ -29,6 +31,7 @@ from will.training.state import RunState
 class OpenRun:
     folder: Path
     start: Start
+    head: Head
     evaluator: Evaluator
     state: RunState
     last: dict[str, Array] = field(default_factory=dict)
@@ -41,7 +44,8 @@ def open_run(experiment: Experiment, load: Loader, resuming: bool) -> Iterator[O
     config, world = experiment.config, experiment.config.world
     if config.settings.untrainable:
         raise InputError(config.settings.untrainable)
-    _require_memory(config)
+    if not config.may_cache_features:  # else it is not known yet how much of the net will run
+        _require_memory(config, config.settings.net)
     on_leader(world, lambda: require_outputs(config.settings.run, config.input_files))
     with ExitStack() as claims:
 
@@ -59,19 +63,19 @@ def open_run(experiment: Experiment, load: Loader, resuming: bool) -> Iterator[O
             yield _reopened(experiment, *earlier, load)
             return
         start = new_start(experiment, load)
-        evaluator, state = _evaluator_and_state(config, start)
+        head, evaluator, state = _prepared(config, start)
         folder = on_leader(world, claim_new)
         state.files = config.runs.files_seen_from(folder)
         if source := start.source:
             state.started_from = (source.base or source.path).as_posix()
-        yield OpenRun(folder, start, evaluator, state)
+        yield OpenRun(folder, start, head, evaluator, state)
 
 
 def _reopened(experiment: Experiment, chosen: Candidate, last: Checkpoint, load: Loader) -> OpenRun:
     config, notices = experiment.config, experiment.config.notices
     run = Run.of(chosen.run.folder, last.config, last.progress)
     start = resumed_start(experiment, run, last, load)
-    evaluator, fresh = _evaluator_and_state(config, start)
+    head, evaluator, fresh = _prepared(config, start)
     fresh.files = config.runs.files_seen_from(run.folder)
     if chosen.needs_same_data(config) and run.state.data.get("train") != fresh.data["train"]:
         raise InputError(
@@ -83,10 +87,10 @@ def _reopened(experiment: Experiment, chosen: Candidate, last: Checkpoint, load:
     state = on_leader(
         config.world, lambda: resume.continue_state(run, fresh, config.settings.run, notices)
     )
-    return OpenRun(run.folder, start, evaluator, state, last.tensors)
+    return OpenRun(run.folder, start, head, evaluator, state, last.tensors)
 
 
-def _evaluator_and_state(config: Config, start: Start) -> tuple[Evaluator, RunState]:
+def _prepared(config: Config, start: Start) -> tuple[Head, Evaluator, RunState]:
     options, data = config.settings.run, start.data
     train = require_training_data(data)
     if not any(node.learns for node in start.model.net.nodes):
@@ -94,12 +98,15 @@ def _evaluator_and_state(config: Config, start: Start) -> tuple[Evaluator, RunSt
             "there is nothing to train: no layer has weights, or need_train = 0 freezes them "
             "all; set train_epoches = 0 to evaluate only"
         )
-    evaluator = Evaluator(start.model, data, options, config.world)
-    evaluator.require_data_to_choose_by(config.notices)
+    Evaluator(start.model, data, options, config.world).require_data_to_choose_by(config.notices)
     if start.frozen:
         config.notices.notice(f"frozen: {', '.join(start.frozen)}")
+    head = head_to_train(config, start.model, data, config.settings.preparer.varies)
+    if config.may_cache_features:
+        _require_memory(config, head.model.net)
+    evaluator = Evaluator(head.model, head.data, options, config.world)
     sets = {"train": train, "validation": data.validation, "test": data.test}
-    return evaluator, RunState(
+    state = RunState(
         stack=config.runs.stack,
         overrides=config.beside_the_files,
         saved_to=options.save_file.as_posix() if options.save_file else "",
@@ -111,13 +118,14 @@ def _evaluator_and_state(config: Config, start: Start) -> tuple[Evaluator, RunSt
         metric=evaluator.metric,
         result=options.result,
     )
+    return head, evaluator, state
 
 
-def _require_memory(config: Config) -> None:
+def _require_memory(config: Config, net: Net) -> None:
     settings, batch = config.settings, config.settings.run.batch
     held = samples_held(batch, settings.device, config.backend, config.world)
     try:
-        require_memory(settings.net, config.backend, held, training=True)
+        require_memory(net, config.backend, held, training=True)
     except InputError as error:
         part = f" (as this device's part of batch = {batch})" if held < batch else ""
         raise InputError(f"{error}{part}") from error

@@ -81,7 +81,7 @@ def build_model(
     net = net.with_frozen(frozen) if frozen else net
     require_memory(net, config.backend, run.batch, training=False)
     first = FirstTensors(net, config.notices, tensors)
-    return Model(net, config.backend, run.batch, run.seed, first)
+    return Model(net, config.backend, run.batch, run.seed, first, config.notices)
 
 
 def loads_chosen_layers(config: Config, weights: Weights) -> bool:

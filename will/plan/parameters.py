@@ -1,5 +1,6 @@
 """All of a net's parameters in one flat block, and their gradients in another."""
 
+import copy
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,8 +12,10 @@ from will.base.arrays import Array, copy_into, to_host
 from will.matrix import Matrix
 from will.net import Net, NetLayer, Node
 from will.ops.base import Parameter
+from will.plan.frozen import constant_nodes
 
 _ALIGNMENT = 16  # elements, so that each tensor starts on a cache line
+_NOT_LEARNING, _FRONT = "not learning", "frozen front"
 
 
 @dataclass(frozen=True)
@@ -48,21 +51,27 @@ def update_group(layer: NetLayer, parameter: Parameter) -> tuple[Any, ...]:
 
 
 def lay_out(net: Net) -> dict[str, Slot]:
-    """Slots in the net's order. In memory, those that learn come first, by update group."""
+    """Slots in the net's order. In memory, those that learn come first, by update group.
+
+    Those of a frozen front come last, so the block begins with just what its head would have.
+    """
     names: list[str] = []
+    constant = constant_nodes(net)
     groups: dict[Any, list[tuple[str, NetLayer, Parameter]]] = {}
     for node in net.nodes:
         layer = net.layers[node.layer]
         for key, parameter in node.parameters.items():
             names.append(f"{node.name}.{key}")
             learns = parameter.trainable and not node.frozen
-            group = update_group(layer, parameter) if learns else None
+            idle = _FRONT if node in constant else _NOT_LEARNING
+            group = update_group(layer, parameter) if learns else idle
             groups.setdefault(group, []).append((names[-1], layer, parameter))
-    groups[None] = groups.pop(None, [])
+    for idle in (_NOT_LEARNING, _FRONT):
+        groups[idle] = groups.pop(idle, [])
     slots, start = {}, 0
     for group, members in groups.items():
         for name, layer, parameter in members:
-            slots[name] = Slot(name, layer, parameter, start, learns=group is not None)
+            slots[name] = Slot(name, layer, parameter, start, learns=isinstance(group, tuple))
             start += -(-parameter.size // _ALIGNMENT) * _ALIGNMENT
     return {name: slots[name] for name in names}
 
@@ -72,8 +81,24 @@ class Parameters:
         self.slots = lay_out(net)
         self.values = zeros(max((slot.stop for slot in self.slots.values()), default=0))
         self.gradients = zeros(max((slot.stop for slot in self.learning()), default=0))
-        self.version = 0
+        self._version = [0]
+
+    @property
+    def version(self) -> int:
         """Raised by whoever changes `values`, so that kernels renew what they derive from them."""
+        return self._version[0]
+
+    @version.setter
+    def version(self, version: int) -> None:
+        self._version[0] = version
+
+    def of_head(self, head: Net) -> "Parameters":
+        """Those that follow a frozen front. They share these values, gradients and version."""
+        part = copy.copy(self)
+        part.slots = lay_out(head)
+        assert all(slot.start == self.slots[name].start for name, slot in part.slots.items())
+        part.values = self.values[: max((slot.stop for slot in part.slots.values()), default=0)]
+        return part
 
     def learning(self) -> Iterator[Slot]:
         return (slot for slot in self.slots.values() if slot.learns)

@@ -1,19 +1,25 @@
 """A net with weights, on a device."""
 
+import copy
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from will.backends.base import Backend
 from will.base.arrays import Array, to_host
+from will.base.log import Notices
 from will.base.shape import to_nchw
 from will.data.dataset import Dataset
 from will.data.feed import Feed
+from will.data.lazy import LazySamples
 from will.net import Net, Node
 from will.ops.base import Batch
+from will.plan.frozen import frozen_front
 from will.plan.parameters import Parameters
 from will.plan.program import Plan, Program
+from will.runtime.features import Features, why_not_stored
 
 
 class Model:
@@ -26,9 +32,11 @@ class Model:
         batch: int,
         seed: int = 0,
         tensors: Mapping[str, Array] | None = None,
+        notices: Notices | None = None,
     ) -> None:
         """Weights that are not among `tensors` are drawn from the seed."""
         self.net, self.backend, self.batch_size = net, backend, batch
+        self._notices = notices or Notices(quiet=True)
         with backend.running():
             self.parameters = Parameters(net, backend.zeros)
             self.parameters.initialise(seed, tensors)
@@ -36,6 +44,22 @@ class Model:
         self._plans: dict[tuple[tuple[Node, ...], bool, int], Plan] = {}
         self._programs: dict[tuple[Plan, int], Program] = {}
         self._predicting = threading.Lock()  # a server's threads would share the buffers
+
+    @cached_property
+    def features(self) -> Features | None:
+        """The cached output of the frozen front, if the net has one."""
+        front = frozen_front(self.net)
+        return Features(front, self.backend, self.parameters, self._notices) if front else None
+
+    @cached_property
+    def head(self) -> "Model":
+        """The rest of the net, which takes those features. It shares this model's weights."""
+        assert self.features is not None
+        head = copy.copy(self)
+        head.net, head.features = self.features.front.head, None
+        head.parameters = self.parameters.of_head(head.net)
+        head._plans, head._programs = {}, {}
+        return head
 
     def program(self, results: Sequence[Node], samples: int, training: bool = False) -> Program:
         # For a single sample, the kernels that are best for a batch are seldom the fastest.
@@ -52,6 +76,9 @@ class Model:
         self, dataset: Dataset, results: Sequence[Node]
     ) -> Iterator[tuple[slice, list[Array]]]:
         """Batch by batch, in order: which samples, and each result as (N, C, H, W) on the host."""
+        if shortcut := self._past_the_front(dataset, results):
+            yield from self.head.infer(*shortcut)
+            return
         with self.backend.running():
             feeder = self.backend.feeder(Feed(dataset))
             for start in range(0, len(dataset), self.batch_size):
@@ -70,3 +97,16 @@ class Model:
             for samples, (values,) in self.infer(dataset, [node]):
                 outputs[samples] = values
         return outputs
+
+    def _past_the_front(
+        self, dataset: Dataset, results: Sequence[Node]
+    ) -> tuple[Dataset, list[Node]] | None:
+        """For samples from files, the head's dataset and results. Arrays are never cached here."""
+        features = self.features if isinstance(dataset.x, LazySamples) else None
+        if features is None or why_not_stored(features.front, self.backend, [dataset]):
+            return None
+        if not set(results).isdisjoint([self.net.target, *features.front.nodes]):
+            return None
+        head = features.front.head
+        named = {node.name: node for node in (*head.nodes, head.loss)}
+        return features.dataset(dataset, features.of(dataset)), [named[n.name] for n in results]

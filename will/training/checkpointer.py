@@ -1,20 +1,23 @@
 """Writes a run's checkpoints."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from will.base.arrays import Array
 from will.base.files import require_writable, same_path
-from will.checkpoints.format import Checkpoint, write_checkpoint
+from will.checkpoints.format import Checkpoint
 from will.data.preprocessing import Preprocessing
 from will.errors import InputError, WillError
 from will.parallel.world import World
+from will.plan.parameters import Parameters
 from will.training.leader import on_leader
 from will.training.numbering import numbered_path
 from will.training.options import RunOptions
 from will.training.runs import BEST, CONFIG, LAST
 from will.training.state import RunState
+from will.training.writer import Writer
 
 
 def require_outputs(options: RunOptions, inputs: Iterable[Path]) -> None:
@@ -37,8 +40,16 @@ def require_outputs(options: RunOptions, inputs: Iterable[Path]) -> None:
 class Checkpointer:
     """`blank` holds what all of the run's checkpoints share, such as the config."""
 
-    def __init__(self, folder: Path, blank: Checkpoint, options: RunOptions, world: World) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        blank: Checkpoint,
+        parameters: Parameters,
+        options: RunOptions,
+        world: World,
+    ) -> None:
         self.folder, self._blank, self._options, self._world = folder, blank, options, world
+        self._writer = Writer(parameters, options.save_minutes)
 
     def keep(
         self,
@@ -54,9 +65,21 @@ class Checkpointer:
             if not state.samples:
                 self._keep_epoch(model, state)
             last = replace(model, tensors=weights | solver, progress=state.to_json())
-            write_checkpoint(self.folder / LAST, last)
+            self._writer.write_soon(self.folder / LAST, last)
+            self._writer.flush_if_due()
 
         self._guarded(write)
+
+    @contextmanager
+    def flushing(self) -> Iterator[None]:
+        """However it ends, the disk then holds what was last kept."""
+        try:
+            yield
+        except BaseException:
+            with suppress(WillError):  # the first error says more
+                self._writer.flush()
+            raise
+        self._guarded(self._writer.flush)
 
     def keep_result(
         self, weights: dict[str, Array], preprocessing: Preprocessing, state: RunState
@@ -65,10 +88,12 @@ class Checkpointer:
         if path is None:
             return self.folder / (BEST if state.leaves_best else LAST)
         model = replace(self._blank, tensors=weights, preprocessing=preprocessing)
-        self._guarded(lambda: _write(path, model, epoch=state.result_epoch))
+        self._guarded(lambda: self._write(path, model, state.result_epoch))
         return path
 
     def what_is_left(self) -> str:
+        with suppress(WillError):
+            self._writer.flush()
         last = self.folder / LAST
         return f"{last} is whole" if last.is_file() else "nothing was saved yet"
 
@@ -78,14 +103,18 @@ class Checkpointer:
             label = {"best_by": state.best_by, "best_loss": state.best_loss}
             if state.metric != "loss":
                 label |= {"metric": state.metric, "best_score": state.best_score}
-            _write(self.folder / BEST, model, epoch=epoch, **label)
+            best = replace(model, progress={"epoch": epoch, **label})
+            self._writer.write_soon(self.folder / BEST, best)
         if period and epoch % period == 0:
             path = self.folder / f"epoch-{epoch}.safetensors"
             if pattern := self._options.save_format:
                 row = state.history[-1]
                 accuracy = row["test_accuracy"] or row.get("validation_accuracy")
                 require_writable(path := numbered_path(pattern, epoch, accuracy))
-            _write(path, model, epoch=epoch)
+            self._write(path, model, epoch)
+
+    def _write(self, path: Path, model: Checkpoint, epoch: int) -> None:
+        self._writer.write(path, replace(model, progress={"epoch": epoch}))
 
     def _guarded(self, write: Callable[[], None]) -> None:
         try:
@@ -94,7 +123,3 @@ class Checkpointer:
             raise WillError(
                 f"{error}\n{self.what_is_left()}; fix the cause, then continue with --resume"
             ) from error
-
-
-def _write(path: Path, model: Checkpoint, **progress: object) -> None:
-    write_checkpoint(path, replace(model, progress=progress))

@@ -42,7 +42,7 @@ class Trainer:
     def run(self) -> dict[str, Score]:
         """Returns the scores that are known for the weights that it leaves."""
         scores: dict[str, Score] = {}
-        with self.learner.model.backend.running():
+        with self.learner.model.backend.running(), self.checkpointer.flushing():
             try:
                 self.learner.begin(self.feed)
                 self._last_good, self._saved_at = self._snapshot(), time.monotonic()

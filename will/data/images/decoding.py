@@ -42,7 +42,7 @@ def decode_image(path: str, shape: Shape, fit: ImageFit) -> Array:
         with _open(path) as file:
             if file.width * file.height > MOST_PIXELS:
                 raise BadImage(_TOO_LARGE)
-            side = 2 * max(shape.width, shape.height)
+            side = round(2 * max(shape.width, shape.height) / fit.crop)
             file.draft(None, (side, side))  # a large JPEG decodes faster at a fraction of its size
             file.load()
             ImageOps.exif_transpose(file, in_place=True)

@@ -2,15 +2,20 @@
 
 import os
 import re
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from will.base.arrays import Array
+from will.base.shape import Shape
 from will.data.context import ReadRequest
+from will.data.keyed_cache import KeyedCache, digest
+from will.data.lazy import SUMMARY, Decoded, LazySamples, summarise
 from will.data.row_cache import cached_rows, stamp
 from will.data.samples import Samples
 from will.data.storage import allocate, select
@@ -27,6 +32,9 @@ _MAGIC = re.compile(
 _DECODER_VERSION = 1
 _FILES_IN_A_TASK = 32
 _MOST_NAMED = 10
+
+Faults = dict[int, str]
+"""Why each bad file cannot be read, by its place in the list."""
 
 
 def is_image(head: bytes) -> bool:
@@ -48,57 +56,120 @@ def read_images(
             f"{source}: images are resized to fit layer_in, so its node cannot be auto; "
             "set image_width, image_height and channel there"
         )
-    shape, fit = image_shape(request.inputs), request.preprocessing.image_fit
-    faults: dict[int, str] = {}
-
-    def make(rows: Array, indices: Array) -> list[int]:
-        faults.update(_decode(paths, indices, rows, request))
-        return list(faults)
-
-    if request.part == "predict":
-        rows = allocate((len(paths), shape.size), np.uint8)
-        make(rows, np.arange(len(paths)))
+    shape = image_shape(request.inputs)
+    if request.lazy and shape == request.inputs and not request.options.aem:
+        x, faults = _lazily(paths, shape, request)
     else:
-        here = str(Path.cwd())
-        stamps = np.array([stamp(os.path.join(here, path)) for path in paths], np.uint64)  # noqa: PTH118
-        key = f"{_DECODER_VERSION} {source.resolve()} {shape} {fit.method}"
-        rows = cached_rows(key, stamps, shape.size, make, request.notices)
+        x, faults = _at_once(source, paths, shape, request)
     kept = np.ones(len(paths), bool)
     if faults:
         places = {at: f"{source}:{lines[at]}: " if lines else "" for at in sorted(faults)}
         report = [f"{place}{paths[at]}: {faults[at]}" for at, place in places.items()]
         _refuse_or_count(source, report, len(paths), request)
         kept[list(faults)] = False
-        rows, paths = select(rows, np.flatnonzero(kept)), list(compress(paths, kept))
+        x, paths = select(x, np.flatnonzero(kept)), list(compress(paths, kept))
         y, lines = None if y is None else y[kept], lines and list(compress(lines, kept))
-    x = rows.reshape(-1, *shape.hwc)
     return Samples(str(source), x, y, paths, lines=lines, kept=kept, is_nhwc=True)
 
 
-def _decode(paths: list[str], indices: Array, rows: Array, request: ReadRequest) -> dict[int, str]:
+def _at_once(
+    source: Path, paths: list[str], shape: Shape, request: ReadRequest
+) -> tuple[Array, Faults]:
+    faults: Faults = {}
+
+    def make(rows: Array, indices: Array) -> list[int]:
+        def store(numbers: list[int], images: Array) -> None:
+            rows[numbers] = images.reshape(-1, shape.size)
+
+        faults.update(_decode(paths, indices.tolist(), shape, request, store))
+        return list(faults)
+
+    if request.part == "predict":
+        rows = allocate((len(paths), shape.size), np.uint8)
+        make(rows, np.arange(len(paths)))
+    else:
+        stamps = np.array([stamp(path) for path in _absolute(paths)], np.uint64)
+        key = f"{_DECODER_VERSION} {source.resolve()} {shape} {request.preprocessing.image_fit}"
+        rows = cached_rows(key, stamps, shape.size, make, request.notices)
+    return rows.reshape(-1, *shape.hwc), faults
+
+
+def _lazily(paths: list[str], shape: Shape, request: ReadRequest) -> tuple[LazySamples, Faults]:
+    """Only new files are decoded now, to check them and to learn their content's digest."""
+    from PIL import __version__ as pillow
+
+    paths = _absolute(paths)
+    decoded = Decoded(len(paths), shape.hwc, partial(_decode_again, paths, shape, request))
+    recipe = f"{_DECODER_VERSION} {pillow} {shape} {request.preprocessing.image_fit}"
+    cache = KeyedCache("digests", recipe, request.notices)
+    keys = [digest(str(stamp(path))) for path in paths]
+    summaries = np.zeros(len(paths), SUMMARY)
+
+    def store(numbers: list[int], images: Array) -> None:
+        decoded.keep(numbers, images)
+        summaries[numbers] = np.array([summarise(image) for image in images], SUMMARY)
+        cache.add([keys[at] for at in numbers], summaries[numbers])
+
+    faults = _decode(paths, cache.read(keys, summaries).tolist(), shape, request, store)
+    return LazySamples(decoded, np.arange(len(paths)), summaries), faults
+
+
+def _decode_again(
+    paths: list[str], shape: Shape, request: ReadRequest, numbers: Sequence[int]
+) -> Array:
+    images: dict[int, Array] = {}
+
+    def store(numbers: list[int], decoded: Array) -> None:
+        images.update(zip(numbers, decoded, strict=True))
+
+    for at, fault in _decode(paths, numbers, shape, request, store, progress=False).items():
+        raise InputError(f"{paths[at]}: it changed while will was running, and now {fault}")
+    return np.stack([images[at] for at in numbers])
+
+
+def _decode(
+    paths: list[str],
+    numbers: Sequence[int],
+    shape: Shape,
+    request: ReadRequest,
+    store: Callable[[list[int], Array], None],
+    progress: bool = True,
+) -> Faults:
+    """Hands the good images to `store`, a few at a time, and from one thread at a time."""
+    if not numbers:
+        return {}
     from concurrent.futures import ThreadPoolExecutor
 
     from tqdm import tqdm
 
-    from will.data.images.decoding import BadImage, decode_image, image_shape
+    from will.data.images.decoding import BadImage, decode_image
 
-    shape, fit, faults = image_shape(request.inputs), request.preprocessing.image_fit, {}
+    fit, faults, storing = request.preprocessing.image_fit, {}, threading.Lock()
+    step = min(_FILES_IN_A_TASK, -(-len(numbers) // request.threads))
 
     def decode(start: int) -> int:
-        task = indices[start : start + _FILES_IN_A_TASK].tolist()
+        task, images = numbers[start : start + step], {}
         for at in task:
             try:
-                rows[at] = decode_image(paths[at], shape, fit).ravel()
+                images[at] = decode_image(paths[at], shape, fit)
             except BadImage as fault:
                 faults[at] = str(fault)
+        if images:
+            with storing:
+                store(list(images), np.stack(list(images.values())))
         return len(task)
 
-    hidden = request.notices.quiet or None  # None: hidden unless stderr is a terminal
-    bar = tqdm(desc="decoding", total=len(indices), unit=" images", leave=False, disable=hidden)
+    hidden = request.notices.quiet or not progress or None  # None: unless stderr is a terminal
+    bar = tqdm(desc="decoding", total=len(numbers), unit=" images", leave=False, disable=hidden)
     with warnings.catch_warnings(action="ignore"), bar, ThreadPoolExecutor(request.threads) as pool:
-        for done in pool.map(decode, range(0, len(indices), _FILES_IN_A_TASK)):
+        for done in pool.map(decode, range(0, len(numbers), step)):
             bar.update(done)
     return faults
+
+
+def _absolute(paths: list[str]) -> list[str]:
+    here = str(Path.cwd())
+    return [os.path.join(here, path) for path in paths]  # noqa: PTH118 - a Path costs more
 
 
 def _refuse_or_count(source: Path, report: list[str], total: int, request: ReadRequest) -> None:

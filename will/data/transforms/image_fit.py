@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from will.base.shape import Shape
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 IMAGE_FITS = ("stretch", "crop", "pad")
+IMAGE_FILTERS = ("bilinear", "bicubic")
 
 
 @dataclass(frozen=True)
@@ -19,20 +20,24 @@ class ImageFit(Transform):
     key = "image_fit"
 
     method: str = "stretch"
+    filter: str = "bilinear"
+    crop: float = 1.0
+    """The central fraction of each side that `crop` keeps, once the image has the right shape."""
 
     @classmethod
-    def fit(cls, method: str) -> Self | None:
+    def fit(cls, method: str, filter_: str = "bilinear", crop: float = 1.0) -> Self | None:
         """The config chooses it. Images are stretched by default, so that needs no transform."""
-        return None if method == cls.method else cls(method)
+        fit = cls(method, filter_, crop if method == "crop" else 1.0)
+        return None if fit == cls() else fit
 
     def apply(self, image: Image, shape: Shape) -> Image:
         from PIL import Image, ImageOps
 
-        size, filter_ = (shape.width, shape.height), Image.Resampling.BILINEAR
-        if image.size == size:
+        size, filter_ = (shape.width, shape.height), Image.Resampling[self.filter.upper()]
+        if image.size == size and self.crop == 1:
             return image
         if self.method == "crop":
-            return ImageOps.fit(image, size, filter_)
+            return ImageOps.fit(image, size, filter_, bleed=(1 - self.crop) / 2)
         if self.method == "stretch":
             return image.resize(size, filter_)
         scale = min(shape.width / image.width, shape.height / image.height)
@@ -42,11 +47,13 @@ class ImageFit(Transform):
         padded.paste(image.resize((width, height), filter_), corner)
         return padded
 
-    def to_json(self) -> str:
-        return self.method
+    def to_json(self) -> str | dict[str, Any]:
+        """The first release knows only the method, and refuses more."""
+        return self.method if self == ImageFit(self.method) else asdict(self)
 
     @classmethod
     def from_json(cls, stored: Any) -> Self | None:
-        if stored not in IMAGE_FITS:
+        fit = cls(**stored) if isinstance(stored, dict) else cls(stored)
+        if fit.method not in IMAGE_FITS or fit.filter not in IMAGE_FILTERS or not 0 < fit.crop <= 1:
             raise ValueError("unknown image_fit")
-        return cls.fit(stored)
+        return cls.fit(fit.method, fit.filter, fit.crop)

@@ -1,0 +1,114 @@
+"""Samples that are decoded only when they are read, and never all held in memory."""
+
+from __future__ import annotations
+
+import math
+import shutil
+import tempfile
+import threading
+import weakref
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import IO, Any
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.base.cache import cache_dir
+from will.data.keyed_cache import KEY_BYTES, digest
+
+SUMMARY = np.dtype([("digest", f"V{KEY_BYTES}"), ("crc", "<u4")])
+"""What is known of a sample without decoding it."""
+
+
+def summarise(sample: Array) -> tuple[bytes, int]:
+    return digest(sample), zlib.crc32(sample)
+
+
+def digests(samples: Array) -> list[bytes]:
+    """Of each sample's content, for an array or for lazy samples."""
+    if isinstance(samples, LazySamples):
+        return samples.summaries["digest"].tolist()
+    return [digest(sample) for sample in samples]
+
+
+class Decoded:
+    """Decodes each of `count` samples once. They wait in a file that vanishes with the process."""
+
+    def __init__(
+        self, count: int, shape: tuple[int, ...], decode: Callable[[Sequence[int]], Array]
+    ) -> None:
+        self.shape, self._decode = shape, decode
+        self._size, self._held = math.prod(shape), np.zeros(count, bool)
+        self._file: IO[bytes] | None = None
+        self._has_room = True
+        self._lock = threading.Lock()  # replicas read at once
+
+    def keep(self, numbers: Sequence[int], samples: Array) -> None:
+        """Without room on the disk, they are decoded again when they are needed."""
+        with self._lock, suppress(OSError):
+            if self._has_room:
+                self._has_room = False  # unless all goes well
+                self._file = self._file or self._new_file()
+                for number, sample in zip(numbers, samples, strict=True):
+                    self._file.seek(number * self._size)
+                    self._held[number] = self._file.write(sample.tobytes()) == self._size
+                self._has_room = True
+
+    def read(self, numbers: Array) -> Array:
+        samples = np.empty((len(numbers), *self.shape), np.uint8)
+        with self._lock:
+            held = self._held[numbers]
+            for at in np.flatnonzero(held):
+                assert self._file is not None
+                self._file.seek(int(numbers[at]) * self._size)
+                samples[at] = np.frombuffer(self._file.read(self._size), np.uint8).reshape(
+                    self.shape
+                )
+        if missing := numbers[~held].tolist():
+            samples[~held] = decoded = self._decode(missing)
+            self.keep(missing, decoded)
+        return samples
+
+    def _new_file(self) -> IO[bytes]:
+        folder = cache_dir()
+        folder.mkdir(parents=True, exist_ok=True)
+        if shutil.disk_usage(folder).free < 2 * len(self._held) * self._size:
+            raise OSError("checkpoints need the room more")
+        file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115 - closed below
+        weakref.finalize(self, file.close)
+        return file
+
+
+class LazySamples:
+    """Stands in for an (N, H, W, C) array of bytes. Indexing its first axis gives a real one."""
+
+    dtype = np.dtype(np.uint8)
+
+    def __init__(self, source: Decoded, numbers: Array, summaries: Array) -> None:
+        self._source, self._numbers, self.summaries = source, numbers, summaries
+        self.shape = (len(numbers), *source.shape)
+        self.ndim = len(self.shape)
+        self.size = self.nbytes = math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: int | slice | Array) -> Array:
+        numbers = self._numbers[index]
+        return self._source.read(numbers) if numbers.ndim else self._source.read(numbers[None])[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+    def subset(self, index: slice | Array) -> LazySamples:
+        return LazySamples(self._source, self._numbers[index], self.summaries[index])
+
+    def crc32(self, checksum: int) -> int:
+        """`zlib.crc32` of all the samples, from each one's own. A CRC is linear in its start."""
+        zeros = bytes(math.prod(self.shape[1:]))
+        of_zeros = zlib.crc32(zeros)
+        for own in self.summaries["crc"].tolist():
+            checksum = own ^ of_zeros ^ zlib.crc32(zeros, checksum)
+        return checksum

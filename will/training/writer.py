@@ -1,0 +1,51 @@
+"""Puts checkpoints on the disk: each with all of the net's weights, but not too often."""
+
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic
+
+from will.checkpoints.format import Checkpoint, write_checkpoint
+from will.plan.parameters import Parameters
+
+_LARGE = 1 << 20  # frozen values; writing them takes longer than many an epoch of a head
+_LONGEST_WAIT = 30.0  # seconds
+
+
+class Writer:
+    """Training a head gives only the head's tensors. The others come from `parameters`."""
+
+    def __init__(self, parameters: Parameters, save_minutes: float) -> None:
+        self._parameters = parameters
+        self._pause = min(_LONGEST_WAIT, 60 * save_minutes)
+        self._waiting: dict[Path, Checkpoint] = {}
+        self._flushed_at = monotonic()
+
+    def write(self, path: Path, checkpoint: Checkpoint) -> None:
+        parameters = self._parameters
+        front = {
+            name: parameters.slots[name].fetch(parameters.values)
+            for name in self._lacking(checkpoint)
+        }
+        write_checkpoint(path, replace(checkpoint, tensors=front | checkpoint.tensors))
+
+    def write_soon(self, path: Path, checkpoint: Checkpoint) -> None:
+        """It is written by `flush`, unless a newer one for that path comes first."""
+        self._waiting.pop(path, None)
+        self._waiting[path] = checkpoint
+
+    def flush_if_due(self) -> None:
+        slots = self._parameters.slots
+        lacking = (name for each in self._waiting.values() for name in self._lacking(each))
+        is_cheap = sum(slots[name].parameter.size for name in set(lacking)) < _LARGE
+        if is_cheap or monotonic() - self._flushed_at >= self._pause:
+            self.flush()
+
+    def flush(self) -> None:
+        """In the order in which they came."""
+        waiting, self._waiting = self._waiting, {}
+        for path, checkpoint in waiting.items():
+            self.write(path, checkpoint)
+        self._flushed_at = monotonic()
+
+    def _lacking(self, checkpoint: Checkpoint) -> list[str]:
+        return [name for name in self._parameters.slots if name not in checkpoint.tensors]
