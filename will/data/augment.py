@@ -16,6 +16,7 @@ from will.data.preparer import DataPreparer
 from will.ops.rng import key_for_step, random_bits
 
 _SALT = 0xDA7A
+_MOST_STRETCH = 4 / 3  # of a crop, as in torchvision
 _PIXELS_IN_CACHE = 1 << 13
 
 
@@ -28,7 +29,7 @@ class Augmenter:
         self._keys = random_bits(indices.astype(np.uint32)[:, None], rng_key[:1], rng_key[1:], salt)
 
     def move(self, images: Array) -> Array:
-        """Mirror, rotate, zoom and shift. Pixels from beyond the border are 0."""
+        """Crop, mirror, rotate, zoom and shift. Pixels from beyond the border are 0."""
         options, (_, height, width, _) = self._options, images.shape
         coins = self._uniform("flip", 3) < 0.5
         if options.flip or options.flip_transpose:
@@ -37,12 +38,22 @@ class Augmenter:
             images[coins[:, 1]] = images[coins[:, 1], ::-1]
             if height == width:
                 images[coins[:, 2]] = images[coins[:, 2]].swapaxes(1, 2)
+        if options.random_crop:
+            images = _resized_crops(images, *self.crops())
         reach = np.minimum(min(options.shift, max(height, width)), (height - 1, width - 1))
         shifts = (self._uniform("shift", 2) * (2 * reach + 1)).astype(int) - reach
         if options.rotate or options.zoom:
             angles = np.radians(self._between("rotate", (options.rotate,), 1))
             return _warp(images, angles, 1 + self._between("zoom", (options.zoom,), 1), shifts)
         return _shift(images, shifts, reach) if options.shift else images
+
+    def crops(self) -> tuple[Array, Array]:
+        """Each crop's top and left, and its height and width, as fractions of the image's."""
+        area, shape, *place = self._uniform("crop", 4).T
+        area = 1 - area * (1 - self._options.random_crop)
+        stretch = np.minimum(_MOST_STRETCH, 1 / area) ** (shape - 0.5)  # so, both sides fit
+        sizes = np.sqrt(area)[:, None] * np.stack([stretch, 1 / stretch], axis=1)
+        return np.stack(place, axis=1) * (1 - sizes), sizes
 
     def tint(self, images: Array, unit: int) -> Array:
         """Noise, brightness and contrast. `unit` is 255 for pixels, which stay within it."""
@@ -95,6 +106,32 @@ def _mirror(images: Array, chosen: Array) -> None:
     mirrored = np.arange(width * channels).reshape(width, channels)[::-1].ravel()
     rows = images[chosen].reshape(-1, width * channels)
     images[chosen] = rows.take(mirrored, axis=1).reshape(-1, height, width, channels)
+
+
+def _resized_crops(images: Array, corners: Array, sizes: Array) -> Array:
+    """Bilinear, first along the rows and then down, since that takes two blends and not three."""
+    count, height, width, channels = images.shape
+    result = np.empty((count, height, width * channels), np.result_type(images.dtype, np.float32))
+    above, below, down = _neighbours(corners[:, :1], sizes[:, :1], height)
+    left, right, across = _neighbours(corners[:, 1:], sizes[:, 1:], width)
+    left, right = (
+        (side[..., None] * channels + np.arange(channels)).reshape(count, -1)
+        for side in (left, right)
+    )
+    across = across.repeat(channels, axis=1)
+    for at, image in enumerate(images.reshape(result.shape)):
+        top = above[at, 0]
+        rows = image[top : below[at, -1] + 1].astype(result.dtype)
+        rows = _blend(rows.take(left[at], axis=1), rows.take(right[at], axis=1), across[at])
+        result[at] = _blend(rows[above[at] - top], rows[below[at] - top], down[at, :, None])
+    return result.reshape(images.shape)
+
+
+def _neighbours(starts: Array, sizes: Array, length: int) -> tuple[Array, Array, Array]:
+    """Along one axis, the two pixels that each new one lies between, and the second's weight."""
+    places = (starts * length + sizes * (np.arange(length) + 0.5) - 0.5).clip(0, length - 1)
+    first = places.astype(np.intp)
+    return first, np.minimum(first + 1, length - 1), (places - first).astype(np.float32)
 
 
 def _shift(images: Array, shifts: Array, reach: Array) -> Array:

@@ -14,7 +14,7 @@ from will.errors import OptionError
 from will.ops.registry import Choice, chosen_by, register
 
 SECTION = "data_preparer"
-MOVES = ("flip", "flip_transpose", "shift", "rotate", "zoom")
+MOVES = ("random_crop", "flip", "flip_transpose", "shift", "rotate", "zoom")
 TINTS = ("d_noise", "d_brightness", "d_contrast")
 
 
@@ -47,6 +47,12 @@ class DataPreparer(Choice):
     trans: bool | None = option(None, "Must be 1 for any augmentation to apply.", kind=bool)
     flip: bool = option(False, "Mirror half of the images left to right.")
     flip_transpose: bool = option(False, "Mirror either way, and transpose square images.")
+    random_crop: float = option(
+        0.0,
+        "Enlarge a random part of each image that has at least this fraction of its area.",
+        minimum=0,
+        below=1,
+    )
     shift: int = option(0, "Move each image by up to this many pixels each way.", minimum=0)
     rotate: float = option(0.0, "Rotate each image by up to n degrees.", minimum=0, maximum=180)
     zoom: float = option(0.0, "Zoom in or out by up to this fraction.", minimum=0, below=1)
