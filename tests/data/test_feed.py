@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import will, will_json, write
 from support.data import IMAGE_INPUT, batch_of, data_ini, loaded, refusal, save, sources_of
 
-from will.data.augment import _warp
+from will.data.augment import Augmenter, _warp
 from will.data.feed import Feed
 from will.data.preparer import ImagePreparer
 from will.errors import InputError
@@ -14,6 +15,7 @@ X = np.random.default_rng(0).integers(1, 256, (200, 4, 6, 3), np.uint8)
 Y = (np.arange(200) % 5 == 0).astype(int)
 EVERYTHING = {"flip_transpose": True, "shift": 1, "rotate": 20, "zoom": 0.2, "cutout": 2}
 EVERYTHING |= {"d_noise": 0.1, "d_brightness": (0.1,), "d_contrast": (0.1,), "d_channel": True}
+EVERYTHING |= {"random_crop": 0.5}
 
 
 @pytest.fixture(autouse=True)
@@ -225,3 +227,21 @@ def test_a_users_preparer_alters_the_data_and_is_checked():
     for epoch, words in ((2, "label '6'"), (3, "divide by 255"), (4, r"return \(x, y\)")):
         with pytest.raises(InputError, match=words):
             feed.begin_epoch(epoch)
+
+
+def test_random_crops_lie_within_the_image_and_cover_their_ranges():
+    corners, sizes = Augmenter(ImagePreparer(random_crop=0.3), 0, 0, np.arange(5000)).crops()
+    assert corners.min() >= 0 and (corners + sizes).max() <= 1 + 1e-12
+    areas, shapes = sizes.prod(axis=1), sizes[:, 0] / sizes[:, 1]
+    assert np.quantile(areas, [0, 0.5, 1]) == pytest.approx([0.3, 0.65, 1], abs=0.02)
+    assert np.quantile(shapes, [0, 0.5, 1]) == pytest.approx([3 / 4, 1, 4 / 3], abs=0.01)
+
+
+def test_a_random_crop_is_enlarged_as_pillow_does_it():
+    augmenter = Augmenter(ImagePreparer(random_crop=0.2), 0, 0, np.arange(20))
+    ours = augmenter.move(X[:20].copy())
+    for image, result, corner, size in zip(X, ours, *augmenter.crops(), strict=False):
+        box = np.concatenate([corner[::-1], (corner + size)[::-1]]) * (6, 4, 6, 4)
+        plane = Image.fromarray(image[..., 1].astype(np.float32))
+        expected = plane.resize((6, 4), Image.Resampling.BILINEAR, tuple(box))
+        np.testing.assert_allclose(result[..., 1], expected, atol=1e-3)

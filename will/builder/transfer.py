@@ -1,5 +1,6 @@
-"""Reads the keys of transfer learning: where a layer's first weights come from."""
+"""Reads the keys of transfer learning: where a layer's weights come from, and when they learn."""
 
+from will.activations.batch_norm import BatchNorm
 from will.config.ini import COMMON
 from will.config.option import option
 from will.config.reader import Reader
@@ -10,13 +11,19 @@ from will.ops.registry import chosen_by
 from will.training.options import RunOptions
 
 _LOAD = chosen_by("load", option(False, "With load_all_layers = 0, load this layer's weights."))
+_FREEZE_BN = chosen_by(
+    "freeze_bn", option(False, "Freeze the layer's bn, which then uses its running statistics.")
+)
 _LOAD_ALL = RunOptions.declared["load_all_layers"]
-TRANSFER_OPTIONS = (*Pretrained.declared.values(), _LOAD)
+TRANSFER_OPTIONS = (*Pretrained.declared.values(), _LOAD, _FREEZE_BN)
 
 
 def read_transfer_keys(layer: NetLayer, reader: Reader) -> None:
     """For a layer that has weights, or that a mistake has left unlinked."""
     layer.load = reader.value(_LOAD_ALL, COMMON) or reader.value(_LOAD, layer.name)
+    for node in layer.nodes:
+        if isinstance(node.op, BatchNorm):
+            node.frozen = reader.value(_FREEZE_BN, layer.name)
     keys = reader.read(Pretrained, layer.name)
     layer.pretrained = keys if keys.pretrained else None
     try:

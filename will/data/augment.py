@@ -29,7 +29,7 @@ class Augmenter:
         self._keys = random_bits(indices.astype(np.uint32)[:, None], rng_key[:1], rng_key[1:], salt)
 
     def move(self, images: Array) -> Array:
-        """Crop, mirror, rotate, zoom and shift. Pixels from beyond the border are 0."""
+        """Mirror, crop, rotate, zoom and shift. Pixels from beyond the border are 0."""
         options, (_, height, width, _) = self._options, images.shape
         coins = self._uniform("flip", 3) < 0.5
         if options.flip or options.flip_transpose:
