@@ -21,16 +21,21 @@ def read_by_will(text):
     return sections
 
 
+def on_one_line(items):
+    """The libraries keep the line breaks of a long list."""
+    return [(key, value.replace(",\n", ", ")) for key, value in items]
+
+
 def read_by_iniconfig(text):
     sections = iniconfig.IniConfig.parse("net.ini", text).sections
-    return {name: list(keys.items()) for name, keys in sections.items()}
+    return {name: on_one_line(keys.items()) for name, keys in sections.items()}
 
 
 def read_by_configparser(text):
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
     parser.optionxform = str
     parser.read_string(text)
-    return {name: parser.items(name) for name in parser.sections()}
+    return {name: on_one_line(parser.items(name)) for name in parser.sections()}
 
 
 def assert_all_read_the_same(text):
