@@ -155,6 +155,10 @@ class Pointer:
         narrow = builder.load(self.ir, align=1, typ=builder.vector(self.element, lanes))
         return Value(builder, builder.resize(narrow, builder.lanes))
 
+    def prefetch(self) -> None:
+        """Asks for this cache line. Any address is safe."""
+        self.builder.intrinsic("llvm.prefetch.p0", ir.VoidType(), self.ir, INT(0), INT(3), INT(1))
+
     def gather(self, stride: Value, lanes: int) -> Value:
         vector = self.builder.vector(self.element)(None)
         for lane in range(lanes):

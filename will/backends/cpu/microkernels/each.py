@@ -15,6 +15,7 @@ from will.tracing.trace import Trace, trace
 
 COPY = trace(lambda x: x, 1)
 _MOST_IN_REGISTERS = 4
+_AHEAD = 1024  # elements; sums in float64 keep the processor too busy to read far ahead by itself
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Each(Microkernel):
     whole: int | None
     """Whole vectors in a row, if so few that the row is unrolled."""
     rest: int
+    prefetched: tuple[int, ...]
+    """Among the inputs that are read, those that a sum streams through."""
 
     def emit(self, code: Code, counts: Any, views: Any, whole: Value, spacings: Any) -> None:
         kept = len(views) - self.sums
@@ -50,6 +53,8 @@ class Each(Microkernel):
                     None if how == "unused" else _load(how, *next(sources), offset, lanes).to(real)
                     for how in self.reads
                 ]
+                for at in self.prefetched:
+                    (pointers[at] + offset + _AHEAD).prefetch()
                 results = maths.evaluate(code, self.function, inputs)
                 outputs = list(zip(pointers[len(spacings) :], results, self.adds, strict=True))
                 for total in reversed(totals[vector]) if in_registers else ():
@@ -102,6 +107,7 @@ def each(
         len(sums),
         whole if whole <= _MOST_IN_REGISTERS else None,
         rest,
+        tuple(at for at in range(len(read)) if sums and read[at].size > _AHEAD),
     )
     return microkernel(*nest(views, views[0].ndim - 1), whole, spacings[: len(read)])
 
