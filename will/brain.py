@@ -26,6 +26,7 @@ from will.experiment.predictor import Predictor, as_array
 from will.experiment.sizing import sized_for_training
 from will.experiment.start import Loader
 from will.experiment.views import DataView, NetView
+from will.reports.history import History
 from will.runtime.evaluation import evaluate
 from will.training.events import Listener
 from will.training.signals import Stop
@@ -206,7 +207,7 @@ class Brain:
         if not self._config.notices.quiet:
             for line in outcome.lines():
                 self._config.notices.write(line)
-        return outcome.done.history
+        return History(outcome.done.history, outcome.done.metric)
 
     def _targets(self, y: ArrayLike | None) -> Any:
         if y is None and not self._config.outline.data.aem:

@@ -153,4 +153,4 @@ def test_a_terminal_gets_bars():
                 shown += chunk
         assert process.wait(60) == 0
     os.close(ours)
-    assert any(b"16/50" in bar and b"samples/s, loss" in bar for bar in shown.split(b"\r"))
+    assert any(b"1/3  32%" in bar and b"samples/s, loss" in bar for bar in shown.split(b"\r"))

@@ -185,6 +185,22 @@ def test_an_autoencoder_shows_each_output_beside_its_input():
     assert "test RMSE" in page.texts
 
 
+def test_a_classifier_gets_its_curves_and_its_baseline():
+    run = Run("node = 5", "node = 2; active = softmax", [HOSTILE + "2", HOSTILE])
+    page = run.finish()
+    assert {"ROC", f"AUC {run.score.auc:.4f}", "Precision-recall", "Calibration"} <= {*page.texts}
+    assert any(text.startswith("always guessing") for text in page.texts)
+    assert "script" not in {tag for tag, _ in page.tags}
+
+
+def test_a_regression_plots_predicted_against_true_values():
+    run = Run("node = 2", "node = 2", classes=None)
+    assert run.finish().texts.count("Predicted and true") == 2
+    np.testing.assert_allclose(run.score.pairs[..., 0], run.x.reshape(30, 2) / 255)
+    errors = np.diff(run.score.pairs)
+    assert run.score.mae == pytest.approx(abs(errors).mean())
+
+
 def test_a_hundred_classes_get_a_heat_map():
     run = Run("node = 5", "node = 100", [f"class {at}" for at in range(100)])
     (heat,) = run.finish().images()
@@ -224,6 +240,7 @@ def test_tensorboard_gets_each_epoch_once_across_a_resume():
             event = Event.FromString(file.read(struct.unpack("<QI", header)[0] + 4)[:-4])
             for value in event.summary.value:
                 found.setdefault(value.tag, []).append((event.step, value.simple_value))
+    assert "balanced_accuracy/test" in found
     assert found["loss/train"] == [(1, 1.0), (2, 0.5)]
     assert math.isclose(found["accuracy/test"][1][1], first.score.accuracy, rel_tol=1e-6)
 

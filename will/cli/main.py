@@ -14,6 +14,7 @@ import click
 from will.base.files import reason
 from will.builder.plugins import blame_plugin
 from will.cli.console import INTERRUPTED, Console
+from will.cli.help import write_help
 from will.cli.request import Request
 from will.errors import InputError, Interrupted, WillError, lack_of_memory
 from will.experiment.config import Config
@@ -44,12 +45,14 @@ class _Command(click.Command):
             raise
         return rest
 
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_help(self.get_params(ctx), ctx, formatter)
+
 
 @click.command(
     cls=_Command,
     context_settings={"help_option_names": ["--help", "-h", "-?"]},
     no_args_is_help=True,
-    epilog="Try:  will -c mnist-cv.ini --train",
 )
 @click.option(
     "-c",
@@ -81,7 +84,13 @@ class _Command(click.Command):
 @click.option(
     "--print-config", is_flag=True, help="Show the merged config, with each value's file and line."
 )
-@click.option("--options", is_flag=False, flag_value="", metavar="[WORD]", help="List the options.")
+@click.option(
+    "--options",
+    is_flag=False,
+    flag_value="",
+    metavar="[WORD]",
+    help="List the INI keys, or search them.",
+)
 @click.option(
     "--plugin", "plugins", multiple=True, type=_FILE, help="Run a Python file of your ops."
 )

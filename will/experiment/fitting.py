@@ -19,7 +19,7 @@ from will.parallel.replica_group import make_learner
 from will.reports.ending import ending
 from will.reports.progress import Progress
 from will.reports.run_files import run_listeners
-from will.reports.scores import detailed, headline
+from will.reports.scores import detailed, summary
 from will.runtime.optimiser import Optimiser
 from will.training import resume
 from will.training.checkpointer import Checkpointer
@@ -40,8 +40,10 @@ class Outcome:
     def lines(self) -> list[str]:
         """The result in words."""
         done = self.done
-        describe = detailed if self.experiment.config.settings.run.test_max else headline
-        lines = [describe(name.replace("_", " "), score) for name, score in done.scores.items()]
+        if self.experiment.config.settings.run.test_max:
+            lines = [detailed(name.replace("_", " "), score) for name, score in done.scores.items()]
+        else:
+            lines = summary(done.scores, done.metric)
         return [*lines, *self.remarks, *([f"saved {done.checkpoint}"] if done.run_dir else [])]
 
 
@@ -173,7 +175,8 @@ class Fitting:
         with ExitStack() as cleanup:
             everyone: list[Listener] = []
             if not config.notices.quiet:
-                progress = Progress(config.settings.run.out_interval)
+                options = config.settings.run
+                progress = Progress(options.out_interval, bool(options.early_stop))
                 everyone.append(cleanup.enter_context(closing(progress)))
             if config.world.leads:
                 settings = replace(config.settings, net=start.model.net)

@@ -1,50 +1,117 @@
-"""A line chart of figures by epoch, as inline SVG."""
+"""Charts as inline SVG. The page's CSS gives them their colours."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from will.reports.markup import escape
 
 Curve = Sequence[tuple[int, float]]
+Points = Iterable[Sequence[float]]
 
 _WIDTH, _HEIGHT = 440, 200
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 430, 10, 174
+_LEFT, _RIGHT, _TOP, _BELOW = 52, 430, 10, 26
+_TITLE = 18  # the room for an axis's title
 _MOST_POINTS, _MOST_DOTS = 400, 30
 _WIDEST_LINEAR = 20  # the ratio of highest to lowest from which a logarithmic axis reads better
 
 
+@dataclass(frozen=True)
+class Axis:
+    ticks: Sequence[float]
+    low: float
+    high: float
+    style: str = ""
+    """`percent`, `log`, `count` or nothing."""
+
+    @classmethod
+    def around(cls, low: float, high: float, style: str = "") -> Axis:
+        """It is logarithmic only where the values span enough for that."""
+        if style == "log" and not (low > 0 and high / low > _WIDEST_LINEAR):
+            style = ""
+        ticks = _log_ticks(low, high) if style == "log" else _ticks(low, high)
+        return cls(ticks, ticks[0], ticks[-1], style)
+
+    def share(self, value: float) -> float:
+        """How far along the axis the value lies, from 0 to 1."""
+        warp = math.log if self.style == "log" else float
+        return (warp(value) - warp(self.low)) / (warp(self.high) - warp(self.low))
+
+    def label(self, tick: float) -> str:
+        if self.style == "percent":
+            return f"{100 * tick:g}%"
+        return f"{tick:.0f}" if self.style == "count" else f"{tick:g}"
+
+
+class Plot:
+    """Each `kind` is a CSS class, or several."""
+
+    def __init__(
+        self, x: Axis, y: Axis, height: int = _HEIGHT, titles: tuple[str, str] | None = None
+    ) -> None:
+        self._x_axis, self._y_axis, self._height = x, y, height
+        room = _TITLE if titles else 0
+        self._left, self._bottom = _LEFT + room, height - _BELOW - room
+        self._parts = []
+        for tick in y.ticks:
+            self._parts.append(f'<path class="grid" d="M{self._left} {self._y(tick)}H{_RIGHT}"/>')
+            self._text(self._left - 8, self._y(tick) + 4, y.label(tick), "end")
+        for tick in x.ticks:
+            self._text(self._x(tick), self._bottom + 20, x.label(tick))
+        if titles:
+            self._text((self._left + _RIGHT) / 2, height - 4, titles[0])
+            self._parts.append('<g transform="rotate(-90)">')
+            self._text(-(_TOP + self._bottom) / 2, 10, titles[1])
+            self._parts.append("</g>")
+
+    def line(self, points: Points, kind: str) -> None:
+        path = "L".join(f"{self._x(x)} {self._y(y)}" for x, y in points)
+        self._parts.append(f'<g class="curve {kind}"><path d="M{path}"/></g>')
+
+    def dots(self, points: Points, kind: str, radius: float = 2.6) -> None:
+        places = (f'cx="{self._x(x)}" cy="{self._y(y)}"' for x, y in points)
+        circles = "".join(f'<circle {place} r="{radius:.1f}"/>' for place in places)
+        self._parts.append(f'<g class="curve {kind}">{circles}</g>')
+
+    def upright(self, x: float, kind: str) -> None:
+        self._parts.append(f'<path class="{kind}" d="M{self._x(x)} {_TOP}V{self._bottom}"/>')
+
+    def svg(self) -> str:
+        box = f"0 0 {_WIDTH} {self._height}"
+        return f'<svg class="chart" viewBox="{box}" role="img">{"".join(self._parts)}</svg>'
+
+    def _text(self, x: float, y: float, text: str, anchor: str = "middle") -> None:
+        self._parts.append(f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{text}</text>')
+
+    def _x(self, value: float) -> float:
+        return round(self._left + (_RIGHT - self._left) * self._x_axis.share(value), 1)
+
+    def _y(self, value: float) -> float:
+        return round(self._bottom - (self._bottom - _TOP) * self._y_axis.share(value), 1)
+
+
 def chart(curves: Mapping[str, Curve], epochs: int, best: int | None, style: str = "") -> str:
-    """Each curve has finite values, and its name as its CSS class. `style` is `percent` or `log`.
-
-    An axis is logarithmic only where the values span enough for that.
-    """
+    """Figures by epoch. Each curve has finite values, and its name as its CSS class."""
     values = [value for curve in curves.values() for _, value in curve]
-    low, high = min(values), max(values)
-    is_log = style == "log" and low > 0 and high / low > _WIDEST_LINEAR
-    ticks = _log_ticks(low, high) if is_log else _ticks(low, high)
-    warp: Callable[[float], float] = math.log if is_log else float
-    bottom, top = warp(ticks[0]), warp(ticks[-1])
-
-    def x(epoch: float) -> float:
-        return round(_LEFT + (_RIGHT - _LEFT) * (epoch - 1) / max(epochs - 1, 1), 1)
-
-    def y(value: float) -> float:
-        return round(_BOTTOM - (_BOTTOM - _TOP) * (warp(value) - bottom) / (top - bottom), 1)
-
-    parts = [f'<svg class="chart" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img">']
-    for tick in ticks:
-        label = f"{100 * tick:g}%" if style == "percent" else f"{tick:g}"
-        parts.append(f'<path class="grid" d="M{_LEFT} {y(tick)}H{_RIGHT}"/>')
-        parts.append(f'<text x="{_LEFT - 8}" y="{y(tick) + 4}" text-anchor="end">{label}</text>')
-    for epoch in {1, *(round(tick) for tick in _ticks(1, epochs) if 1 <= tick <= epochs)}:
-        parts.append(f'<text x="{x(epoch)}" y="{_HEIGHT - 6}" text-anchor="middle">{epoch}</text>')
+    marks = sorted({1, *(round(tick) for tick in _ticks(1, epochs) if 1 <= tick <= epochs)})
+    plot = Plot(
+        Axis(marks, 1, max(epochs, 2), "count"), Axis.around(min(values), max(values), style)
+    )
     if best:
-        parts.append(f'<path class="best" d="M{x(best)} {_TOP}V{_BOTTOM}"/>')
+        plot.upright(best, "best")
     for name, curve in curves.items():
-        points = [(x(epoch), y(value)) for epoch, value in _thinned(curve)]
-        path = "L".join(f"{across} {down}" for across, down in points)
-        dots = points if len(points) <= _MOST_DOTS else points[-1:]
-        circles = "".join(f'<circle cx="{across}" cy="{down}" r="2.6"/>' for across, down in dots)
-        parts.append(f'<g class="curve {name}"><path d="M{path}"/>{circles}</g>')
-    return "".join([*parts, "</svg>"])
+        points = _thinned(curve)
+        plot.line(points, name)
+        plot.dots(points if len(points) <= _MOST_DOTS else points[-1:], name)
+    return plot.svg()
+
+
+def legend(keys: Mapping[str, str]) -> str:
+    """HTML, from the words for each CSS class."""
+    items = (f'<span><i class="{name}"></i>{escape(words)}</span>' for name, words in keys.items())
+    return f'<small class="legend">{"".join(items)}</small>'
 
 
 def _ticks(low: float, high: float) -> list[float]:

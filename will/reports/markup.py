@@ -19,3 +19,8 @@ def escape(text: str) -> str:
 def card(title: str, note: str, body: str) -> str:
     """A section of the report. Each argument is HTML already."""
     return f"<section><h2>{title}<small>{note}</small></h2>{body}</section>"
+
+
+def tile(value: str, label: str, kind: str = "") -> str:
+    """One of the figures at the top of the report."""
+    return f'<div class="{kind}"><b>{escape(value)}</b>{escape(label)}</div>'

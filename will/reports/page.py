@@ -1,6 +1,6 @@
 """A run's report: one HTML page that needs no other file, and runs no script."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,24 +8,16 @@ from typing import Any
 from will.builder.settings import Settings
 from will.data.dataset import Data
 from will.reports import graph
-from will.reports.chart import chart
-from will.reports.markup import card, escape
-from will.reports.score_cards import score_cards
-from will.reports.scores import METRIC_NAMES, figure
+from will.reports.chart import legend
+from will.reports.curves import DATA_SETS, epoch_charts
+from will.reports.markup import card, escape, tile
+from will.reports.score_cards import score_cards, score_tiles
+from will.reports.scores import METRIC_NAMES, figure, main_set
 from will.reports.status import Status
-from will.runtime.evaluation import Score
 from will.version import __version__
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _REFRESH = '<meta http-equiv="refresh" content="10">'
-_DATA_SETS = {
-    "train": "training",
-    "train_eval": "training, evaluated",
-    "validation": "validation",
-    "test": "test",
-}
-"""By the prefix of their figures in the history."""
-_LARGEST_DRAWN = 1e100
 
 
 class Page:
@@ -35,12 +27,14 @@ class Page:
 
     def html(self, status: Status) -> str:
         history, scores = status.history, status.scores
-        shown = next((name for name in ("test", "validation", "train") if name in scores), None)
+        shown = main_set(scores)
         cards = ""
         if shown:
-            note = f"{_DATA_SETS[shown]} data, epoch {status.scored_epoch}"
+            note = f"{DATA_SETS[shown]} data, epoch {status.scored_epoch}"
             cards = score_cards(scores[shown], getattr(self._data, shown), note)
-        tiles = "".join(self._tiles(history, shown, scores))
+        tiles = "".join(self._tiles(status, shown))
+        charts = epoch_charts(history, status.metric)
+        curves = "".join(card(title, "", svg + legend(keys)) for title, keys, svg in charts)
         return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
@@ -51,7 +45,7 @@ class Page:
 <span class="state {status.state}">{status.state}</span>
 <p>{self._facts(history)}</p></header>
 <div class="tiles">{tiles}</div>
-<div class="cards">{"".join(self._curves(history))}</div>
+<div class="cards">{curves}</div>
 {cards}
 {self._net_and_config}
 <footer>will {__version__}</footer></body></html>
@@ -63,47 +57,20 @@ class Page:
         ]
         for name in ("train", "validation", "test"):
             if (dataset := getattr(self._data, name)) is not None:
-                facts.append(f"{len(dataset):,} {_DATA_SETS[name]} samples")
+                facts.append(f"{len(dataset):,} {DATA_SETS[name]} samples")
         return " &middot; ".join([*facts, f"on {escape(self._device)}"])
 
-    def _tiles(
-        self, history: Sequence[dict[str, Any]], shown: str | None, scores: Mapping[str, Score]
-    ) -> Iterator[str]:
-        tiles = []
+    def _tiles(self, status: Status, shown: str | None) -> Iterator[str]:
         if shown:
-            loss, *others = scores[shown].metrics.items()
-            for metric, value in [*others, loss]:
-                tiles.append((figure(metric, value), f"{shown} {METRIC_NAMES[metric]}"))
-        if history:
+            yield from score_tiles(shown, status.scores[shown], status.metric)
+        if history := status.history:
             last = history[-1]
-            tiles.append((figure("loss", last["train_loss"]), "training loss"))
+            yield tile(figure("loss", last["train_loss"]), "training loss")
             if last.get("best_epoch"):
-                tiles.append((last["best_epoch"], f"best epoch, by {last['best_by']} loss"))
-            tiles.append((_duration(sum(row["train_seconds"] for row in history)), "training time"))
-        tiles.append((f"{self._settings.net.parameter_count:,}", "parameters"))
-        for shown, label in tiles:
-            yield f"<div><b>{escape(str(shown))}</b>{escape(label)}</div>"
-
-    def _curves(self, history: Sequence[dict[str, Any]]) -> Iterator[str]:
-        def curve(key: str) -> list[tuple[int, float]]:
-            pairs = ((row["epoch"], row.get(key)) for row in history)
-            return [(at, y) for at, y in pairs if y is not None and abs(y) < _LARGEST_DRAWN]
-
-        if not history:
-            return
-        epochs, best = history[-1]["epoch"], history[-1].get("best_epoch")
-        for metric, title, style in (
-            ("loss", "Loss", "log"),
-            ("accuracy", "Accuracy", "percent"),
-            ("rmse", "RMSE", "log"),
-        ):
-            if curves := {name: c for name in _DATA_SETS if (c := curve(f"{name}_{metric}"))}:
-                keys = [f'<i class="{name}"></i>{_DATA_SETS[name]}' for name in curves]
-                legend = "".join(keys) + '<i class="best"></i>best epoch' * bool(best)
-                yield card(title, legend, chart(curves, epochs, best, style))
-        rates = curve("learn_rate")
-        if len({rate for _, rate in rates}) > 1:
-            yield card("Learning rate", "", chart({"train": rates}, epochs, None))
+                by = f"{last['best_by']} {METRIC_NAMES[status.metric]}"
+                yield tile(str(last["best_epoch"]), f"best epoch, by {by}")
+            yield tile(_duration(sum(row["train_seconds"] for row in history)), "training time")
+        yield tile(f"{self._settings.net.parameter_count:,}", "parameters")
 
     @cached_property
     def _style(self) -> str:

@@ -1,6 +1,7 @@
 """The files of a run folder that people read. Failing to write one never ends the run."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -18,6 +19,7 @@ from will.reports.status import Status
 from will.runtime.model import Model
 from will.training.events import EpochDone, Event, TrainingDone
 
+_FIGURE = re.compile("(train_eval|train|validation|test)_(.+)")
 _LEAST_PAUSE = 1.0  # seconds between reports
 _PAUSE_PER_COST = 100  # so that reports take about 1% of a run at most
 
@@ -157,8 +159,7 @@ class TensorBoard:
         for row in rows:
             for key, value in row.items():
                 if isinstance(value, float) and math.isfinite(value):
-                    data_set, _, metric = key.rpartition("_")
-                    tag = key if key == "learn_rate" else f"{metric}/{data_set}"
+                    tag = _FIGURE.sub(r"\2/\1", key)
                     self._writer.add_scalar(tag, value, row["epoch"])
 
 

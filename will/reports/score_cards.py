@@ -1,25 +1,52 @@
 """The report's sections on one score: classes or targets, and the worst mistakes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from will.data.dataset import Dataset
+from will.data.wording import quoted
 from will.reports import scores
-from will.reports.markup import card, escape
+from will.reports.markup import card, escape, tile
+from will.reports.score_charts import pair_cards, ranking_cards
 from will.reports.thumbnails import as_image, heat_map, strength, thumbnail
 from will.runtime.evaluation import Mistake, Score
 
 _MOST_CLASSES_COUNTED, _MOST_CLASSES_DRAWN = 20, 1000
 
 
+def score_tiles(name: str, score: Score, metric: str) -> Iterator[str]:
+    """The run's metric comes first. The accuracy never stands without what it could hide."""
+    usual: tuple[str, ...] = ("rmse", "mae", "r2")
+    if score.counts is not None:
+        usual = ("accuracy", "balanced_accuracy", "auc", "f1")
+    for key in dict.fromkeys([*([metric] if metric != "loss" else []), *usual, "loss"]):
+        label = f"{name} {scores.METRIC_NAMES[key]}"
+        if key == "f1" and score.positive is not None:
+            label += f" of {quoted(score.ranked[0])}"
+            label += "".join(f", from {at:.3g} up" for at in (score.thresholds or {}).values())
+        yield tile(scores.figure(key, score.metrics.get(key)), label)
+        if key in score.baseline:
+            yield tile(scores.figure(key, score.baseline[key]), scores.guess(score), "baseline")
+        if key == "accuracy" and (at := scores.weakest_class(score)) is not None:
+            recall = scores.figure("recall", score.recall[at])
+            yield tile(recall, f"recall of {quoted(score.names[at])}", "warning")
+
+
 def score_cards(score: Score, dataset: Dataset | None, note: str) -> str:
     """`dataset` is the one that was scored."""
-    if score.confusion is None:
-        cards = card("Errors", f"in the target's units; {note}", _table(scores.target_rows(score)))
+    if score.counts is None:
+        errors = card("Errors", f"in the target's units; {note}", _table(scores.target_rows(score)))
+        rows = ["".join(pair_cards(score)) + errors]
     else:
-        cards = card("Confusion", f"rows are true classes; {note}", _confusion(score))
-        cards += card("Classes", note, _table(scores.class_rows(score)))
+        cards = card(
+            "Labels" if score.labels else "Classes", note, _table(scores.class_rows(score))
+        )
+        if score.confusion is not None:
+            cards = card("Confusion", f"rows are true classes; {note}", _confusion(score)) + cards
+        rows = [cards, "".join(ranking_cards(score))]
     mistakes = card("Worst mistakes", note, _mistakes(score, dataset)) if score.mistakes else ""
-    return f'<div class="cards">{cards}</div>{mistakes}'
+    return "".join(f'<div class="cards">{row}</div>' for row in rows if row) + mistakes
 
 
 def _confusion(score: Score) -> str:

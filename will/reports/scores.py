@@ -1,7 +1,7 @@
 """A score in words."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -31,9 +31,24 @@ _MOST_CONFUSIONS, _MOST_MISTAKES, _MOST_VALUES = 15, 5, 4
 Rows = Sequence[tuple[str, ...]]
 
 
-def brief(name: str, score: Score) -> str:
+def brief(name: str, score: Score, metric: str = "loss") -> str:
     others = ("mae", "rmse", "r2") if score.counts is None else ("accuracy",)
-    return f"{name} {stated(score, 'loss', *others)}"
+    shown = (key for key in dict.fromkeys(["loss", *others, metric]) if key in score.metrics)
+    return f"{name} {stated(score, *shown)}"
+
+
+def summary(scores: Mapping[str, Score], metric: str) -> list[str]:
+    """A line for each set, and more for the main one."""
+    main = main_set(scores)
+    return [
+        headline(name, score) if name == main else brief(name.replace("_", " "), score, metric)
+        for name, score in scores.items()
+    ]
+
+
+def main_set(scores: Mapping[str, Score]) -> str | None:
+    """The one that says most about new data."""
+    return next((name for name in ("test", "validation", "train") if name in scores), None)
 
 
 def headline(name: str, score: Score, note: str = "") -> str:

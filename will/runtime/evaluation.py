@@ -39,7 +39,7 @@ def best_thresholds(model: Model, dataset: Dataset) -> Thresholds | None:
     score = evaluate(model, dataset)
     if score.ranking is None:
         return None
-    return Thresholds(dict(zip(score.ranked, score.ranking.thresholds.tolist(), strict=True)))
+    return Thresholds(tuple(zip(score.ranked, score.ranking.thresholds.tolist(), strict=True)))
 
 
 def _inferred(model: Model, dataset: Dataset) -> Iterator[tuple[slice, Array, Array]]:

@@ -1,6 +1,6 @@
 """Where a classifier draws the line between yes and no."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -21,7 +21,7 @@ class Thresholds(Transform):
     key = "thresholds"
     of_targets = True
 
-    by_class: Mapping[str, float]
+    by_class: tuple[tuple[str, float], ...]
 
     def to_json(self) -> dict[str, float]:
         return dict(self.by_class)
@@ -30,13 +30,13 @@ class Thresholds(Transform):
     def from_json(cls, stored: Any) -> Self:
         if not isinstance(stored, dict) or not stored:
             raise TypeError("expected a threshold by class")
-        return cls({name: read_number(value) for name, value in stored.items()})
+        return cls(tuple((name, read_number(value)) for name, value in stored.items()))
 
     def require_fit(self, inputs: Shape, outputs: Shape, others: Iterable[Transform]) -> None:
         classes = find(Classes, others)
         if classes is None:
             require_count("labels", len(self.by_class), "layer_out", outputs.size)
-        elif len(classes.names) != 2 or not self.by_class.keys() < set(classes.names):
+        elif len(classes.names) != 2 or not self.to_json().keys() < set(classes.names):
             raise InputError("the checkpoint's threshold is not for one of two classes")
 
     def onnx_metadata(self) -> dict[str, Any]:
