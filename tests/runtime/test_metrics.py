@@ -54,7 +54,7 @@ def chances_of(model, dataset):
         ("cost = cross_entropy", 1),
         ("cost = mse", 1),
         ("active = softmax", 2),
-        ("active = log_softmax", 2),
+        ("active = softmax_log", 2),
         ("cost = cross_entropy", 2),
     ],
 )
@@ -147,7 +147,7 @@ def test_f1_is_of_the_class_that_is_looked_for(sklearn, classes, firsts, positiv
     truth, z = (np.arange(10) >= firsts).astype(int), np.array([-2, 1, 3, -1, 2, 2, -3, 1, 4, 1])
     score = evaluate(*task(z, truth, "active = sigmoid", classes=classes))
     at = classes.index(positive)
-    assert score.to_json()["positive_class"] == positive
+    assert score.to_json()["test_positive_class"] == positive
     assert score.f1 == pytest.approx(sklearn.f1_score(truth, z > 0, pos_label=at))
     expected = sklearn.average_precision_score(truth == at, z if at else -z)
     assert score.average_precision == pytest.approx(expected)

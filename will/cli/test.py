@@ -38,6 +38,4 @@ def facts_of(config: Config, scores: dict[str, Score], checkpoint: Path | None) 
     for name, score in scores.items():
         facts |= score.to_json() if name == "test" else score.summary(prefix_of(name))
         facts[f"{name}_samples"] = score.samples
-        if score.thresholds:
-            facts["thresholds"] = score.thresholds
     return facts

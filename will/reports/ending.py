@@ -23,4 +23,6 @@ def ending(state: RunState, folder: Path, was_finished: bool) -> list[str]:
         return parts if was_finished else ["; ".join(parts)]
     if state.best_epoch:
         parts.append(f"best by {score}: epoch {state.best_epoch}, in {folder / BEST}")
+    elif state.result == "best":
+        parts.append(f"the result is the last weights, since no epoch was judged by {score}")
     return parts

@@ -35,8 +35,9 @@ def is_multi_label(net: Net, dataset: Dataset) -> bool:
     sigmoids = ends.probabilities and not ends.exclusive
     if not (sigmoids and ends.outputs.is_flat and ends.outputs.size > 1):
         return False
-    values = map(dataset.true_values, pieces(dataset.targets))
-    return all(((each == 0) | (each == 1)).all() for each in values)
+    targets = dataset.targets
+    one = 255 if targets.dtype == np.uint8 else 1
+    return all(((targets[at] == 0) | (targets[at] == one)).all() for at in pieces(targets))
 
 
 def positive_class(net: Net, dataset: Dataset) -> int | None:

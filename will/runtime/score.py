@@ -166,9 +166,12 @@ class Score:
         }
 
     def summary(self, prefix: str) -> dict[str, Any]:
-        """The figures, with those that do not depend on the weights."""
-        baseline = {f"{prefix}_baseline_{name}": value for name, value in self.baseline.items()}
-        return self.figures(prefix) | baseline
+        """The figures, and what is needed to judge them."""
+        facts: dict[str, Any] = self.figures(prefix)
+        facts |= {f"{prefix}_baseline_{name}": value for name, value in self.baseline.items()}
+        if self.positive is not None:
+            facts[f"{prefix}_positive_class"] = self.names[self.positive]
+        return facts | ({"thresholds": dict(self.thresholds)} if self.thresholds else {})
 
     def to_json(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"test_samples": self.samples} | self.summary("test")
@@ -180,12 +183,8 @@ class Score:
             ]
         if self.counts is not None:
             facts |= {"precision": self.precision.tolist(), "recall": self.recall.tolist()}
-        if self.classes and self.positive is not None:
-            facts["positive_class"] = self.classes[self.positive]
         if self.labels:
             facts["labels"] = self.labels
-        if self.thresholds:
-            facts["thresholds"] = dict(self.thresholds)
         return facts | {"mistakes": [{"sample": m.sample, "loss": m.loss} for m in self.mistakes]}
 
     def _mean_over_classes(self, metric: str) -> float | None:

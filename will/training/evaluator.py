@@ -30,6 +30,8 @@ class Evaluator:
         self.metric = "loss" if self.best_by == "train" else options.metric
         self.preprocessing = data.preprocessing
         """With the thresholds that were last chosen."""
+        if options.train_epoches and not self._tunes_thresholds:
+            self.preprocessing = self.preprocessing.without(Thresholds)
 
     def require_data_to_choose_by(self, notices: Notices) -> None:
         options, net = self._options, self._model.net
@@ -47,10 +49,10 @@ class Evaluator:
         if is_last or (options.test_epoch and epoch % options.test_epoch == 0):
             names = [name for name in self.sets if name != "extra_test"]
         else:
-            chooses = options.early_stop or options.result == "best" or self._has_thresholds
+            chooses = options.early_stop or options.result == "best" or self._tunes_thresholds
             names = [self.best_by] if chooses and self.best_by != "train" else []
-        self.preprocessing = self.preprocessing.without(Thresholds)
-        if self._has_thresholds and self.best_by == "validation":
+        if self._tunes_thresholds:
+            self.preprocessing = self.preprocessing.without(Thresholds)
             validation = replace(self.sets["validation"], preprocessing=self.preprocessing)
             chosen = on_leader(self._world, lambda: best_thresholds(self._model, validation))
             self.preprocessing = self.preprocessing.adding(chosen)
@@ -60,6 +62,10 @@ class Evaluator:
         """Every set's score, given those already known for the present weights."""
         scores = known | self._evaluate(name for name in self.sets if name not in known)
         return {name: scores[name] for name in self.sets}
+
+    @property
+    def _tunes_thresholds(self) -> bool:
+        return self._has_thresholds and self.best_by == "validation"
 
     @property
     def _has_thresholds(self) -> bool:
