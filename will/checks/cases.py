@@ -133,6 +133,23 @@ CASES = {
         "type = conv; channel = 19; active = tanh",
         "type = combine; combine_type = multiply",
     ),
+    "transformer": Case(
+        [
+            _IMAGE,
+            "type = direct; active = normalize; normalize_mean = 1, 0, -1; normalize_std = 2",
+            "type = conv; channel = 18; window = 2; stride = 2",
+            "type = position_embedding; class_token = 1; grid = 4; next = layer_4, layer_6",
+            "type = direct; active = layer_norm",
+            "type = attention; heads = 3; active = layer_scale",
+            "type = combine; next = layer_7, layer_10",
+            "type = direct; active = layer_norm",
+            "type = conv; channel = 70; active = gelu",
+            "type = conv; channel = 18; active = dropout, layer_scale",
+            "type = combine",
+            "type = slice; stop = 1",
+            _CLASSES,
+        ]
+    ),
     "frozen": Case([_IMAGE, f"{_FRONT}; active = bn, relu; need_train = 0", _FRONT, _CLASSES]),
     "normalisers": _between("type = direct; active = lrn, dn, lcn, bn; bn_type = per_active"),
     "st, recurrent": _between("type = direct; active = st, recurrent; rnn_type = lstm"),

@@ -43,10 +43,17 @@ class GuardedBackend(CompiledBackend):
 
 
 class SeparateScratch(Scratch):
+    """Within a task, the same request gets the same space again, as `Task.repeat` needs."""
+
+    def reset(self):
+        self.top, self.spaces = (), {}
+
     def take(self, count):
-        space = self._zeros(count)
-        space[:] = np.nan
-        return space
+        self.top += (count,)
+        if self.top not in self.spaces:
+            self.spaces[self.top] = self._zeros(count)
+            self.spaces[self.top][:] = np.nan
+        return self.spaces[self.top]
 
 
 @pytest.fixture(autouse=True)
@@ -94,6 +101,16 @@ AWKWARD = {
     "pool of over 256": between("type = pool; window = global", size="17, 16"),
     "bn and pool": between("type = direct; active = bn, tanh", "type = pool; window = 2"),
     "wide bn": between("type = full; node = 83; active = bn, sigmoid, dropout"),
+    "attention in blocks of queries": between(
+        "type = attention; heads = 2; active = dropout, layer_norm", size="29, 7", channels=38
+    ),
+    "attention, one channel a head": between("type = attention; heads = 5; need_bias = 0"),
+    "deep linear layers": between(
+        "type = direct; active = layer_norm",
+        "type = conv; channel = 531; active = gelu, layer_norm",
+        "type = conv; channel = 128; need_bias = 0",
+        size="7, 5",
+    ),
     "wide full_connect": Case(
         ["node = 601", "type = full; node = 150", "type = full; node = 77; active = softmax"]
     ),
@@ -101,7 +118,7 @@ AWKWARD = {
 EVERY_MICROKERNEL = [
     AWKWARD["Winograd, odd tiles"],
     AWKWARD["depthwise"],
-    *(CASES[name] for name in ("conv and max pool", "branches", "formulas")),
+    *(CASES[name] for name in ("conv and max pool", "branches", "formulas", "transformer")),
 ]
 
 

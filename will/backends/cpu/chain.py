@@ -1,7 +1,7 @@
 """Runs several ops on one block of samples after another, while the block is in the cache."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from will.backends.cpu.microkernels.product import even_parts
@@ -32,7 +32,8 @@ class Chain(Kernel):
         by_cache = _BLOCK_FLOATS // sum(fused.footprint for fused in fused_ops)
         block = min(max(by_cache, *(fused.least_block for fused in fused_ops)), site.batch)
         taken, flows = 1, self._sources[0] in site.with_gradient
-        for fused in fused_ops:
+        for place, fused in enumerate(fused_ops):
+            fused.place = place
             fused.most_samples, fused.others = block, slice(taken, taken + fused.other_count)
             fused.wants_dx, flows = flows, fused.has_backward
             taken += fused.other_count
@@ -53,30 +54,38 @@ class Chain(Kernel):
 
     def forward(self, binding: Binding) -> list[Action]:
         first = [action for fused in self.fused_ops for action in fused.before_forward(binding)]
-        tasks: dict[int, Task] = {}
-        for block in self._channel_blocks(binding) or self._blocks(self._shares(binding), binding):
-            tasks[block.task.index] = block.task
-            x, *kept = self._values(block)
-            for fused, into in zip(self.fused_ops, kept, strict=True):
-                x = fused.forward(block, x, into)
-        return [*first, Stage(self.context, list(tasks.values()))]
+        if blocks := self._channel_blocks(binding):
+            for block in blocks:
+                self.forward_block(block)
+            return [*first, Stage(self.context, [block.task for block in blocks])]
+        shares = self.shares(binding)
+        self.each_block(shares, binding, self.forward_block)
+        return [*first, self.context.stage(shares)]
+
+    def forward_block(self, block: Block) -> None:
+        x, *kept = self.values(block)
+        for fused, into in zip(self.fused_ops, kept, strict=True):
+            x = fused.forward(block, x, into)
 
     def backward(self, binding: Binding) -> list[Action]:
         actions: list[Action] = []
         binding = replace(binding, dx=self._in_running_order(binding.dx))
-        head, dx = self.fused_ops[0], binding.dx[0]
-        for sweep in range(head.sweeps):
-            shares = self._shares(binding)
-            for block in self._blocks(shares, binding, sweep):
-                values, dy = self._values(block), binding.dy.tensor[block.samples]
-                for at, fused in reversed(list(enumerate(self.fused_ops))):
-                    into, add = None, False
-                    if fused is head and dx:
-                        into, add = dx.matrix.tensor[block.samples], dx.add
-                    if fused.has_backward:
-                        dy = fused.backward(block, values[at], values[at + 1], dy, into, add)
-            actions += [self.context.stage(shares), *head.after_sweep(binding, len(shares), sweep)]
+        for sweep in range(self.fused_ops[0].sweeps):
+            shares = self.shares(binding)
+            self.each_block(shares, binding, self._backward_block, sweep)
+            actions.append(self.context.stage(shares))
+            for fused in self.fused_ops:
+                actions += fused.after_sweep(binding, len(shares), sweep)
         return actions
+
+    def _backward_block(self, block: Block) -> None:
+        values, dy = self.values(block), block.binding.dy.tensor[block.samples]
+        for at, fused in reversed(list(enumerate(self.fused_ops))):
+            into, add = None, False
+            if not at and (dx := block.binding.dx[0]):
+                into, add = dx.matrix.tensor[block.samples], dx.add
+            if fused.has_backward:
+                dy = fused.backward(block, values[at], values[at + 1], dy, into, add)
 
     def _in_running_order(self, gradients: Sequence[Gradient | None]) -> list[Gradient | None]:
         """Where one node feeds several fused ops, the last one's gradient arrives first."""
@@ -90,19 +99,23 @@ class Chain(Kernel):
                     arrived.add(source)
         return result
 
-    def _shares(self, binding: Binding) -> list[tuple[Task, slice]]:
+    def shares(self, binding: Binding) -> list[tuple[Task, slice]]:
         samples = binding.y.columns
         return self.context.split(samples, samples * sum(fused.work for fused in self.fused_ops))
 
-    def _blocks(
-        self, shares: Sequence[tuple[Task, slice]], binding: Binding, sweep: int = 0
-    ) -> Iterator[Block]:
+    def each_block(
+        self,
+        shares: Sequence[tuple[Task, slice]],
+        binding: Binding,
+        write: Callable[[Block], None],
+        sweep: int = 0,
+    ) -> None:
         for task, share in shares:
             count = share.stop - share.start
             for some in even_parts(count, -(-count // self.fused_ops[0].most_samples)):
                 samples = slice(share.start + some.start, share.start + some.stop)
                 with task.scope():
-                    yield Block(task, samples, binding, not some.start, some.stop == count, sweep)
+                    write(Block(task, samples, binding, not some.start, some.stop == count, sweep))
 
     def _channel_blocks(self, binding: Binding) -> list[Block]:
         """With fewer samples than threads, each task can take some of the channels instead."""
@@ -119,7 +132,7 @@ class Chain(Kernel):
             )
         ]
 
-    def _values(self, block: Block) -> list[Array]:
+    def values(self, block: Block) -> list[Array]:
         """The block's input, and each fused op's output where it is kept."""
         binding = block.binding
         kept = [binding.saved.get(f"after {at}") for at in range(len(self.fused_ops) - 1)]

@@ -26,7 +26,7 @@ def fuse(context: KernelContext, site: Site) -> Kernel | str | None:
 
     def take_pointwise() -> None:
         previous = site.chain[len(site.chain) - len(waiting) - 1] if fused else None
-        if pointwise := _pointwise(context, site, waiting, previous):
+        if pointwise := pointwise_run(context, site, waiting, previous):
             fused.append(pointwise)
             del waiting[: len(pointwise.nodes)]
 
@@ -81,7 +81,7 @@ def _pooling(context: KernelContext, site: Site, node: Node) -> FusedOp:
     return Pooling(context, site, node, node.op)
 
 
-def _pointwise(
+def pointwise_run(
     context: KernelContext, site: Site, nodes: list[Node], previous: Node | None
 ) -> FusedOp | None:
     if not (links := _links(site, nodes, previous)):

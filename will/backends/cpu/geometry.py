@@ -58,3 +58,13 @@ class RowTile(Geometry):
     def _cut(self, shape: Shape) -> Shape:
         rows = self.rows_of(shape.height)
         return shape._replace(height=rows.stop - rows.start)
+
+
+class Tokens(Geometry):
+    """Each pixel is a sample of its own."""
+
+    def input(self, node: Node) -> Shape:
+        return Shape.flat(node.op.input.channels)
+
+    def output(self, node: Node) -> Shape:
+        return Shape.flat(node.shape.channels)

@@ -7,6 +7,7 @@ from will.backends.cpu.fusion import fuse
 from will.backends.cpu.geometry import RowTile
 from will.backends.cpu.microkernels.product import even_parts
 from will.backends.cpu.tasks import KernelContext, Stage
+from will.backends.cpu.token_chain import fuse_tokens
 from will.backends.rules import kernel_rule
 from will.layers.conv import Conv
 from will.layers.pool import Pool
@@ -18,6 +19,8 @@ _ROWS_TOGETHER = 4  # of the conv's output, so that no row tile ends within a us
 
 @kernel_rule
 def chain_rule(context: KernelContext, site: Site) -> Kernel | str | None:
+    if tokens := fuse_tokens(context, site):
+        return tokens
     chain = fuse(context, site)
     if isinstance(chain, Kernel) and len(tiles := _row_tiles(context, site, chain)) > 1:
         return RowTiles(context, site, chain, tiles)

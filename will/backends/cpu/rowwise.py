@@ -50,7 +50,7 @@ def concat_rule(context: KernelContext, site: Site) -> Kernel | None:
     )
 
 
-class _Rowwise(Kernel):
+class Rowwise(Kernel):
     reads_input = reads_output = False
 
     def __init__(self, context: KernelContext, site: Site) -> None:
@@ -78,7 +78,7 @@ class _Rowwise(Kernel):
         return [self.context.stage(shares)]
 
 
-class _Softmax(_Rowwise):
+class _Softmax(Rowwise):
     description = "vector softmax"
 
     def forward_rows(self, task: Task, binding: Binding, rows: slice) -> None:
@@ -86,7 +86,7 @@ class _Softmax(_Rowwise):
         task.calls.append(SoftmaxRows(binding.y.rows)(*nest(views, 1)))
 
 
-class _SoftmaxCost(_Rowwise):
+class _SoftmaxCost(Rowwise):
     description = "softmax, loss and gradient in one loop"
 
     def saved(self) -> dict[str, Saved]:
@@ -104,7 +104,7 @@ class _SoftmaxCost(_Rowwise):
         task.each(np.multiply, [slope, weight], [dx], [binding.dx[0].add])
 
 
-class _SummedCost(_Rowwise):
+class _SummedCost(Rowwise):
     description = "one vector loop"
     reads_input = True
 
@@ -128,7 +128,7 @@ class _SummedCost(_Rowwise):
         task.each(self._gradient, inputs, [dx], [binding.dx[0].add])
 
 
-class _Concat(_Rowwise):
+class _Concat(Rowwise):
     description = "vector copies"
 
     def __init__(self, context: KernelContext, site: Site, op: Combine) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import math
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -36,6 +38,9 @@ class Scratch:
         self._chunks: list[Array] = []
         self.top = (0, 0)
 
+    def reset(self) -> None:
+        self.top = (0, 0)
+
     def take(self, count: int) -> Array:
         chunk, start = self.top
         while chunk < len(self._chunks) and start + count > len(self._chunks[chunk]):
@@ -50,7 +55,7 @@ class Task:
     def __init__(self, index: int, target: Target, scratch: Scratch) -> None:
         self.index, self.target, self._scratch = index, target, scratch
         self.calls: list[Call] = []
-        scratch.top = (0, 0)
+        scratch.reset()
 
     def padded(self, channels: int) -> int:
         return -(-channels // self.target.lanes) * self.target.lanes
@@ -66,6 +71,31 @@ class Task:
         top = self._scratch.top
         yield
         self._scratch.top = top
+
+    def repeat(self, count: int, write: Callable[[int], None]) -> None:
+        """`write(0)`, `write(1)` and so on, whose calls differ only by addresses that move evenly.
+
+        Recording is slow, so those between the second and the last are derived from them.
+        """
+
+        def record(index: int) -> list[Call]:
+            start = len(self.calls)
+            with self.scope():
+                write(index)
+            return self.calls[start:]
+
+        if count <= 3:
+            for index in range(count):
+                record(index)
+            return
+        start, (first, second, last) = len(self.calls), map(record, (0, 1, count - 1))
+        derived = [
+            [call.moved(towards, index) for call, towards in zip(first, second, strict=True)]
+            for index in range(2, count)
+        ]
+        if [call[:3] for call in derived.pop()] != [call[:3] for call in last]:
+            raise ValueError("the repeated calls differ by more than even steps")
+        self.calls[start:] = itertools.chain(first, second, *derived, last)
 
     def each(
         self,
@@ -136,6 +166,14 @@ class KernelContext:
         self.zeros, self.thread_pool = zeros, thread_pool
         self.scratches = [Scratch(zeros) for _ in range(threads)]
         self.geometry = Geometry()
+        self._shared = weakref.WeakKeyDictionary[object, dict[object, Array]]()
+
+    def shared(self, owner: object, key: object, count: int) -> Array:
+        """The one flat array of this key and size, which lasts as long as `owner`."""
+        arrays = self._shared.setdefault(owner, {})
+        if (key, count) not in arrays:
+            arrays[key, count] = self.zeros(count)
+        return arrays[key, count]
 
     def alone(self, index: int, geometry: Geometry) -> KernelContext:
         """A kernel context of one, whose work can become task `index` of a stage of this one."""

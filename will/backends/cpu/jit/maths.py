@@ -12,6 +12,8 @@ from will.tracing.trace import CONDITIONS, ERF_REACH, Trace, erf_coefficients
 _LOG_2_HIGH = 0.693359375  # short enough that its product with an exponent is exact
 _LOG_2_LOW = math.log(2) - _LOG_2_HIGH
 _ROOT_HALF_BITS = 0x3F3504F3
+# 2^x from -0.5 to 0.5, interpolated at Chebyshev's points
+_EXP2 = (0.00133813025, 0.00966636852, 0.0555038101, 0.24022349, 0.693147181, 1)
 
 
 def _polynomial(x: Value, highest_first: Iterable[float]) -> Value:
@@ -54,6 +56,14 @@ def exp(x: Value) -> Value:
     for half in (biased >> 1, biased - (biased >> 1)):
         result = result * (half << 23).cast("bitcast", FLOAT)
     return result
+
+
+def falling_exp2(x: Value) -> Value:
+    """2^x for x of at most 0, in half the instructions of `exp`. Below -126.5 it is 0."""
+    x = (x < -127).choose(-127, x)
+    biased = x + (2.0**23 + 127)  # the sum's last bits are the exponent of the nearest power
+    whole = (biased.cast("bitcast", INT) << 23).cast("bitcast", FLOAT)
+    return _polynomial(x - (biased - (2.0**23 + 127)), _EXP2) * whole
 
 
 def expm1(x: Value) -> Value:

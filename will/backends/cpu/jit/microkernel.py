@@ -18,6 +18,12 @@ class Call(NamedTuple):
     arrays: list[Array]
     """Kept alive, since the words hold only their addresses."""
 
+    def moved(self, towards: Call, times: int) -> Call:
+        """This call, with each word moved so many times its distance to the other's."""
+        pairs = zip(self.words, towards.words, strict=True)
+        words = [word + (other - word) * times for word, other in pairs]
+        return Call(self.microkernel, self.kinds, words, self.arrays)
+
 
 class Microkernel:
     """Subclasses are frozen dataclasses: the fields are compiled in, the arguments are not."""

@@ -99,6 +99,13 @@ class Value:
             distance //= 2
         return value
 
+    def interleave(self, other: Value) -> list[Value]:
+        """The lanes of both in turn, as two vectors."""
+        builder, lanes = self.builder, self.builder.lanes
+        picks = [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)]
+        halves = (builder.vector(INT)(half) for half in (picks[:lanes], picks[lanes:]))
+        return [self.new(builder.shuffle_vector(self.ir, other.ir, half)) for half in halves]
+
     def apply(self, intrinsic: str, *others: Any) -> Value:
         operands = [self.like(each).ir for each in (self, *others)]
         name = f"llvm.{intrinsic}.v{self.builder.lanes}{self.element.intrinsic_name}"
@@ -155,9 +162,10 @@ class Pointer:
         narrow = builder.load(self.ir, align=1, typ=builder.vector(self.element, lanes))
         return Value(builder, builder.resize(narrow, builder.lanes))
 
-    def prefetch(self) -> None:
-        """Asks for this cache line. Any address is safe."""
-        self.builder.intrinsic("llvm.prefetch.p0", ir.VoidType(), self.ir, INT(0), INT(3), INT(1))
+    def prefetch(self, level: int = 1) -> None:
+        """Ask for this line in the cache of that level. Any address is harmless."""
+        operands = (self.ir, INT(0), INT(4 - level), INT(1))
+        self.builder.intrinsic("llvm.prefetch.p0", ir.VoidType(), *operands)
 
     def gather(self, stride: Value, lanes: int) -> Value:
         vector = self.builder.vector(self.element)(None)

@@ -1,17 +1,14 @@
 """Softmax along rows, alone or with its cross-entropy."""
 
 import math
-import operator
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from will.backends.cpu.jit import maths
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Microkernel
-from will.backends.cpu.jit.values import DOUBLE, FLOAT, Pointer, Value
-
-_LONGEST_FLOAT_SUM = 256
+from will.backends.cpu.jit.values import Pointer, Value
+from will.backends.cpu.microkernels.rows import Row
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,8 @@ class SoftmaxRows(Microkernel):
             self._row(code, x, out, scored)
 
     def _row(self, code: Code, x: Pointer, out: Pointer, scored: list[Pointer]) -> None:
-        top = self._reduce(code, lambda at, lanes: (x + at).load(lanes), maths.maximum, -math.inf)
+        row = Row(code, self.width)
+        top = row.reduce(lambda at, lanes: (x + at).load(lanes), maths.maximum, -math.inf)
 
         def shifted(at: Value, lanes: int) -> Value:
             return (x + at).load(lanes) - top
@@ -39,28 +37,11 @@ class SoftmaxRows(Microkernel):
         def target(at: Value, lanes: int) -> Value:
             return (scored[0] + at).load(lanes) * (1 - self.smoothing) + self.smoothing / self.width
 
-        total = self._reduce(code, exponential)
-        mass = self._reduce(code, target) if scored else 1
+        total = row.reduce(exponential)
+        mass = row.reduce(target) if scored else 1
         if scored:
-            hit = self._reduce(code, lambda at, lanes: target(at, lanes) * shifted(at, lanes))
+            hit = row.reduce(lambda at, lanes: target(at, lanes) * shifted(at, lanes))
             scored[1].store(mass * maths.log(total) - hit, 1)
-        for at, lanes in self._vectors(code):
+        for at, lanes in row.vectors():
             a = (out + at).load(lanes) * (mass / total)
             (out + at).store(a - target(at, lanes) if scored else a, lanes)
-
-    def _vectors(self, code: Code) -> Iterator[tuple[Value, int]]:
-        return code.vectors(*divmod(self.width, code.lanes))
-
-    def _reduce(
-        self,
-        code: Code,
-        term: Callable[[Value, int], Value],
-        combine: Callable[[Value, Value], Value] = operator.add,
-        neutral: float = 0,
-    ) -> Value:
-        real = DOUBLE if combine is operator.add and self.width > _LONGEST_FLOAT_SUM else FLOAT
-        result = code.variable(code.floats(neutral).to(real))
-        for at, lanes in self._vectors(code):
-            value = (code.lane_numbers() < lanes).choose(term(at, lanes), neutral)
-            result.value = combine(result.value, value.to(real))
-        return result.value.across(combine).to(FLOAT)

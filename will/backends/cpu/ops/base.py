@@ -63,8 +63,10 @@ class FusedOp:
     """Where the inputs beside the first lie among the chain's."""
     other_count = 0
     wants_dx = True
+    place = 0
+    """Among its chain's fused ops."""
     most_samples = 1
-    """In a block. The chain sets this, `others` and `wants_dx`."""
+    """In a block. The chain sets this, `others`, `wants_dx` and `place`."""
 
     def __init__(self, context: KernelContext, site: Site, nodes: Sequence[Node]) -> None:
         self.context, self.nodes = context, tuple(nodes)

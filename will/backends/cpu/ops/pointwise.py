@@ -10,6 +10,7 @@ import numpy as np
 from will.activations.base import Elementwise
 from will.activations.batch_norm import BatchNorm
 from will.activations.dropout import Dropout
+from will.activations.per_channel import Normalize
 from will.backends.cpu.microkernels.mask import Mask
 from will.backends.cpu.ops.base import Block, FusedOp
 from will.backends.cpu.tasks import KernelContext, Stage
@@ -86,7 +87,7 @@ class _Drop(Link):
 
     def before_forward(self, fused: FusedOp, binding: Binding) -> list[Action]:
         batch = binding.batch
-        return [lambda: self._first.fill(batch.first * fused.output.size)] if batch.shared else []
+        return [lambda: self._first.fill(batch.first * self._node.shape.size)] if batch.shared else []
 
     def supply(self, fused: FusedOp, block: Block) -> list[Array]:
         size, rng_key = fused.output.size, block.binding.batch.rng_key
@@ -96,6 +97,22 @@ class _Drop(Link):
             Mask()(mask, mask.size, *place, rng_key, self._node.salt, self._op.cut)
         )
         return [mask.reshape(-1, *fused.output.hwc)]
+
+
+class _Normalize(Link):
+    extras = 2
+
+    def __init__(self, op: Normalize) -> None:
+        self._numbers = np.array([op.mean, op.factor], np.float32)
+
+    def value(self, x: Any, *operands: Any) -> Any:
+        return (x - operands[0]) * operands[1]
+
+    def backward(self, gradient: Any, x: Any, a: Any, *operands: Any) -> list[Any]:
+        return [gradient * operands[1]]
+
+    def supply(self, fused: FusedOp, block: Block) -> list[Array]:
+        return list(self._numbers[:, block.channels])
 
 
 class Affine(Link):
@@ -142,6 +159,8 @@ def link_for(site: Site, node: Node, previous: Node | None) -> Link | str | None
         return _Drop(node, op)
     if type(op) is Combine and op.combine_type == "add" and len(op.inputs) <= _MOST_SUMMANDS:
         return _Sum(op.weights, site.sources(node).index(previous) if previous else 0)
+    if type(op) is Normalize:
+        return _Normalize(op)
     if type(op) is BatchNorm:
         flat = op.features.is_flat
         return Affine(node, op, site.trains(node)) if flat else "per_active bn of an image"

@@ -1,0 +1,60 @@
+"""The softmax of attention, and its gradient, in place on rows of scores."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from will.backends.cpu.jit import maths
+from will.backends.cpu.jit.code import Code
+from will.backends.cpu.jit.microkernel import Microkernel
+from will.backends.cpu.jit.values import Pointer, Value
+from will.backends.cpu.microkernels.rows import Row
+
+
+@dataclass(frozen=True)
+class AttentionWeights(Microkernel):
+    """Walks the scores, and leaves softmax(scale * scores). Minus infinity gives exactly 0."""
+
+    width: int
+    scale: float
+
+    def emit(self, code: Code, counts: Any, views: Any) -> None:
+        for (scores,) in code.walk(counts, views):
+            self._row(Row(code, self.width), scores)
+
+    def _row(self, row: Row, scores: Pointer) -> None:
+        def exponential(at: Value, lanes: int) -> Value:
+            exponent = ((scores + at).load(lanes) - top) * (self.scale * math.log2(math.e))
+            value = maths.falling_exp2(exponent)
+            (scores + at).store(value, lanes)
+            return value
+
+        # A NaN need not win here: it reaches the sum.
+        top = row.reduce(
+            lambda at, lanes: (scores + at).load(lanes),
+            lambda a, b: (a > b).choose(a, b),
+            -math.inf,
+        )
+        factor = 1 / row.reduce(exponential)
+        for at, lanes in row.vectors():
+            (scores + at).store((scores + at).load(lanes) * factor, lanes)
+
+
+@dataclass(frozen=True)
+class ScoreGradient(Microkernel):
+    """Walks the weights and their gradient, which it turns into that of the scores."""
+
+    width: int
+    scale: float
+
+    def emit(self, code: Code, counts: Any, views: Any) -> None:
+        for weights, gradient in code.walk(counts, views):
+            self._row(Row(code, self.width), weights, gradient)
+
+    def _row(self, row: Row, weights: Pointer, gradient: Pointer) -> None:
+        mean = row.reduce(
+            lambda at, lanes: (weights + at).load(lanes) * (gradient + at).load(lanes)
+        )
+        for at, lanes in row.vectors():
+            centred = (gradient + at).load(lanes) - mean
+            (gradient + at).store(centred * (weights + at).load(lanes) * self.scale, lanes)

@@ -1,0 +1,228 @@
+"""Chains for transformers: layer norm, linear layers, attention, and the pointwise ops between."""
+
+import copy
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from will.activations.layer_norm import LayerNorm
+from will.activations.per_channel import LayerScale
+from will.backends.cpu.chain import Chain
+from will.backends.cpu.fusion import pointwise_run
+from will.backends.cpu.geometry import Tokens
+from will.backends.cpu.microkernels.product import even_parts
+from will.backends.cpu.ops.attention import Heads
+from will.backends.cpu.ops.base import Block, FusedOp
+from will.backends.cpu.ops.pointwise import Pointwise
+from will.backends.cpu.ops.tokenwise import FusedLayerNorm, FusedLayerScale, Linear
+from will.backends.cpu.tasks import KernelContext, Stage, Task
+from will.base.arrays import Array
+from will.layers.attention import Attention
+from will.layers.conv import Conv
+from will.matrix import Matrix
+from will.net import Node
+from will.ops.base import Op, Saved
+from will.plan.kernel import Action, Binding, Gradient, Kernel, Site
+
+_BLOCK_TOKENS = 96  # enough to hide the fetching of the weights, and whole tiles of every height
+_TILE_ROWS = 6
+
+
+def fuse_tokens(context: KernelContext, site: Site) -> Kernel | None:
+    """A chain that begins with an op of a transformer. A convnet's 1 x 1 convs are not such."""
+    first = site.chain[0].op
+    in_sequence = _is_linear(first) and first.input.height == 1 < first.input.width
+    if not in_sequence and type(first) not in (LayerNorm, LayerScale, Attention):
+        return None
+    nodes, fused = _fused_ops(context, site)
+    if any(isinstance(each, Heads) for each in fused):
+        return AttentionChain(context, site, nodes, fused)
+    context, site = copy.copy(context), replace(site, batch=site.batch * first.input.pixels)
+    context.geometry = Tokens()
+    return TokenChain(context, site, *_fused_ops(context, site))
+
+
+def _fused_ops(context: KernelContext, site: Site) -> tuple[list[Node], list[FusedOp]]:
+    nodes, fused = list[Node](), list[FusedOp]()
+    while waiting := list(site.chain[len(nodes) :]):
+        node, op = waiting[0], waiting[0].op
+        if type(op) is Attention:
+            into, out = (Linear(context, site, node, f"{side}_proj_") for side in ("in", "out"))
+            fused += [into, Heads(context, site, node, op), out]
+        elif type(op) is LayerNorm:
+            fused.append(FusedLayerNorm(context, site, node, op))
+        elif type(op) is LayerScale:
+            fused.append(FusedLayerScale(context, site, node))
+        elif _is_linear(op):
+            fused.append(Linear(context, site, node))
+        elif pointwise := pointwise_run(context, site, waiting, nodes[-1]):
+            fused.append(pointwise)
+        else:
+            break
+        nodes += fused[-1].nodes
+    return nodes, fused
+
+
+def _is_linear(op: Op) -> bool:
+    if type(op) is not Conv or op.groups > 1:
+        return False
+    slides = (op.window.rows, op.window.columns)
+    return all(s.size == s.stride == 1 and s.steps == s.length for s in slides)
+
+
+class _EvenChain(Chain):
+    """Its blocks are of one size, so that most of them need not be recorded one by one."""
+
+    def __init__(
+        self, context: KernelContext, site: Site, nodes: Sequence[Node], fused: Sequence[FusedOp]
+    ) -> None:
+        super().__init__(context, site, nodes, fused)
+        self.description = ", ".join(dict.fromkeys(each.description for each in fused))
+        self._block = max(1, _BLOCK_TOKENS // fused[0].input.pixels)
+
+    def each_block(
+        self,
+        shares: Sequence[tuple[Task, slice]],
+        binding: Binding,
+        write: Callable[[Block], None],
+        sweep: int = 0,
+    ) -> None:
+        for task, share in shares:
+            _in_blocks(task, share, self._block, binding, write)
+
+    def forward_block(self, block: Block) -> None:
+        x, *kept = self.values(block)
+        _run(self.fused_ops, block, x, kept, not self._training)
+
+
+def _in_blocks(
+    task: Task, share: slice, size: int, binding: Binding, write: Callable[[Block], None]
+) -> None:
+    """The last block takes a short remainder too."""
+    count = max(1, round((share.stop - share.start) / size))
+
+    def block(index: int) -> None:
+        start, last = share.start + index * size, index == count - 1
+        with task.scope():
+            write(
+                Block(
+                    task,
+                    slice(start, share.stop if last else start + size),
+                    binding,
+                    not index,
+                    last,
+                )
+            )
+
+    block(0)
+    task.repeat(count - 2, lambda index: block(1 + index))
+    if count > 1:
+        block(count - 1)
+
+
+def _run(
+    fused_ops: Sequence[FusedOp], block: Block, x: Array, kept: Sequence[Array], overwrite: bool
+) -> None:
+    for at, (fused, into) in enumerate(zip(fused_ops, kept, strict=True)):
+        in_place = overwrite and at and isinstance(fused, Pointwise | FusedLayerScale)
+        x = fused.forward(block, x, x if into is None and in_place else into)
+
+
+class TokenChain(_EvenChain):
+    """Without attention, each token is a sample of its own, so any batch splits evenly."""
+
+    def saved(self) -> dict[str, Saved]:
+        whole = self.nodes[0].shape
+        kept = super().saved().items()
+        return {key: Saved(whole._replace(channels=each.shape.channels)) for key, each in kept}
+
+    def forward(self, binding: Binding) -> list[Action]:
+        return super().forward(_by_token(binding))
+
+    def backward(self, binding: Binding) -> list[Action]:
+        return super().backward(_by_token(binding))
+
+    def shares(self, binding: Binding) -> list[tuple[Task, slice]]:
+        tokens = binding.y.columns
+        work = tokens * sum(fused.work for fused in self.fused_ops)
+        return self.context.split(tokens, work, _TILE_ROWS)
+
+
+class AttentionChain(_EvenChain):
+    """A task takes whole samples. In prediction, the tasks share those that are left over."""
+
+    def forward(self, binding: Binding) -> list[Action]:
+        samples = binding.y.columns
+        tasks = self.context.task_count(sum(fused.work for fused in self.fused_ops))
+        if self._training or not (whole := samples - samples % tasks) < samples:
+            return super().forward(binding)
+        first = super().forward(_of_samples(binding, slice(whole))) if whole else []
+        return [*first, *self._together(_of_samples(binding, slice(whole, None)), tasks)]
+
+    def _together(self, binding: Binding, tasks: int) -> list[Action]:
+        """One stage for the heads, split by head, and one for each run of other ops, by token."""
+        runs = [list(run) for _, run in itertools.groupby(self.fused_ops, _is_heads)]
+        x, stages = binding.inputs[0].tensor, list[Action]()
+        for at, run in enumerate(runs):
+            y = binding.y.tensor
+            if run is not runs[-1]:
+                size = len(x) * run[-1].output.size
+                y = self.context.shared(binding.parameters, ("between stages", at), size)
+                y = y.reshape(-1, *run[-1].output.hwc)
+            team = self.context.tasks(tasks)
+            if isinstance(run[0], Heads):
+                _share_heads(run[0], team, x, y)
+            else:
+                _share_tokens(run, team, _by_token(binding), _tokens(x), _tokens(y))
+            stages.append(Stage(self.context, team))
+            x = y
+        return stages
+
+
+def _is_heads(fused: FusedOp) -> bool:
+    return isinstance(fused, Heads)
+
+
+def _share_heads(fused: Heads, tasks: list[Task], x: Array, y: Array) -> None:
+    heads = fused.op.heads
+    for task, share in zip(tasks, even_parts(len(x) * heads, len(tasks)), strict=False):
+        for sample in range(share.start // heads, -(-share.stop // heads)):
+            first, one = sample * heads, slice(sample, sample + 1)
+            some = range(max(share.start - first, 0), min(share.stop - first, heads))
+            fused.attend(task, x[one], y[one], some)
+
+
+def _share_tokens(
+    run: list[FusedOp], tasks: list[Task], binding: Binding, x: Array, y: Array
+) -> None:
+    def write(block: Block) -> None:
+        _run(run, block, x[block.samples], [*[None] * (len(run) - 1), y[block.samples]], True)
+
+    for task, share in zip(tasks, even_parts(len(x), len(tasks), _TILE_ROWS), strict=False):
+        _in_blocks(task, share, _BLOCK_TOKENS, binding, write)
+
+
+def _tokens(values: Array) -> Array:
+    return values.reshape(-1, 1, 1, values.shape[-1])
+
+
+def _by_token(binding: Binding) -> Binding:
+    return _viewed(binding, _tokens)
+
+
+def _of_samples(binding: Binding, samples: slice) -> Binding:
+    return _viewed(binding, lambda values: values[samples])
+
+
+def _viewed(binding: Binding, change: Callable[[Array], Array]) -> Binding:
+    def view(matrix: Matrix) -> Matrix:
+        return Matrix.sharing(change(matrix.tensor))
+
+    return replace(
+        binding,
+        inputs=list(map(view, binding.inputs)),
+        y=view(binding.y),
+        dx=[dx and Gradient(view(dx.matrix), dx.add) for dx in binding.dx],
+        dy=view(binding.dy),
+        saved={key: view(matrix) for key, matrix in binding.saved.items()},
+    )
