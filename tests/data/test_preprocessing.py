@@ -15,7 +15,8 @@ from will.data.feed import Feed
 from will.data.preprocessing import Preprocessing
 from will.data.transform import BatchTransform
 from will.data.transforms import KINDS
-from will.data.transforms.columns import Columns, NumberColumn, OneHotColumn
+from will.data.transforms.columns import Columns
+from will.data.transforms.columns.one_hot import OneHotColumn, PlainColumn
 from will.data.transforms.image_fit import ImageFit
 from will.data.transforms.scaling import InputScaling
 from will.data.transforms.targets import Classes, TargetNames
@@ -24,7 +25,7 @@ from will.errors import InputError
 FITTED = Preprocessing().adding(
     Classes(("a", "b")),
     InputScaling((0.1, 2.0, 3.0), (1.0, 0.5, 3.0)),
-    Columns((NumberColumn("n", fill=0.0), OneHotColumn("t", ("u", "v")))),
+    Columns((PlainColumn("n", fill=0.0), OneHotColumn("t", ("u", "v")))),
     ImageFit("crop"),
     TargetNames(("kind",)),
 )

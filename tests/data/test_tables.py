@@ -21,7 +21,7 @@ LINE = "node = 1; active = none"
 
 
 def flat(values):
-    return values.reshape(len(values), -1).tolist()
+    return np.reshape(values[:], (len(values), -1)).tolist()
 
 
 def quoted_cells(text):

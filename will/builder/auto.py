@@ -6,6 +6,7 @@ from will.activations.base import Activation
 from will.base.shape import Shape
 from will.config import ini
 from will.config.ini import Entry, fold, without_comment
+from will.config.outline import VARS
 from will.config.stack import Stack
 from will.data.ends import Ends
 from will.data.sizes import Sizes
@@ -13,6 +14,9 @@ from will.net import FIRST, LAST, Net
 from will.training.options import RunOptions
 
 INPUTS, OUTPUTS, ACTIVATION = (FIRST, "node"), (LAST, "node"), (LAST, "active")
+ROWS, COLUMNS = (VARS, "rows"), (VARS, "columns")
+LAYOUT = "layout"
+"""It may be `auto` in a `column_embedding` of any name."""
 Place = tuple[str, str]
 _KEYS = {"node": "node"} | dict.fromkeys(Activation.chooser.keys, "active")
 
@@ -27,8 +31,7 @@ def auto_entries(stack: Stack) -> dict[Place, Entry]:
 
 
 def with_sizes(stack: Stack, sizes: Sizes) -> Stack:
-    values = _values(sizes)
-    return stack.with_values({entry: values[at] for at, entry in auto_entries(stack).items()})
+    return stack.with_values({e: _value(sizes, at) for at, e in auto_entries(stack).items()})
 
 
 def describe(sizes: Sizes, wanted: set[Place]) -> str:
@@ -49,6 +52,7 @@ def open_ends(net: Net, options: RunOptions, wanted: set[Place]) -> Ends:
         auto_inputs=INPUTS in wanted,
         auto_outputs=OUTPUTS in wanted,
         auto_activation=ACTIVATION in wanted,
+        auto_layout=any(key == LAYOUT for _, key in wanted),
         classifies=classifies,
     )
 
@@ -56,11 +60,18 @@ def open_ends(net: Net, options: RunOptions, wanted: set[Place]) -> Ends:
 def stored_sizes(config: str, wanted: set[Place]) -> Sizes | None:
     """Those of a checkpoint's config, unless it gives a wanted one in some other way."""
     found = {at: entry.value for at, entry in _last(tuple(ini.parse(config, "")[0])).items()}
-    counts = [found.get(at, "") if at in wanted else "1" for at in (INPUTS, OUTPUTS)]
+    counts = [found.get(at, "") if at in wanted else "1" for at in (INPUTS, OUTPUTS, ROWS, COLUMNS)]
+    layout = next((value for (_, key), value in found.items() if key == LAYOUT), Sizes.layout)
     activation = found.get(ACTIVATION) or "none"
     if not config or "${" in activation or not all(c.isdecimal() and len(c) < 20 for c in counts):
         return None
-    return Sizes(int(counts[0]), int(counts[1]), activation)
+    inputs, outputs, rows, columns = map(int, counts)
+    return Sizes(inputs, outputs, activation, rows, columns, layout)
+
+
+def _value(sizes: Sizes, at: Place) -> str:
+    others = {ROWS: str(sizes.rows), COLUMNS: str(sizes.columns)}
+    return (_values(sizes) | others).get(at, sizes.layout)
 
 
 def _values(sizes: Sizes) -> dict[Place, str]:
@@ -70,4 +81,16 @@ def _values(sizes: Sizes) -> dict[Place, str]:
 def _last(entries: tuple[Entry, ...]) -> dict[Place, Entry]:
     ends = (entry for entry in entries if entry.section in (FIRST, LAST))
     last = {(entry.section, _KEYS.get(fold(entry.key), "")): entry for entry in ends}
-    return {at: last[at] for at in (INPUTS, OUTPUTS, ACTIVATION) if at in last}
+    found = {at: last[at] for at in (INPUTS, OUTPUTS, ACTIVATION) if at in last}
+    embeddings = {e.section for e in entries if _is_column_embedding(e)}
+    for entry in entries:
+        at = (entry.section, fold(entry.key))
+        if at in (ROWS, COLUMNS) or (at[1] == LAYOUT and at[0] in embeddings):
+            found[at] = entry
+    return found
+
+
+def _is_column_embedding(entry: Entry) -> bool:
+    return fold(entry.key) == "type" and fold(without_comment(entry.value)) == fold(
+        "column_embedding"
+    )

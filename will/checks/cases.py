@@ -153,6 +153,13 @@ CASES = {
     "frozen": Case([_IMAGE, f"{_FRONT}; active = bn, relu; need_train = 0", _FRONT, _CLASSES]),
     "normalisers": _between("type = direct; active = lrn, dn, lcn, bn; bn_type = per_active"),
     "st, recurrent": _between("type = direct; active = st, recurrent; rnn_type = lstm"),
+    "columns": Case(
+        [
+            "node = 17",
+            "type = column_embedding; layout = 5, 3, 7, 3, 4; node = 5; bins = 6; text_node = 19",
+            _CLASSES,
+        ]
+    ),
     "findmax": _flat("active = findmax", "active = softmax", "normalized_dweight = 1"),
     **dict(_examples()),
 }

@@ -11,6 +11,7 @@ import numpy as np
 from will.base.arrays import Array
 
 _MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "<na>", "\\n"}
+MISSING_SPELLINGS = tuple(sorted(_MISSING))
 _NO_NUMBER = {"none", "nil", "missing", "-", "--", "\u2013", "\u2014", "."}
 _NO_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 _CURRENCIES = "$\u20ac\u00a3\u00a5\u20b9"

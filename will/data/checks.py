@@ -4,6 +4,7 @@ import numpy as np
 
 from will.data.context import Context
 from will.data.dataset import Dataset
+from will.data.ends import Ends
 from will.data.ids import require_unaltered
 from will.data.preparer import MOVES
 from will.data.preprocessing import Preprocessing
@@ -28,8 +29,30 @@ def require_same_kind(samples: Samples, preprocessing: Preprocessing) -> None:
         )
 
 
+def require_same_layout(samples: Samples, preprocessing: Preprocessing, ends: Ends) -> None:
+    """Typed columns give ranks and ids, which only the right `column_embedding` can read."""
+    columns, name = preprocessing.columns, samples.name
+    if not columns or not (columns.typed or ends.typed_columns):
+        return
+    if columns.typed != ends.typed_columns:
+        raise InputError(
+            f"{name}: the weights were trained {'with' if columns.typed else 'without'} a "
+            "column_embedding after layer_in, unlike this net; use their own config, or new weights"
+        )
+    if not find(Columns, samples.transforms):
+        raise InputError(
+            f"{name}: the model takes a table, not an array; give a file or a DataFrame with the "
+            f"columns {listed(columns.names)}"
+        )
+    if columns.layout != ends.layout:
+        raise InputError(
+            f"{name}: its columns give layout = {listed(columns.layout)}, but column_embedding "
+            f"has {listed(ends.layout or ())}; set layout = auto there"
+        )
+
+
 def require_augmentable(context: Context) -> None:
-    if context.ends.takes_ids:
+    if context.ends.takes_ids or context.ends.typed_columns:
         require_unaltered(context.preparer)
     inputs, outputs = context.ends.inputs, context.ends.outputs
     for name in context.preparer.augmentations():

@@ -27,7 +27,14 @@ class Context:
         if not (ends.auto_inputs or ends.auto_outputs):
             preprocessing.require_fit(ends.inputs, ends.outputs)
         return ReadRequest(
-            self.options, ends, self.notices, self.threads, preprocessing, part, self.lazy
+            self.options,
+            ends,
+            self.notices,
+            self.threads,
+            preprocessing,
+            part,
+            self.lazy,
+            self.seed,
         )
 
 
@@ -45,6 +52,7 @@ class ReadRequest:
     """train, validation, test, extra_test or predict."""
     lazy: bool = False
     """Whether each sample is needed once at most, so that `LazySamples` would serve."""
+    seed: int = 0
 
     @property
     def inputs(self) -> Shape:

@@ -4,7 +4,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.shape import to_nchw, to_nhwc
-from will.data.checks import require_same_kind
+from will.data.checks import require_same_kind, require_same_layout
 from will.data.context import Context
 from will.data.dataset import Dataset
 from will.data.ends import Ends
@@ -35,6 +35,7 @@ def checked_dataset(
 ) -> Dataset:
     """As `dataset_of`, but it refuses, or warns of, data that is unlike the training data."""
     require_same_kind(samples, preprocessing)
+    require_same_layout(samples, preprocessing, context.ends)
     dataset = dataset_of(samples, context.ends, preprocessing, autoencodes)
     preprocessing.require_fit(context.ends.inputs, context.ends.outputs)
     for transform in preprocessing.transforms:

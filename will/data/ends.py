@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.costs.base import default_cost
-from will.net import Net, last_activation
+from will.layers.column_embedding import ColumnEmbedding
+from will.net import FIRST, Net, last_activation
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,13 @@ class Ends:
     auto_activation: bool = False
     classifies: bool | None = None
     """While the data is to decide: whether the config shows that the targets are classes."""
+    layout: tuple[int, ...] | None = None
+    """Of the `column_embedding` that reads the input, if one does."""
+    auto_layout: bool = False
+
+    @property
+    def typed_columns(self) -> bool:
+        return self.layout is not None
 
     @property
     def takes_ids(self) -> bool:
@@ -37,6 +45,7 @@ class Ends:
     def of(cls, net: Net) -> Ends:
         last = last_activation(list(net.layers.values())[-1])
         probabilities = "cross_entropy" in (net.cost.name, default_cost(last))
+        readers = (layer.connection for layer in net.layers[FIRST].readers)
         return cls(
             net.input.shape,
             net.output.shape,
@@ -44,4 +53,5 @@ class Ends:
             exclusive=probabilities and (last is None or last.name != "sigmoid"),
             unbounded=last is None and not probabilities,
             id_counts=net.id_counts,
+            layout=next((op.layout for op in readers if isinstance(op, ColumnEmbedding)), None),
         )

@@ -12,6 +12,7 @@ from will.data.dataset import Dataset, shape_of
 from will.data.prepared import prepared_dataset
 from will.data.preparer import MOVES, TINTS, DataPreparer
 from will.data.transform import BatchTransform, Transform
+from will.data.transforms.columns.one_hot import OneHotRows
 from will.data.transforms.scaling import Scaling
 from will.matrix import Matrix
 
@@ -59,7 +60,7 @@ class Feed:
         self._serve(dataset)
         varies = self._augmentations or (preparer and preparer.prepares)
         unfused = self._x.unfused or (dataset.targets is not None and self._targets.unfused)
-        self.fixed = not varies and not unfused
+        self.fixed = not varies and not unfused and not isinstance(dataset.x, OneHotRows)
         """Whether a batch is just the dataset's samples after a `Conversion`, in every epoch."""
 
     def _serve(self, dataset: Dataset) -> None:

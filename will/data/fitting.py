@@ -14,7 +14,7 @@ from will.data.options import DataOptions
 from will.data.prepared import prepared_samples
 from will.data.preprocessing import Preprocessing
 from will.data.samples import Samples
-from will.data.splitting import split
+from will.data.splitting import split, split_by_mask
 from will.data.transform import Statistic, TrainingSet
 from will.data.transforms import KINDS
 from will.data.transforms.image_fit import ImageFit
@@ -43,7 +43,11 @@ def fit(context: Context, samples: Samples, stored: Preprocessing | None) -> Dat
     preprocessing = stored or from_config(context).adding(*samples.transforms)
     if not preprocessing.of_targets:
         preprocessing = with_labels(context, preprocessing, samples)
-    train, validation = _hold_out(context, labelled_dataset(context, samples, preprocessing))
+    whole = labelled_dataset(context, samples, preprocessing)
+    if samples.held_out is None:
+        train, validation = _hold_out(context, whole)
+    else:
+        train, validation = split_by_mask(whole, samples.held_out)
     preprocessing = _with_statistics(context, train, _statistics_to_fit(stored))
     checks.warn_if_normalize_is_ignored(context, preprocessing)
     weights = _class_weights(context.options, train)

@@ -8,6 +8,7 @@ import tempfile
 import threading
 import weakref
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO, Any
@@ -81,26 +82,46 @@ class Decoded:
         return file
 
 
-class LazySamples:
-    """Stands in for an (N, H, W, C) array of bytes. Indexing its first axis gives a real one."""
+class Lazy(ABC):
+    """Stands in for an (N, H, W, C) array. Indexing its first axis gives a real one."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    ndim = 4
+
+    @abstractmethod
+    def __getitem__(self, index: int | slice | Array) -> Array: ...
+
+    @abstractmethod
+    def subset(self, index: slice | Array) -> Lazy: ...
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+
+class LazySamples(Lazy):
+    """Images, as bytes."""
 
     dtype = np.dtype(np.uint8)
 
     def __init__(self, source: Decoded, numbers: Array, summaries: Array) -> None:
         self._source, self._numbers, self.summaries = source, numbers, summaries
         self.shape = (len(numbers), *source.shape)
-        self.ndim = len(self.shape)
-        self.size = self.nbytes = math.prod(self.shape)
-
-    def __len__(self) -> int:
-        return len(self._numbers)
 
     def __getitem__(self, index: int | slice | Array) -> Array:
         numbers = self._numbers[index]
         return self._source.read(numbers) if numbers.ndim else self._source.read(numbers[None])[0]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[:], dtype)
 
     def subset(self, index: slice | Array) -> LazySamples:
         return LazySamples(self._source, self._numbers[index], self.summaries[index])

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from will.config.option import InputPath, Options, option
+from will.data.dates import ORDERS
+from will.data.transforms.columns import TYPES
 from will.errors import OptionError
 
 
@@ -56,6 +58,16 @@ class DataOptions(Options):
     )
     ignore_columns: tuple[str, ...] = _columns("Table columns to leave out of the inputs.")
     text_columns: tuple[str, ...] = _columns("Numeric columns to treat as categories.")
+    column_types: tuple[str, ...] = _columns(
+        "Corrects the types that table.ini infers, as in `zip: category, notes: text`. "
+        "The types are number, category, date and text."
+    )
+    date_order: str | None = option(
+        None,
+        "Whether 01/02/03 is day, month, year, or another order; by default the column shows it.",
+        kind=str,
+        choices=ORDERS,
+    )
     missing_values: str = option(
         "error",
         "How to treat an empty or NA cell: drop leaves its row out; fill uses the training median.",
@@ -67,6 +79,7 @@ class DataOptions(Options):
     skip_bad_images: bool = option(False, "Skip unreadable images, and report how many.")
 
     def validate(self) -> None:
+        self.types_of_columns()
         weights = self.class_weights
         if "balanced" in weights and len(weights) > 1:
             raise OptionError("class_weights is either balanced or a list", "class_weights")
@@ -77,6 +90,18 @@ class DataOptions(Options):
             if labels and not file and not self.use_mnist:
                 key = f"{part}_data_label_file"
                 raise OptionError(f"{key} is set, but {part}_data_file is not", key)
+
+    def types_of_columns(self) -> list[tuple[str, str]]:
+        pairs = [item.rpartition(":")[::2] for item in self.column_types]
+        found = [(name.strip(), kind.strip().lower()) for name, kind in pairs]
+        for item, (name, kind) in zip(self.column_types, found, strict=True):
+            if not name or kind not in TYPES:
+                raise OptionError(
+                    f"column_types has {item!r}; write COLUMN: TYPE, with one of the types "
+                    f"{', '.join(TYPES)}. To leave a column out, list it in ignore_columns",
+                    "column_types",
+                )
+        return found
 
     def idle_options(self) -> Iterable[str]:
         if self.validation_data_file:

@@ -21,7 +21,7 @@ def prepared_samples(
     """The preparer sees images as (N, C, H, W), flat samples as (N, F), and labels as numbers."""
     x = y = None
     if dataset is not None:
-        x = _for_preparer(dataset.x)
+        x = _for_preparer(np.asarray(dataset.x))
         y = dataset.labels if dataset.targets is None else _for_preparer(dataset.targets)
         y = None if y is None else _read_only(y)
     name = f"mode = {preparer.name}, epoch {epoch}"

@@ -6,7 +6,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.shape import Shape, to_nchw, to_nhwc
-from will.data.lazy import LazySamples
+from will.data.lazy import Lazy
 from will.data.storage import allocate, pieces
 from will.errors import InputError
 
@@ -14,7 +14,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 def as_array(name: str, values: object) -> Array:
-    if isinstance(values, LazySamples):
+    if isinstance(values, Lazy):
         return values
     try:
         array = np.asarray(values)
@@ -31,6 +31,10 @@ def fit_shape(name: str, samples: Array, shape: Shape, layer: str, is_nhwc: bool
     """(N, H, W, C), without a copy if possible. Unless `is_nhwc`, the layout is inferred."""
     if samples.dtype.kind not in "biuf":
         raise InputError(f"{name}: {layer} needs numbers, but these are {samples.dtype}")
+    if isinstance(samples, Lazy):  # its reader has checked its values
+        if samples.shape[1:] == shape.hwc:
+            return samples
+        samples = samples[:] if is_nhwc else samples[:].reshape(len(samples), -1)
     found = samples.shape[1:]
     if found == shape.hwc and (is_nhwc or found != shape.chw):
         return _checked(name, samples)

@@ -1,6 +1,6 @@
 """Tells from the training samples what a net's input and output must be."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from will.data.labels import Labels
 from will.data.preprocessing import Preprocessing
 from will.data.samples import Samples
 from will.data.shaping import as_array
+from will.data.transform import find
+from will.data.transforms.columns import Columns
 from will.data.wording import counted, listed
 from will.errors import InputError
 
@@ -25,6 +27,10 @@ class Sizes:
     inputs: int
     outputs: int
     activation: str
+    rows: int = 1000
+    """Of the training data. This and the next two are for a recipe's variables and layers."""
+    columns: int = 1
+    layout: str = "0, 0, 0, 0, 0"
 
 
 @dataclass
@@ -41,6 +47,20 @@ class Survey:
 
 
 def sizes_of(samples: Samples, ends: Ends, autoencodes: bool, notices: Notices) -> Sizes:
+    sizes = _of_ends(samples, ends, autoencodes, notices)
+    held_out = 0 if samples.held_out is None else int(samples.held_out.sum())
+    sizes = replace(sizes, rows=len(samples.x) - held_out, columns=sizes.inputs)
+    if table := find(Columns, samples.transforms):
+        return replace(sizes, columns=len(table.names), layout=", ".join(map(str, table.layout)))
+    if ends.auto_layout:
+        raise InputError(
+            f"{samples.name}: this is no table, and the net is for tables; give a file with "
+            "columns or a DataFrame, or choose another INI"
+        )
+    return sizes
+
+
+def _of_ends(samples: Samples, ends: Ends, autoencodes: bool, notices: Notices) -> Sizes:
     inputs = as_array(samples.name, samples.x)[0].size
     if autoencodes:
         return Sizes(inputs, inputs, "none")

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from will.base.arrays import Array
 from will.base.cache import cache_dir
-from will.data.lazy import LazySamples
+from will.data.lazy import Lazy
 from will.errors import InputError
 
 MOST_IN_MEMORY = 256 << 20
@@ -60,7 +60,7 @@ def pieces(samples: Array) -> Iterator[slice]:
 
 
 def select(samples: Array, indices: Array) -> Array:
-    if isinstance(samples, LazySamples):
+    if isinstance(samples, Lazy):
         return samples.subset(indices)
     chosen = allocate((len(indices), *samples.shape[1:]), samples.dtype)
     for piece in pieces(chosen):

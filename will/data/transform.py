@@ -30,6 +30,9 @@ class Graph(Protocol):
     def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
         """Add a node, and return the name of its result."""
 
+    def exact(self, array: Array) -> str:
+        """Add a constant that keeps its dtype."""
+
 
 class Transform(ABC):
     key: ClassVar[str]

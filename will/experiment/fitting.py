@@ -135,7 +135,7 @@ class Fitting:
         text = settings.text.encode(errors="replace")
         on_leader(world, lambda: write_atomically(run.folder / CONFIG, text))
         with config.backend.running():
-            optimiser = Optimiser(model, options.clip_norm)
+            optimiser = Optimiser(model, options.clip_norm, options.weight_average)
             if run.last:
                 resume.load_solver(optimiser, run.last, config.notices)
                 run.last.clear()  # or the run would hold them to its end

@@ -172,7 +172,7 @@ class DataView:
     def X(self) -> Matrix:
         if self._dataset.id_counts is not None:
             return Matrix.owning(to_nchw(self._dataset.x).astype(np.float64))  # exact up to 2^53
-        return self._own_units(self._dataset.x)
+        return self._own_units(np.asarray(self._dataset.x))
 
     def Y(self) -> Matrix:
         """The targets; for classes, one-hot."""

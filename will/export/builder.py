@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from will.base.arrays import Array
 from will.base.shape import Shape
 from will.ops.onnx import Operand
 
@@ -31,6 +32,12 @@ class GraphBuilder:
         whole = array.dtype.kind in "iu" and isinstance(value, list | np.ndarray)
         with np.errstate(over="ignore"):
             array = array.astype(np.int64 if whole else np.float32, copy=False)
+        self.constants.append(numpy_helper.from_array(array, name))
+        return name
+
+    def exact(self, array: Array) -> str:
+        """A constant that keeps its dtype."""
+        name = f"{self.scope}/constant_{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(array, name))
         return name
 

@@ -45,18 +45,25 @@ class Embedding(IdLayer):
         return t.weight.tensor.reshape(self.table_shape).take(t.x.tensor.reshape(-1), axis=0)
 
     def parameter_gradients(self, t: Tensors) -> dict[str, Array]:
-        """Sorts the ids and sums each one's run: scattered sums on a GPU vary from run to run."""
-        order = t.x.tensor.reshape(-1).argsort()
-        ids, dy = t.x.tensor.reshape(-1)[order], t.dy.tensor.reshape(len(order), -1)[order]
-        sums = np.zeros_like(dy, dtype=np.float64, shape=(len(dy) + 1, dy.shape[1]))
-        sums[1:] = dy.cumsum(axis=0, dtype=np.float64)
-        starts, stops = (np.searchsorted(ids, ids, side) for side in ("left", "right"))
-        gradient = np.zeros_like(dy, shape=self.table_shape)
-        gradient[ids] = sums[stops] - sums[starts]
-        return {"weight": gradient}
+        return {"weight": sums_by_id(t.x.tensor, t.dy.tensor, self.table_shape[0])}
 
     @onnx_converter
     def to_onnx(self, g: OnnxContext) -> str:
         ids = g.add.reshape(g.x, 1, 1, self.input.size) if self.input.is_flat else g.x
         vectors = g.add("Gather", *g.named("weight"), ids)  # (N, C, H, W, node)
         return g.from_rows(g.add("Flatten", g.add("Transpose", vectors, perm=[0, 1, 4, 2, 3])))
+
+
+def sums_by_id(ids: Array, vectors: Array, count: int) -> Array:
+    """For each of `count` ids, the sum of the vectors at the places that hold it.
+
+    It sorts the ids and sums each one's run: scattered sums on a GPU vary from run to run.
+    """
+    order = ids.reshape(-1).argsort()
+    ids, vectors = ids.reshape(-1)[order], vectors.reshape(len(order), -1)[order]
+    sums = np.zeros_like(vectors, dtype=np.float64, shape=(len(vectors) + 1, vectors.shape[1]))
+    sums[1:] = vectors.cumsum(axis=0, dtype=np.float64)
+    starts, stops = (np.searchsorted(ids, ids, side) for side in ("left", "right"))
+    result = np.zeros_like(vectors, shape=(count, vectors.shape[1]))
+    result[ids] = sums[stops] - sums[starts]
+    return result

@@ -17,6 +17,8 @@ from will.solvers.base import Solver
 from will.solvers.schedules import Schedule, SchedulePosition
 from will.tracing.trace import NotElementwiseError, Trace, trace
 
+_LIVE = "live_weight"
+
 
 @dataclass(frozen=True)
 class _Group:
@@ -40,7 +42,13 @@ class _Group:
 
 
 class Optimiser:
-    def __init__(self, model: Model, clip_norm: float = 0) -> None:
+    """With a `weight_average`, it also keeps a moving average of the weights, at that decay rate.
+
+    The model then holds the average, and the state holds the weights that are being trained, as in
+    a checkpoint. `use_live_weights` swaps the two for training, and `use_average` swaps them back.
+    """
+
+    def __init__(self, model: Model, clip_norm: float = 0, weight_average: float = 0) -> None:
         self._parameters, self._backend, self._clip_norm = (
             model.parameters,
             model.backend,
@@ -49,19 +57,43 @@ class Optimiser:
         self._groups = list(_groups(model.parameters.learning()))
         names = dict.fromkeys(name for group in self._groups for name in group.solver.state)
         self._state = {name: self._backend.zeros(self._parameters.gradients.size) for name in names}
-        self._scalars = self._backend.zeros(sum(group.scalar_count for group in self._groups))
+        self._decay, self._is_live = weight_average, False
+        self._averaging = (_LIVE,) if weight_average else ()
+        if weight_average:
+            self._state[_LIVE] = self._backend.zeros(self._parameters.gradients.size)
+            self._state[_LIVE][...] = self._parameters.values[: self._parameters.gradients.size]
+        self._scalars = self._backend.zeros(1 + sum(group.scalar_count for group in self._groups))
         self._clip_factor = self._backend.zeros(1)
         cells = (Matrix.sharing(self._scalars[at : at + 1, None]) for at in itertools.count())
         updates: list[Update] = []
+        share = [next(cells)][: len(self._averaging)]
         for group in self._groups:
-            updates += self._updates(group, list(itertools.islice(cells, group.scalar_count)))
+            updates += self._updates(group, [*itertools.islice(cells, group.scalar_count), *share])
         clipping: list[Action] = [self._measure_gradient] if clip_norm else []
         self._apply = self._backend.link(clipping + self._backend.update(updates))
 
     def step(self, position: SchedulePosition) -> None:
-        scalars = [value for group in self._groups for value in group.scalars(position)]
+        self.use_live_weights()
+        # The newest weights' share of the average. It starts at 1, to forget the random ones.
+        scalars = [max(1 - self._decay, 10 / (position.step + 10))]
+        scalars += [value for group in self._groups for value in group.scalars(position)]
         self._backend.upload(self._scalars, np.array(scalars, self._backend.dtype))
         self._apply()
+        self._parameters.version += 1
+
+    def use_live_weights(self) -> None:
+        if self._decay and not self._is_live:
+            self._swap()
+
+    def use_average(self) -> None:
+        if self._is_live:
+            self._swap()
+
+    def _swap(self) -> None:
+        kept = self._state[_LIVE]
+        held = self._parameters.values[: len(kept)]
+        held[...], kept[...] = kept.copy(), held.copy()
+        self._is_live = not self._is_live
         self._parameters.version += 1
 
     def rate(self, position: SchedulePosition) -> float | None:
@@ -79,15 +111,18 @@ class Optimiser:
 
     def _state_slots(self) -> Iterator[tuple[str, str, Slot]]:
         for group in self._groups:
-            for name, slot in itertools.product(group.solver.state, group.slots):
+            for name, slot in itertools.product(self._state_of(group), group.slots):
                 yield f"solver.{name}.{slot.name}", name, slot
+
+    def _state_of(self, group: _Group) -> tuple[str, ...]:
+        return (*group.solver.state, *self._averaging)
 
     def _updates(self, group: _Group, scalars: list[Matrix]) -> Iterator[Update]:
         """One for the whole group if it works element by element, else one for each tensor."""
         function = self._function(group)
         scalars = [Matrix.sharing(self._clip_factor[:, None]), *scalars]
         blocks = [self._parameters.values, self._parameters.gradients]
-        blocks += [self._state[name] for name in group.solver.state]
+        blocks += [self._state[name] for name in self._state_of(group)]
         traced = _try_trace(function, len(blocks) + len(scalars))
         whole = slice(group.slots[0].start, group.slots[-1].stop)
         if traced:
@@ -105,7 +140,12 @@ class Optimiser:
             gradient = gradient * clip_factor if self._clip_norm else gradient
             return group.solver.update(role, weight, gradient, rate, *rest[:count], *constants)
 
-        return update
+        def update_and_average(weight: Any, gradient: Any, *rest: Any) -> Sequence[Any]:
+            average, *scalars, share = rest[count:]
+            weight, *state = update(weight, gradient, *rest[:count], *scalars)
+            return [weight, *state, average + share * (weight - average)]
+
+        return update_and_average if self._decay else update
 
     def _measure_gradient(self) -> None:
         gradients = self._parameters.gradients

@@ -34,6 +34,7 @@ class Learner:
 
     def step(self, indices: Array, position: SchedulePosition) -> None:
         """`indices` are the whole batch's."""
+        self.optimiser.use_live_weights()
         self._replicas.compute(indices, position.step)
         self.optimiser.step(position)
 

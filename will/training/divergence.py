@@ -51,9 +51,11 @@ def trace_training(
     """The first bad one of `steps`, counted from 1, and the place. It changes the weights."""
     parameters = model.parameters
     parameters.load(good.weights)
-    learner = Learner(model, Optimiser(model, options.clip_norm), options.seed)
+    optimiser = Optimiser(model, options.clip_norm, options.weight_average)
+    learner = Learner(model, optimiser, options.seed)
     learner.optimiser.load(good.solver)
     learner.begin(feed)
+    optimiser.use_live_weights()
     for indices, position in steps:
         before = parameters.values.copy()
         learner.step(indices, position)

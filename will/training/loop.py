@@ -128,6 +128,7 @@ class Trainer:
         return self.stop.wanted or overdue
 
     def _snapshot(self) -> Snapshot:
+        self.learner.optimiser.use_average()
         weights = self.learner.model.parameters.stored()
         return Snapshot(weights, self.learner.optimiser.stored(), self.state.step)
 

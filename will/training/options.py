@@ -25,6 +25,13 @@ class RunOptions(Options):
     clip_norm: float = option(
         0.0, "Clip the L2 norm of all gradients together to this value; 0: off.", minimum=0
     )
+    weight_average: float = option(
+        0.0,
+        "Evaluate and save a moving average of the weights, which keeps this share of itself "
+        "at each step, such as 0.99; 0: off.",
+        minimum=0,
+        below=1,
+    )
     out_interval: int = option(
         0, "Log the loss every n steps; 0: never.", minimum=0, spellings=["out_iter"]
     )

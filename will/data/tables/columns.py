@@ -28,18 +28,21 @@ class CellReader:
         present = [cell for cell in cells.tolist() if not is_missing(cell, among_numbers=True)]
         return 2 * sum(map(is_number, present)) >= len(present)
 
-    def numbers(self, column: int, remedy: str = "") -> Array:
-        """NaN where a cell is missing."""
+    def numbers(self, column: int, remedy: str | None = "") -> Array:
+        """NaN where a cell is missing; with no `remedy`, also where it is no finite number."""
         values = self._plain_numbers(column)
         if values is None:
             texts, codes = distinct(self.grid.cells[:, column])
             mark = self._mark_of(column, texts)
             found = [np.nan if is_missing(text, True) else number_in(text, mark) for text in texts]
-            if None in found:
+            if None in found and remedy is not None:
                 row = int(np.argmax(codes == found.index(None)))
                 raise self._bad(row, column, f"is not a number{remedy}")
-            values = np.array(found)[codes]
+            values = np.array(found, float)[codes]
         if len(huge := np.flatnonzero(np.abs(values) > np.finfo(np.float32).max)):
+            if remedy is None:
+                values[huge] = np.nan
+                return values
             raise self._bad(huge[0], column, "is infinite or too large; correct or empty it")
         return values
 
@@ -119,7 +122,7 @@ class GridColumn:
     def holds_numbers(self) -> bool:
         return self.reader.holds_numbers(self.at)
 
-    def numbers(self, remedy: str) -> Array:
+    def numbers(self, remedy: str | None) -> Array:
         return self.reader.numbers(self.at, remedy)
 
     def texts(self) -> tuple[list[str], Array]:

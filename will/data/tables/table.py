@@ -7,7 +7,10 @@ import numpy as np
 from will.base.arrays import Array
 from will.data.cells import key_of
 from will.data.context import ReadRequest
+from will.data.inputs import fit_columns
 from will.data.samples import Samples
+from will.data.splitting import held_out
+from will.data.storage import select
 from will.data.tables.columns import CellReader, GridColumn
 from will.data.tables.grid import Grid, read_grid
 from will.data.transforms.columns import Columns
@@ -36,16 +39,26 @@ def read_table(grid: Grid, request: ReadRequest, has_labels: bool) -> Samples:
     places, targets = _inputs_and_targets(grid, request, has_labels)
     reader = CellReader(grid, request.options.decimal_mark)
     table = [GridColumn(reader, at) for at in places]
-    if columns is None:
-        as_text = [grid.find(name, "text_columns") for name in request.options.text_columns]
-        columns = Columns.fit(table, [grid.names[at] for at in as_text])
-        _require_width(grid, columns, request)
-    x, missing = columns.apply(table, len(grid.cells), request.notices)
     y, unlabelled = read_targets(grid, targets, request) if targets else (None, {})
+    labelled = ~np.any([np.zeros(len(grid.cells), bool), *unlabelled.values()], axis=0)
+    if not labelled.any():
+        _rows_to_keep(grid, {}, unlabelled, request)
+    aside = held_out(grid.name, request, y, labelled)
+    if columns is None:
+        training = labelled if aside is None else labelled & ~aside
+        columns = fit_columns(
+            grid.name, table, y, training, request, lambda *key: grid.names[grid.find(*key)]
+        )
+        _require_width(grid, columns, request)
+        table = [cells for cells in table if cells.name in columns.places]
+    x, missing = columns.apply(table, len(grid.cells), request.notices)
+    if columns.typed and request.options.missing_values != "drop":  # they are information
+        missing = [np.zeros(len(x), bool)] * len(table)
+    places = [cells.at for cells in table]
     kept = _rows_to_keep(grid, dict(zip(places, missing, strict=True)), unlabelled, request)
     return Samples(
         grid.name,
-        x if kept.all() else x[kept],
+        x if kept.all() else select(x, np.flatnonzero(kept)),
         None if y is None else y[kept],
         names=np.flatnonzero(kept) + 1,
         kept=kept,
@@ -53,6 +66,7 @@ def read_table(grid: Grid, request: ReadRequest, has_labels: bool) -> Samples:
         shows_all_classes=True,
         transforms=(columns,),
         target_names=[grid.names[at] for at in targets] or None,
+        held_out=None if aside is None else aside[kept],
     )
 
 
@@ -158,6 +172,11 @@ def _require_width(grid: Grid, columns: Columns, request: ReadRequest) -> None:
             "cells are separated by commas, semicolons or tabs"
         )
     if width != request.inputs.size and not request.ends.auto_inputs:
+        if columns.typed:
+            raise InputError(
+                f"{grid.name}: its columns give {counted(width, 'input')}, but layer_in has "
+                f"{request.inputs.size}; set node = auto there"
+            )
         texts = sorted(columns.text_columns, key=lambda column: -column.width)
         parts = [f"{len(columns.names) - len(texts)} from numbers"]
         parts += [

@@ -69,7 +69,7 @@ class InputScaling(Scaling):
 
     @classmethod
     def fit(cls, training: TrainingSet) -> Self | None:
-        wanted = _standardises(training) and not training.ends.takes_ids
+        wanted = _standardises(training) and not _are_unscaled(training.ends)
         return cls.standardising(training.x) if wanted else None
 
     def require_fit(self, inputs: Shape, outputs: Shape, others: Iterable[Transform]) -> None:
@@ -96,7 +96,7 @@ class TargetScaling(Scaling):
             return cls._same_as(inputs, ends) if inputs else None
         if training.targets is None or find(Classes, fitted) or not find(Columns, fitted):
             return None
-        wanted = _standardises(training) if ends.takes_ids else inputs is not None
+        wanted = _standardises(training) if _are_unscaled(ends) else inputs is not None
         return cls.standardising(training.targets) if wanted else None
 
     @classmethod
@@ -120,6 +120,11 @@ class TargetScaling(Scaling):
         add.scope = "target_units"
         mean, std = self._per_channel(shape.is_flat)
         return add("Add", add("Mul", value, std), mean)
+
+
+def _are_unscaled(ends: Ends) -> bool:
+    """Whether the inputs hold ids, which scaling would spoil."""
+    return ends.takes_ids or ends.typed_columns
 
 
 def _standardises(training: TrainingSet) -> bool:

@@ -37,6 +37,12 @@ def read_text(stored: Any) -> str:
     return stored
 
 
+def read_flag(stored: Any) -> bool:
+    if not isinstance(stored, bool):
+        raise TypeError("expected true or false")
+    return stored
+
+
 def read_number(stored: Any) -> float:
     if type(stored) not in (int, float) or not math.isfinite(stored):
         raise TypeError("expected a finite number")

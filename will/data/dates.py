@@ -1,0 +1,108 @@
+"""Reads dates and times as Unix seconds. A time without a zone is taken as UTC."""
+
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import date
+
+import numpy as np
+
+from will.base.arrays import Array
+
+ORDERS = ("dmy", "mdy", "ymd")
+"""How 01/02/03 may be meant."""
+DAY = 86_400
+
+_EPOCH = date(1970, 1, 1).toordinal()
+_LONGEST = 64
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    name[:length]: number
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for length in (3, 4, len(name))
+}
+_ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "est": -5, "edt": -4}
+_ZONE_HOURS |= {"cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_TIME = re.compile(
+    r"(?:^|t|,? +(?:at )?|:(?=\d\d:\d\d:\d\d))"
+    r"(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?"
+    rf"({'|'.join(_ZONE_HOURS)})? ?(?:([-+])(\d\d):?(\d\d)?)?$"
+)
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
+_DAY, _YEAR = r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?P<y>\d{4}|\d\d)"
+_NAMED = r"(?P<m>[a-z]{3,9})\.?"
+_UNAMBIGUOUS = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?P<y>\d{4})([-/.])(?P<m>\d\d?)\2(?P<d>\d\d?)",
+        r"(?P<y>\d{4})[-/](?P<m>\d\d)",
+        r"(?P<m>\d\d?)/(?P<y>\d{4})",
+        r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)(?:\.0)?",
+        r"(?P<y>\d{4})[年년] ?(?P<m>\d\d?)[月월] ?(?:(?P<d>\d\d?)[日일])?",
+        rf"{_DAY}\.?[-/ ]?(?:of )?{_NAMED},?[-/ ]?{_YEAR}",
+        rf"{_NAMED}[-/ ]{_DAY},?[-/ ]{_YEAR}",
+        rf"{_NAMED},?[-/ ](?P<y>\d{{4}})",
+        rf"(?P<y>\d{{4}})[-/ ]{_NAMED}(?:[-/ ](?P<d>\d\d?))?",
+        r"(?P<y>\d{4})[- ]?q(?P<q>[1-4])",
+    )
+]
+_THREE_NUMBERS = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?Z?")
+
+
+def seconds_in(text: str, order: str | None) -> float:
+    """NaN if it is no date, or needs an `order` and has none. A time alone is on 1970-01-01."""
+    text, seconds = " ".join(text[: _LONGEST + 1].lower().split()), 0.0
+    if len(text) > _LONGEST:
+        return np.nan
+    if time := _TIME.search(text):
+        text, seconds = text[: time.start()], _time_of_day(*time.groups(""))
+        if not text:
+            return seconds
+    parts = _parts(_WEEKDAY.sub("", text), order)
+    try:
+        year, month = int(parts["y"]), parts.get("m") or str(3 * int(parts["q"]) - 2)
+        if len(parts["y"]) <= 2:  # as POSIX has it
+            year += 1900 if year >= 69 else 2000
+        day = date(year, _MONTH_NUMBERS.get(month) or int(month), int(parts.get("d") or 1))
+    except (KeyError, ValueError):
+        return np.nan
+    return (day.toordinal() - _EPOCH) * DAY + seconds
+
+
+def all_seconds(texts: Sequence[str], order: str | None) -> Array:
+    if all(map(_ISO.fullmatch, texts)):  # numpy reads these twenty times faster
+        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            return np.array(texts, "datetime64[us]").astype(np.int64) / 1e6
+    return np.array([seconds_in(text, order) for text in texts], float)
+
+
+def needing_order(texts: Iterable[str]) -> list[str]:
+    """Those that begin like 01/02/03."""
+    return [text for text in texts if _THREE_NUMBERS.match(_WEEKDAY.sub("", text.lower().strip()))]
+
+
+def likeliest_orders(texts: Sequence[str]) -> list[str]:
+    """The orders that make dates of the most of these texts. Two digits of the year seldom lead,
+    so ymd is offered only if it reads more of them than the others do."""
+    read = {order: int(np.isfinite(all_seconds(texts, order)).sum()) for order in ORDERS}
+    best = [order for order in ORDERS if read[order] == max(read.values())]
+    return best[:-1] if len(best) > 1 and "ymd" in best else best
+
+
+def _parts(text: str, order: str | None) -> dict[str, str]:
+    if found := _THREE_NUMBERS.fullmatch(text):
+        return dict(zip(order or "", found.group(1, 3, 4), strict=False))
+    found = next(filter(None, (pattern.fullmatch(text) for pattern in _UNAMBIGUOUS)), None)
+    return found.groupdict("") if found else {}
+
+
+def _time_of_day(*parts: str) -> float:
+    hours, minutes, seconds, half, zone, sign, zone_hours, zone_minutes = parts
+    hour, second = int(hours), float(seconds.replace(",", ".") or 0)
+    if hour > (12 if half else 24) or int(minutes) > 59 or second >= 61:
+        return np.nan
+    hour = hour % 12 + 12 * (half == "p") if half else hour
+    ahead = (60 * int(zone_hours or 0) + int(zone_minutes or 0)) * (-1 if sign == "-" else 1)
+    return 60 * (60 * (hour - _ZONE_HOURS.get(zone, 0)) + int(minutes) - ahead) + second

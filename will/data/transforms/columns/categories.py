@@ -1,0 +1,99 @@
+"""Categories, as ids into an embedding."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.base.log import Notices
+from will.data.cells import MISSING_SPELLINGS, key_of
+from will.data.transform import Graph
+from will.data.transforms.columns.base import Cells, Column, Kind
+from will.data.transforms.columns.symbols import Symbol, looked_up
+from will.data.transforms.stored import read_list, read_names, read_record, read_text, require_keys
+from will.data.wording import quoted
+
+MISSING = ""
+_MOST_CATEGORIES = 100_000
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+
+
+def fewest_rows(rows: int) -> int:
+    """A value in fewer training rows than this is rare."""
+    return 1 if rows < 20 else 2 if rows < 200 else 3
+
+
+@dataclass(frozen=True)
+class CategoryColumn(Column):
+    """Id 0 serves all rare and unseen values. A missing cell is a value like any other."""
+
+    categories: tuple[tuple[str, ...], ...]
+    """From id 1 on, the spellings that training saw of each, the commonest first."""
+
+    type = "category"
+    raw_dtype = np.str_
+
+    @classmethod
+    def fit(cls, name: str, texts: list[str], codes: Array) -> Self:
+        seen = Counter(dict(zip([MISSING, *texts], np.bincount(codes + 1).tolist(), strict=False)))
+        spellings: dict[str, list[str]] = {}
+        counts: Counter[str] = Counter()
+        for text, count in sorted(seen.items(), key=lambda item: (-item[1], item[0])):
+            spellings.setdefault(key := _key(text), []).append(text)
+            counts[key] += count
+        least = fewest_rows(len(codes))
+        kept = [key for key, count in counts.most_common(_MOST_CATEGORIES) if count >= least]
+        return cls(name, tuple(tuple(spellings[key]) for key in sorted(kept)))
+
+    def inputs(self) -> list[tuple[str, Kind]]:
+        return [(self.name, Kind.CATEGORY)]
+
+    @property
+    def id_count(self) -> int:
+        return 1 + len(self.categories)
+
+    def describe(self) -> str:
+        merged = next((each for each in self.categories if len(each) > 1), None)
+        such_as = f"; merges such as {quoted(merged[0])} = {quoted(merged[1])}" if merged else ""
+        return f"{self.name} ({len(self.categories):,}{such_as})"
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {text: at for at, each in enumerate(self.categories, 1) for text in each}
+
+    @cached_property
+    def _ids_by_key(self) -> dict[str, int]:
+        return {_key(text): at for text, at in self._ids.items()}
+
+    def apply(self, cells: Cells, notices: Notices) -> tuple[list[Array], Array]:
+        texts, codes = cells.texts()
+        ids = [self._ids.get(t) or self._ids_by_key.get(_key(t), 0) for t in [*texts, MISSING]]
+        return [np.array(ids)[codes]], codes < 0
+
+    def to_onnx(self, add: Graph, raw: str) -> list[Symbol]:
+        missing = dict.fromkeys(MISSING_SPELLINGS, self._ids.get(MISSING, 0))
+        floats = {f"{key}.0": at for key, at in self._ids_by_key.items() if key.isdecimal()}
+        return [looked_up(add, raw, missing | floats | self._ids_by_key | self._ids, 0)]
+
+    def to_json(self) -> dict[str, Any]:
+        categories = [list(each) for each in self.categories] or None
+        return {"type": self.type, "name": self.name, "categories": categories}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        readers = {"type": read_text, "name": read_text}
+        record = read_record(stored, readers | {"categories": lambda c: read_list(c, read_names)})
+        require_keys(record, readers)
+        return cls(record["name"], record.get("categories", ()))
+
+
+def _key(text: str) -> str:
+    """A code is the same whether it is written 7 or 7.0."""
+    key = key_of(text)
+    return whole[1] if (whole := _WHOLE.fullmatch(key)) else key

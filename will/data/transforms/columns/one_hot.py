@@ -1,0 +1,139 @@
+"""Columns for a net without `column_embedding`: numbers as they are, and one-hot categories."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.base.log import Notices
+from will.data.cells import key_of, spellings
+from will.data.lazy import Lazy
+from will.data.storage import select
+from will.data.transform import Graph
+from will.data.transforms.columns.base import Cells, Column, Kind
+from will.data.transforms.columns.symbols import Symbol, looked_up
+from will.data.transforms.stored import (
+    read_names,
+    read_number,
+    read_record,
+    read_text,
+    require_keys,
+)
+from will.data.wording import listed, quoted
+
+
+@dataclass(frozen=True)
+class PlainColumn(Column):
+    fill: float | None = None
+    """What replaces a missing number, if `missing_values = fill`: the training median."""
+
+    type = "number"
+
+    @classmethod
+    def fit(cls, cells: Cells) -> Self | None:
+        values = cells.numbers("; correct it, or list the column in text_columns")
+        values = values[~np.isnan(values)]
+        return cls(cells.name, float(np.median(values))) if len(values) else None
+
+    def inputs(self) -> list[tuple[str, Kind]]:
+        return [(self.name, Kind.PLAIN)]
+
+    def apply(self, cells: Cells, notices: Notices) -> tuple[list[Array], Array]:
+        values = cells.numbers(", as it was in training")
+        return [self._filled(values)], np.isnan(values)
+
+    def to_onnx(self, add: Graph, raw: str) -> list[Symbol]:
+        return [self._filled(Symbol(add, raw))]
+
+    def _filled(self, values: Any) -> Any:
+        return np.where(np.isnan(values), self.fill or 0, values)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, "categories": None, "fill": self.fill}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        record = _read(stored)
+        return cls(record["name"], record.get("fill"))
+
+
+@dataclass(frozen=True)
+class OneHotColumn(Column):
+    """`apply` gives just each row's category, or -1. `OneHotRows` spells the inputs out."""
+
+    categories: tuple[str, ...]
+
+    type = "category"
+    raw_dtype = np.str_
+
+    @classmethod
+    def fit(cls, cells: Cells) -> Self | None:
+        texts, codes = cells.texts()
+        names = spellings(texts, np.bincount(codes + 1)[1:])
+        return cls(cells.name, tuple(names[key] for key in sorted(names))) if names else None
+
+    def inputs(self) -> list[tuple[str, Kind]]:
+        return [(f"{self.name}={category}", Kind.PLAIN) for category in self.categories]
+
+    @property
+    def width(self) -> int:
+        return len(self.categories)
+
+    def describe(self) -> str:
+        return f"{self.name} ({self.width:,})"
+
+    def apply(self, cells: Cells, notices: Notices) -> tuple[list[Array], Array]:
+        texts, codes = cells.texts()
+        known = {key_of(name): index for index, name in enumerate(self.categories)}
+        if unknown := [text for text in texts if key_of(text) not in known]:
+            notices.warn(
+                f"{cells.where} has values that training never saw, "
+                f"which count as none of its categories: {listed(map(quoted, unknown))}"
+            )
+        return [np.array([*(known.get(key_of(text), -1) for text in texts), -1])[codes]], codes < 0
+
+    def to_onnx(self, add: Graph, raw: str) -> list[Symbol]:
+        index = looked_up(add, raw, {name: at for at, name in enumerate(self.categories)}, -1)
+        return [(index == np.arange(self.width)).astype(float)]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, "categories": list(self.categories), "fill": None}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        record = _read(stored)
+        return cls(record["name"], record["categories"])
+
+
+def _read(stored: Any) -> dict[str, Any]:
+    record = read_record(stored, {"name": read_text, "categories": read_names, "fill": read_number})
+    require_keys(record, ["name"])
+    return record
+
+
+class OneHotRows(Lazy):
+    """Holds one number for each cell, and spells the categories out only in rows that are read."""
+
+    dtype = np.dtype(float)
+
+    def __init__(self, cells: Array, columns: Sequence[Column]) -> None:
+        self._cells, self._columns = cells, columns
+        widths = np.array([column.width for column in columns])
+        self._starts = widths.cumsum() - widths
+        self._is_category = np.array([isinstance(column, OneHotColumn) for column in columns])
+        self.shape = (len(cells), 1, 1, int(widths.sum()))
+
+    def __getitem__(self, index: int | slice | Array) -> Array:
+        chosen = self._cells[index]
+        cells, is_category = np.atleast_2d(chosen), self._is_category
+        rows = np.zeros((len(cells), self.shape[-1]))
+        places = self._starts + (np.maximum(cells, 0) * is_category).astype(np.intp)
+        np.put_along_axis(rows, places, np.where(is_category, cells >= 0, cells), axis=1)
+        return rows.reshape(*chosen.shape[:-1], *self.shape[1:])
+
+    def subset(self, index: slice | Array) -> OneHotRows:
+        return OneHotRows(select(self._cells, np.arange(len(self))[index]), self._columns)

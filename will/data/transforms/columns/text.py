@@ -1,0 +1,154 @@
+"""Free text, as a bag of words and n-grams with TF-IDF weights."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.base.log import Notices
+from will.data.cells import key_of
+from will.data.storage import allocate
+from will.data.transform import Graph
+from will.data.transforms.columns.base import Cells, Column, Kind
+from will.data.transforms.columns.symbols import Symbol
+from will.data.transforms.stored import (
+    read_flag,
+    read_names,
+    read_number,
+    read_numbers,
+    read_record,
+    read_text,
+    require_keys,
+)
+from will.errors import InputError
+
+# Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese put no spaces between words.
+_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0dff"  # not in \w
+_LETTER = rf"(?:[^\W_{_UNSPACED}]|[{_MARKS}])"
+_WORD = re.compile(rf"{_LETTER}+(?:['\u2019]{_LETTER}+)*|[^\s_,.;:\"'()-]")
+_UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
+_MOST_TERMS = 30_000
+_MOST_TERMS_IN_A_ROW = 512
+_MOST_TEXTS_COUNTED = 30_000
+_SHORT = 6
+"""Texts of fewer words, such as names, are also cut into runs of letters."""
+
+
+def word_count(text: str) -> float:
+    """In a script without spaces, about two characters make a word."""
+    return len(text.split()) + len(_UNSPACED_LETTER.findall(text)) / 2
+
+
+def terms_of(text: str, by_letters: bool) -> list[str]:
+    """Words and pairs of words. In a script without spaces, each character is a word."""
+    words = _WORD.findall(key_of(text))
+    terms = [*words, *(f"{first} {second}" for first, second in pairwise(words))]
+    for word in (f"<{word}>" for word in words if by_letters and len(word) > 1):
+        terms += [f"_{word[at : at + n]}" for n in (2, 3, 4) for at in range(len(word) - n + 1)]
+    return terms
+
+
+@dataclass(frozen=True)
+class TextColumn(Column):
+    """A row has `slots` pairs of a term's id and its weight. A spare pair has the weight 0."""
+
+    terms: tuple[str, ...]
+    rarities: tuple[float, ...]
+    """Each term's inverse document frequency."""
+    slots: int
+    by_letters: bool
+
+    type = "text"
+    _READERS = {
+        **dict.fromkeys(["type", "name"], read_text),
+        "terms": read_names,
+        "rarities": read_numbers,
+        "slots": read_number,
+        "by_letters": read_flag,
+    }
+
+    @classmethod
+    def fit(cls, name: str, texts: list[str], codes: Array) -> Self | None:
+        """None if no term occurs in two rows."""
+        codes = codes[codes >= 0]
+        rows = [texts[at] for at in codes[:: 1 + len(codes) // _MOST_TEXTS_COUNTED]]
+        by_letters = bool(np.mean([word_count(text) for text in rows]) < _SHORT)
+        counts: Counter[str] = Counter()
+        for text in rows:
+            counts.update(set(terms_of(text, by_letters)))
+        common = sorted((-count, term) for term, count in counts.items() if count > 1)
+        if not (terms := tuple(term for _, term in common[:_MOST_TERMS])):
+            return None
+        rarities = 1 + np.log((1 + len(rows)) / (1 + np.array([counts[term] for term in terms])))
+        known, some = set(terms), rows[:: 1 + len(rows) // 1000]
+        lengths = [len(known.intersection(terms_of(text, by_letters))) for text in some]
+        slots = int(np.clip(1.25 * np.quantile(lengths, 0.95), 8, _MOST_TERMS_IN_A_ROW))
+        return cls(name, terms, tuple(rarities.round(3).tolist()), slots, by_letters)
+
+    def inputs(self) -> list[tuple[str, Kind]]:
+        parts = ("term", "weight")
+        return [(f"{self.name} {p} {at + 1}", Kind.WORD) for at in range(self.slots) for p in parts]
+
+    @property
+    def id_count(self) -> int:
+        return len(self.terms)
+
+    def describe(self) -> str:
+        return f"{self.name} ({len(self.terms):,} terms)"
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {term: at for at, term in enumerate(self.terms)}
+
+    @cached_property
+    def _rarities(self) -> Array:
+        return np.array(self.rarities)
+
+    def apply(self, cells: Cells, notices: Notices) -> tuple[Any, Array]:
+        """Of a text with too many terms, those with the largest weights are kept."""
+        texts, codes = cells.texts()
+        bags = allocate((len(texts) + 1, self.slots, 2), np.float32)
+        for bag, text in zip(bags, texts, strict=False):
+            counts = Counter(map(self._ids.get, terms_of(text, self.by_letters)))
+            del counts[None]
+            ids = np.array(list(counts), int)
+            weights = (1 + np.log(list(counts.values()))) * self._rarities[ids]
+            kept = np.argsort(-weights, kind="stable")[: self.slots]
+            bag[: len(kept), 0] = ids[kept]
+            bag[: len(kept), 1] = weights[kept] / np.linalg.norm(weights[kept])
+        return (values[codes] for values in bags.reshape(len(bags), -1).T), codes < 0
+
+    @property
+    def raw_dtype(self) -> Any:  # type: ignore[override]
+        raise self._not_exportable()
+
+    def to_onnx(self, add: Graph, raw: str) -> list[Symbol]:
+        raise self._not_exportable()
+
+    def _not_exportable(self) -> InputError:
+        return InputError(
+            f"onnx_input = raw cannot hold the free text in the column {self.name!r}, as ONNX "
+            "cannot split words as will does; export without it, or train with "
+            f"ignore_columns = {self.name}"
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        lists = {"terms": list(self.terms), "rarities": list(self.rarities)}
+        return {key: getattr(self, key) for key in self._READERS} | lists
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        record = read_record(stored, cls._READERS)
+        require_keys(record, cls._READERS)
+        terms, rarities, slots = record["terms"], record["rarities"], int(record["slots"])
+        if len(terms) != len(rarities) or min(rarities) <= 0 or not 0 < slots <= 1 << 16:
+            raise ValueError("a text column needs slots, and a rarity above 0 for each term")
+        return cls(record["name"], terms, rarities, slots, record["by_letters"])
