@@ -174,28 +174,28 @@ def _without_unused(arity: int, instructions: list[Instruction], outputs: list[i
     return Trace(arity, kept, tuple(moved[at] for at in outputs))
 
 
-ERF_REACH = 6.0  # beyond it, erf is 1 in double precision
+_ERF_REACH = 6.0  # beyond it, erf is 1 in double precision
 
 
 def erf(x: Any) -> Any:
     """The error function, which numpy lacks, to about 1e-14."""
     if isinstance(x, Symbol):
         return x.apply("erf", x)
-    z = np.minimum(np.abs(x), ERF_REACH)
+    z = np.minimum(np.abs(x), _ERF_REACH)
     t, series = (z - 2) / (z + 2), 0.0
-    for coefficient in erf_coefficients(18):
+    for coefficient in _erf_coefficients(18):
         series = series * t + coefficient
     return np.sign(x) * (1 - np.exp(-z * z) * series)
 
 
 @functools.cache
-def erf_coefficients(degree: int) -> tuple[float, ...]:
+def _erf_coefficients(degree: int) -> tuple[float, ...]:
     """erfc(z) * exp(z^2) as a polynomial in t = (z - 2) / (z + 2), highest power first."""
 
     def scaled_erfc(points: Any) -> Any:
         places = 2 * (1 + points) / (1 - points)
         return np.array([math.erfc(z) * math.exp(z * z) for z in places])
 
-    domain = (-1, (ERF_REACH - 2) / (ERF_REACH + 2))
+    domain = (-1, (_ERF_REACH - 2) / (_ERF_REACH + 2))
     series = np.polynomial.Chebyshev.interpolate(scaled_erfc, degree, domain)
     return tuple(map(float, series.convert(kind=np.polynomial.Polynomial).coef[::-1]))

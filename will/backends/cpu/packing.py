@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from will.backends.cpu.jit.microkernel import steps
 from will.backends.cpu.jit.target import Target
-from will.backends.cpu.microkernels.packed import packed_product, panel_width, transpose
+from will.backends.cpu.microkernels.packed import Finish, packed_product, panel_width, transpose
 from will.backends.cpu.microkernels.product import even_parts
 from will.backends.cpu.tasks import Task
 from will.base.arrays import Array
@@ -21,16 +21,20 @@ class Piece(NamedTuple):
 
 
 class Packed:
-    """A (depth, width) matrix. `allocate` gives a flat array of so many floats."""
+    """A (depth, width) matrix. `allocate` gives a flat array of so many floats.
+
+    A `cold` one, such as a weight, is taken to have left the cache whenever it is used.
+    """
 
     def __init__(
-        self, target: Target, depth: int, width: int, allocate: Callable[[int], Array]
+        self, target: Target, depth: int, width: int, allocate: Callable[[int], Array], cold: bool
     ) -> None:
         def padded(columns: int) -> int:
             return -(-columns // target.lanes) * target.lanes
 
         widest, free = panel_width(target), allocate(depth * padded(width))
         whole, rest = divmod(width, widest)
+        self._cold = cold
         self.pieces: list[Piece] = []
         for rows in even_parts(depth, -(-depth // _DEEPEST), target.lanes):
             for first, count, each in ((0, whole, widest), (width - rest, 1, rest)):
@@ -42,7 +46,7 @@ class Packed:
     @classmethod
     def of(cls, task: Task, matrix: Array) -> "Packed":
         """A copy in the task's scratch."""
-        packed = cls(task.target, matrix.shape[0], matrix.shape[1], task.scratch)
+        packed = cls(task.target, matrix.shape[0], matrix.shape[1], task.scratch, False)
         packed.fill(task, matrix)
         return packed
 
@@ -56,17 +60,14 @@ class Packed:
                 task.copy(part.reshape(len(part), len(panels), -1), panels.swapaxes(0, 1))
 
     def multiply(
-        self,
-        task: Task,
-        a: Array,
-        c: Array,
-        bias: Array | None = None,
-        add: bool = False,
-        cold: bool = False,
+        self, task: Task, a: Array, c: Array, add: bool = False, finish: Finish | None = None
     ) -> None:
-        """c = a @ self, plus `bias` or c."""
+        """c = a @ self, finished or added to c."""
+        whole = finish or Finish(base=c if add else None)
         for rows, columns, panels in self.pieces:
-            first, adds = None if bias is None else bias[columns], add or rows.start > 0
+            # Each later stretch of the depth adds to what the earlier ones left.
+            parts = whole._replace(bias=None, base=c) if rows.start else whole
+            part = Finish(*(None if each is None else each[..., columns] for each in parts))
             task.calls.append(
-                packed_product(task.target, a[:, rows], panels, c[:, columns], first, adds, cold)
+                packed_product(task.target, a[:, rows], panels, c[:, columns], part, self._cold)
             )

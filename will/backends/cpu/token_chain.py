@@ -59,6 +59,8 @@ def _fused_ops(context: KernelContext, site: Site) -> tuple[list[Node], list[Fus
             fused.append(pointwise)
         else:
             break
+        if isinstance(fused[-1], Linear):
+            fused[-1].absorb(waiting[1:], site)
         nodes += fused[-1].nodes
     return nodes, fused
 

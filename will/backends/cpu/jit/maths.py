@@ -7,11 +7,14 @@ from typing import Any
 
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.values import BIT, DOUBLE, FLOAT, INT, Value
-from will.tracing.trace import CONDITIONS, ERF_REACH, Trace, erf_coefficients
+from will.tracing.trace import CONDITIONS, Trace
 
 _LOG_2_HIGH = 0.693359375  # short enough that its product with an exponent is exact
 _LOG_2_LOW = math.log(2) - _LOG_2_HIGH
 _ROOT_HALF_BITS = 0x3F3504F3
+# Minimax fits: log2(erfc(z)) from 0.75 to 4, and erf(z) / z below that as a function of z^2
+_LOG2_ERFC = (-0.00205812421, 0.0243358959, -0.136760966, -0.931457094, -1.62107952, -0.00139728613)
+_ERF_BY_Z = (0.00415878076, -0.0263602018, 0.112737339, -0.376119295, 1.12837909)
 # 2^x from -0.5 to 0.5, interpolated at Chebyshev's points
 _EXP2 = (0.00133813025, 0.00966636852, 0.0555038101, 0.24022349, 0.693147181, 1)
 
@@ -60,7 +63,10 @@ def exp(x: Value) -> Value:
 
 def falling_exp2(x: Value) -> Value:
     """2^x for x of at most 0, in half the instructions of `exp`. Below -126.5 it is 0."""
-    x = (x < -127).choose(-127, x)
+    return _exp2((x < -127).choose(-127, x))
+
+
+def _exp2(x: Value) -> Value:
     biased = x + (2.0**23 + 127)  # the sum's last bits are the exponent of the nearest power
     whole = (biased.cast("bitcast", INT) << 23).cast("bitcast", FLOAT)
     return _polynomial(x - (biased - (2.0**23 + 127)), _EXP2) * whole
@@ -93,13 +99,10 @@ def tanh(x: Value) -> Value:
 
 
 def erf(x: Value) -> Value:
-    z = _at_most(abs(x), ERF_REACH)
-    large = 1 - exp(-z * z) * _polynomial((z - 2) / (z + 2), erf_coefficients(8))
-    series = (
-        2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(5)
-    )
-    small = z * _polynomial(z * z, reversed(list(series)))
-    return (z < 0.25).choose(small, large).apply("copysign", x)
+    z = _at_most(abs(x), 4)  # where it reaches 1
+    large = 1 - _exp2(_polynomial(z, _LOG2_ERFC))
+    small = z * _polynomial(z * z, _ERF_BY_Z)
+    return (z < 0.75).choose(small, large).apply("copysign", x)
 
 
 def _sine(x: Value, phase: float) -> Value:

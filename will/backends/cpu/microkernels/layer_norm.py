@@ -9,6 +9,8 @@ from will.backends.cpu.jit.microkernel import Microkernel
 from will.backends.cpu.jit.values import Pointer, Value
 from will.backends.cpu.microkernels.rows import Row
 
+_ROWS_AHEAD = 2
+
 Term = Callable[[Value, int], Value]
 
 
@@ -24,6 +26,7 @@ class LayerNormRows(Microkernel):
         for x, y in code.walk(counts, views):
             normal, _ = _normalised(row, x, self.epsilon)
             for at, lanes in row.vectors():
+                (x + at + _ROWS_AHEAD * self.width).prefetch()
                 scaled = normal(at, lanes) * (weight + at).load(lanes)
                 (y + at).store(scaled + (bias + at).load(lanes), lanes)
 

@@ -4,10 +4,13 @@ Unlike `product`, it needs no tables, and it fetches the next panel while it wor
 So weights that come from main memory cost little more than those in the cache.
 """
 
+import itertools
+import math
+import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from will.backends.cpu.jit.code import Code
+from will.backends.cpu.jit.code import Code, Variable
 from will.backends.cpu.jit.microkernel import Call, Microkernel, steps
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.jit.values import Pointer, Value
@@ -17,6 +20,15 @@ _MOST_ROWS = 8  # each row's address takes an integer register
 _UNROLL = 4
 _LINE = 16  # floats in a cache line
 _ROWS_AHEAD = 8  # of b, on their way into the first-level cache
+_FINISH = (operator.add, operator.mul, operator.add)
+
+
+class Finish(NamedTuple):
+    """The result is (a @ b + bias) * scale + base. Each may be left out, and base may be c."""
+
+    bias: Array | None = None
+    scale: Array | None = None
+    base: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -25,93 +37,114 @@ class PackedProduct(Microkernel):
 
     height: int
     width: int
-    onto: str
-    """What the finished sums are added to: nothing, bias, or c."""
-    dense: bool
-    """Whether the rows of `a` are."""
+    transposed: bool
+    """Whether the columns of `a` are dense, and not its rows."""
+    cold: bool
+    """Whether `b` and the result are taken to be outside the cache."""
 
-    def emit(self, code: Code, sizes: Any, left: Any, right: Any, out: Any, bias: Pointer) -> None:
-        (panels, rows, depth), (a, a_step, k_step) = sizes, left
-        (b, panel_step, lead), (c, c_step) = right, out
-        b_step = -(-self.width // code.lanes) * code.lanes
-        columns = [(at, min(code.lanes, self.width - at)) for at in range(0, b_step, code.lanes)]
+    def emit(self, code: Code, sizes: Any, left: Any, right: Any, out: Any, finish: Any) -> None:
+        (panels, rows, depth), (a, a_step), (b, panel_step, lead) = sizes, left, right
+        bias, scale, base = finish
+        for index in code.range(panels):
+            panel, column = b + index * panel_step, index * self.width
+            fetched = code.variable(panel_step)
+            for new in code.range(rows, self.height):
+                # The last tile moves up to fit, and stores only the rows that are new.
+                top = (new + self.height < rows).choose(new, rows - self.height)
+                tile = [
+                    [matrix + (top + row) * step + column for matrix, step in (out, *base)]
+                    for row in range(self.height)
+                ]
+                for pointer in itertools.chain(*tile) if self.cold or base else ():
+                    for at in range(0, self.width, _LINE):
+                        (pointer + at).prefetch()
+                corner = a + top * (1 if self.transposed else a_step)
+                sums = self._sums(code, corner, a_step, panel, depth, fetched, lead)
+                vectors = [[each + column for each in given] for given in (bias, scale)]
+                for row, ((target, *below), row_sums) in enumerate(zip(tile, sums, strict=True)):
+                    with code.if_(top + row >= new):
+                        for total, (at, lanes) in zip(row_sums, self._columns(code), strict=True):
+                            for combine, operands in zip(_FINISH, (*vectors, below), strict=True):
+                                for operand in operands:
+                                    total = combine(total, (operand + at).load(lanes))
+                            (target + at).store(total, lanes)
 
-        def accumulate(k: Value, count: int) -> None:
-            for turn in range(count):
+    def _columns(self, code: Code) -> list[tuple[int, int]]:
+        return [(at, min(code.lanes, self.width - at)) for at in range(0, self.width, code.lanes)]
+
+    def _sums(
+        self,
+        code: Code,
+        a: Pointer,
+        a_step: Value,
+        panel: Pointer,
+        depth: Value,
+        fetched: Variable,
+        lead: Value,
+    ) -> list[list[Value]]:
+        """One tile. Every few turns, it fetches `lead` more floats of the next panel."""
+        columns = [at for at, _ in self._columns(code)]
+        b_step = len(columns) * code.lanes
+        sums = [[code.variable(code.floats(0)) for _ in columns] for _ in range(self.height)]
+        sources = [a + row * (1 if self.transposed else a_step) for row in range(self.height)]
+
+        def accumulate(k: Value, turns: int) -> None:
+            for turn in range(turns):
                 row = panel + k * b_step + turn * b_step
-                weights = [(row + at).load() for at, _ in columns]
+                weights = [(row + at).load() for at in columns]
                 for at in range(0, b_step, _LINE):
                     (row + (_ROWS_AHEAD * b_step + at)).prefetch()
-                for source, row_sums in zip(sources, sums, strict=True):
-                    factor = (
-                        (source + k)[turn] if self.dense else source[(k + turn) * k_step]
-                    ).splat()
+                if self.transposed:
+                    column = a + (k + turn) * a_step
+                    (column + a_step * _ROWS_AHEAD + (self.height - 1)).prefetch()
+                    factors = (column[at] for at in range(self.height))
+                else:
+                    factors = ((source + k)[turn] for source in sources)
+                for factor, row_sums in zip(factors, sums, strict=True):
+                    spread = factor.splat()
                     for total, weight in zip(row_sums, weights, strict=True):
-                        total.value += factor * weight
+                        total.value += spread * weight
 
-        for index in code.range(panels):
-            panel, first = b + index * panel_step, index * self.width
-            fetched = code.variable(panel_step)
-            for top in code.range(rows, self.height):
-                # The last tile may repeat a row.
-                tile = [
-                    (top + row < rows).choose(top + row, rows - 1) for row in range(self.height)
-                ]
-                sources = [a + row * a_step for row in tile]
-                sums = [[code.variable(code.floats(0)) for _ in columns] for _ in tile]
-                for row in tile:
-                    for at in range(0, self.width, _LINE):
-                        (c + first + row * c_step + at).prefetch()
-                unrolled = depth - depth % _UNROLL
-                for k in code.range(unrolled, _UNROLL):
-                    (panel + fetched.value).prefetch(2)
-                    fetched.value += lead
-                    accumulate(k, _UNROLL)
-                for k in code.range(depth - unrolled):
-                    accumulate(unrolled + k, 1)
-                targets = [c + first + row * c_step for row in tile]
-                for target, row_sums in zip(targets, sums, strict=True):
-                    base = {"bias": bias + first, "c": target}.get(self.onto)
-                    for total, (at, lanes) in zip(row_sums, columns, strict=True) if base else ():
-                        total.value += (base + at).load(lanes)
-                for target, row_sums in zip(targets, sums, strict=True):
-                    for total, (at, lanes) in zip(row_sums, columns, strict=True):
-                        (target + at).store(total.value, lanes)
+        unroll = 1 if self.transposed else _UNROLL
+        unrolled = depth - depth % unroll
+        for k in code.range(unrolled, unroll):
+            if self.cold:
+                (panel + fetched.value).prefetch(2)
+                fetched.value += lead
+            accumulate(k, unroll)
+        for k in code.range(depth - unrolled) if unroll > 1 else ():
+            accumulate(unrolled + k, 1)
+        return [[total.value for total in row] for row in sums]
 
 
 def panel_width(target: Target) -> int:
     return target.registers // 8 * target.lanes
 
 
-def tile_height(target: Target, width: int) -> int:
-    return min((target.registers - 1) // -(-width // target.lanes) - 1, _MOST_ROWS)
-
-
 def packed_product(
-    target: Target, a: Array, b: Array, c: Array, bias: Array | None, add: bool, cold: bool
+    target: Target, a: Array, b: Array, c: Array, finish: Finish, cold: bool
 ) -> Call:
-    """c = a @ b, plus `bias` or c. `b` is (panels, depth, width), with rows of whole vectors.
-
-    A `cold` one is not in the cache yet.
-    """
+    """c = a @ b, finished. `b` is (panels, depth, width), with rows of whole vectors."""
     (panels, depth, width), rows = b.shape, len(a)
-    padded = -(-width // target.lanes) * target.lanes
-    columns = panels * width
-    if (a.shape, c.shape) != ((rows, depth), (rows, columns)) or (
-        bias is not None and bias.shape != (columns,)
-    ):
+    vectors, columns = -(-width // target.lanes), panels * width
+    shapes = ((rows, depth), (rows, columns), (columns,), (columns,), (rows, columns))
+    given = [(m, shape) for m, shape in zip((a, c, *finish), shapes, strict=True) if m is not None]
+    if any(matrix.shape != shape for matrix, shape in given):
         raise ValueError(f"cannot multiply {a.shape} by {b.shape} into {c.shape}")
-    if steps(c)[1] > 1 or steps(b)[2] > 1 or steps(b)[1] not in (0, padded):
-        raise ValueError("b must be packed, and the rows of c dense")
-    height, (a_step, k_step) = tile_height(target, width), steps(a)
-    lead = min(-(-_UNROLL * padded // -(-rows // height)), _LINE) * cold
-    onto = "c" if add else "nothing" if bias is None else "bias"
-    return PackedProduct(height, width, onto, k_step <= 1)(
+    if min(steps(a)) > 1 or any(steps(matrix)[-1] > 1 for matrix, _ in given[1:]):
+        raise ValueError("the rows must be dense, or for a its columns")
+    if steps(b)[2] > 1 or steps(b)[1] not in (0, vectors * target.lanes):
+        raise ValueError("b must be packed")
+    height = min((target.registers - 1) // vectors - 1, _MOST_ROWS, rows)
+    panel, transposed = depth * vectors * target.lanes, steps(a)[1] > 1
+    lead = min(math.ceil(_UNROLL * vectors * target.lanes / math.ceil(rows / height)), _LINE)
+    bias, scale, base = ([] if each is None else [each] for each in finish)
+    return PackedProduct(height, width, transposed, cold)(
         (panels, rows, depth),
-        (a, a_step, k_step),
-        (b, steps(b)[0] or depth * padded, lead),
+        (a, steps(a)[transposed]),
+        (b, steps(b)[0] or panel, lead),
         (c, steps(c)[0]),
-        b if bias is None else bias,
+        (bias, scale, [(each, steps(each)[0]) for each in base]),
     )
 
 

@@ -87,7 +87,9 @@ class _Drop(Link):
 
     def before_forward(self, fused: FusedOp, binding: Binding) -> list[Action]:
         batch = binding.batch
-        return [lambda: self._first.fill(batch.first * self._node.shape.size)] if batch.shared else []
+        return (
+            [lambda: self._first.fill(batch.first * self._node.shape.size)] if batch.shared else []
+        )
 
     def supply(self, fused: FusedOp, block: Block) -> list[Array]:
         size, rng_key = fused.output.size, block.binding.batch.rng_key

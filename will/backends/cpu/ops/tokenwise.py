@@ -1,15 +1,20 @@
 """Fused ops that treat each token alone, and may learn: linear layers, layer norm and scale."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from will.activations.layer_norm import LayerNorm
+from will.activations.per_channel import LayerScale
 from will.backends.cpu.jit.microkernel import nest
 from will.backends.cpu.microkernels.each import COPY
 from will.backends.cpu.microkernels.layer_norm import LayerNormGradient, LayerNormRows
+from will.backends.cpu.microkernels.packed import Finish
 from will.backends.cpu.ops.base import Block, FusedOp
 from will.backends.cpu.packing import Packed
 from will.backends.cpu.tasks import KernelContext, Stage
 from will.base.arrays import Array
+from will.layers.combine import Combine
 from will.net import Node
 from will.plan.kernel import Action, Binding, Site
 
@@ -106,6 +111,7 @@ class Linear(Tokenwise):
     def __init__(self, context: KernelContext, site: Site, node: Node, prefix: str = "") -> None:
         super().__init__(context, site, node)
         self.prefix, self.reads_input = prefix, node.learns
+        self._scale: Node | None = None
         self.vectors = ("bias",) if f"{prefix}bias" in node.parameters else ()
         width, depth = node.parameters[f"{prefix}weight"].shape[:2]
         self.input = self.input._replace(channels=depth)
@@ -125,10 +131,31 @@ class Linear(Tokenwise):
 
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
         y = block.output(into, *x.shape[1:3], self.output.channels)
-        bias = self.tensor(block.binding, "bias")[0] if self.vectors else None
         weight = self._packed(block.binding, "forward")
-        weight.multiply(block.task, rows(x), rows(y), bias, cold=True)
+        weight.multiply(block.task, rows(x), rows(y), finish=self._finish(block))
         return y
+
+    def absorb(self, followers: Sequence[Node], site: Site) -> None:
+        """Without a backward pass, a layer scale and a residual sum can end the product."""
+        for node in followers[:2]:
+            op = node.op
+            if node in site.with_gradient or self.other_count:
+                return
+            if type(op) is LayerScale and not self._scale:
+                self._scale = node
+            elif type(op) is Combine and op.combine_type == "add" and op.weights == (1, 1):
+                self.other_count = 1
+            else:
+                return
+            self.nodes += (node,)
+
+    def _finish(self, block: Block) -> Finish:
+        binding = block.binding
+        return Finish(
+            self.tensor(binding, "bias")[0] if self.vectors else None,
+            binding.parameters.of(self._scale)["weight"].tensor[0] if self._scale else None,
+            *(rows(block.of(matrix)) for matrix in binding.inputs[self.others]),
+        )
 
     def backward(
         self, block: Block, x: Array, y: Array, dy: Array, into: Array | None, add: bool
@@ -144,7 +171,7 @@ class Linear(Tokenwise):
             return None
         dx = block.output(into, *dy.shape[1:3], self.input.channels)
         weight = self._packed(block.binding, "backward")
-        weight.multiply(task, rows(dy), rows(dx), add=add, cold=True)
+        weight.multiply(task, rows(dy), rows(dx), add)
         return dx
 
     def after_sweep(self, binding: Binding, tasks: int, sweep: int) -> list[Action]:
@@ -174,4 +201,4 @@ class Linear(Tokenwise):
 
         key, sizes = (self.node.name, self.prefix, direction), (self.input, self.output)
         depth, width = (shape.channels for shape in sizes[:: 1 if direction == "forward" else -1])
-        return Packed(self.context.target, depth, width, allocate)
+        return Packed(self.context.target, depth, width, allocate, cold=True)
