@@ -33,13 +33,21 @@ Edges = Mapping[str, list[str]]
 class Group:
     """The layers that one section stands for: a use of a block, or a row of copies."""
 
+    name: str
     kind: str
     """Such as `residual`, or `3 x residual`."""
-    members: list[str]
-    """Layers and further groups."""
-    layers: list[str]
-    """At any depth."""
+    members: list[Group | str]
     last: str
+    """The layer that gives its output."""
+
+    @cached_property
+    def layers(self) -> list[str]:
+        """At any depth."""
+        return [
+            name
+            for member in self.members
+            for name in (member.layers if isinstance(member, Group) else [member])
+        ]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from typing import Any
 from will.activations.base import Activation
 from will.base.shape import Shape
 from will.builder.dtypes import settle_dtypes
-from will.builder.topology import INPUTS, NEXT
+from will.builder.joins import INPUTS, check_join
+from will.builder.topology import NEXT
 from will.builder.transfer import TRANSFER_OPTIONS, read_transfer_keys
 from will.config.findings import listed
 from will.config.ini import COMMON
@@ -82,6 +83,7 @@ class _Assembler:
         layer = self._layers[name] = NetLayer(name, connection, self._activations(name), inputs)
         for source in inputs:
             source.readers.append(layer)
+        check_join(layer, reader)
         if not (valid and self._link(layer)):
             self._shapeless.add(name)
             layer.nodes = [Node(name, name, Op())]

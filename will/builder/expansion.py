@@ -17,10 +17,12 @@ from will.config.outline import (
     TYPE,
     VARS,
     Outline,
+    by_key,
     layer_names,
     mentioned,
+    words,
 )
-from will.config.stack import PLUGINS, is_override, repeated
+from will.config.stack import PLUGINS, is_override, is_shipped, repeated
 from will.config.vocabulary import Vocabulary
 from will.errors import InputError
 from will.net import FIRST, LAST, Group
@@ -35,7 +37,8 @@ class Expansion:
         self._outline, self._vocabulary, self._budget = Outline(entries), vocabulary, Budget()
         variables = self._outline.variables
         self._variables = Scope.of(variables, self._budget)
-        trusted = {name: entry for name, entry in variables.items() if not entry.origin.stored}
+        lines = self._outline.sections[VARS] if variables else []
+        trusted = by_key(entry for entry in lines if not entry.origin.stored)
         self._trusted_variables = Scope.of(trusted, self._budget)
         self._unfolder = Unfolder(self._outline, LayerKeys(registry), self._variables, self._budget)
         self._roots: dict[str, Part] = {}
@@ -50,7 +53,7 @@ class Expansion:
         self._warn_of_idle_lines(entries)
         if LAST in self._roots:  # the cost reads its last layer
             self._roots[LAST].last.name = LAST
-        self.groups = {name: _group(part) for name, part in self._parts.items() if part.members}
+        self.groups = _groups(self._roots.values())
         self.expanded = Expanded(list(self._written_out(entries)), dict(self._generated()))
 
     def as_written(
@@ -64,6 +67,27 @@ class Expansion:
         kept.update(outline.needed(kept, self._unfolder.used))
         kept.update(entry for entry in outline.variables.values() if entry.origin.stored)
         return [self._paths.get(entry, entry) for entry in heeded if entry in kept]
+
+    def variables_of(self, layers: Collection[str]) -> frozenset[str]:
+        """The folded names of the variables that these layers depend on."""
+        outline, sections = self._outline, {*layers, *self._roots, *self._overriding}
+        lines = (entry for name in sections for entry in outline.sections.get(name, ()))
+        needed = outline.needed(lines, self._unfolder.used)
+        return frozenset(fold(entry.key) for entry in needed if entry.section == VARS)
+
+    def to_print(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Without the shipped blocks that nothing names, unless there is nothing else."""
+        outline, entries = self._outline, list(entries)
+        of_blocks = {section for block in outline.blocks.values() for section in block.sections}
+        kept = {e for e in entries if e.section not in of_blocks or not is_shipped(e.origin)}
+        if FIRST not in outline.sections:
+            kept = set(entries)
+        # A variable or a search may name a block that is not in use now.
+        naming = (e for e in kept if e.section == VARS or fold(e.key) == TYPE)
+        named = {word for entry in naming for word in words(entry.value)}
+        blocks = [block for name, block in outline.blocks.items() if name in named]
+        kept.update(outline.needed(kept, [*blocks, *self._unfolder.used]))
+        return [self._paths.get(entry, entry) for entry in entries if entry in kept]
 
     def _unfold(self) -> None:
         outline, unfolder = self._outline, self._unfolder
@@ -218,10 +242,15 @@ class Expansion:
             self.warnings.append(Finding(entry.origin, f"[{excerpt(entry.section)}] {message}"))
 
 
-def _group(part: Part) -> Group:
-    kind = part.kind
-    if part.copies:
-        kinds = dict.fromkeys(copy.kind for copy in part.members)
-        kind = f"{part.copies} x {' or '.join(kinds)}"
-    layers = [each.name for each in part.walk() if not each.members]
-    return Group(kind, [member.name for member in part.members], layers, part.last.name)
+def _groups(roots: Iterable[Part]) -> dict[str, Group]:
+    """Each comes before those inside it."""
+    parts = [part for root in roots for part in root.walk() if part.members]
+    made: dict[Part, Group] = {}
+    for part in reversed(parts):
+        kind = part.kind
+        if part.copies:
+            kinds = " or ".join(dict.fromkeys(copy.kind for copy in part.members))
+            kind = f"{part.copies} x {kinds}"
+        members = [made.get(member, member.name) for member in part.members]
+        made[part] = Group(part.name, kind, members, part.last.name)
+    return {part.name: made[part] for part in parts}

@@ -38,6 +38,8 @@ class Settings:
     net: Net
     text: str
     """The merged config, as one INI."""
+    layer_variables: frozenset[str]
+    """The folded names of the variables that the layers depend on."""
     untrainable: str = ""
     """Why a checkpoint's config serves only to run the net: its preparer is not at hand."""
 
@@ -72,9 +74,8 @@ def read_settings(
     # A later will may know a key that this one ignored; the checkpoint must not change its meaning.
     sections = {*RESERVED_SECTIONS, *links.readers}
     heeded = expansion.as_written(all_entries(stack), sections, unknown)
-    return Settings(
-        run, data, preparer, device, net, render(merge(heeded, vocabulary)), untrainable
-    )
+    text, variables = render(merge(heeded, vocabulary)), expansion.variables_of(net.layers)
+    return Settings(run, data, preparer, device, net, text, variables, untrainable)
 
 
 def load_plugins(stack: Stack, registry: Registry) -> None:

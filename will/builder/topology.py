@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Iterable
 
+from will.builder.joins import in_order
 from will.config.findings import listed
 from will.config.ini import Finding, Origin, excerpt
 from will.config.option import option
-from will.config.outline import IN, MOST_LAYERS, layer_names
+from will.config.outline import MOST_LAYERS, layer_names
 from will.config.reader import Reader
 from will.errors import InputError
 from will.net import FIRST, LAST, Edges, Links
@@ -13,10 +14,6 @@ from will.ops.registry import chosen_by
 
 NEXT = chosen_by(
     "next", option((), "The layers that take this layer's output.", kind=str, many=True)
-)
-INPUTS = chosen_by(
-    "inputs",
-    option((), "The order of a layer's inputs; by default, by name.", kind=str, many=True),
 )
 NO_LAYERS = (
     f"this config has no layers; a net runs from [{FIRST}] to [{LAST}]; name its INI with -c"
@@ -37,7 +34,7 @@ def link(reader: Reader, reserved: Iterable[str]) -> Links:
         _refuse_cycle(reader, _cycle(edges.keys() - set(order), inputs))
         order = []
     for name in order:
-        inputs[name] = _in_order(reader, name, inputs[name])
+        inputs[name] = in_order(reader, name, inputs[name])
     return Links(order, inputs, readers)
 
 
@@ -68,33 +65,6 @@ def _targets(reader: Reader, name: str, sections: set[str]) -> list[str]:
     if entry and entry.mistake:
         raise InputError(str(reader.locate(name, entry.mistake, entry.origin)))
     return layer_names(entry.value, sections) if entry else []
-
-
-def _in_order(reader: Reader, name: str, sources: list[str]) -> list[str]:
-    """As `inputs` says, or else by the names that the layer's own section would use for them."""
-    block = reader.generated[name].block if name in reader.generated else ()
-
-    def local_name(source: str) -> str:
-        path = reader.generated[source].path if source in reader.generated else (source,)
-        return path[len(block)] if path[: len(block)] == block else IN
-
-    sources = sorted(
-        sources, key=lambda each: (local_name(each) != IN or not block, local_name(each))
-    )
-    local = {source: local_name(source) for source in sources}
-    entry = reader.take(INPUTS, name)
-    if entry is None or not reader.parse(INPUTS, entry):
-        return sources
-    stated = layer_names(entry.value, {*local, *local.values()})
-    place = {word: at for at, word in enumerate(stated)}
-    places = {source: place.get(source, place.get(local[source], -1)) for source in sources}
-    if set(places.values()) != set(place.values()):
-        message = (
-            f"inputs = {excerpt(entry.value)}: it must list the layers whose next names this one, "
-            f"which are {listed(dict.fromkeys(local.values()))}"
-        )
-        reader.refuse(name, message, entry.origin)
-    return sorted(sources, key=places.__getitem__)
 
 
 def _require_few(reader: Reader, layers: Collection[str]) -> None:

@@ -80,6 +80,14 @@ class _Command(click.Command):
 @click.option("--profile", is_flag=True, help="Time each layer of a training step.")
 @click.option("--check", is_flag=True, help="Check this net's gradients numerically.")
 @click.option("--graph", type=_FILE, help="Draw the net: .dot, .svg or .png.")
+@click.option(
+    "--expand",
+    multiple=True,
+    is_flag=False,
+    flag_value="",
+    metavar="[LAYER]",
+    help="With --summary or --graph: open this block, or all blocks.",
+)
 @click.option("--export", type=_FILE, help="Write the model: .onnx, .safetensors or .bin.")
 @click.option(
     "--print-config", is_flag=True, help="Show the merged config, with each value's file and line."
@@ -127,6 +135,8 @@ def _require_sense(flags: dict[str, Any]) -> None:
     for flag, action in (("resume", "train"), ("output", "predict")):
         if flags[flag] and action not in actions:
             raise click.UsageError(f"--{flag} goes with --{action}")
+    if flags["expand"] and not {"summary", "graph"} & {*actions}:
+        raise click.UsageError("--expand goes with --summary or --graph")
     if not actions:
         raise click.UsageError("name an action, such as --train, --test or --summary")
 

@@ -1,4 +1,7 @@
+from contextlib import suppress
+
 from will.builder.builtins import Vocabularies
+from will.builder.expansion import Expansion
 from will.builder.settings import all_entries
 from will.builder.topology import NO_LAYERS
 from will.cli.request import Answer, Request
@@ -11,7 +14,10 @@ def run(experiment: Experiment, request: Request) -> Answer:
     """A config with mistakes is printed too, since seeing who set what is how they are found."""
     config = experiment.config
     mistakes = _mistakes(experiment)
-    merged = merge(all_entries(config.stack), Vocabularies(config.registry))
+    entries, vocabulary = all_entries(config.stack), Vocabularies(config.registry)
+    with suppress(InputError):  # it is among the mistakes
+        entries = Expansion(entries, config.registry, vocabulary).to_print(entries)
+    merged = merge(entries, vocabulary)
     text = render(merged, origins=True)
     sections = {
         section: {entry.key: {"value": entry.value, "origin": str(entry.origin)} for entry in found}

@@ -17,6 +17,7 @@ class Request:
     predict: tuple[Path, ...] = ()
     output: Path | None = None
     graph: Path | None = None
+    expand: tuple[str, ...] = ()
     export: Path | None = None
     options: str | None = None
     as_json: bool = False

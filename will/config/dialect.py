@@ -21,7 +21,6 @@ _IGNORED = {
     "save_all_layers=1 save=1": "a checkpoint always holds every layer",
     "separate_update_weight=0": "all weights are updated together, after the backward pass",
     "x_file y_file data_file file": "name the data with train_data_file",
-    "lr_steps lr_step_decay": "use adjust_lr = step, with lr_step and lr_step_rate",
     "cost_rate loss_weight": "use class_weights, or cost = formula",
     "weight_special=0 weight_special_zoom=1": "init_weight treats all inputs alike",
     "use_simple_weight=0": "every channel reads every input channel, or those of its groups",

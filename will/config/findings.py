@@ -46,6 +46,7 @@ class Findings:
         """Each section's name, with the place where it first appears."""
         self._touched: set[str] = set()
         self._sources: dict[str, int] = {}
+        self._noted: set[str] = set()
         self._compared = 0
         for entry in stack.entries:
             self._sources.setdefault(entry.origin.source, len(self._sources))
@@ -63,6 +64,12 @@ class Findings:
         """Whoever trained a checkpoint was told about the sections that only it supplies."""
         if section in self._touched or section not in self.sections:
             self.warnings.append(self.locate(section, message, origin))
+
+    def note(self, section: str, message: str) -> None:
+        finding = self.locate(section, message)
+        if section in self._touched and (finding.gist or finding.text) not in self._noted:
+            self._noted.add(finding.gist or finding.text)
+            self.notices.append(str(finding))
 
     def locate(self, section: str, message: str, origin: Origin | None = None) -> Finding:
         """A generated layer's mistake is shown where it was written, with the layer's name."""

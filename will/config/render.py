@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
-from will.config.ini import COMMON, Entry, fold, printable, quote
+from will.config.ini import COMMON, Entry, Origin, fold, printable, quote
 from will.config.option import InputPath, Option, find_input
 from will.config.outline import VARS, Outline
+from will.config.stack import is_shipped
 from will.config.vocabulary import Known, Vocabulary
 
 Merged = dict[str, list[Entry]]
@@ -31,16 +33,26 @@ def deciding(entries: Iterable[Entry], vocabulary: Vocabulary) -> list[Entry]:
 
 
 def render(merged: Merged, origins: bool = False) -> str:
-    """With `origins`, a comment on each value names the file and line that set it."""
+    """With `origins`, comments name the file and line of the values that may need explaining."""
+    files = {e.origin.source for entries in merged.values() for e in entries if e.origin.line}
     blocks = []
     for section, entries in merged.items():
         lines = [f"[{section}]"]
         for entry in entries:
             line = f"{entry.key} = {quote(entry.value)}".rstrip()
-            lines.append(f"{line:<39} # {printable(str(entry.origin))}" if origins else line)
+            remark = _remark(entry.origin, entries[0].origin, len(files)) if origins else ""
+            lines.append(f"{line:<39} # {printable(remark)}" if remark else line)
         blocks.append("\n".join(lines))
     # A file name that is not valid text must not keep a checkpoint from being saved.
     return ("\n\n".join(blocks) + "\n").encode(errors="replace").decode()
+
+
+def _remark(origin: Origin, first: Origin, files: int) -> str:
+    """Nothing for the only file, or for the shipped one that the section comes from."""
+    if is_shipped(origin):
+        name = Path(origin.source).name
+        return "" if origin.source == first.source else str(origin._replace(source=name))
+    return "" if origin.line and files == 1 else str(origin)
 
 
 def _last(entries: list[Entry], known: Known) -> list[Entry]:

@@ -1,5 +1,6 @@
 """The stack of INI files and overrides: later entries win."""
 
+import functools
 import itertools
 import os
 import re
@@ -24,10 +25,15 @@ MOST_INCLUDED_FILES = 256
 _STORED_ALLOWANCE = 4  # a stored config is several files merged
 
 
+@functools.cache
 def shipped_configs() -> Path:
     """`configs/` lies inside the package once installed, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def is_shipped(origin: Origin) -> bool:
+    return origin.folder == shipped_configs()
 
 
 def find_config(name: str | Path, folder: Path | None = None) -> Path:

@@ -27,6 +27,7 @@ from will.checkpoints.format import is_safetensors, read_checkpoint
 from will.checkpoints.weights import Weights
 from will.config.difference import Difference, differences, full_name
 from will.config.ini import COMMON, Entry, fold
+from will.config.outline import BLOCK, VARS
 from will.config.render import merge
 from will.config.stack import Stack, is_override
 from will.data.context import Context
@@ -185,6 +186,13 @@ class Config:
     def changes_since(self, stored_config: str) -> list[Difference]:
         found = differences(stored_config, self.outline.text, self._vocabulary)
         return [each for each in found if (each.section, each.key) not in self.auto]
+
+    def is_of_layers(self, change: Difference) -> bool:
+        """Whether it is of a layer, or of a block or variable that makes layers."""
+        net, section = self.outline.net, change.section
+        if section in net.layers or section in net.links.groups or section.startswith(BLOCK):
+            return True
+        return section == VARS and fold(change.key) in self.outline.layer_variables
 
     def read_weights(self, path: Path) -> Weights:
         run = self.outline.run

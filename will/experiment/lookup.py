@@ -215,9 +215,8 @@ def _fit(weights: Weights, config: Config) -> bool:
 
 def _warn_of_changes(config: Config, source: Path, stored: str) -> None:
     """Changes of layers are left to the warning that all weights get."""
-    layers = config.outline.net.layers
     changes = _training_changes(config, stored) if stored else []
-    if words := in_words(change for change in changes if change.section not in layers):
+    if words := in_words(change for change in changes if not config.is_of_layers(change)):
         config.notices.warn(
             f"{source} was trained differently: {words}; to use other weights, name them with -m"
         )

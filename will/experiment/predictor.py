@@ -95,7 +95,7 @@ def all_tensors(config: Config, weights: Weights) -> dict[str, Array]:
     net = config.settings.net
     tensors = weights.for_all_of(net, config.notices)
     changes = config.changes_since(weights.config) if weights.config else []
-    if words := in_words(change for change in changes if change.section in net.layers):
+    if words := in_words(change for change in changes if config.is_of_layers(change)):
         config.notices.warn(f"the layers have changed since {weights.path} was saved: {words}")
     return tensors
 

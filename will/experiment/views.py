@@ -14,6 +14,7 @@ from will.config.ini import section_name
 from will.experiment.predictor import Predictor
 from will.matrix import Matrix
 from will.net import Net, NetLayer
+from will.reports.folding import Folding
 from will.reports.table import table
 
 # The original's enumerations. Its activations count from -1.
@@ -136,9 +137,11 @@ class NetView:
 
     def _rows(self) -> list[tuple[str, ...]]:
         rows = [("layer", "type", "active", "output", "parameters")]
-        for layer in self:
-            active, shape = ", ".join(layer.active), str(layer._layer.shape)
-            rows.append((layer.name, layer.type, active, shape, f"{layer.parameters:,}"))
+        for item in (each for each in Folding(self._net()).items() if each.layers):
+            last, group = self[item.layers[-1].name], item.group
+            kind, active = (group.kind, "") if group else (last.type, ", ".join(last.active))
+            shape = str(last._layer.shape)
+            rows.append((item.name, kind, active, shape, f"{item.parameter_count:,}"))
         return [*rows, ("total", "", "", "", f"{self.parameters:,}")]
 
     def __repr__(self) -> str:

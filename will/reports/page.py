@@ -79,7 +79,7 @@ class Page:
     @cached_property
     def _net_and_config(self) -> str:
         net = self._settings.net
-        diagram = f'<div class="net scrolls">{graph.svg(net)}</div>'
+        diagram = f'<div class="net scrolls">{graph.html(net)}</div>'
         config = "\n".join(map(_config_line, self._settings.text.splitlines()))
         cards = card("Net", f"{net.flops:,} FLOPs for one sample", diagram)
         cards += card("Config", "", f'<pre class="scrolls">{config}</pre>')

@@ -1,9 +1,11 @@
 """The layer table of `--summary`."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from will.base.shape import Shape
 from will.plan.program import Plan
+from will.reports.folding import Item
 from will.reports.table import table
 from will.runtime.memory_estimate import amount, needed_bytes
 
@@ -37,13 +39,19 @@ def summarise(plan: Plan) -> dict[str, Any]:
         "batch": plan.batch,
         "memory_bytes": needed_bytes(plan),
         "layers": layers,
+        "blocks": [
+            {"name": name, "type": group.kind, "layers": group.layers}
+            for name, group in net.links.groups.items()
+        ],
         "pruned": net.links.pruned,
     }
 
 
-def summary_text(facts: dict[str, Any], device: str) -> str:
+def summary_text(facts: dict[str, Any], items: Iterable[Item], device: str) -> str:
     rows = [("layer", "type", "active", "output", "parameters", "FLOPs", "kernel")]
-    for layer in facts["layers"]:
+    by_name, items = {layer["name"]: layer for layer in facts["layers"]}, list(items)
+    for item in (each for each in items if each.layers):
+        layer = _as_one_layer(item, [by_name[each.name] for each in item.layers])
         first, *more = layer["kernels"] or [""]
         shape = str(Shape(*layer["shape"]))
         frozen = "frozen " if layer["frozen"] and layer["parameters"] else ""
@@ -61,4 +69,20 @@ def summary_text(facts: dict[str, Any], device: str) -> str:
     ]
     if facts["pruned"]:
         lines.append(f"pruned: {', '.join(facts['pruned'])}")
+    if closed := next((item.name for item in items if item.group and item.layers), None):
+        lines.append(f"--expand {closed} opens that block, and --expand alone opens all")
     return "\n".join(lines)
+
+
+def _as_one_layer(item: Item, layers: list[dict[str, Any]]) -> dict[str, Any]:
+    if item.group is None:
+        return layers[0]
+    return layers[-1] | {
+        "name": item.name,
+        "type": item.group.kind,
+        "active": layers[-1]["active"] if len(layers) == 1 else [],
+        "frozen": all(layer["frozen"] for layer in layers if layer["parameters"]),
+        "parameters": item.parameter_count,
+        "flops": sum(layer["flops"] for layer in layers),
+        "kernels": layers[0]["kernels"] if len(layers) == 1 else [item.size],
+    }

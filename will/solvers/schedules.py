@@ -127,6 +127,20 @@ class Stepped(Schedule):
         return self.lr_step_rate[min(position.epoch // self.lr_step, len(self.lr_step_rate) - 1)]
 
 
+@register("steps")
+class EqualSteps(Schedule):
+    """Splits the epochs into lr_steps equal parts; each multiplies the rate by lr_step_decay."""
+
+    lr_steps: int = option(3, "How many parts the run has.", minimum=1, inherited=True)
+    lr_step_decay: float = option(
+        0.1, "The factor from one part to the next.", minimum=0, maximum=1, inherited=True
+    )
+
+    def factor(self, position: SchedulePosition) -> float:
+        part = max(math.ceil(position.epochs / self.lr_steps), 1)
+        return self.lr_step_decay ** ((position.epoch - 1) // part)
+
+
 @register("linear_inter")
 class LinearInterpolation(Schedule):
     """Interpolates linearly between the points of lr_inter_set; constant beyond them."""
