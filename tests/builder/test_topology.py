@@ -24,13 +24,14 @@ def graph_ini(edges):
 
 def test_order_is_depth_first_and_inputs_are_sorted_by_name():
     edges = {"layer_out": [], "b": ["b2"], "b2": ["layer_out"], "A": ["Layer_OUT"]}
-    net = settings_of(graph_ini(edges | {"layer_in": ["B", "a", "b"]})).net
+    net = settings_of(graph_ini(edges | {"layer_in": ["B", "a", "b"]}), strict=False).net
     assert list(net.layers) == ["layer_in", "b", "b2", "a", "layer_out"]
     assert [source.name for source in net.layers["layer_out"].inputs] == ["a", "b2"]
 
 
 def test_layers_off_the_path_are_pruned_unread_and_named():
     text = graph_ini({"layer_in": ["layer_out", "end"], "layer_out": ["after"]})
+    text = text.replace("combine", "direct")
     text += "[end]\ntype = junk\n[after]\nnext = after\n[layer_lost]\nwhat = 1\nnext = layer_out\n"
     result = will("-c", write("net.ini", text), "--summary", "--strict")
     assert result.exit_code == 0
@@ -94,7 +95,7 @@ def test_two_layers_cannot_share_a_tensors_name():
 
 def test_freezing_reaches_all_that_feed_a_layer_and_no_other():
     edges = {"layer_in": ["a", "c"], "a": ["b"], "b": ["layer_out"], "c": ["layer_out"]}
-    net = settings_of(graph_ini(edges | {"layer_out": []}) + "[b]\nneed_train = 0").net
+    net = settings_of(graph_ini(edges | {"layer_out": []}) + "[b]\nneed_train = 0", False).net
     assert [name for name, each in net.layers.items() if not each.nodes[0].frozen] == [
         "c",
         "layer_out",
@@ -123,7 +124,7 @@ def test_any_graph_agrees_with_its_transitive_closure(downward, anywhere, file_o
         with pytest.raises(InputError, match=r"cycle|never reaches"):
             settings_of(graph_ini(edges))
         return
-    net = settings_of(graph_ini(edges)).net
+    net = settings_of(graph_ini(edges), strict=False).net
     order = list(net.layers)
     assert sorted(order) == sorted(np.array(NAMES)[kept])
     assert sorted(net.links.pruned) == sorted(np.array(NAMES)[~kept])

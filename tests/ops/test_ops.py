@@ -108,7 +108,7 @@ def test_a_layer_that_cannot_be_meant_is_named_with_its_line(keys, message):
     ],
 )
 def test_old_spellings(old, new):
-    first, second = (settings_of(chain_ini(IMAGE, keys)).net for keys in (old, new))
+    first, second = (settings_of(chain_ini(IMAGE, keys), strict=False).net for keys in (old, new))
     assert [n.op.identity() for n in first.nodes] == [n.op.identity() for n in second.nodes]
 
 

@@ -77,6 +77,8 @@ def random_net(seed, large=False):
     readers = {"layer_in": []}
 
     def add(name, text, inputs):
+        if len(inputs) == 1 and "combine" in text and "factors" not in text:
+            text += "; factors = 1"  # so that a single input is no warning
         keys[name], readers[name] = text, []
         for source in inputs:
             readers[source].insert(dice.randint(0, 2), name)

@@ -185,6 +185,8 @@ SCHEDULES = {
     "exp; gamma = 0.5": lambda o: schedulers.StepLR(o, STEPS_PER_EPOCH, 0.5),
     "step; lr_step = 2; lr_step_rate = 1, 0.1": by_epoch(1, 0.1, 0.1, 0.1, 0.1),
     "step; lr_step = 2; lr_step_rate = 1, 0.5, 0.2": by_epoch(1, 0.5, 0.5, 0.2, 0.2),
+    "steps": by_epoch(1, 1, 0.1, 0.1, 0.01),
+    "steps; lr_steps = 2; lr_step_decay = 0.5": by_epoch(1, 1, 1, 0.5, 0.5),
     "linear_inter; lr_inter_set = 2 1, 4 0.2": by_epoch(1, 1, 0.6, 0.2, 0.2),
     "scale_inter; lr_inter_set = 2 1, 4 0.01": by_epoch(1, 1, 0.1, 0.01, 0.01),
     "cosine": lambda o: schedulers.CosineAnnealingLR(o, 10),

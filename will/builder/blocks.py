@@ -149,6 +149,7 @@ class Unfolder:
             return
         self._reserve(part.copies - 1, repeat.entry, part.name)
         kept = [line for line in part.lines if fold(line.entry.key) not in (REPEAT, NEXT)]
+        self._budget.require(repeat.entry, part.copies * len(kept))
         heading = Line(Entry(part.heading.section, "", "", part.heading.origin), self._variables)
         for index in range(part.copies):
             scopes = {scope: scope.inner(index) for scope in {line.scope for line in kept}}

@@ -40,8 +40,12 @@ class Budget:
         """The definitions that are being worked out, each for the one before it."""
 
     def spend(self, entry: Entry, characters: int, lines: int = 1) -> None:
-        self._left -= characters + lines * _COST_OF_A_LINE
-        if self._left < 0:
+        self._left -= characters
+        self.require(entry, lines)
+        self._left -= lines * _COST_OF_A_LINE
+
+    def require(self, entry: Entry, lines: int) -> None:
+        if self._left < lines * _COST_OF_A_LINE:
             message = (
                 f"[{excerpt(entry.section)}] with its variables and blocks written out, this "
                 f"config passes the limit of {MOST_CHARACTERS >> 20} MB; use fewer or shorter ones"

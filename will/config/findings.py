@@ -79,10 +79,12 @@ class Findings:
         else:
             written = self._written.get((section, origin), section)
         text = f"[{excerpt(written)}] {message}"
+        # Copies differ in their names and sizes. A `-s` has no line to tell it from another.
+        gist = _PARTICULARS.sub("", text.partition(" (its input")[0])
+        gist = f"{written} {gist}" if origin and origin.line else text
         if made is None or written == section:
-            return Finding(origin, text)
+            return Finding(origin, text, "" if written == section else gist)
         user = "" if written == made.path[0] else f", from [{excerpt(made.path[0])}] at {made.user}"
-        gist = f"{written} {_PARTICULARS.sub('', message.partition(' (its input')[0])}"
         return Finding(origin, f"{text} (in {excerpt(section)}{user})", gist)
 
     def hint(self, word: str, names: Iterable[str]) -> str:

@@ -73,11 +73,16 @@ class Outline:
         for each in blocks:
             need(each, lines_of(each))
         last_types = {name: by_key(found).get(TYPE) for name, found in self.sections.items()}
+        settings: dict[str, list[Entry]] = {}
+        for entry in self.sections[VARS] if self.variables else ():
+            settings.setdefault(fold(entry.key), []).append(entry)
         for entry in waiting:  # grows
             if entry is last_types.get(entry.section) and (block := self.block_of(entry)):
                 need(block, lines_of(block))
+            if entry.section == VARS and entry is not self.variables.get(fold(entry.key), entry):
+                continue  # overridden
             for name in mentioned(entry.value) & self.variables.keys():
-                need(name, [self.variables[name]])
+                need(name, settings[name])
         return [entry for found in self.sections.values() for entry in found if entry in kept]
 
     def _layers(self) -> set[str]:

@@ -63,7 +63,7 @@ def _last(entries: list[Entry], known: Known) -> list[Entry]:
         key = fold(entry.key)
         last.pop(key, None)
         value = _value(entry, known.get(key, []))
-        last[key] = replace(entry, key=spellings.setdefault(key, entry.key), value=value)
+        last[key] = replace(entry, key=spellings.setdefault(key, entry.key.lower()), value=value)
     return list(last.values())
 
 

@@ -15,7 +15,7 @@ from will.ops.registry import register
 
 @register("combine")
 class Combine(Layer):
-    """Adds or multiplies its inputs, or stacks their channels, ordered by section name."""
+    """Adds or multiplies its inputs, or stacks their channels."""
 
     combine_type: str = option(
         "add",
