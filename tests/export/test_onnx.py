@@ -173,7 +173,12 @@ def test_branches_match(shape, keys):
     assert_matches(model_of(text.replace("next = layer_1", "next = layer_1, layer_out")))
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.ini")), ids=lambda p: p.name)
+CONFIGS = sorted((ROOT / "configs").glob("*.ini"))
+SIZED = [path for path in CONFIGS if "node = auto" not in path.read_text(encoding="utf-8")]
+"""The others need data, and are exported in the tests of their recipes."""
+
+
+@pytest.mark.parametrize("path", SIZED, ids=lambda p: p.name)
 def test_each_shipped_config_matches(path):
     text = path.read_text(encoding="utf-8")
     beneath = "" if "[layer_in]" in text else f"{path.with_name('mnist-cv.ini')}, "

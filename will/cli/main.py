@@ -23,7 +23,7 @@ from will.parallel.mpi import join_world
 from will.parallel.world import World
 
 _ACTIONS = (
-    *("version", "options", "print_config", "summary", "graph", "profile", "check"),
+    *("version", "init", "options", "print_config", "summary", "graph", "profile", "check"),
     *("train", "test", "predict", "export"),
 )
 """In the order in which they run when several are given."""
@@ -71,6 +71,7 @@ class _Command(click.Command):
     help="Set one value, overriding all files.",
 )
 @click.option("-m", "--model", type=_FILE, help="A checkpoint: its weights, and its config.")
+@click.option("--init", type=_FILE, metavar="DATA", help="Write an INI for this data.")
 @click.option("--train", is_flag=True, help="Train.")
 @click.option("--resume", is_flag=True, help="With --train: continue this config's latest run.")
 @click.option("--test", is_flag=True, help="Evaluate trained weights. Alone: check the kernels.")

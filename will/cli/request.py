@@ -19,6 +19,7 @@ class Request:
     graph: Path | None = None
     expand: tuple[str, ...] = ()
     export: Path | None = None
+    init: Path | None = None
     options: str | None = None
     as_json: bool = False
 

@@ -1,5 +1,6 @@
 """Tells from the training samples what a net's input and output must be."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -61,7 +62,7 @@ def sizes_of(samples: Samples, ends: Ends, autoencodes: bool, notices: Notices) 
 
 
 def _of_ends(samples: Samples, ends: Ends, autoencodes: bool, notices: Notices) -> Sizes:
-    inputs = as_array(samples.name, samples.x)[0].size
+    inputs = math.prod(as_array(samples.name, samples.x).shape[1:])
     if autoencodes:
         return Sizes(inputs, inputs, "none")
     if samples.y is None:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from will.base.arrays import Array
 from will.base.files import write_atomically
 from will.checkpoints.format import Checkpoint
 from will.checkpoints.weights import Weights
@@ -14,6 +15,7 @@ from will.errors import InputError, Interrupted, WillError, lack_of_memory
 from will.experiment.experiment import Experiment
 from will.experiment.open_run import OpenRun, open_run
 from will.experiment.predictor import Predictor, require_training_data
+from will.experiment.refit import can_refit, refit
 from will.experiment.start import Loader, Start, new_start
 from will.parallel.replica_group import make_learner
 from will.reports.ending import ending
@@ -27,7 +29,7 @@ from will.training.evaluator import Evaluator
 from will.training.events import Event, Listener, TrainingDone
 from will.training.leader import on_leader
 from will.training.loop import Trainer
-from will.training.runs import BEST, CONFIG, LAST
+from will.training.runs import BEST, CONFIG, LAST, REFIT
 from will.training.signals import Stop
 
 
@@ -104,7 +106,8 @@ class Fitting:
         was_finished = state.finished
         trainer, evaluator, path = self._trainer(run, emit), run.evaluator, folder / LAST
         # Until training ends, the model alone has the tensors.
-        self._settle(start, replace(self._weights(start, path), tensors={}), folder)
+        self._settle(start, self._weights(start, path, {}), folder)
+        remarks = []
         try:
             with self.stop.on_signals(config.notices):
                 scores = trainer.run()
@@ -119,21 +122,27 @@ class Fitting:
                 best = on_leader(config.world, lambda: config.read_weights(folder / BEST))
                 start.model.parameters.load(best.tensors_of(start.model.net.nodes))
                 evaluator.preprocessing = best.preprocessing or evaluator.preprocessing
-            weights = start.model.parameters.stored()
-            path = trainer.checkpointer.keep_result(weights, evaluator.preprocessing, state)
+            if refitted := state.finished and can_refit(config, run.head):
+                scores = {"validation": evaluator.at_the_end(scores)["validation"]}
+                remarks.append(refit(config, run.head, state.result_epoch))
+            weights = run.head.model.parameters.stored()
+            path = trainer.checkpointer.keep_result(
+                weights, evaluator.preprocessing, state, refitted
+            )
         finally:
             start = replace(start, data=replace(start.data, preprocessing=evaluator.preprocessing))
             result = self._settle(start, self._weights(start, path), folder)
         scores = evaluator.at_the_end(scores)
         how = state.stopped_early, state.metric, state.result_epoch
         emit(done := TrainingDone(state.history, scores, folder, path, *how))
-        return Outcome(result, done, ending(state, folder, was_finished))
+        return Outcome(result, done, [*ending(state, folder, was_finished), *remarks])
 
     def _trainer(self, run: OpenRun, emit: Listener) -> Trainer:
         config, model, data = self.experiment.config, run.head.model, run.head.data
         settings, options, world = config.settings, config.settings.run, config.world
         text = settings.text.encode(errors="replace")
         on_leader(world, lambda: write_atomically(run.folder / CONFIG, text))
+        on_leader(world, lambda: (run.folder / REFIT).unlink(missing_ok=True))  # it is outdated
         with config.backend.running():
             optimiser = Optimiser(model, options.clip_norm, options.weight_average)
             if run.last:
@@ -149,12 +158,14 @@ class Fitting:
             learner, feed, run.evaluator, checkpointer, run.state, options, self.stop, world, emit
         )
 
-    def _weights(self, start: Start, path: Path) -> Weights:
-        """Those that the model has now."""
+    def _weights(
+        self, start: Start, path: Path, tensors: dict[str, Array] | None = None
+    ) -> Weights:
+        """By default, with the tensors that the model has now."""
         source = start.source
         return Weights(
             path,
-            start.model.parameters.stored(),
+            start.model.parameters.stored() if tensors is None else tensors,
             self.experiment.config.settings.text,
             start.data.preprocessing,
             start.frozen,
@@ -180,7 +191,9 @@ class Fitting:
                 everyone.append(cleanup.enter_context(closing(progress)))
             if config.world.leads:
                 settings = replace(config.settings, net=start.model.net)
-                files = run_listeners(run.folder, settings, start.model, start.data, config.notices)
+                files = run_listeners(
+                    run.folder, settings, start.model, start.data, config.notices, run.head.data
+                )
                 everyone += [cleanup.enter_context(closing(each)) for each in files]
             everyone += self.listeners
 

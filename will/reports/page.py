@@ -1,6 +1,6 @@
 """A run's report: one HTML page that needs no other file, and runs no script."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,11 @@ _REFRESH = '<meta http-equiv="refresh" content="10">'
 
 
 class Page:
-    def __init__(self, folder: Path, settings: Settings, device: str, data: Data) -> None:
+    def __init__(
+        self, folder: Path, settings: Settings, device: str, data: Data, suspects: Callable[[], str]
+    ) -> None:
+        """`suspects` gives the cards on doubtful photos. It is asked once training has ended."""
+        self._suspects = suspects
         self._title = escape(f"{folder.resolve().parent.name} / {folder.name}")
         self._settings, self._device, self._data = settings, device, data
 
@@ -47,6 +51,7 @@ class Page:
 <div class="tiles">{tiles}</div>
 <div class="cards">{curves}</div>
 {cards}
+{self._suspects() if status.state in ("finished", "stopped early") else ""}
 {self._net_and_config}
 <footer>will {__version__}</footer></body></html>
 """

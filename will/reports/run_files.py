@@ -32,15 +32,33 @@ class RunListener(Protocol):
 
 
 def run_listeners(
-    folder: Path, settings: Settings, model: Model, data: Data, notices: Notices
+    folder: Path,
+    settings: Settings,
+    model: Model,
+    data: Data,
+    notices: Notices,
+    on_features: Data | None = None,
 ) -> list[RunListener]:
-    """Listeners that keep those files up to date. Only the leading process makes them."""
+    """Listeners that keep those files up to date. Only the leading process makes them.
+
+    `on_features` is `data` as training takes it: the same, or a frozen front's output for it.
+    """
+
+    @cache
+    def suspects() -> str:
+        from will.reports.suspect_cards import in_words, suspect_cards
+        from will.reports.suspects import find_suspects
+
+        found = find_suspects(data, on_features or data)
+        if words := in_words(found):
+            notices.notice(f"{words}; see {folder / 'report.html'}")
+        return suspect_cards(found)
 
     @cache
     def painter() -> Callable[[Status], str]:
         from will.reports.page import Page  # late, to keep it out of the time before the first step
 
-        return Page(folder, settings, model.backend.describe(), data).html
+        return Page(folder, settings, model.backend.describe(), data, suspects).html
 
     listeners: list[RunListener] = [
         Log(folder / "log.csv", notices),

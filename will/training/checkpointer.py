@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from will.base.arrays import Array
@@ -15,7 +16,7 @@ from will.plan.parameters import Parameters
 from will.training.leader import on_leader
 from will.training.numbering import numbered_path
 from will.training.options import RunOptions
-from will.training.runs import BEST, CONFIG, LAST
+from will.training.runs import BEST, CONFIG, LAST, REFIT
 from will.training.state import RunState
 from will.training.writer import Writer
 
@@ -82,14 +83,17 @@ class Checkpointer:
         self._guarded(self._writer.flush)
 
     def keep_result(
-        self, weights: dict[str, Array], preprocessing: Preprocessing, state: RunState
+        self,
+        weights: dict[str, Array],
+        preprocessing: Preprocessing,
+        state: RunState,
+        refitted: bool = False,
     ) -> Path:
-        path = self._options.save_file
-        if path is None:
-            return self.folder / (BEST if state.leaves_best else LAST)
+        path = self.folder / (REFIT if refitted else BEST if state.leaves_best else LAST)
         model = replace(self._blank, tensors=weights, preprocessing=preprocessing)
-        self._guarded(lambda: self._write(path, model, state.result_epoch))
-        return path
+        for each in filter(None, (path if refitted else None, self._options.save_file)):
+            self._guarded(partial(self._write, each, model, state.result_epoch))
+        return self._options.save_file or path
 
     def what_is_left(self) -> str:
         with suppress(WillError):

@@ -51,6 +51,11 @@ class RunOptions(Options):
         "After an early stop they are always the best.",
         choices=("last", "best"),
     )
+    refit: bool = option(
+        False,
+        "After training and scoring a head on cached features, train it as long again with the "
+        "samples that validation_split held out. That is then the run's result.",
+    )
     early_stop: int = option(
         0, "Stop after this many epochs without a better validation metric; 0: never.", minimum=0
     )

@@ -17,6 +17,7 @@ from will.errors import InputError
 from will.training.state import RunState
 
 LAST, BEST, CONFIG = "last.safetensors", "best.safetensors", "config.ini"
+REFIT = "refit.safetensors"
 _LOCK = ".lock"
 _LONGEST_NAME = 80  # characters; even in Chinese, that stays within a file system's 255 bytes
 _SHIPPED = "will:"
@@ -41,6 +42,8 @@ class Run:
 
     @property
     def result(self) -> Path:
+        if (self.folder / REFIT).is_file():
+            return self.folder / REFIT
         return self.folder / (BEST if self.state.leaves_best else LAST)
 
     def started_from(self, file: Path) -> bool:
