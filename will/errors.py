@@ -7,6 +7,8 @@ class WillError(Exception):
     """A run failed. The message says where, why and what to do."""
 
     exit_status = 1
+    facts: dict[str, Any] = {}
+    """For `--json`: what is known in spite of the failure."""
 
 
 class InputError(WillError):

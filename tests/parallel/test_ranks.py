@@ -1,6 +1,8 @@
 """Real MPI ranks, started with mpiexec."""
 
 import compileall
+import contextlib
+import json
 import os
 import shutil
 import signal
@@ -13,11 +15,13 @@ import numpy as np
 import psutil
 import pytest
 from safetensors.numpy import load_file
-from support import ROOT, require, will_process, write
+from support import ROOT, require, will_json, will_process, write
 from support.parallel import SAMPLES, assert_same_training, outcome, trained, training, write_job
+from support.runs import same_bits
 
 from will.checkpoints.format import read_checkpoint
 from will.parallel.launcher import launched_processes
+from will.search.study import Study
 
 LIMIT = 60
 """Seconds after which a job counts as hanging."""
@@ -274,3 +278,34 @@ def test_launchers_are_recognised(monkeypatch, variables, terminal, count):
     monkeypatch.setattr(os, "environ", variables)
     monkeypatch.setattr(os, "isatty", lambda descriptor: terminal)
     assert launched_processes()[0] == count
+
+
+def test_ranks_take_trials_from_one_study_and_a_kill_loses_only_the_running_ones(mpiexec):
+    require("optuna")
+    # Rank 0's trials never end, so the best trial's files must come from rank 1.
+    stuck = "import time, will.search.searching as s; s.run_trial = lambda *_: time.sleep(999); "
+    settings = ["validation_split=0.3", "learn_rate_base=search(0.01 .. 0.1)", "search.trials=4"]
+    arguments = ["--search" if word == "--train" else word for word in training(*settings)]
+    other, folder = other_machine("net.ini", "data.npz"), Path("runs/net/search-001")
+
+    def start(*leader, flags=()):
+        ranks = on(1, *leader, *arguments, *flags), on(1, *WILL, *arguments, *flags, folder=other)
+        return mpiexec(*ranks)
+
+    process = start("-c", f"{stuck}from will.cli.main import main; main()")
+    assert any(line.startswith("trial") and "/4" in line for line in process.stderr)
+    while len(kept := Study.read(folder / "study.json").trials) < 3:
+        assert process.poll() is None
+        time.sleep(0.01)
+    for rank in psutil.Process(process.pid).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            rank.kill()
+    process.communicate(timeout=LIMIT)
+    assert {trial.rank for trial in kept} == {1}
+
+    facts = json.loads(finish(start(*WILL, flags=["--resume", "--json"]))[0])
+    assert [trial["number"] for trial in facts["trials"]] == [1, 2, 3, 4]
+    assert all(facts["trials"][trial.number - 1]["seconds"] == trial.seconds for trial in kept)
+    assert sorted(os.listdir(other)) == ["data.npz", "net.ini"]  # noqa: PTH208
+    again = will_json("-c", "net.ini", "-c", facts["best_ini"], "-s", settings[0], "--train")
+    assert same_bits(again["checkpoint"], facts["checkpoint"])

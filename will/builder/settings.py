@@ -12,6 +12,7 @@ from will.builder.open_values import without_search
 from will.builder.plugins import load_plugin
 from will.builder.topology import link
 from will.config.dialect import IGNORED, IGNORED_SECTIONS
+from will.config.difference import full_name
 from will.config.ini import COMMON, Entry, Origin
 from will.config.option import UnknownWordError
 from will.config.reader import Reader
@@ -42,6 +43,8 @@ class Settings:
     """The folded names of the variables that the layers depend on."""
     untrainable: str = ""
     """Why a checkpoint's config serves only to run the net: its preparer is not at hand."""
+    idle: frozenset[str] = frozenset()
+    """The keys that have no effect with the chosen type, solver or other keys."""
 
 
 def read_settings(
@@ -75,7 +78,8 @@ def read_settings(
     sections = {*RESERVED_SECTIONS, *links.readers}
     heeded = expansion.as_written(all_entries(stack), sections, unknown)
     text, variables = render(merge(heeded, vocabulary)), expansion.variables_of(net.layers)
-    return Settings(run, data, preparer, device, net, text, variables, untrainable)
+    idle = frozenset(full_name(entry.section, entry.key) for entry in reader.idle)
+    return Settings(run, data, preparer, device, net, text, variables, untrainable, idle)
 
 
 def load_plugins(stack: Stack, registry: Registry) -> None:

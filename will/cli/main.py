@@ -23,10 +23,13 @@ from will.parallel.mpi import join_world
 from will.parallel.world import World
 
 _ACTIONS = (
-    *("version", "init", "options", "print_config", "summary", "graph", "profile", "check"),
-    *("train", "test", "predict", "export"),
+    *("version", "init", "options", "search"),
+    *("print_config", "summary", "graph", "profile", "check"),
+    *("train", "test", "predict", "export", "runs"),
 )
 """In the order in which they run when several are given."""
+_OF_ALL_RANKS = ("search", "train")
+_GOES_WITH = {"resume": ("train", "search"), "output": ("predict",), "expand": ("summary", "graph")}
 _FILE = click.Path(path_type=Path, readable=False)
 
 
@@ -73,7 +76,11 @@ class _Command(click.Command):
 @click.option("-m", "--model", type=_FILE, help="A checkpoint: its weights, and its config.")
 @click.option("--init", type=_FILE, metavar="DATA", help="Write an INI for this data.")
 @click.option("--train", is_flag=True, help="Train.")
-@click.option("--resume", is_flag=True, help="With --train: continue this config's latest run.")
+@click.option("--search", is_flag=True, help="Find the best value for each search(...).")
+@click.option("--resume", is_flag=True, help="Continue this config's latest run or search.")
+@click.option(
+    "--runs", is_flag=False, flag_value="", metavar="[FOLDER]", help="List and compare runs."
+)
 @click.option("--test", is_flag=True, help="Evaluate trained weights. Alone: check the kernels.")
 @click.option("--predict", multiple=True, type=_FILE, help="Predict an image, folder or data file.")
 @click.option("-o", "--output", type=_FILE, help="With --predict: write the CSV here.")
@@ -133,11 +140,9 @@ def _actions(flags: dict[str, Any]) -> list[str]:
 
 def _require_sense(flags: dict[str, Any]) -> None:
     actions = _actions(flags)
-    for flag, action in (("resume", "train"), ("output", "predict")):
-        if flags[flag] and action not in actions:
-            raise click.UsageError(f"--{flag} goes with --{action}")
-    if flags["expand"] and not {"summary", "graph"} & {*actions}:
-        raise click.UsageError("--expand goes with --summary or --graph")
+    for flag, needed in _GOES_WITH.items():
+        if flags[flag] and set(needed).isdisjoint(actions):
+            raise click.UsageError(f"--{flag} goes with --{' or --'.join(needed)}")
     if not actions:
         raise click.UsageError("name an action, such as --train, --test or --summary")
 
@@ -160,11 +165,13 @@ def _perform(flags: dict[str, Any], console: Console) -> None:
     if flags["output"] == Path("-"):  # the usual name for stdout
         flags["output"] = None
     request = Request(**{name: flags[name] for name in Request.__dataclass_fields__})
-    names = [name for name in _actions(flags) if name == "train" or experiment.config.world.leads]
+    leads = experiment.config.world.leads
+    names = [name for name in _actions(flags) if leads or name in _OF_ALL_RANKS]
     actions = {name: importlib.import_module(f"will.cli.{name}") for name in names}
+    example = actions["search"].example(experiment, request) if request.search else experiment
     for action in actions.values():  # a mistyped name must not wait for the end of training
         if hasattr(action, "require_files"):
-            action.require_files(experiment, request)
+            action.require_files(example, request)
     prints_csv = bool(request.predict) and not request.output
     if prints_csv:
         console.carry_csv()
@@ -181,7 +188,7 @@ def _explain(error: BaseException) -> tuple[str, dict[str, Any], int]:
     if isinstance(error, KeyboardInterrupt):
         return "interrupted", {}, INTERRUPTED
     if isinstance(error, WillError):
-        return str(error), {}, error.exit_status
+        return str(error), error.facts, error.exit_status
     if isinstance(error, MemoryError):
         return lack_of_memory(error), {}, InputError.exit_status
     if blamed := blame_plugin(error):

@@ -12,6 +12,7 @@ class Request:
     """The flags that actions heed."""
 
     train: bool = False
+    search: bool = False
     test: bool = False
     resume: bool = False
     predict: tuple[Path, ...] = ()
@@ -21,6 +22,7 @@ class Request:
     export: Path | None = None
     init: Path | None = None
     options: str | None = None
+    runs: str | None = None
     as_json: bool = False
 
 

@@ -10,14 +10,15 @@ from will.experiment.sizing import sized_for_training
 
 
 def run(experiment: Experiment, request: Request) -> Answer:
-    experiment = sized_for_training(experiment, request.resume)
+    resuming = request.resume and not request.search
+    experiment = sized_for_training(experiment, resuming)
     config = experiment.config
 
     def load_to_test(preprocessing: Preprocessing | None) -> Data:
         return require_test_data(config.sources.load(preprocessing))
 
     tests_later = request.test and config.settings.run.train_epoches
-    outcome = Fitting(experiment).run(load_to_test if tests_later else None, request.resume)
+    outcome = Fitting(experiment).run(load_to_test if tests_later else None, resuming)
     done, data = outcome.done, outcome.experiment.predictor.data
     facts: dict[str, Any] = facts_of(config, done.scores, done.checkpoint)
     facts |= {"epochs": done.history, "run_dir": done.run_dir}

@@ -20,6 +20,8 @@ class Reader(Findings):
         super().__init__(stack, expanded)
         self.choosers: Container[str] = ()
         """The keys to whose choices a plugin can add."""
+        self.idle: list[Entry] = []
+        """Known keys that nothing has read, once all sections are accounted for."""
         self._stored_plugins = stack.stored_plugins
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         self._by_key: dict[tuple[str, str], list[Entry]] = defaultdict(list)

@@ -40,7 +40,7 @@ def account_for_unused(
     reader: Reader, vocabulary: Vocabulary, sections: Iterable[str]
 ) -> set[Entry]:
     """List idle keys in one notice, and warn of each key that will does not know. Gives those."""
-    idle, obsolete, unknown = [], [], set()
+    idle, obsolete, unknown = reader.idle, [], set()
     for entry in (entry for section in sections for entry in reader.unused(section)):
         declarations = vocabulary(entry.section).get(fold(entry.key))
         if declarations and not dialect.remedy(entry.key):

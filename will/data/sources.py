@@ -48,13 +48,24 @@ class Sources:
         self._context = Context(options, preparer, ends, seed, notices, threads, lazy)
         self._unfitted, self._survey = fitting.from_config(self._context), survey
 
-    def load(self, preprocessing: Preprocessing | None = None, training: bool = True) -> Data:
-        """What the config names. Without `training`, only the test data is returned."""
+    @property
+    def context(self) -> Context:
+        return self._context
+
+    def load(
+        self,
+        preprocessing: Preprocessing | None = None,
+        training: bool = True,
+        testing: bool = True,
+    ) -> Data:
+        """What the config names: without `training` only the test data, without `testing` none."""
         if not training:
             return self._test_data(preprocessing or self._fit_for_plain_weights())
         checks.require_augmentable(self._context)
         surveyed = self._survey.take(preprocessing) if self._survey else None
         samples = surveyed or self._read("train", preprocessing) or _generated(self._context)
+        if samples and not testing:
+            return fitting.fit(self._context, samples, preprocessing)
         return self._all_data(samples, preprocessing) if samples else self._test_data(preprocessing)
 
     def training_data(

@@ -59,6 +59,8 @@ class Fitting:
     """Gets each experiment that takes the place of the first: one whose model is being trained,
     for callbacks to use, and then one with the weights that are left, however training ends."""
     stop: Stop = field(default_factory=Stop)
+    is_kept: Callable[[TrainingDone], bool] | None = None
+    """If given, the log and the report are written only at the end, and only if it says so."""
 
     def run(self, load: Loader | None = None, resuming: bool = False) -> Outcome:
         config, options = self.experiment.config, self.experiment.config.settings.run
@@ -185,6 +187,7 @@ class Fitting:
         config, start = self.experiment.config, run.start
         with ExitStack() as cleanup:
             everyone: list[Listener] = []
+            at_the_end: list[Listener] = []
             if not config.notices.quiet:
                 options = config.settings.run
                 progress = Progress(options.out_interval, bool(options.early_stop))
@@ -194,11 +197,13 @@ class Fitting:
                 files = run_listeners(
                     run.folder, settings, start.model, start.data, config.notices, run.head.data
                 )
-                everyone += [cleanup.enter_context(closing(each)) for each in files]
+                writers = at_the_end if self.is_kept else everyone
+                writers += [cleanup.enter_context(closing(each)) for each in files]
             everyone += self.listeners
 
             def emit(event: Event) -> None:
-                for listener in everyone:
+                ends = self.is_kept and isinstance(event, TrainingDone) and self.is_kept(event)
+                for listener in everyone + at_the_end if ends else everyone:
                     listener(event)
 
             yield emit

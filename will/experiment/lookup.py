@@ -130,20 +130,23 @@ def run_to_resume(config: Config, own: Path | None) -> Candidate | None:
 
 
 def _best(config: Config, runs: Runs, own: Path | None, resuming: bool = False) -> Candidate | None:
-    candidates = _candidates(config, runs, own)
+    candidates = _candidates(config, runs, own, resuming)
     return min(candidates, key=lambda each: each.rank(config.given, resuming), default=None)
 
 
-def _candidates(config: Config, runs: Runs, own: Path | None) -> Iterator[Candidate]:
-    """Latest first."""
-    for run in runs.possibly_own(config.notices):
-        changes, is_own = _training_changes(config, run.config), same_path(run.folder, own)
+def _candidates(
+    config: Config, runs: Runs, own: Path | None, resuming: bool
+) -> Iterator[Candidate]:
+    """Latest first. A search's best trial is not trained further, since the search replaces it."""
+    trials = () if resuming else runs.of_search()
+    for run in itertools.chain(runs.possibly_own(config.notices), trials):
+        changes, is_own = training_changes(config, run.config), same_path(run.folder, own)
         # Without files, the layers that were set are the stack.
         if runs.files or is_own or all(change.section == COMMON for change in changes):
             yield Candidate(run, changes, is_own, is_own or runs.made(run))
 
 
-def _training_changes(config: Config, stored: str) -> list[Difference]:
+def training_changes(config: Config, stored: str) -> list[Difference]:
     return [each for each in config.changes_since(stored) if each.name not in _NOT_OF_TRAINING]
 
 
@@ -155,7 +158,7 @@ def _died_early(folder: Path, config: Config) -> bool:
     """Whether it has no checkpoint, and nothing shows it to be another job's."""
     if (folder / LAST).is_file() or not (file := folder / CONFIG).is_file():
         return not (folder / LAST).is_file()
-    changes = _training_changes(config, decode(read_bytes(file), str(file)))
+    changes = training_changes(config, decode(read_bytes(file), str(file)))
     return not any(map(_changes_the_job, changes))
 
 
@@ -215,7 +218,7 @@ def _fit(weights: Weights, config: Config) -> bool:
 
 def _warn_of_changes(config: Config, source: Path, stored: str) -> None:
     """Changes of layers are left to the warning that all weights get."""
-    changes = _training_changes(config, stored) if stored else []
+    changes = training_changes(config, stored) if stored else []
     if words := in_words(change for change in changes if not config.is_of_layers(change)):
         config.notices.warn(
             f"{source} was trained differently: {words}; to use other weights, name them with -m"

@@ -8,6 +8,7 @@ from will.backends.options import DeviceOptions
 from will.base.log import Notices
 from will.base.resources import usable_cores
 from will.net import Net
+from will.parallel.launcher import Seat
 from will.parallel.world import World
 
 
@@ -28,3 +29,12 @@ def replica_backend(
     place, sharers = seat.place * options.mp + replica, seat.gpu_sharers * options.mp
     notices = world.of_own_devices(notices)
     return choose_backend(options, net, batch, notices, place, sharers, seat.ranking or ())
+
+
+def side_by_side(world: World, count: int, options: DeviceOptions) -> list[World]:
+    """A world for each of `count` separate runs in this process, with its share of the devices."""
+    seat, worlds = world.seat, [World() for _ in range(count)]
+    ranking = seat.ranking if seat.ranking is not None else idlest_gpus(options)
+    for place, alone in enumerate(worlds, seat.place * count):
+        alone.seat = Seat(seat.core_sharers * count, seat.gpu_sharers * count, place, ranking)
+    return worlds

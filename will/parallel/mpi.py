@@ -38,6 +38,13 @@ class MpiWorld(World):
     def from_all(self, value: T) -> list[T]:
         return self._ranks.allgather(value)
 
+    def send(self, rank: int, value: object) -> None:
+        self._ranks.send((self.rank, value), rank)
+
+    def receive(self) -> tuple[int, Any] | None:
+        message = self._ranks.improbe()
+        return None if message is None else message.recv()
+
     def add_up(self, values: Array) -> None:
         on_host = to_host(values)  # few MPI builds can read a GPU's memory
         self._watchdog.sum = object()

@@ -1,7 +1,7 @@
 """The processes that train together."""
 
 import itertools
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from will.base.arrays import Array
 from will.base.log import Notices, to_stderr
@@ -37,6 +37,14 @@ class World:
 
     def from_all(self, value: T) -> list[T]:
         return [value]
+
+    def send(self, rank: int, value: object) -> None:
+        """To one other process. Unlike the rest, this and `receive` need no call in the others."""
+        raise ValueError(f"there is no rank {rank}")
+
+    def receive(self) -> tuple[int, Any] | None:
+        """The sender and the value of a message that has arrived. It does not wait for one."""
+        return None
 
     def add_up(self, values: Array) -> None:
         """Replace a contiguous array, on any device, with its sum over all processes."""

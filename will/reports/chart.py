@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from will.reports.markup import escape
@@ -33,6 +34,12 @@ class Axis:
             style = ""
         ticks = _log_ticks(low, high) if style == "log" else _ticks(low, high)
         return cls(ticks, ticks[0], ticks[-1], style)
+
+    @classmethod
+    def counting(cls, last: int) -> Axis:
+        """From 1, as for epochs."""
+        marks = sorted({1, *(round(tick) for tick in _ticks(1, last) if 1 <= tick <= last)})
+        return cls(marks, 1, max(last, 2), "count")
 
     def share(self, value: float) -> float:
         """How far along the axis the value lies, from 0 to 1."""
@@ -78,12 +85,20 @@ class Plot:
     def upright(self, x: float, kind: str) -> None:
         self._parts.append(f'<path class="{kind}" d="M{self._x(x)} {_TOP}V{self._bottom}"/>')
 
+    @contextmanager
+    def titled(self, title: str) -> Iterator[None]:
+        """What is drawn meanwhile shows the title under the pointer."""
+        self._parts.append(f'<g class="titled"><title>{escape(title)}</title>')
+        yield
+        self._parts.append("</g>")
+
     def svg(self) -> str:
         box = f"0 0 {_WIDTH} {self._height}"
         return f'<svg class="chart" viewBox="{box}" role="img">{"".join(self._parts)}</svg>'
 
     def _text(self, x: float, y: float, text: str, anchor: str = "middle") -> None:
-        self._parts.append(f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{text}</text>')
+        shown = escape(text)
+        self._parts.append(f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{shown}</text>')
 
     def _x(self, value: float) -> float:
         return round(self._left + (_RIGHT - self._left) * self._x_axis.share(value), 1)
@@ -95,14 +110,11 @@ class Plot:
 def chart(curves: Mapping[str, Curve], epochs: int, best: int | None, style: str = "") -> str:
     """Figures by epoch. Each curve has finite values, and its name as its CSS class."""
     values = [value for curve in curves.values() for _, value in curve]
-    marks = sorted({1, *(round(tick) for tick in _ticks(1, epochs) if 1 <= tick <= epochs)})
-    plot = Plot(
-        Axis(marks, 1, max(epochs, 2), "count"), Axis.around(min(values), max(values), style)
-    )
+    plot = Plot(Axis.counting(epochs), Axis.around(min(values), max(values), style))
     if best:
         plot.upright(best, "best")
     for name, curve in curves.items():
-        points = _thinned(curve)
+        points = thinned(curve)
         plot.line(points, name)
         plot.dots(points if len(points) <= _MOST_DOTS else points[-1:], name)
     return plot.svg()
@@ -132,7 +144,7 @@ def _log_ticks(low: float, high: float) -> list[float]:
     return ticks[ticks[1] <= low : -1 - (ticks[-3] >= high)]
 
 
-def _thinned(curve: Curve) -> Curve:
+def thinned(curve: Curve) -> Curve:
     """Of a long curve, the lowest and highest point of each stretch, so that no spike is lost."""
     if len(curve) <= _MOST_POINTS:
         return curve

@@ -9,6 +9,8 @@ from typing import Any
 
 from will.builder.assembly import NEED_TRAIN
 from will.builder.builtins import COMMON_GROUPS, FAMILIES
+from will.builder.open_values import SECTION as SEARCH
+from will.builder.open_values import SearchOptions
 from will.builder.topology import NEXT
 from will.builder.transfer import TRANSFER_OPTIONS
 from will.config.ini import COMMON, fold
@@ -59,6 +61,7 @@ def topics(registry: Registry) -> list[Topic]:
         _plain_topic(_summary(group).rstrip("."), f"[{COMMON}]", group.declared.values())
         for group in COMMON_GROUPS
     ]
+    found.append(_plain_topic("Search", f"[{SEARCH}]", SearchOptions.declared.values()))
     found.append(_plain_topic("Every layer", _IN_A_LAYER, (NEXT, NEED_TRAIN)))
     found.append(_plain_topic("Transfer learning", _IN_A_LAYER, TRANSFER_OPTIONS))
     return found + [_family_topic(family, registry) for family in FAMILIES]

@@ -18,6 +18,7 @@ from will.training.state import RunState
 
 LAST, BEST, CONFIG = "last.safetensors", "best.safetensors", "config.ini"
 REFIT = "refit.safetensors"
+SEARCH_PREFIX, STUDY, BEST_INI, BEST_RUN = "search-", "study.json", "best.ini", "best"
 _LOCK = ".lock"
 _LONGEST_NAME = 80  # characters; even in Chinese, that stays within a file system's 255 bytes
 _SHIPPED = "will:"
@@ -63,18 +64,22 @@ class Runs:
         self.output_dir = output_dir or Path("runs", self.stack[:_LONGEST_NAME])
 
     @property
-    def described(self) -> str:
-        names = (file.name if _is_shipped(file) else str(file) for file in self.files)
-        return " + ".join(names) or "this net"
+    def names(self) -> list[str]:
+        """The files, as `-c` takes them."""
+        return [file.name if _is_shipped(file) else str(file) for file in self.files]
 
-    def folders(self) -> list[Path]:
-        """Latest first."""
+    @property
+    def described(self) -> str:
+        return " + ".join(self.names) or "this net"
+
+    def folders(self, prefix: str = "") -> list[Path]:
+        """Latest first. A search's folder has a `prefix` before its number."""
         try:
             entries = list(self.output_dir.iterdir()) if self.output_dir.is_dir() else []
         except OSError as error:
             raise InputError(f"{self.output_dir}: cannot be read: {reason(error)}") from error
-        numbered = (entry for entry in entries if entry.name.isdecimal() and entry.is_dir())
-        return sorted(numbered, key=lambda folder: -int(folder.name))
+        numbered = (e for e in entries if e.name.startswith(prefix) and _number(e, prefix) >= 0)
+        return sorted(filter(Path.is_dir, numbered), key=lambda folder: -_number(folder, prefix))
 
     def files_seen_from(self, folder: Path) -> list[str]:
         """As a run records them: so that they stay the same when the whole project moves."""
@@ -91,14 +96,22 @@ class Runs:
             if run.state.stack.lower() == self.stack.lower() and not self._is_anothers(run):
                 yield run
 
-    def new_folder(self) -> Path:
+    def of_search(self) -> Iterator[Run]:
+        """If the last file is a search's best.ini: the run of that search's best trial."""
+        for file in self.files[-1:]:
+            folder = file.parent / BEST_RUN
+            found = file.name == BEST_INI and (folder / LAST).is_file()
+            if found and self.made(run := Run.read(folder)):
+                yield run
+
+    def new_folder(self, prefix: str = "") -> Path:
         """Making the folder claims its number, so runs that start together get one each."""
-        latest = max((int(folder.name) for folder in self.folders()), default=0)
+        latest = max((_number(folder, prefix) for folder in self.folders(prefix)), default=0)
         try:
             self.output_dir.mkdir(parents=True, exist_ok=True)
             for number in itertools.count(latest + 1):
                 with suppress(FileExistsError):
-                    (folder := self.output_dir / f"{number:03}").mkdir()
+                    (folder := self.output_dir / f"{prefix}{number:03}").mkdir()
                     break
         except (OSError, ValueError) as error:
             raise InputError(
@@ -127,6 +140,10 @@ class Runs:
             and (name.startswith(_SHIPPED) or os.path.isfile(run.folder / name))  # noqa: PTH113 - it never raises
             for name, ours in zip(recorded, own, strict=False)
         )
+
+
+def _number(folder: Path, prefix: str) -> int:
+    return int(digits) if (digits := folder.name.removeprefix(prefix)).isdecimal() else -1
 
 
 def _is_shipped(file: Path) -> bool:

@@ -1,0 +1,1 @@
+"""`--search`: trains a config with many values, and keeps the best."""
