@@ -64,3 +64,16 @@ def test_other_data_is_refused_with_the_way_on(data, message):
     assert result.exit_code == 2
     assert message in result.stderr and "subfolder" in result.stderr
     assert not list(Path().glob("*.ini"))
+
+
+def test_a_table_gets_its_target_and_types_and_any_keys_that_were_given():
+    rows = [f"{at},0{at % 9 + 1}/02/2021,{'ab'[at % 2]},{at % 7 / 2},{at % 5}" for at in range(40)]
+    write("my sales.csv", "\n".join(["nr,day,shop,price,size", *rows]))
+    refused = will("--init", "my sales.csv")
+    assert refused.exit_code == 2 and "Set date_order" in refused.stderr
+    result = will("--init", "my sales.csv", "-s", "date_order=dmy", "-s", "label_column=price")
+    assert "40 rows, to predict price" in result.stdout
+    assert "left out: nr (it only numbers the rows)" in result.stdout
+    options = data_options("my sales.ini")
+    assert (options.label_column, options.date_order) == (("price",), "dmy")
+    assert options.types_of_columns() == [("day", "date"), ("shop", "category")]

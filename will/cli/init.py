@@ -3,18 +3,27 @@
 import os
 import shlex
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from will.base.files import reason
+from will.base.log import Notices
 from will.cli.request import Answer, Request
-from will.config.ini import quote
+from will.config.ini import COMMON, quote
+from will.config.option import split_list
+from will.config.stack import is_override, shipped_configs
 from will.data.images.folders import images_under, parts_of
+from will.data.transform import find
+from will.data.transforms.columns import Columns
 from will.data.wording import counted, listed
 from will.errors import InputError
+from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.reports.markup import printable
+
+_TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".arff"}
+"""The content decides what is a table. With these names, the reason why it is none is shown."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +33,11 @@ class Proposal:
     """What the data holds, in words."""
     keys: dict[str, str | Path] = field(default_factory=dict)
     """For `[will]`: the data, and whatever was detected that the user may want to correct."""
+    remarks: Sequence[str] = ()
+    """Lines that are shown, and written as comments."""
 
 
-def _photos(data: Path) -> Proposal | None:
+def _photos(data: Path, _: Config) -> Proposal | None:
     if not data.is_dir():
         return None
     parts = parts_of(data) or {"train": data}
@@ -47,8 +58,39 @@ def _photos(data: Path) -> Proposal | None:
     return Proposal("photos.ini", found, keys)
 
 
-_KINDS: dict[str, Callable[[Path], Proposal | None]] = {
+def _table(data: Path, config: Config) -> Proposal | None:
+    """It reads the table as training will, with any `-s` keys."""
+    if data.is_dir():
+        return None
+    stack = config.stack.with_file(shipped_configs() / "table.ini").with_override(
+        f"train_data_file={data}"
+    )
+    config = replace(config.with_stack(stack), notices=Notices(config.notices.write, quiet=True))
+    try:
+        [(_, samples)] = config.survey_data(None, None).read
+    except InputError as error:
+        if _TABLE_SUFFIXES.isdisjoint(suffix.lower() for suffix in data.suffixes):
+            return None
+        raise InputError(f"{error}\n(--init takes keys with -s, and writes them down)") from error
+    columns, targets = find(Columns, samples.transforms), samples.target_names or []
+    assert columns is not None
+    keys: dict[str, str | Path] = {"train_data_file": data}
+    if targets and all(map(_is_listable, targets)):
+        keys["label_column"] = ", ".join(targets)
+    types = [f"{c.name}: {c.type}" for c in columns.columns if c.type != "number"]
+    if types := list(filter(_is_listable, types)):
+        keys["column_types"] = ", ".join(types)
+    found = f"{counted(len(samples.x), 'row')}, to predict {listed(targets)} from these columns:"
+    return Proposal("table.ini", found, keys, columns.account())
+
+
+def _is_listable(name: str) -> bool:
+    return split_list(name, spaces=False) == [name] and name.isprintable() and "\\" not in name
+
+
+_KINDS: dict[str, Callable[[Path, Config], Proposal | None]] = {
     "a folder with a subfolder of photos for each class": _photos,
+    "a table": _table,
 }
 """What `--init` recognises. Each is asked in turn, and gives None for other data."""
 
@@ -56,23 +98,28 @@ _KINDS: dict[str, Callable[[Path], Proposal | None]] = {
 def run(experiment: Experiment, request: Request) -> Answer:
     data = request.init
     assert data is not None
-    proposal, whole = _propose(data), Path(os.path.abspath(data))  # noqa: PTH100 - keeps links
+    proposal, whole = _propose(data, experiment.config), Path(os.path.abspath(data))  # noqa: PTH100 - keeps links
     path = Path(f"{(whole.name if data.is_dir() else whole.stem) or 'data'}.ini")
     keys = {"extends": proposal.recipe} | proposal.keys
+    overrides = filter(is_override, experiment.config.stack.entries)
+    keys |= {entry.key: entry.value for entry in overrides if entry.section == COMMON}
     lines = [f"{key} = {_spelt(value)}" for key, value in keys.items()]
     found = " ".join(printable(proposal.found).split())
     hint = f"A key here overrides the recipe's; `will -c {path} --print-config` shows them all."
-    _write_new(path, "\n".join([f"# {found}", f"# {hint}", "", "[will]", *lines, ""]))
+    remarks = [f"  {printable(line)}" for line in proposal.remarks]
+    comments = [f"# {line}" for line in (found, *remarks, hint)]
+    _write_new(path, "\n".join([*comments, "", "[will]", *lines, ""]))
     command = f"will -c {shlex.quote(str(path))} --train"
     facts = {"ini": path, "recipe": proposal.recipe, "found": found, "command": command}
-    return Answer(f"{data}: {found}\nwrote {path}; to train, run:\n\n    {command}", facts)
+    said = [f"{data}: {found}", *remarks, f"wrote {path}; to train, run:", "", f"    {command}"]
+    return Answer("\n".join(said), facts)
 
 
-def _propose(data: Path) -> Proposal:
+def _propose(data: Path, config: Config) -> Proposal:
     if not os.path.exists(data):  # noqa: PTH110 - it never raises
         raise InputError(f"{data}: it does not exist; name {' or '.join(_KINDS)}")
     for recognise in _KINDS.values():
-        if proposal := recognise(data):
+        if proposal := recognise(data, config):
             return proposal
     raise InputError(
         f"{data}: will has no recipe for this; --init takes {' or '.join(_KINDS)}. For other "
