@@ -264,6 +264,11 @@ def test_a_mistake_in_a_block_is_told_once_with_its_line_and_its_user(old, new, 
         ("layer_stage.1.next=layer_out", "next is ignored"),
         ("layer_out.node=${index}", "index counts the copies"),
         ("layer_out.node=${wdith}", "did you mean width?"),
+        ("layer_out.node=2*width", "go inside ${...}"),
+        ("layer_out.node=${vars.width}", "write just width"),
+        ("layer_out.node=${width / 4}", "node = ${width / 4}, which gives 0.5: it must be a whole"),
+        ("width=4", "the variable is vars.width"),
+        ("layer_in.next=layer_stage, layer_stag", "did you mean layer_stage?"),
         ("layer_in.repeat=2", "holds the data"),
         ("vars.widht=4", "nothing uses ${widht}; did you mean width?"),
         ("vars.width=${width}", "depends on itself"),
@@ -277,6 +282,11 @@ def test_a_wrong_override_is_told(override, words):
     (message,) = read(RESIDUAL, override)[1]
     assert "-s: " in message or "net.ini:22" in message
     assert words in message
+
+
+def test_a_pruned_block_is_named_once():
+    (notice,) = read(RESIDUAL, "layer_in.next=layer_out")[1]
+    assert notice.endswith("layer_out: layer_stage")
 
 
 def test_a_block_needs_its_two_ends():

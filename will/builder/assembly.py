@@ -60,7 +60,9 @@ def assemble(links: Links, reader: Reader, registry: Registry, unsized: bool = F
             builder.forget_shape(name)
     net = builder.finish(links) if links.order else None
     if links.pruned:
-        names = listed(links.pruned)
+        kept = set(map(reader.outermost, links.inputs))
+        shown = (name if (top := reader.outermost(name)) in kept else top for name in links.pruned)
+        names = listed(dict.fromkeys(shown))
         reader.notices.append(f"pruned, being on no path from {FIRST} to {LAST}: {names}")
     return net if len(reader.errors) == errors_before else None
 

@@ -54,7 +54,8 @@ class Expansion:
         if LAST in self._roots:  # the cost reads its last layer
             self._roots[LAST].last.name = LAST
         self.groups = _groups(self._roots.values())
-        self.expanded = Expanded(list(self._written_out(entries)), dict(self._generated()))
+        written_out = list(self._written_out(entries))
+        self.expanded = Expanded(written_out, dict(self._generated()), variables)
 
     def as_written(
         self, entries: Iterable[Entry], sections: Collection[str], unknown: Collection[Entry]

@@ -52,7 +52,7 @@ def _read_next(reader: Reader, sections: set[str]) -> dict[str, list[str]]:
             lost += [(name, target) for target in targets if target not in sections]
             waiting += readers[name]
             _require_few(reader, readers)
-    candidates = sorted(sections)
+    candidates = sorted({reader.outermost(name) for name in sections})
     for name, target in lost:
         hint = reader.hint(target, (each for each in candidates if each != name))
         message = f"next names {excerpt(target)}, but there is no such layer{hint}"

@@ -112,7 +112,8 @@ class Scope:
             return "index counts the copies of a layer that has repeat, and this one has none"
         names = [line.entry.key for scope in self._outward() for line in scope.definitions.values()]
         self._budget.spend(entry, 0, len(names))
-        place = "the block's parameters or [vars]" if self._outer else "[vars]"
+        has_parameters = any(scope.definitions and scope._outer for scope in self._outward())
+        place = "the block's parameters or [vars]" if has_parameters else "[vars]"
         hint = suggestion(name, [*names, INDEX] if self.declares(INDEX) else names)
         return f"{excerpt(name)} is not in {place}{hint or '; declare it there'}"
 

@@ -15,7 +15,15 @@ _GROUPS = {
     "Choose a net": ("--init", "--config", "--set", "--model", "--plugin"),
     "Train": ("--train", "--resume", "--search", "--runs"),
     "Use a trained model": ("--test", "--predict", "--output", "--export"),
-    "Inspect": ("--summary", "--graph", "--print-config", "--options", "--profile", "--check"),
+    "Inspect": (
+        "--summary",
+        "--graph",
+        "--expand",
+        "--print-config",
+        "--options",
+        "--profile",
+        "--check",
+    ),
 }
 _THE_REST = "General"
 

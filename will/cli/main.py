@@ -98,7 +98,7 @@ class _Command(click.Command):
 )
 @click.option("--export", type=_FILE, help="Write the model: .onnx, .safetensors or .bin.")
 @click.option(
-    "--print-config", is_flag=True, help="Show the merged config, with each value's file and line."
+    "--print-config", is_flag=True, help="Show the merged config, as an INI to run or edit."
 )
 @click.option(
     "--options",

@@ -1,7 +1,7 @@
 """Gathers what is wrong with a config, so that all of it is told at once."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from will.base.log import Notices
@@ -33,11 +33,13 @@ class Expanded(NamedTuple):
 
     entries: Iterable[Entry]
     generated: Mapping[str, Generated]
+    variables: Container[str] = ()
+    """Their folded names."""
 
 
 class Findings:
     def __init__(self, stack: Stack, expanded: Expanded) -> None:
-        self.generated = expanded.generated
+        self.generated, self.variables = expanded.generated, expanded.variables
         self._written: dict[tuple[str, Origin], str] = {}
         self.errors = list(stack.mistakes)
         self.warnings = list(stack.warnings)
@@ -86,6 +88,10 @@ class Findings:
             return Finding(origin, text, "" if written == section else gist)
         user = "" if written == made.path[0] else f", from [{excerpt(made.path[0])}] at {made.user}"
         return Finding(origin, f"{text} (in {excerpt(section)}{user})", gist)
+
+    def outermost(self, layer: str) -> str:
+        """The section outside all blocks that a layer comes from."""
+        return self.generated[layer].path[0] if layer in self.generated else layer
 
     def hint(self, word: str, names: Iterable[str]) -> str:
         """A suggestion, while they are cheap: thousands of wrong names must not take minutes."""

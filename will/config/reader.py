@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from will.config.findings import Expanded, Findings, listed
 from will.config.ini import COMMON, Entry, Finding, Origin, excerpt, fold
 from will.config.option import Option, Options, UnknownWordError
+from will.config.outline import PLACEHOLDER, words
 from will.config.stack import Stack, repeated
 from will.errors import OptionError
 
@@ -128,7 +129,12 @@ class Reader(Findings):
         return self.locate(entry.section, message, entry.origin)
 
     def _refuse_value(self, entry: Entry, why: str) -> None:
-        self.refuse(entry.section, f"{entry.key} = {excerpt(entry.value)}: {why}", entry.origin)
+        value, written = excerpt(entry.value), entry.written.value
+        if PLACEHOLDER.search(written) and written != entry.value:
+            value = f"{excerpt(written)}, which gives {value}"
+        elif any(word in self.variables for word in words(entry.value)):
+            why += "; variables and arithmetic go inside ${...}"
+        self.refuse(entry.section, f"{entry.key} = {value}: {why}", entry.origin)
 
     def _refuse_spare_items(self, kind: type[Options], declaration: Option, entry: Entry) -> None:
         if declaration.is_whole(entry.key):

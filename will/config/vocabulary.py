@@ -74,6 +74,8 @@ def _about_unknown(reader: Reader, vocabulary: Vocabulary, entry: Entry) -> str:
     key = excerpt(entry.key)
     if remedy := dialect.remedy(entry.key):
         return f"{key} {dialect.IGNORED}; {remedy}"
+    if entry.section == COMMON and fold(entry.key) in reader.variables:
+        return f"unknown key {key} in this section; the variable is vars.{key}"
     if homes := vocabulary.homes(entry.key):
         return f"unknown key {key} in this section; it belongs in {' or '.join(homes)}"
     names = (each[0].name for each in vocabulary(entry.section).values())

@@ -61,6 +61,8 @@ class _Calculation(Reading):
                 raise OptionError(f"{self._quote(node)} is `{excerpt(text)}`, which is no number")
             return number
         match node:
+            case ast.Attribute(value=ast.Name(id="vars"), attr=name):
+                raise OptionError(f"write just {name}, with no vars and no dot")
             case ast.IfExp(test=test, body=body, orelse=otherwise):
                 return of(body if of(test) else otherwise)
             case ast.BinOp(left=left, op=ast.Div() | ast.FloorDiv() | ast.Mod() as op, right=right):
