@@ -1,14 +1,15 @@
 """A search of 30 trials on 10,000 MNIST digits, beside Optuna driving PyTorch.
 
-python benchmarks/search.py [will cold will-2 pytorch pytorch-2] [--seed N]
+python benchmarks/search.py [cold will pytorch will-2 pytorch-2 overhead] [--seed N]
 
-`cold` is will with an empty kernel cache, and `-2` runs two trials side by side.
+`cold` is will with an empty kernel cache, which it fills for the others. `-2` runs two trials side
+by side. `overhead` gives each trial only 128 samples and one epoch, so that little else is left.
 """
 
 import argparse
 import json
 import os
-import statistics
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -20,7 +21,8 @@ import will
 from will.base.resources import usable_cores
 from will.data.arrays.idx import read_idx
 
-TRIALS, EPOCHS = 30, 4
+TRIALS, EPOCHS = 30, 3
+NAMES = ("cold", "will", "pytorch", "will-2", "pytorch-2", "overhead")
 INI = f"""
 [will]
 train_data_file = train.npz
@@ -37,7 +39,7 @@ batch = search(32, 64, 128)
 trials = {TRIALS}
 
 [vars]
-width = search(8, 16, 32)
+width = search(8, 16)
 
 [layer_in]
 image_width = 28
@@ -83,7 +85,8 @@ active = softmax
 def prepare(folder):
     mnist = Path(will.__file__).parent / "data" / "mnist"
     x, y = (read_idx(next(mnist.glob(f"train-{part}*"))) for part in ("images", "labels"))
-    for name, part in (("train", slice(8000)), ("validation", slice(8000, 10_000))):
+    parts = {"train": slice(8000), "validation": slice(8000, 10_000), "few": slice(128)}
+    for name, part in parts.items():
         np.savez(folder / f"{name}.npz", x=x[part].reshape(-1, 1, 28, 28), y=y[part])
     (folder / "net.ini").write_text(INI, encoding="utf-8")
 
@@ -97,24 +100,30 @@ def measure(name, folder, seed):
     else:
         arguments = ["-m", "will", "-c", "net.ini", "--search", "--json", "--quiet"]
         arguments += [f"-sseed={seed}", f"-ssearch.parallel={parallel}"]
-        env = {"WILL_CACHE_DIR": tempfile.mkdtemp(dir=folder)} if name == "cold" else {}
+        env = {"WILL_CACHE_DIR": str(folder / "cache")}
+        if name == "overhead":
+            arguments += [f"-s{part}_data_file=few.npz" for part in ("train", "validation")]
+            arguments += ["-strain_epoches=1"]
+            start(*arguments, env=env, cwd=folder).communicate()  # it may need other kernels
+        if name == "cold":
+            shutil.rmtree(folder / "cache", ignore_errors=True)
     began, before = time.perf_counter(), os.times()
     trials = json.loads(start(*arguments, env=env, cwd=folder).communicate()[0])["trials"]
     seconds, busy = time.perf_counter() - began, sum(os.times()[2:4]) - sum(before[2:4])
     complete = [trial["score"] for trial in trials if trial["state"] == "complete"]
     training = sum(trial["train_seconds"] for trial in trials) / parallel
-    inside = statistics.mean(trial["seconds"] - trial["train_seconds"] for trial in trials)
     print(
         f"{name:9} {seconds:5.1f} s from launch ({busy:.0f} s of CPU), "
         f"{sum(trial['epochs'] for trial in trials)} epochs, {len(complete)} complete trials, "
-        f"best {max(complete):.2%}; beyond training {(seconds - training) / len(trials):.3f} s "
-        f"a trial, of which {inside / parallel:.3f} s inside the trial"
+        f"best {max(complete):.2%}; a trial takes {seconds / len(trials):.3f} s, "
+        f"{(seconds - training) / len(trials):.3f} s of it outside its epochs",
+        flush=True,
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("names", nargs="*", default=["cold", "will", "pytorch", "will"])
+    parser.add_argument("names", nargs="*", default=NAMES)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -21,7 +21,7 @@ SPACE = {
     "rate": FloatDistribution(1e-3, 0.3, log=True),
     "momentum": FloatDistribution(0.5, 0.95),
     "batch": CategoricalDistribution([32, 64, 128]),
-    "width": CategoricalDistribution([8, 16, 32]),
+    "width": CategoricalDistribution([8, 16]),
     "hidden": IntDistribution(32, 128),
 }
 LAYOUT = torch.channels_last

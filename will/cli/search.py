@@ -35,7 +35,7 @@ def run(experiment: Experiment, request: Request) -> Answer:
     study, facts = found.study, _facts(found)
     if found.interrupted:
         raise Interrupted(
-            f"interrupted, with {tally(study)} saved in {found.folder.path}; "
+            f"interrupted, and saved in {found.folder.path} ({tally(study)}); "
             "to continue, repeat the command with --resume",
             facts,
         )
