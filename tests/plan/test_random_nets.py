@@ -142,10 +142,13 @@ def accumulate(target, result):
 def spoil_dead_buffers(program, time):
     """Fill with NaN whatever the plan says that nothing after pass `time` will read."""
     plan, buffers = program.plan, program.plan.memory.buffers
-    taken = {buffer.region for buffer in buffers if buffer.first <= time < buffer.last}
+    spaces = {buffer: plan.view(buffer, program.samples).tensor for buffer in buffers}
+    live = {each: spaces[each].copy() for each in buffers if each.first <= time < each.last}
     for buffer in buffers:
-        if buffer.region not in taken:
-            plan.view(buffer, program.samples).tensor.view(np.uint8)[...] = 255
+        if buffer not in live:
+            spaces[buffer].view(np.uint8)[...] = 255
+    for buffer, values in live.items():  # some lie where dead ones did
+        spaces[buffer][...] = values
 
 
 def planned_pass(model, x, y, results, training):
@@ -207,7 +210,7 @@ def test_the_plan_matches_the_plain_one():
         memory = plan.memory
         seen["add"] += any(map(any, memory.adds.values()))
         seen["in place"] += len(set(memory.values.values())) < len(memory.values)
-        seen["shared"] += len(memory.regions) < len(memory.buffers)
+        seen["shared"] += len({(b.region, b.offset) for b in memory.buffers}) < len(memory.buffers)
         seen["skipped"] += not all(step.has_backward for step in plan.steps)
         seen["frozen"] += any(node.frozen and node.parameters != {} for node in model.net.nodes)
     assert min(seen.values()) >= 10, f"the nets leave a case of the plan untried: {seen}"

@@ -31,6 +31,8 @@ class Site:
     device: str
     with_gradient: Container[Node]
     """The nodes whose gradient the backward pass needs."""
+    weights_change: bool = False
+    """Whether the net is being trained, so that what is derived from weights is soon stale."""
 
     def trains(self, node: Node) -> bool:
         """Whether the op behaves as in training. A frozen bn does not; a frozen dropout does."""

@@ -14,6 +14,9 @@ from will.net import Node
 from will.plan.steps import Graph, Step
 
 FOREVER = sys.maxsize
+ARENA = 0
+"""The region that buffers take turns in. Nothing in it outlives a run of the program."""
+_ALIGNMENT = 256  # bytes; whole cache lines, and what a GPU's own allocations have
 
 
 @dataclass(eq=False)
@@ -29,6 +32,8 @@ class Buffer:
     last: int
     per_sample: bool = True
     region: int = -1
+    offset: int = 0
+    """In bytes, within the region."""
 
     def bytes(self, batch: int) -> int:
         return self.shape.size * self.dtype.itemsize * (batch if self.per_sample else 1)
@@ -55,7 +60,7 @@ class Memory:
             if step.has_backward:
                 self._backward(step, time)
         self.regions = _share(self.buffers, batch)
-        """The size in bytes of each stretch of memory that buffers take turns in."""
+        """The size in bytes of the arena, and of each input's and result's own memory."""
 
     def _new(self, node: Node, first: int, last: int) -> Buffer:
         self.buffers.append(Buffer(node.shape, np.dtype(node.dtype or self._dtype), first, last))
@@ -100,19 +105,51 @@ class Memory:
 
 
 def _share(buffers: list[Buffer], batch: int) -> list[int]:
-    """Put each buffer in the smallest free region that holds it, else enlarge the largest."""
-    regions: list[int] = []
-    free: list[tuple[int, int]] = []
-    ended = sorted(buffers, key=lambda buffer: -buffer.last)
-    for buffer in sorted(buffers, key=lambda buffer: buffer.first):
+    """Gives each buffer its place, as an allocator would while the passes run."""
+    regions, arena = [0], _Arena()
+    passing = [buffer for buffer in buffers if buffer.last < FOREVER]
+    sizes = {buffer: -(-buffer.bytes(batch) // _ALIGNMENT) * _ALIGNMENT for buffer in passing}
+    ended = sorted(passing, key=lambda buffer: -buffer.last)
+    for buffer in sorted(passing, key=lambda buffer: buffer.first):
         while ended[-1].last < buffer.first:
-            region = ended.pop().region
-            bisect.insort(free, (regions[region], region))
-        size = buffer.bytes(batch)
-        if free:
-            _, buffer.region = free.pop(min(bisect.bisect(free, (size, -1)), len(free) - 1))
-        else:
+            arena.release(ended[-1].offset, sizes[ended.pop()])
+        buffer.region, buffer.offset = ARENA, arena.take(sizes[buffer])
+    regions[ARENA] = arena.size
+    for buffer in buffers:
+        if buffer.last == FOREVER:
             buffer.region = len(regions)
-            regions.append(0)
-        regions[buffer.region] = max(regions[buffer.region], size)
+            regions.append(buffer.bytes(batch))
     return regions
+
+
+class _Arena:
+    """Neighbouring gaps merge, so a large gradient fits where several small values have been."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._gaps: list[range] = []
+        """In the order of their places."""
+
+    def take(self, size: int) -> int:
+        """The start of the smallest gap that is large enough, or else of the end."""
+        gaps = self._gaps
+        if fitting := [
+            (gap.stop - gap.start, at) for at, gap in enumerate(gaps) if gap[size - 1 :]
+        ]:
+            at = min(fitting)[1]
+            start, rest = gaps[at].start, gaps[at][size:]
+            gaps[at : at + 1] = [rest] if rest else []
+            return start
+        start = gaps.pop().start if gaps and gaps[-1].stop == self.size else self.size
+        self.size = start + size
+        return start
+
+    def release(self, start: int, size: int) -> None:
+        gaps, stop = self._gaps, start + size
+        at = bisect.bisect(gaps, start, key=lambda gap: gap.start)
+        if at < len(gaps) and gaps[at].start == stop:
+            stop = gaps.pop(at).stop
+        if at and gaps[at - 1].stop == start:
+            at -= 1
+            start = gaps.pop(at).start
+        gaps.insert(at, range(start, stop))

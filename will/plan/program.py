@@ -13,7 +13,7 @@ from will.matrix import Matrix
 from will.net import Net, Node
 from will.ops.base import Batch
 from will.plan.kernel import Action, Binding, Gradient, Kernel, Site
-from will.plan.memory import Buffer, Memory
+from will.plan.memory import ARENA, Buffer, Memory
 from will.plan.parameters import Parameters
 from will.plan.steps import Graph, Step
 
@@ -34,27 +34,44 @@ class Machine(Protocol):
 class Plan:
     """How to compute `results` for up to `batch` samples. Making one allocates nothing.
 
-    A training plan's result is the net's loss, and it has a backward pass.
+    A training plan's result is the net's loss, and it has a backward pass. A plan that evaluates
+    between steps of training takes that plan as `beside`, and borrows its idle memory.
     """
 
     def __init__(
-        self, net: Net, results: Iterable[Node], training: bool, batch: int, backend: Machine
+        self,
+        net: Net,
+        results: Iterable[Node],
+        training: bool,
+        batch: int,
+        backend: Machine,
+        beside: Plan | None = None,
     ) -> None:
         self.net, self.batch, self.backend = net, batch, backend
         self.graph = Graph(net, results, training)
-        self.steps = self.graph.steps(backend.choose, batch, backend.dtype, backend.device)
+        self.steps = self.graph.steps(
+            backend.choose, batch, backend.dtype, backend.device, weights_change=bool(beside)
+        )
+        self._beside = beside
         self.memory = Memory(self.graph, self.steps, batch, backend.dtype)
-        self._regions: list[Array] = []
+        self._regions: dict[int, Array] = {}
 
     @property
     def bytes(self) -> int:
         return sum(self.memory.regions)
 
     def view(self, buffer: Buffer, samples: int) -> Matrix:
-        if not self._regions:
-            self._regions = [self.backend.zeros(size, np.uint8) for size in self.memory.regions]
-        values = self._regions[buffer.region][: buffer.bytes(samples)].view(buffer.dtype)
+        place = slice(buffer.offset, buffer.offset + buffer.bytes(samples))
+        values = self._region(buffer.region)[place].view(buffer.dtype)
         return Matrix.sharing(values.reshape(-1, *buffer.shape.hwc))
+
+    def _region(self, region: int) -> Array:
+        size, beside = self.memory.regions[region], self._beside
+        if region == ARENA and beside and beside.memory.regions[ARENA] >= size:
+            return beside._region(ARENA)
+        if region not in self._regions:
+            self._regions[region] = self.backend.zeros(size, np.uint8)
+        return self._regions[region]
 
 
 class Pass(NamedTuple):

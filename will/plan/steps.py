@@ -51,18 +51,22 @@ class Graph:
         return [self.stand_in[source] for source in node.inputs]
 
     def steps(
-        self, choose: Callable[[Site], Kernel], batch: int, dtype: np.dtype[Any], device: str
+        self,
+        choose: Callable[[Site], Kernel],
+        batch: int,
+        dtype: np.dtype[Any],
+        device: str,
+        weights_change: bool = False,
     ) -> list[Step]:
         """Each step runs at the place of its last node, when all of its inputs are ready."""
+        common = (self.sources, batch, self.training, dtype, device, self.with_gradient)
         taken: set[Node] = set()
         by_output: dict[Node, Step] = {}
         for node in self.nodes:
             if node in taken or not node.inputs:
                 continue
             chain = self._chain(node, taken)
-            kernel = choose(
-                Site(chain, self.sources, batch, self.training, dtype, device, self.with_gradient)
-            )
+            kernel = choose(Site(chain, *common, weights_change or self.training))
             taken.update(kernel.nodes)
             inputs = [
                 s for each in kernel.nodes for s in self.sources(each) if s not in kernel.nodes

@@ -66,7 +66,9 @@ class Model:
         capacity = 1 if samples == 1 and not training else self.batch_size
         key = (tuple(results), training, capacity)
         if key not in self._plans:
-            self._plans[key] = Plan(self.net, results, training, capacity, self.backend)
+            lends = not training and capacity > 1
+            beside = self._plans.get(((self.net.loss,), True, capacity)) if lends else None
+            self._plans[key] = Plan(self.net, results, training, capacity, self.backend, beside)
         plan = self._plans[key]
         if (plan, samples) not in self._programs:
             self._programs[plan, samples] = Program(plan, samples, self.parameters, self.batch)

@@ -15,6 +15,7 @@ from will.backends.cpu.jit.compiler import compile_call
 from will.backends.cpu.jit.dispatch import Follow, Lead
 from will.backends.cpu.jit.microkernel import Microkernel
 from will.backends.cpu.jit.target import Target
+from will.backends.cpu.ops import winograd
 from will.backends.cpu.tasks import Scratch, Stage
 from will.base.log import Notices
 from will.checks.cases import CASES, Case
@@ -23,6 +24,7 @@ from will.data.dataset import Dataset
 from will.plan import memory
 from will.plan.program import Plan, Program
 
+SHARE = memory._share
 GUARD = 64  # bytes
 
 
@@ -268,3 +270,22 @@ def test_threads_that_predict_with_one_model_do_not_mix_their_samples():
     expected = list(map(model.predict, datasets))
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(model.predict, datasets)), expected)
+
+
+def test_layers_and_plans_take_turns_in_memory_while_a_net_trains(monkeypatch):
+    """Large Winograd layers share one space for their weights, and evaluation borrows it."""
+    monkeypatch.setattr(memory, "_share", SHARE)
+    monkeypatch.setattr(winograd, "_MOST_KEPT", 0)
+    conv = "type = conv; channel = 32; window = 3; padding = 1; active = tanh"
+    text = between(conv, conv, conv, size="12, 12", channels=32).settings().text
+    fast, plain = model_of(text, 8, GuardedBackend(2)), model_of(text, 8)
+    x, y = random_batch(fast.net, 8)
+    for _ in range(2):
+        expected = training_pass(plain, x, y)[1]
+        for name, gradient in training_pass(fast, x, y)[1].items():
+            assert_close(gradient, expected[name], 1e-4, name)
+        assert_close(output_of(fast, x), output_of(plain, x), 1e-4)
+    training, evaluating = fast._plans.values()
+    assert evaluating._region(memory.ARENA) is training._region(memory.ARENA)
+    convs = [s.kernel.fused_ops[0] for plan in (training, evaluating) for s in plan.steps[1:4]]
+    assert all(conv._just_in_time for conv in convs)

@@ -68,7 +68,7 @@ class Chain(Kernel):
             x = fused.forward(block, x, into)
 
     def backward(self, binding: Binding) -> list[Action]:
-        actions: list[Action] = []
+        actions = [action for fused in self.fused_ops for action in fused.before_backward(binding)]
         binding = replace(binding, dx=self._in_running_order(binding.dx))
         for sweep in range(self.fused_ops[0].sweeps):
             shares = self.shares(binding)

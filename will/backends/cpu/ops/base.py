@@ -103,6 +103,9 @@ class FusedOp:
     def before_forward(self, binding: Binding) -> list[Action]:
         return []
 
+    def before_backward(self, binding: Binding) -> list[Action]:
+        return []
+
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
         raise NotImplementedError
 
@@ -126,6 +129,10 @@ class FusedOp:
                 array[...] = fill
         return self._owned[name, shape]
 
+    def borrowed(self, binding: Binding, name: object, *shape: int) -> Array:
+        """An array that the model's kernels take turns in. It lasts for one kernel's one pass."""
+        return self.context.shared(binding.parameters, name, math.prod(shape)).reshape(shape)
+
     def sums(self, name: str, *shape: int) -> Array:
         """Each task's own float64 totals, to be added up in a fixed order afterwards."""
         size = math.prod(shape)
@@ -133,10 +140,16 @@ class FusedOp:
         return rows[:, :size].reshape(-1, *shape)
 
     def framed(self, block: Block, x: Array, window: Window, name: str, fill: float = 0) -> Array:
-        """A copy of x within the window's padding. The frame is filled once, and never written."""
+        """A copy of x within the window's padding. Only layers with the same padding share it."""
         channels = block.task.padded(x.shape[-1]) if self.whole_vectors else x.shape[-1]
         shape = (self.most_samples, window.rows.extent, window.columns.extent, channels)
-        frame = self.owned((name, block.task.index), *shape, fill=fill)
+        inner = [(slide.before, slide.length) for slide in (window.rows, window.columns)]
+        thread = self.context.scratches[block.task.index]
+        frame = self.borrowed(
+            block.binding, (name, thread, shape, *inner, x.shape[-1], fill), *shape
+        )
+        if fill and block.first:
+            frame[...] = fill
         frame = frame[: len(block), ..., : x.shape[-1]]
         block.task.copy(x, frame[:, window.rows.inner, window.columns.inner])
         return frame

@@ -33,19 +33,19 @@ class Convolution(FusedOp):
         named = block.binding.parameters.of(self.nodes[0])
         return named["bias"].tensor[0, block.channels] if self.op.need_bias else None
 
-    def gathered(self, name: str) -> Array:
+    def gathered(self, binding: Binding, name: str) -> Array:
         """A row for each task."""
         if name == "bias":
             return self.sums(name, self.op.channel)
         size = math.prod(self.weight_shape)
-        return self.owned(name, self.context.threads, -(-size // 16) * 16)[:, :size]
+        return self.borrowed(binding, name, self.context.threads, -(-size // 16) * 16)[:, :size]
 
     def weight_gradient(self, block: Block) -> Array:
-        return self.gathered("weight")[block.task.index].reshape(self.weight_shape)
+        return self.gathered(block.binding, "weight")[block.task.index].reshape(self.weight_shape)
 
     def gather_bias_gradient(self, block: Block, dy: Array) -> None:
         if self.op.need_bias:
-            total = self.gathered("bias")[block.task.index]
+            total = self.gathered(block.binding, "bias")[block.task.index]
             if block.first:
                 block.task.clear(total[None])
             block.task.each(COPY, [dy], sums=[total])
@@ -53,7 +53,8 @@ class Convolution(FusedOp):
     def after_sweep(self, binding: Binding, tasks: int, sweep: int) -> list[Action]:
         gradients = binding.parameters.gradients_of(self.nodes[0]).items()
         return [
-            self.context.sum_rows(self.gathered(name)[:tasks], g.tensor) for name, g in gradients
+            self.context.sum_rows(self.gathered(binding, name)[:tasks], g.tensor)
+            for name, g in gradients
         ]
 
 

@@ -5,6 +5,8 @@ The backward pass is the same in reverse, with every matrix transposed.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from will.backends.cpu.microkernels.product import even_parts
 from will.backends.cpu.microkernels.transform import transform
@@ -22,6 +24,7 @@ _TRANSFORM_COST = 12  # vector instructions for each place of a tile, with its t
 _WEIGHT_COST = 4  # the same for each transformed weight, which comes from farther away
 _RENEWAL_COST = 10  # and for transforming it anew, as training must in every step
 _LEAST_TILES = 32
+_MOST_KEPT = 1 << 18  # transformed weights that are worth keeping though the weights change
 
 
 class Winograd(Convolution):
@@ -53,6 +56,9 @@ class Winograd(Convolution):
         self._reads, self._writes = self.input.channels, self.output.channels
         self._wide_reads = context.vectors(self._reads) * context.target.lanes
         self._wide_writes = context.vectors(self._writes) * context.target.lanes
+        is_large = math.prod(tile) * self._reads * self._writes > _MOST_KEPT
+        self._just_in_time = is_large and site.weights_change and node.learns
+        """Whether it transforms its weights before each use, in memory that layers share."""
 
     @property
     def name(self) -> str:
@@ -77,25 +83,35 @@ class Winograd(Convolution):
         return -(-_LEAST_TILES // math.prod(self.counts))
 
     def prepare(self, binding: Binding) -> list[Action]:
+        sides = ["forward", "backward"] if self.has_backward and self.wants_dx else ["forward"]
+        return [] if self._just_in_time else [self._renew(binding, sides)]
+
+    def before_forward(self, binding: Binding) -> list[Action]:
+        return [self._renew(binding, ["forward"])] if self._just_in_time else []
+
+    def before_backward(self, binding: Binding) -> list[Action]:
+        return [self._renew(binding, ["backward"])] if self._just_in_time and self.wants_dx else []
+
+    def _renew(self, binding: Binding, sides: list[str]) -> Action:
         weight = self.weight(binding)
-        sides = [("forward", weight)]
-        if self.has_backward and self.wants_dx:
-            sides.append(("backward", weight.swapaxes(2, 3)))
         tasks = self.context.split(self.context.threads, weight.size)
-        for name, source in sides:
-            target = self._weights(name)
+        for side in sides:
+            source = weight if side == "forward" else weight.swapaxes(2, 3)
+            target = self._weights(binding, side)
             for (task, _), rows in zip(
                 tasks, even_parts(source.shape[2], len(tasks)), strict=False
             ):
                 with task.scope():
                     taps = self._widened(task, source[:, :, rows]).transpose(2, 0, 1, 3)
                     self._transform(task, "weight", taps, target[:, :, rows].transpose(2, 0, 1, 3))
-        return [self.context.stage(tasks)]
+        return self.context.stage(tasks)
 
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
         task, bias = block.task, self.bias(block)
         writes = range(self._writes)[block.channels]
-        weights = self._weights("forward")[..., writes.start : task.padded(writes.stop)]
+        weights = self._weights(block.binding, "forward")[
+            ..., writes.start : task.padded(writes.stop)
+        ]
         fits = into is not None and self._fits(into, self.on_output)
         extent = (self.on_output.rows.extent, self.on_output.columns.extent)
         whole = block.output(into if fits else None, *extent, len(writes))
@@ -120,8 +136,8 @@ class Winograd(Convolution):
         self.gather_bias_gradient(block, dy)
         products = self._transformed(block, dy, self.on_output, "output", backward=True)
         inputs = self._transformed(block, x, self.on_input, "input")
-        shape = (*self.tile, self._reads, self._wide_writes)
-        gradient = self._planes(("gradient", task.index), *shape)
+        space = partial(self.borrowed, block.binding, ("transformed gradient", task.index))
+        gradient = self._planes(space, self._reads, self._wide_writes)
         task.multiply(
             inputs[..., : self._reads].swapaxes(2, 3), products, gradient, add=not block.first
         )
@@ -132,7 +148,9 @@ class Winograd(Convolution):
             task.copy(taps, self.weight_gradient(block))
         if not self.wants_dx:
             return None
-        task.multiply(products[..., : self._writes], self._weights("backward"), inputs)
+        task.multiply(
+            products[..., : self._writes], self._weights(block.binding, "backward"), inputs
+        )
         rows, columns = self.on_input.rows, self.on_input.columns
         whole = block.output(None, rows.extent, columns.extent, self._reads)
         task.clear(wide(whole, task.target.lanes))
@@ -187,14 +205,17 @@ class Winograd(Convolution):
         split = space.reshape(*self.tile, len(block), *self.counts, -1)
         return split.transpose(2, 3, 4, 0, 1, 5)
 
-    def _weights(self, name: str) -> Array:
-        if name == "forward":
-            return self._planes(name, *self.tile, self._reads, self._wide_writes)
-        return self._planes(name, *self.tile, self._writes, self._wide_reads)
+    def _weights(self, binding: Binding, side: str) -> Array:
+        is_forward = side == "forward"
+        shape = (self._reads, self._wide_writes) if is_forward else (self._writes, self._wide_reads)
+        if self._just_in_time:
+            return self._planes(partial(self.borrowed, binding, "transformed weights"), *shape)
+        return self._planes(partial(self.owned, side), *shape)
 
-    def _planes(self, name: object, *shape: int) -> Array:
-        size = math.prod(shape[2:])
-        return self.owned(name, *self.tile, _odd_lines(size))[..., :size].reshape(shape)
+    def _planes(self, allocate: Callable[..., Array], rows: int, columns: int) -> Array:
+        """A matrix for each place of a tile."""
+        planes = allocate(*self.tile, _odd_lines(rows * columns))
+        return planes[..., : rows * columns].reshape(*self.tile, rows, columns)
 
 
 def _tiling(length: int, before: int, count: int, size: int, axis: ToomCook) -> Slide:
