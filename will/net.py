@@ -113,6 +113,8 @@ class NetLayer:
     pretrained: Pretrained | None = None
     load: bool = True
     """Whether it takes its weights from `load_file` or `-m`."""
+    freeze_fraction: float = 0.0
+    """The share of a run's epochs that pass before it learns."""
 
     @property
     def shape(self) -> Shape:

@@ -26,6 +26,7 @@ from will.errors import InputError
 from will.net import FIRST, LAST, Links, Net
 from will.ops.registry import Registry
 from will.training.options import RunOptions
+from will.training.stages import stages_of
 
 _PLUGINS = StackOptions.declared[PLUGINS]
 
@@ -74,6 +75,9 @@ def read_settings(
     reader.report(notices, strict)
     if net is None:
         raise InputError(f"[{FIRST}] node cannot be auto, as it decides the size of {LAST}; set it")
+    validates = data.validation_split or data.validation_data_file
+    if validates and "result" not in run.origins and stages_of(net, run.train_epoches)[1:]:
+        run.result = "best"  # so that thawing layers cannot spoil what an earlier stage reached
     # A later will may know a key that this one ignored; the checkpoint must not change its meaning.
     sections = {*RESERVED_SECTIONS, *links.readers}
     heeded = expansion.as_written(all_entries(stack), sections, unknown)

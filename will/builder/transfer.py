@@ -14,13 +14,24 @@ _LOAD = chosen_by("load", option(False, "With load_all_layers = 0, load this lay
 _FREEZE_BN = chosen_by(
     "freeze_bn", option(False, "Freeze the layer's bn, which then uses its running statistics.")
 )
+_FREEZE_FRACTION = chosen_by(
+    "freeze_fraction",
+    option(
+        0.0,
+        "Keep this layer frozen for this fraction of train_epoches, while the others learn. "
+        "Schedules start again when it joins them.",
+        minimum=0,
+        below=1,
+    ),
+)
 _LOAD_ALL = RunOptions.declared["load_all_layers"]
-TRANSFER_OPTIONS = (*Pretrained.declared.values(), _LOAD, _FREEZE_BN)
+TRANSFER_OPTIONS = (*Pretrained.declared.values(), _LOAD, _FREEZE_BN, _FREEZE_FRACTION)
 
 
 def read_transfer_keys(layer: NetLayer, reader: Reader) -> None:
     """For a layer that has weights, or that a mistake has left unlinked."""
     layer.load = reader.value(_LOAD_ALL, COMMON) or reader.value(_LOAD, layer.name)
+    layer.freeze_fraction = reader.value(_FREEZE_FRACTION, layer.name)
     for node in layer.nodes:
         if isinstance(node.op, BatchNorm):
             node.frozen = reader.value(_FREEZE_BN, layer.name)

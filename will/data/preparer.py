@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -44,7 +45,13 @@ class DataPreparer(Choice):
         maximum=1,
     )
     image_filter: str = option("bilinear", "The filter that resizes images.", choices=IMAGE_FILTERS)
-    trans: bool | None = option(None, "Must be 1 for any augmentation to apply.", kind=bool)
+    trans: bool | str | None = option(
+        None,
+        "Must be 1 for any augmentation to apply. auto augments except while the first layers "
+        "are frozen, so that those need to run only once.",
+        kind=bool,
+        choices=["auto"],
+    )
     flip: bool = option(False, "Mirror half of the images left to right.")
     flip_transpose: bool = option(False, "Mirror either way, and transpose square images.")
     random_crop: float = option(
@@ -80,6 +87,14 @@ class DataPreparer(Choice):
     def varies(self) -> bool:
         """Whether the training samples differ from epoch to epoch."""
         return self.prepares or bool(self.augmentations())
+
+    def before_frozen_layers(self) -> DataPreparer:
+        """What serves a net whose first layers are frozen."""
+        if self.trans != "auto":
+            return self
+        plain = copy.copy(self)
+        plain.trans = False
+        return plain
 
     def augmentations(self) -> list[str]:
         """Those that are in effect."""

@@ -43,6 +43,7 @@ from will.parallel.world import World
 from will.plan.frozen import frozen_front
 from will.training.options import OF_ONE_RUN
 from will.training.runs import Runs
+from will.training.stages import stages_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,9 +147,11 @@ class Config:
     def may_cache_features(self) -> bool:
         """Whether the net has a frozen front, or may get one, and its samples never vary."""
         outline = self.outline
-        if INPUTS in self.auto or outline.preparer.varies:
+        if INPUTS in self.auto or outline.preparer.before_frozen_layers().varies:
             return False
-        return outline.run.freeze_loaded or frozen_front(outline.net) is not None
+        waiting = stages_of(outline.net, outline.run.train_epoches)[0].waiting
+        first = outline.net.with_frozen(waiting) if waiting else outline.net
+        return outline.run.freeze_loaded or frozen_front(first) is not None
 
     @property
     def runs(self) -> Runs:

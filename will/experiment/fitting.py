@@ -15,7 +15,7 @@ from will.errors import InputError, Interrupted, WillError, lack_of_memory
 from will.experiment.experiment import Experiment
 from will.experiment.open_run import OpenRun, open_run
 from will.experiment.predictor import Predictor, require_training_data
-from will.experiment.refit import can_refit, refit
+from will.experiment.refit import head_to_refit, refit
 from will.experiment.start import Loader, Start, new_start
 from will.parallel.replica_group import make_learner
 from will.reports.ending import ending
@@ -23,10 +23,11 @@ from will.reports.progress import Progress
 from will.reports.run_files import run_listeners
 from will.reports.scores import detailed, summary
 from will.runtime.optimiser import Optimiser
+from will.runtime.score import Score
 from will.training import resume
 from will.training.checkpointer import Checkpointer
 from will.training.evaluator import Evaluator
-from will.training.events import Event, Listener, TrainingDone
+from will.training.events import EpochDone, Event, Listener, TrainingDone
 from will.training.leader import on_leader
 from will.training.loop import Trainer
 from will.training.runs import BEST, CONFIG, LAST, REFIT
@@ -106,13 +107,21 @@ class Fitting:
     def _train(self, run: OpenRun, emit: Listener) -> Outcome:
         config, folder, state, start = self.experiment.config, run.folder, run.state, run.start
         was_finished = state.finished
-        trainer, evaluator, path = self._trainer(run, emit), run.evaluator, folder / LAST
+        path, text = folder / LAST, config.settings.text
+        on_leader(config.world, lambda: _begin_files(folder, text))
+        blank = Checkpoint({}, text, start.data.preprocessing)
+        options = config.settings.run
+        checkpointer = Checkpointer(folder, blank, start.model.parameters, options, config.world)
         # Until training ends, the model alone has the tensors.
         self._settle(start, self._weights(start, path, {}), folder)
         remarks = []
         try:
             with self.stop.on_signals(config.notices):
-                scores = trainer.run()
+                scores = self._train_stage(run, checkpointer, emit)
+                while not (state.finished or config.world.anyone(self.stop.wanted)):
+                    run.enter_next_stage(config)
+                    scores = self._train_stage(run, checkpointer, emit)
+            evaluator = run.evaluator
             if config.world.anyone(self.stop.by_signal):
                 raise Interrupted(
                     f"interrupted after {state.position}, and saved in {path}; "
@@ -123,42 +132,50 @@ class Fitting:
                 scores = {}
                 best = on_leader(config.world, lambda: config.read_weights(folder / BEST))
                 start.model.parameters.load(best.tensors_of(start.model.net.nodes))
+                run.head.take_weights_from(start.model)
                 evaluator.preprocessing = best.preprocessing or evaluator.preprocessing
-            if refitted := state.finished and can_refit(config, run.head):
+            if head := head_to_refit(config, run) if state.finished else None:
+                evaluator = Evaluator(head.model, head.data, options, config.world)
+                evaluator.preprocessing = run.evaluator.preprocessing
                 scores = {"validation": evaluator.at_the_end(scores)["validation"]}
-                remarks.append(refit(config, run.head, state.result_epoch))
+                remarks.append(refit(config, head, state.result_epoch))
+                head.give_weights_to(start.model)
             weights = run.head.model.parameters.stored()
-            path = trainer.checkpointer.keep_result(
-                weights, evaluator.preprocessing, state, refitted
-            )
+            path = checkpointer.keep_result(weights, evaluator.preprocessing, state, bool(head))
         finally:
-            start = replace(start, data=replace(start.data, preprocessing=evaluator.preprocessing))
+            data = replace(start.data, preprocessing=run.evaluator.preprocessing)
+            start = replace(start, data=data)
             result = self._settle(start, self._weights(start, path), folder)
         scores = evaluator.at_the_end(scores)
         how = state.stopped_early, state.metric, state.result_epoch
         emit(done := TrainingDone(state.history, scores, folder, path, *how))
         return Outcome(result, done, [*ending(state, folder, was_finished), *remarks])
 
-    def _trainer(self, run: OpenRun, emit: Listener) -> Trainer:
-        config, model, data = self.experiment.config, run.head.model, run.head.data
+    def _train_stage(
+        self, run: OpenRun, checkpointer: Checkpointer, emit: Listener
+    ) -> dict[str, Score]:
+        config, head, whole = self.experiment.config, run.head, run.start.model
         settings, options, world = config.settings, config.settings.run, config.world
-        text = settings.text.encode(errors="replace")
-        on_leader(world, lambda: write_atomically(run.folder / CONFIG, text))
-        on_leader(world, lambda: (run.folder / REFIT).unlink(missing_ok=True))  # it is outdated
         with config.backend.running():
-            optimiser = Optimiser(model, options.clip_norm, options.weight_average)
-            if run.last:
-                resume.load_solver(optimiser, run.last, config.notices)
-                run.last.clear()  # or the run would hold them to its end
+            optimiser = Optimiser(head.model, options.clip_norm, options.weight_average)
+            if last := run.take_solver_state():
+                resume.load_solver(optimiser, last, config.notices)
+                last.clear()  # or the run would hold them to its end
             learner = make_learner(
-                model, optimiser, options.seed, settings.device, world, config.notices
+                head.model, optimiser, options.seed, settings.device, world, config.notices
             )
-        feed = Feed(require_training_data(data), settings.preparer, options.seed)
-        blank = Checkpoint({}, settings.text, data.preprocessing)
-        checkpointer = Checkpointer(run.folder, blank, run.start.model.parameters, options, world)
-        return Trainer(
-            learner, feed, run.evaluator, checkpointer, run.state, options, self.stop, world, emit
-        )
+        feed = Feed(require_training_data(head.data), head.preparer, options.seed)
+
+        def tell(event: Event) -> None:
+            if isinstance(event, EpochDone):  # callbacks use the whole net
+                head.give_weights_to(whole)
+            emit(event)
+
+        parts = (learner, feed, run.evaluator, checkpointer, run.state, options, self.stop, world)
+        try:
+            return Trainer(*parts, tell, run.stages).run()
+        finally:
+            head.give_weights_to(whole)
 
     def _weights(
         self, start: Start, path: Path, tensors: dict[str, Array] | None = None
@@ -190,7 +207,8 @@ class Fitting:
             at_the_end: list[Listener] = []
             if not config.notices.quiet:
                 options = config.settings.run
-                progress = Progress(options.out_interval, bool(options.early_stop))
+                starts = [stage.start + 1 for stage in run.stages[1:]]
+                progress = Progress(options.out_interval, bool(options.early_stop), starts)
                 everyone.append(cleanup.enter_context(closing(progress)))
             if config.world.leads:
                 settings = replace(config.settings, net=start.model.net)
@@ -207,3 +225,8 @@ class Fitting:
                     listener(event)
 
             yield emit
+
+
+def _begin_files(folder: Path, config: str) -> None:
+    write_atomically(folder / CONFIG, config.encode(errors="replace"))
+    (folder / REFIT).unlink(missing_ok=True)  # it is outdated

@@ -8,37 +8,51 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data.dataset import Data, Dataset
+from will.data.preparer import DataPreparer
 from will.data.storage import select
 from will.experiment.config import Config
 from will.parallel.world import World
 from will.runtime.features import Features, why_not_stored
 from will.runtime.model import Model
 from will.training.leader import on_leader
+from will.training.stages import TrainingStage
 
 _SETS = ("train", "validation", "test", "extra_test")
 
 
 @dataclass(frozen=True)
 class Head:
-    """Its model shares its weights with the whole net's, so that one is always up to date."""
-
     model: Model
     data: Data
+    preparer: DataPreparer
+    is_copy: bool
+    """If not, its model shares its weights with the whole net's, which is so always up to date."""
+
+    def give_weights_to(self, whole: Model) -> None:
+        if self.is_copy:
+            whole.parameters.load(self.model.parameters.stored())
+
+    def take_weights_from(self, whole: Model) -> None:
+        if self.is_copy:
+            ours, theirs = self.model.parameters, whole.parameters
+            ours.load({name: theirs.slots[name].fetch(theirs.values) for name in ours.slots})
 
 
-def head_to_train(config: Config, model: Model, data: Data, varies: bool) -> Head:
-    """`varies`: whether the training samples change from epoch to epoch.
-
-    Without a frozen front that can run once, the head is the whole net. Every process calls it.
-    """
+def head_to_train(config: Config, model: Model, data: Data, stage: TrainingStage) -> Head:
+    """Without a frozen front that can run once, that is the whole net. Every process calls it."""
+    preparer = config.settings.preparer
+    if is_copy := bool(stage.waiting):  # weights that learn lie elsewhere in their block
+        net, tensors = model.net.with_frozen(stage.waiting), model.parameters.stored()
+        model = Model(net, model.backend, model.batch_size, 0, tensors, config.notices)
     if (features := model.features) is None:
-        return Head(model, data)
+        return Head(model, data, preparer, is_copy)
+    preparer = preparer.before_frozen_layers()
     sets = {name: each for name in _SETS if (each := getattr(data, name))}
     why = why_not_stored(features.front, model.backend, list(sets.values()))
-    why = "the samples are altered anew in each epoch" if varies else why
+    why = "the samples are altered anew in each epoch" if preparer.varies else why
     if why := config.world.from_leader(why):
         config.notices.notice(f"the frozen layers run in every step, since {why}")
-        return Head(model, data)
+        return Head(model, data, preparer, is_copy)
     on_features: dict[str, Any] = {}
     for name, dataset in sets.items():
         if name == "train":
@@ -46,7 +60,7 @@ def head_to_train(config: Config, model: Model, data: Data, varies: bool) -> Hea
         else:  # only the leader evaluates
             values = on_leader(config.world, partial(features.of, dataset))
         on_features[name] = features.dataset(dataset, values)
-    return Head(model.head, replace(data, **on_features))
+    return Head(model.head, replace(data, **on_features), preparer, is_copy)
 
 
 def _by_all_ranks(features: Features, dataset: Dataset, world: World) -> Array:

@@ -1,14 +1,16 @@
 """Gets a run ready to train: checks its outputs, loads its start, and claims its folder."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from will.base.arrays import Array
 from will.checkpoints.format import Checkpoint, read_checkpoint
+from will.checkpoints.weights import some
 from will.config.difference import in_words
+from will.config.findings import listed
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
@@ -24,18 +26,44 @@ from will.training.checkpointer import require_outputs
 from will.training.evaluator import Evaluator
 from will.training.leader import on_leader
 from will.training.runs import LAST, Run, claimed
+from will.training.stages import TrainingStage, stage_after, stages_of
 from will.training.state import RunState
 
 
-@dataclass(frozen=True)
+@dataclass
 class OpenRun:
     folder: Path
     start: Start
+    stages: list[TrainingStage]
     head: Head
+    """Of the present stage, like `evaluator`."""
     evaluator: Evaluator
     state: RunState
     last: dict[str, Array] = field(default_factory=dict)
     """The tensors of the checkpoint that is resumed, for the solver's state."""
+
+    def enter_next_stage(self, config: Config) -> None:
+        """The earlier stage's model is let go, since the next needs the memory."""
+        before, stage = (stage_after(self.stages, self.state.epoch - back) for back in (1, 0))
+        thawed = (
+            node.layer
+            for node in self.start.model.net.nodes
+            if node.name in before.waiting - stage.waiting
+        )
+        names = listed(dict.fromkeys(layer.partition(".")[0] for layer in thawed))
+        config.notices.notice(f"from epoch {stage.start + 1} on, training includes {names}")
+        self.head = head_to_train(config, self.start.model, self.start.data, stage)
+        self.evaluator = Evaluator(
+            self.head.model, self.head.data, config.settings.run, config.world
+        )
+
+    def take_solver_state(self) -> dict[str, Array]:
+        """Of the resumed run, once. A stage that is only now beginning has none."""
+        last, self.last = self.last, {}
+        begins = self.state.epoch == stage_after(self.stages, self.state.epoch).start
+        if begins and not self.state.samples:
+            last.clear()
+        return last
 
 
 @contextmanager
@@ -62,20 +90,27 @@ def open_run(experiment: Experiment, load: Loader, resuming: bool) -> Iterator[O
         if resuming and (earlier := on_leader(world, claim_earlier)):
             yield _reopened(experiment, *earlier, load)
             return
-        start = new_start(experiment, load)
-        head, evaluator, state = _prepared(config, start)
-        folder = on_leader(world, claim_new)
-        state.files = config.runs.files_seen_from(folder)
-        if source := start.source:
-            state.started_from = (source.base or source.path).as_posix()
-        yield OpenRun(folder, start, head, evaluator, state)
+        yield _new_run(experiment, load, claim_new)
+
+
+def _new_run(experiment: Experiment, load: Loader, claim: Callable[[], Path]) -> OpenRun:
+    config, start = experiment.config, new_start(experiment, load)
+    stages = stages_of(start.model.net, config.settings.run.train_epoches)
+    head, evaluator, state = _prepared(config, start, stages[0])
+    folder = on_leader(config.world, claim)
+    state.files = config.runs.files_seen_from(folder)
+    if source := start.source:
+        state.started_from = (source.base or source.path).as_posix()
+    return OpenRun(folder, start, stages, head, evaluator, state)
 
 
 def _reopened(experiment: Experiment, chosen: Candidate, last: Checkpoint, load: Loader) -> OpenRun:
     config, notices = experiment.config, experiment.config.notices
     run = Run.of(chosen.run.folder, last.config, last.progress)
     start = resumed_start(experiment, run, last, load)
-    head, evaluator, fresh = _prepared(config, start)
+    options = config.settings.run
+    stages = stages_of(start.model.net, options.train_epoches)
+    head, evaluator, fresh = _prepared(config, start, stage_after(stages, run.state.epoch))
     fresh.files = config.runs.files_seen_from(run.folder)
     if chosen.needs_same_data(config) and run.state.data.get("train") != fresh.data["train"]:
         raise InputError(
@@ -85,12 +120,14 @@ def _reopened(experiment: Experiment, chosen: Candidate, last: Checkpoint, load:
     if changes := in_words(config.changes_since(run.config)):
         notices.warn(f"the config has changed since {run.folder} was saved: {changes}")
     state = on_leader(
-        config.world, lambda: resume.continue_state(run, fresh, config.settings.run, notices)
+        config.world, lambda: resume.continue_state(run, fresh, options, stages[-1], notices)
     )
-    return OpenRun(run.folder, start, head, evaluator, state, last.tensors)
+    return OpenRun(run.folder, start, stages, head, evaluator, state, last.tensors)
 
 
-def _prepared(config: Config, start: Start) -> tuple[Head, Evaluator, RunState]:
+def _prepared(
+    config: Config, start: Start, stage: TrainingStage
+) -> tuple[Head, Evaluator, RunState]:
     options, data = config.settings.run, start.data
     train = require_training_data(data)
     if not any(node.learns for node in start.model.net.nodes):
@@ -100,8 +137,10 @@ def _prepared(config: Config, start: Start) -> tuple[Head, Evaluator, RunState]:
         )
     Evaluator(start.model, data, options, config.world).require_data_to_choose_by(config.notices)
     if start.frozen:
-        config.notices.notice(f"frozen: {', '.join(start.frozen)}")
-    head = head_to_train(config, start.model, data, config.settings.preparer.varies)
+        config.notices.notice(f"frozen: {some(list(start.frozen), ', ')}")
+    if stage.waiting and config.may_cache_features:
+        _require_memory(config, start.model.net)
+    head = head_to_train(config, start.model, data, stage)
     if config.may_cache_features:
         _require_memory(config, head.model.net)
     evaluator = Evaluator(head.model, head.data, options, config.world)

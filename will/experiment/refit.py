@@ -10,22 +10,27 @@ from will.data.dataset import Dataset
 from will.data.feed import Feed
 from will.errors import Diverged
 from will.experiment.config import Config
-from will.experiment.head import Head
+from will.experiment.head import Head, head_to_train
+from will.experiment.open_run import OpenRun
 from will.parallel.replica_group import make_learner
 from will.runtime.optimiser import Optimiser
 from will.solvers.schedules import SchedulePosition
 from will.training.divergence import REMEDIES, first_not_finite
 
 
-def can_refit(config: Config, head: Head) -> bool:
+def head_to_refit(config: Config, run: OpenRun) -> Head | None:
     """A validation file is never trained on. Training a whole net twice would take too long."""
-    settings, validation = config.settings, head.data.validation
+    settings, head, start = config.settings, run.head, run.start
     was_split = settings.data.validation_split and not settings.data.validation_data_file
-    if not (settings.run.refit and was_split and validation):
-        return False
-    if not validation.holds_features:
-        config.notices.notice("there is no refit, since that is only for a head on cached features")
-    return validation.holds_features
+    if not (settings.run.refit and was_split and start.data.validation):
+        return None
+    if run.stages[1:]:  # the first stage's head, on the features that its front gives by now
+        start.model.forget_plans()
+        head = head_to_train(config, start.model, start.data, run.stages[0])
+    if head.data.validation and head.data.validation.holds_features:
+        return head
+    config.notices.notice("there is no refit, since that is only for a head on cached features")
+    return None
 
 
 def refit(config: Config, head: Head, epochs: int) -> str:
@@ -34,7 +39,7 @@ def refit(config: Config, head: Head, epochs: int) -> str:
     Every process calls it.
     """
     settings, options, model = config.settings, config.settings.run, head.model
-    feed = Feed(_all_samples(config, head), settings.preparer, options.seed)
+    feed = Feed(_all_samples(config, head), head.preparer, options.seed)
     steps, before = math.ceil(len(feed.dataset) / options.batch), model.parameters.stored()
     with config.backend.running():
         optimiser = Optimiser(model, options.clip_norm)

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
@@ -24,7 +25,11 @@ _LEAST_NEEDED_FIRST = (
 class Progress:
     """A listener. Bars are drawn only on a terminal."""
 
-    def __init__(self, out_interval: int, may_stop_early: bool = False) -> None:
+    def __init__(
+        self, out_interval: int, may_stop_early: bool = False, new_stages: Sequence[int] = ()
+    ) -> None:
+        """`new_stages` are the epochs in which more layers begin to learn, and the pace changes."""
+        self._new_stages = new_stages
         self._interval, self._may_stop_early = out_interval, may_stop_early
         self._last_step: int | None = None
         self._bar: Any = None
@@ -37,6 +42,8 @@ class Progress:
             from tqdm import tqdm
 
             self._epoch = event
+            if event.epoch in self._new_stages:
+                self._timed_from = None
             self._bar = tqdm(
                 desc=f"epoch {event.epoch}/{event.epochs}",
                 total=event.samples,
@@ -88,6 +95,8 @@ class Progress:
         from tqdm import tqdm
 
         left = tqdm.format_interval(elapsed * now / (then - now))
+        if self._epoch and self._epoch.epoch < max(self._new_stages, default=0):
+            return f"over {left} left"
         return f"{'up to ' * self._may_stop_early}{left} left"
 
     def _epoch_line(self, event: EpochDone) -> str:

@@ -74,6 +74,11 @@ class Model:
             self._programs[plan, samples] = Program(plan, samples, self.parameters, self.batch)
         return self._programs[plan, samples]
 
+    def forget_plans(self) -> None:
+        """Frees their buffers."""
+        self._plans.clear()
+        self._programs.clear()
+
     def infer(
         self, dataset: Dataset, results: Sequence[Node]
     ) -> Iterator[tuple[slice, list[Array]]]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
+import numpy as np
+
 from will.base.arrays import Array
 from will.data.feed import Feed
 from will.errors import Diverged
@@ -16,18 +18,19 @@ from will.runtime.train_step import Learner
 from will.solvers.schedules import SchedulePosition
 from will.training import divergence
 from will.training.checkpointer import Checkpointer
-from will.training.divergence import Snapshot, first_not_finite
+from will.training.divergence import Snapshot
 from will.training.evaluator import Evaluator
 from will.training.events import EpochDone, EpochStarted, Listener, StepsDone
 from will.training.leader import on_leader
 from will.training.options import RunOptions
 from will.training.signals import Stop
+from will.training.stages import TrainingStage, stage_after
 from will.training.state import RunState
 
 
 @dataclass
 class Trainer:
-    """Advances `state` until the run is finished or told to stop. Either way it is saved."""
+    """Advances `state` to the end of its stage, or until told to stop. Either way it is saved."""
 
     learner: Learner
     feed: Feed
@@ -38,15 +41,17 @@ class Trainer:
     stop: Stop
     world: World
     emit: Listener
+    stages: list[TrainingStage]
 
     def run(self) -> dict[str, Score]:
         """Returns the scores that are known for the weights that it leaves."""
         scores: dict[str, Score] = {}
+        self._stage = stage_after(self.stages, self.state.epoch)
         with self.learner.model.backend.running(), self.checkpointer.flushing():
             try:
                 self.learner.begin(self.feed)
                 self._last_good, self._saved_at = self._snapshot(), time.monotonic()
-                while not self.state.finished:
+                while not self.state.finished and self.state.epoch < self._stage.stop:
                     if not self._train_epoch():
                         return {}
                     scores = self._close_epoch()
@@ -77,7 +82,8 @@ class Trainer:
                 self._diverged()
             self.emit(StepsDone(epoch, state.step, state.samples, state.loss_sum / state.samples))
             if state.samples < len(order) and self.world.anyone(self._wants_saving()):
-                self._save(self._finite_snapshot())
+                self._require_finite_weights()
+                self._save()
                 if self.world.anyone(self.stop.wanted):
                     return False
                 began = time.perf_counter() - state.seconds
@@ -89,13 +95,14 @@ class Trainer:
             yield self._order[first : first + batch], self._position(step + at)
 
     def _position(self, step: int) -> SchedulePosition:
-        return SchedulePosition(
-            step, math.ceil(len(self._order) / self.options.batch), self.state.epochs
-        )
+        """Within the stage."""
+        stage, steps = self._stage, math.ceil(len(self._order) / self.options.batch)
+        return SchedulePosition(max(step - stage.start * steps, 0), steps, stage.stop - stage.start)
 
     def _close_epoch(self) -> dict[str, Score]:
         state, evaluator = self.state, self.evaluator
-        snapshot, epoch = self._finite_snapshot(), state.epoch + 1
+        self._require_finite_weights()
+        epoch = state.epoch + 1
         scores = evaluator.after_epoch(epoch)
         self._require_finite(scores)
         train_loss = state.loss_sum / state.samples
@@ -118,8 +125,8 @@ class Trainer:
         )
         state.history.append(done.to_json())
         state.epoch, state.samples, state.loss_sum, state.seconds = epoch, 0, 0.0, 0.0
-        state.stopped_early = state.out_of_patience(self.options.early_stop)
-        self._save(snapshot)
+        state.stopped_early = state.out_of_patience(self.options.early_stop, self.stages[-1].start)
+        self._save()
         self.emit(done)
         return scores
 
@@ -132,14 +139,15 @@ class Trainer:
         weights = self.learner.model.parameters.stored()
         return Snapshot(weights, self.learner.optimiser.stored(), self.state.step)
 
-    def _finite_snapshot(self) -> Snapshot:
+    def _require_finite_weights(self) -> None:
         """A step's loss is taken before its update, so it does not vouch for the weights."""
-        snapshot = self._snapshot()
-        if self.world.anyone(first_not_finite(snapshot.weights) is not None):
+        self.learner.optimiser.use_average()
+        if self.world.anyone(not np.isfinite(self.learner.model.parameters.values).all()):
             self._diverged()
-        return snapshot
 
-    def _save(self, snapshot: Snapshot) -> None:
+    def _save(self) -> None:
+        del self._last_good  # first, or a large net would lie in memory once more
+        snapshot = self._snapshot()
         preprocessing = self.evaluator.preprocessing
         self.checkpointer.keep(snapshot.weights, snapshot.solver, preprocessing, self.state)
         self._last_good, self._good_samples = snapshot, self.state.samples
@@ -158,7 +166,9 @@ class Trainer:
         trace = partial(
             divergence.trace_training, self.learner.model, self.feed, self.options, self._last_good
         )
-        step, place = on_leader(self.world, lambda: trace(steps)) or (self.state.step, "")
+        before = self.state.step - self._position(self.state.step).step
+        found = on_leader(self.world, lambda: trace(steps))
+        step, place = (before + found[0], found[1]) if found else (self.state.step, "")
         self._give_up(f"training turned NaN or infinite at step {step}", place)
 
     def _give_up(self, what: str, place: str) -> NoReturn:

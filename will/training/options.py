@@ -48,7 +48,8 @@ class RunOptions(Options):
     result: str = option(
         "last",
         "The weights that a run hands on to save_file, --test, --predict and --export. "
-        "After an early stop they are always the best.",
+        "After an early stop they are always the best. With freeze_fraction and validation data, "
+        "the default is best.",
         choices=("last", "best"),
     )
     refit: bool = option(

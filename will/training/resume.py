@@ -11,12 +11,15 @@ from will.config.findings import listed
 from will.runtime.optimiser import Optimiser
 from will.training.options import RunOptions
 from will.training.runs import BEST, Run
+from will.training.stages import TrainingStage
 from will.training.state import RunState
 
 _MOST_LISTED = 12
 
 
-def continue_state(run: Run, fresh: RunState, options: RunOptions, notices: Notices) -> RunState:
+def continue_state(
+    run: Run, fresh: RunState, options: RunOptions, last: TrainingStage, notices: Notices
+) -> RunState:
     """The run's state, brought in line with `fresh`, which a new run would start from."""
     state = run.state
     changed = [
@@ -34,7 +37,7 @@ def continue_state(run: Run, fresh: RunState, options: RunOptions, notices: Noti
     state.frozen, state.metric, state.result = fresh.frozen, fresh.metric, fresh.result
     if fresh.stack.lower() == state.stack.lower():  # and not the checkpoint, named with -m
         state.files, state.overrides = fresh.files, fresh.overrides
-    state.stopped_early = state.out_of_patience(options.early_stop)
+    state.stopped_early = state.out_of_patience(options.early_stop, last.start)
     if not state.finished:
         notices.notice(f"resuming {run.folder} after {state.position}")
     return state

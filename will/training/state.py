@@ -77,8 +77,9 @@ class RunState:
         if not self.best_epoch or (merit(self.metric, score), loss) < best:
             self.best_epoch, self.best_score, self.best_loss = epoch, float(score), float(loss)
 
-    def out_of_patience(self, early_stop: int) -> bool:
-        return bool(self.best_epoch) and 0 < early_stop <= self.epoch - self.best_epoch
+    def out_of_patience(self, early_stop: int, since: int) -> bool:
+        """Epochs up to `since`, where the run's last stage starts, do not count."""
+        return bool(self.best_epoch) and 0 < early_stop <= self.epoch - max(self.best_epoch, since)
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"history": list(self.history)}
