@@ -13,7 +13,6 @@ from will import EpochDone
 from will.training.stages import stages_of
 
 FRONT = "layer_1.weight"
-RUIN = "learn_rate_base = 1000\nlr_weight_scale = 0"  # its biases drown the input
 
 
 def staged(common="", fraction=0.5, front=""):
@@ -87,11 +86,14 @@ def test_a_run_resumes_bit_for_bit_in_and_between_stages(step):
 
 
 def test_thawing_cannot_spoil_the_result():
-    brain = brain_for(staged("validation_split = 0.3; learn_rate_base = 0.03", front=RUIN))
+    brain = brain_for(staged("validation_split = 0.3"))
+    brain.set_options("layer_out", freeze_fraction=0.5, learn_rate_base=30)
     history = brain.run()
     assert history[-1]["best_epoch"] <= 2
     assert brain.restore().name == "best.safetensors"
-    assert brain_for(result="last")._config.settings.run.result == "last"
+    brain = brain_for(result="last")
+    brain.run()
+    assert brain.restore().name == "last.safetensors"
 
 
 def test_a_stop_in_the_first_stage_leaves_its_weights():
