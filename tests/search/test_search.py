@@ -1,5 +1,6 @@
 """`--search` in one process."""
 
+import gc
 import json
 import os
 import shlex
@@ -132,6 +133,7 @@ def test_variables_and_block_parameters_are_searched():
         (["solver=search(sgd, adamm)"], "did you mean adam?"),
         (["batch=search(0 .. 8)"], "batch = 0: it must be"),
         (["momentun=search(0.5, 0.9)"], "nothing reads this key"),
+        (["layer_9.node=search(1, 2)"], "this layer is not in the net"),
         (["solver=ada_delta"], "it has no effect with the chosen"),
         (["search.parallel=0"], "at least 1"),
         (["train_epoches=0"], "nothing to train"),
@@ -299,6 +301,23 @@ def test_a_trial_that_overfills_its_gpu_is_recorded():
     search_job("use_cuda = require; kernels = reference", hidden="node = search(200000, 4)")
     with stand_in.installed([stand_in.FakeGpu(0, memory=8 << 20)]):
         assert {t["state"] for t in searched()["trials"]} == {"complete", "out_of_memory"}
+
+
+def test_a_trial_gives_its_gpus_memory_back_before_the_next(monkeypatch):
+    search_job(
+        "use_cuda = require; kernels = reference; learn_rate_base = search(1e38, 0.1, 0.2)",
+        hidden="node = 6",
+    )
+    used = []
+    with stand_in.installed() as machine:
+        for number in (1, 2, 3):
+            before_trial(monkeypatch, number, lambda *_: used.append(machine.gpus[0].used))
+        gc.disable()
+        try:
+            searched()
+        finally:
+            gc.enable()
+    assert used == used[:1] * 3
 
 
 def test_another_failure_ends_the_search_and_keeps_its_trials(monkeypatch):

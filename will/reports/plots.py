@@ -37,6 +37,22 @@ class NamedAxis(Axis):
         return self.names[int(tick)]
 
 
+@dataclass(frozen=True)
+class CutAxis(Axis):
+    """The labels at its ends say whether values lie beyond them."""
+
+    least: float = 0.0
+    most: float = 0.0
+
+    @classmethod
+    def of(cls, axis: Axis, values: Sequence[float]) -> "CutAxis":
+        return cls(axis.ticks, axis.low, axis.high, axis.style, min(values), max(values))
+
+    def label(self, tick: float) -> str:
+        below, above = self.least < tick == self.low, self.most > tick == self.high
+        return "\u2264" * below + "\u2265" * above + super().label(tick)
+
+
 def score_axis(metric: str, scores: Iterable[float]) -> Axis:
     values = list(scores)
     style = "percent" if metric == "accuracy" else "" if metric in ("auc", "f1") else "log"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from will.reports.chart import Axis, legend
 from will.reports.comparison import document, html_table
 from will.reports.markup import card, escape
-from will.reports.plots import Mark, NamedAxis, overlay, score_axis
+from will.reports.plots import CutAxis, Mark, NamedAxis, overlay, score_axis
 from will.reports.scores import figure
 from will.search.folder import SearchFolder
 from will.search.ranking import metric_name, ranking, state_name, tally, values_of
@@ -14,7 +14,7 @@ from will.search.space import Parameter, Space
 from will.search.study import COMPLETE, PRUNED, Study, Trial
 from will.training.runs import BEST_INI, BEST_RUN
 
-_REACH = 4  # of an axis: so many times the way from the best score to the median
+_REACH = 4  # an axis spans at most so many times the distance from the best score to the median
 _FEW = 5
 _SPREAD = 0.5  # of the room for one choice, over which its trials are spread
 
@@ -72,7 +72,7 @@ class _Page:
         numbers = Axis.counting(max(trial.number for trial in self._trials))
         yield card(
             "Score by trial",
-            "far worse scores lie on the edge",
+            metric_name(self._study),
             self._scatter(numbers, lambda trial: trial.number),
         )
 
@@ -102,10 +102,11 @@ class _Page:
     def _score_axis(self, scores: list[float]) -> Axis:
         """A few very bad trials must not flatten the others."""
         best, median = (max if self._study.maximises else min)(scores), statistics.median(scores)
+        shown = scores
         if len(scores) >= _FEW and median != best:
             low, high = sorted((best, best + _REACH * (median - best)))
-            scores = [min(max(score, low), high) for score in scores]
-        return score_axis(self._study.metric, scores)
+            shown = [min(max(score, low), high) for score in scores]
+        return CutAxis.of(score_axis(self._study.metric, shown), scores)
 
     def _style(self, trial: Trial) -> str:
         return "winner" if trial is self._best else "failed" if trial.error else trial.state

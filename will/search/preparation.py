@@ -121,9 +121,8 @@ class Setup:
         """The example with each other value in turn. Refuses values and keys that are mistakes."""
         example, mistakes = self.start.config, []
         for parameter in self.space.parameters:
-            if self._is_always_idle(parameter):
-                why = "it has no effect with the chosen type, solver or other keys"
-                mistakes.append(parameter.mistake(f"{why}; change those, or remove it"))
+            if why := self._why_idle(parameter):
+                mistakes.append(parameter.mistake(why))
             for value in parameter.examples:
                 if value == self._values[parameter.name]:
                     continue
@@ -140,11 +139,18 @@ class Setup:
         if mistakes:
             raise InputError("\n".join(dict.fromkeys(mistakes)))
 
-    def _is_always_idle(self, parameter: Parameter) -> bool:
-        example = self.start.config
+    def _why_idle(self, parameter: Parameter) -> str:
+        """Empty if the key has an effect beside some of the other values."""
+        example, why = self.start.config, ""
         others = (_silent(example, self.space, values) for values in _examples(self.space))
-        configs = itertools.chain([example], (each for each in others if not _mistakes(each)))
-        return all(parameter.name in config.outline.idle for config in configs)
+        for config in itertools.chain([example], (each for each in others if not _mistakes(each))):
+            if parameter.entry.section in config.outline.net.links.pruned:
+                why = "this layer is not in the net; fix its name, or remove it"
+            elif parameter.name in config.outline.idle:
+                why = "it has no effect with the chosen type, solver or other keys; change those"
+            else:
+                return ""
+        return why
 
     def _could_be_read(self, parameter: Parameter, value: str) -> bool:
         entry, declarations = parameter.entry, self.space.declarations(parameter.entry)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -68,6 +69,8 @@ def search(experiment: Experiment, resuming: bool) -> Found:
             coordinator = Coordinator(setup, folder, study, stop, progress.after)
         own_folder = cleanup.enter_context(_folder_to_train_in(folder, world))
         worker = _Worker(setup, folder, own_folder, tuple(recorded), world, stop)
+        gc.freeze()  # so that collecting after each trial looks only at what is new
+        cleanup.callback(gc.unfreeze)
         with stop.on_signals(notices), setup.example.backend.running():
             run_workers(
                 world, coordinator, [partial(worker.run, each) for each in setup.worlds], stop
@@ -98,6 +101,8 @@ class _Worker:
                 sends = not self.world.leads and would_lead()
                 ask("finish", trial, self.own_folder.files_of(trial) if sends else {})
                 self.own_folder.discard(trial.number)
+                del experiment
+                gc.collect()  # a model has cycles, and the next trial needs its memory
         if self.stop.wanted:
             ask("interrupt")
 
