@@ -84,10 +84,13 @@ def dinov2_rivals(x, folder, arguments):
     import torch
     from transformers import Dinov2Config, Dinov2Model
 
+    class Features(Dinov2Model):
+        def forward(self, images):
+            return super().forward(images).pooler_output
+
     # Built for 224 x 224, so that no rival spends time on interpolating the positions.
-    model = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=224)).eval()
-    model.config.return_dict, images = False, torch.from_numpy(x)
-    model.requires_grad_(False)
+    model = Features(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=224))
+    model, images = model.eval().requires_grad_(False), torch.from_numpy(x)
     rivals = {"PyTorch": lambda: model(images)}
     if arguments.compile:
         compiled = torch.compile(model, options={"freezing": True})

@@ -19,6 +19,8 @@ IMAGE = "width = 7; height = 6; channel = 2"
 FRONT = "type = conv; channel = 4; window = 2"
 CLASSES = "type = full_connect; node = 3; active = softmax"
 READERS = [
+    "type = attention; heads = 2",
+    "type = direct; active = layer_norm",
     "type = conv; channel = 4; window = 3; padding = 1",
     "type = conv; channel = 4",
     "type = pool; window = 3; stride = 1; padding = 1",

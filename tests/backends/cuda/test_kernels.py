@@ -39,6 +39,12 @@ CASES = {
     ],
     "bn and dropout": ["type = direct; active = tanh, bn, dropout; dropout_rate = 0.3"],
     "bn for each element": ["type = direct; active = tanh, bn; bn_type = per_active"],
+    "attention and layer norm": [
+        "type = conv; channel = 34; active = layer_norm",
+        "type = attention; heads = 2",
+        "type = pool; pool_type = average; window = global",
+        "type = attention; need_bias = 0",
+    ],
     "frozen": [f"{FRONT}; active = bn; need_train = 0"],
 }
 
