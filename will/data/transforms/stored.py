@@ -1,13 +1,13 @@
 """Checked readers for a checkpoint's JSON, which may be damaged or come from a stranger."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-def read_record(stored: Any, readers: dict[str, Callable[[Any], Any]]) -> dict[str, Any]:
+def read_record(stored: Any, readers: Mapping[str, Callable[[Any], Any]]) -> dict[str, Any]:
     """The values that are not null.
 
     An unknown key is refused: ignoring a later release's preprocessing would give wrong results.

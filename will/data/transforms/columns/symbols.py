@@ -39,7 +39,7 @@ class Symbol(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **_: Any) -> Any:
         if ufunc is np.isnan:
-            return ~np.equal(self, self)
+            return ~(self == self)
         if ufunc is np.floor:
             truncated = self._node("Cast", self, to=_INT64).astype(float)
             return truncated - (truncated > self).astype(float)

@@ -127,7 +127,7 @@ class TextColumn(Column):
         return (values[codes] for values in bags.reshape(len(bags), -1).T), codes < 0
 
     @property
-    def raw_dtype(self) -> Any:  # type: ignore[override]
+    def raw_dtype(self) -> Any:
         raise self._not_exportable()
 
     def to_onnx(self, add: Graph, raw: str) -> list[Symbol]:
