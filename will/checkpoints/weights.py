@@ -111,7 +111,9 @@ class Weights:
             name = f"{node.name}.{key}"
             if name not in self.tensors:
                 return f"the file has no {name}"
-            if (found := self.tensors[name].shape) != parameter.shape:
+            found = self.tensors[name].shape
+            of_folds = self.config and found[1:] == parameter.shape and found[0] > 1
+            if found != parameter.shape and not of_folds:
                 return f"{name} is {found} in the file and {parameter.shape} in the net"
         return ""
 

@@ -10,6 +10,7 @@ from will.cli.request import Answer, Request
 from will.errors import InputError
 from will.experiment.experiment import Experiment
 from will.experiment.predictor import Predictor
+from will.runtime.ensemble import Ensemble
 
 
 def require_files(experiment: Experiment, request: Request) -> None:
@@ -44,6 +45,10 @@ def _safetensors(predictor: Predictor, path: Path) -> None:
 
 
 def _raw(predictor: Predictor, path: Path) -> None:
+    if isinstance(predictor.model, Ensemble):
+        raise InputError(
+            f"{path}: a raw file holds one net, not folds; export .safetensors or .onnx"
+        )
     write_raw_weights(path, predictor.model.net, predictor.checkpoint().tensors)
     if (preprocessing := predictor.preprocessing) and (
         preprocessing.input_scaling or preprocessing.target_scaling

@@ -7,6 +7,7 @@ from will.experiment.experiment import Experiment
 from will.experiment.fitting import Fitting
 from will.experiment.predictor import require_test_data
 from will.experiment.sizing import sized_for_training
+from will.reports.scores import fold_statistics
 
 
 def run(experiment: Experiment, request: Request) -> Answer:
@@ -24,6 +25,11 @@ def run(experiment: Experiment, request: Request) -> Answer:
     facts |= {"epochs": done.history, "run_dir": done.run_dir}
     if data and data.train:
         facts["train_samples"] = len(data.train)
+    if done.folds:
+        statistics = fold_statistics(done.folds).items()
+        facts["folds"] = [each.figures("validation") for each in done.folds]
+        facts["fold_mean"] = {key: mean for key, (mean, _) in statistics}
+        facts["fold_std"] = {key: std for key, (_, std) in statistics}
     if done.history:
         facts |= {key: done.history[-1][key] for key in ("best_epoch", "best_by")}
         facts |= {"stopped_early": done.stopped_early, "metric": done.metric}

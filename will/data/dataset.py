@@ -51,6 +51,11 @@ class Dataset:
     holds_features: bool = False
     """`x` is a frozen front's output, so the inputs' transforms are behind it."""
 
+    groups: Array | None = None
+    """(N,) numbers: samples that share one belong in the same fold."""
+    folds: Array | None = None
+    """(N,) each sample's fold, if these are the training samples, to be predicted out of fold."""
+
     def __len__(self) -> int:
         return len(self.x)
 
@@ -87,3 +92,5 @@ class Data:
     validation: Dataset | None = None
     test: Dataset | None = None
     extra_test: Dataset | None = None
+    folds: Array | None = None
+    """The fold of each training sample."""

@@ -102,13 +102,13 @@ class Feed:
         else:
             self._x.write(self.dataset.x[indices], x)
             if target is not None:
-                self._fill_target(indices, target)
+                self.fill_target(indices, target)
         if sample_weight is not None and self.sample_weights is not None:
             sample_weight.tensor.reshape(-1)[:] = self.sample_weights[indices] / total
         elif sample_weight is not None:
             sample_weight.tensor.fill(1 / total)
 
-    def _fill_target(self, indices: Array, target: Matrix) -> None:
+    def fill_target(self, indices: Array, target: Matrix) -> None:
         if self.dataset.targets is not None:
             self._targets.write(self.dataset.targets[indices], target)
             return
@@ -136,7 +136,7 @@ class Feed:
                 values = targets[indices]
             self._targets.write(values, target)
         elif target is not None:
-            self._fill_target(indices, target)
+            self.fill_target(indices, target)
         if not self._augmentations.isdisjoint(TINTS):
             images = augmenter.tint(images, 255 if dataset.x.dtype == np.uint8 else 1)
         self._x.write(images, x)

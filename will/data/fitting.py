@@ -10,6 +10,7 @@ from will.data.context import Context
 from will.data.dataset import Data, Dataset
 from will.data.encoding import labelled_dataset
 from will.data.finding import read_part
+from will.data.folds import deal
 from will.data.options import DataOptions
 from will.data.prepared import prepared_samples
 from will.data.preprocessing import Preprocessing
@@ -55,12 +56,33 @@ def fit(context: Context, samples: Samples, stored: Preprocessing | None) -> Dat
     checks.warn_of_unscaled_pixels(context, train)
     if validation:
         validation = replace(validation, preprocessing=preprocessing)
-    return Data(preprocessing, train, validation)
+    if context.options.folds < 2:
+        return Data(preprocessing, train, validation)
+    folds = _folds(context, train)
+    if validation:
+        context.notices.notice(
+            f"{validation.name} validates the folds' mean, so no score is out of fold"
+        )
+    validation = validation or replace(train, class_weights=None, folds=folds)
+    return Data(preprocessing, train, validation, folds=folds)
+
+
+def _folds(context: Context, train: Dataset) -> Array:
+    where = context.options.where("folds")
+    if context.preparer.prepares:
+        raise InputError(f"{where}folds needs fixed samples, but the preparer makes its own")
+    return deal(train, context.options.folds, context.seed, where)
 
 
 def _hold_out(context: Context, train: Dataset) -> tuple[Dataset, Dataset | None]:
     """validation_data_file comes first, then validation_split, then the training data's own."""
-    fraction, preprocessing = context.options.validation_split, train.preprocessing
+    options, preprocessing = context.options, train.preprocessing
+    fraction = options.held_out_fraction
+    for key in ("split_by_group", "split_by_time"):
+        if vars(options)[key] and train.groups is None and not options.validation_data_file:
+            raise InputError(
+                f"{options.where(key)}{key} names a column, but {train.name} is not a table"
+            )
     found = read_part(context.request("validation", preprocessing))
     if found and (context.options.validation_data_file or not fraction):
         return train, labelled_dataset(context, found, preprocessing)

@@ -8,6 +8,8 @@ from will.data.dates import ORDERS
 from will.data.transforms.columns import TYPES
 from will.errors import OptionError
 
+_USUAL_SPLIT = 0.2
+
 
 def _file(meaning: str, *spellings: str) -> Any:
     return option(None, meaning, kind=InputPath, spellings=spellings)
@@ -39,6 +41,19 @@ class DataOptions(Options):
         minimum=0,
         below=1,
     )
+    folds: int = option(
+        1,
+        "Cross-validation: train this many nets, each without one part of the training data. "
+        "Scores are out of fold, and the result is the mean of the nets.",
+        minimum=0,
+        maximum=100,
+    )
+    split_by_group: str | None = option(
+        None, "A table's column: validation and folds take whole groups. It is no input.", kind=str
+    )
+    split_by_time: str | None = option(
+        None, "A table's column of dates or numbers: validation takes the latest rows.", kind=str
+    )
     test_data_file: Path | None = _file("Test data.", "test_data_bin_file")
     test_data_label_file: Path | None = _file("The test labels, if in a separate file.")
     extra_test_data_file: Path | None = _file("More test data, evaluated once at the end.")
@@ -57,6 +72,9 @@ class DataOptions(Options):
         "label_columns",
     )
     ignore_columns: tuple[str, ...] = _columns("Table columns to leave out of the inputs.")
+    id_column: str | None = option(
+        None, "A table's column that names its rows in predictions. It is no input.", kind=str
+    )
     text_columns: tuple[str, ...] = _columns("Numeric columns to treat as categories.")
     column_types: tuple[str, ...] = _columns(
         "Corrects the types that table.ini infers, as in `zip: category, notes: text`. "
@@ -80,6 +98,8 @@ class DataOptions(Options):
 
     def validate(self) -> None:
         self.types_of_columns()
+        if self.split_by_group and self.split_by_time:
+            raise OptionError("split either by group or by time, not by both", "split_by_time")
         weights = self.class_weights
         if "balanced" in weights and len(weights) > 1:
             raise OptionError("class_weights is either balanced or a list", "class_weights")
@@ -105,9 +125,27 @@ class DataOptions(Options):
 
     def idle_options(self) -> Iterable[str]:
         if self.validation_data_file:
+            yield "split_by_time"
+        if self.validation_data_file or (self.folds > 1 and not self.split_by_time):
             yield "validation_split"
         if not self.use_mnist:
             yield "mnist_path"
+
+    @property
+    def held_out_fraction(self) -> float:
+        """Folds take the place of a split, unless it is by time."""
+        if self.folds > 1 and not self.split_by_time:
+            return 0.0
+        by_column = self.split_by_group or self.split_by_time
+        return self.validation_split or (_USUAL_SPLIT if by_column else 0.0)
+
+    @property
+    def never_inputs(self) -> list[tuple[str, str]]:
+        """Those columns, each with the key that names it."""
+        named = [(name, "ignore_columns") for name in self.ignore_columns]
+        return named + [
+            (n, key) for key in ("id_column", "split_by_group") if (n := vars(self)[key])
+        ]
 
     def files(self, part: str) -> tuple[Path | None, Path | None]:
         """The data file and the label file of train, validation, test or extra_test."""

@@ -34,6 +34,8 @@ class Samples:
     target_names: list[str] | None = None
     transforms: tuple[Transform, ...] = ()
     """Those that the reader applied. The training data's become part of the preprocessing."""
+    groups: Array | None = None
+    """By `split_by_group`."""
     held_out: Array | None = None
     """Which samples are for validation, if the reader had to know, to fit on the others alone."""
 

@@ -100,7 +100,7 @@ class Sources:
     def _all_data(self, samples: Samples, stored: Preprocessing | None) -> Data:
         fitted = fitting.fit(self._context, samples, stored)
         tests = self._test_data(fitted.preprocessing)
-        return replace(tests, train=fitted.train, validation=fitted.validation)
+        return replace(tests, train=fitted.train, validation=fitted.validation, folds=fitted.folds)
 
     def _test_data(self, preprocessing: Preprocessing | None) -> Data:
         tests = {}

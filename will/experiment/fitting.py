@@ -10,19 +10,17 @@ from will.base.files import write_atomically
 from will.checkpoints.format import Checkpoint
 from will.checkpoints.weights import Weights
 from will.data.dataset import Data, Preprocessing
-from will.data.feed import Feed
 from will.errors import InputError, Interrupted, WillError, lack_of_memory
 from will.experiment.experiment import Experiment
+from will.experiment.learner import learner_and_feed
 from will.experiment.open_run import OpenRun, open_run
-from will.experiment.predictor import Predictor, require_training_data
+from will.experiment.predictor import Predictor
 from will.experiment.refit import head_to_refit, refit
 from will.experiment.start import Loader, Start, new_start
-from will.parallel.replica_group import make_learner
 from will.reports.ending import ending
 from will.reports.progress import Progress
 from will.reports.run_files import run_listeners
-from will.reports.scores import detailed, summary
-from will.runtime.optimiser import Optimiser
+from will.reports.scores import detailed, spread, summary
 from will.runtime.score import Score
 from will.training import resume
 from will.training.checkpointer import Checkpointer
@@ -47,6 +45,7 @@ class Outcome:
             lines = [detailed(name.replace("_", " "), score) for name, score in done.scores.items()]
         else:
             lines = summary(done.scores, done.metric)
+        lines += [spread(done.folds, done.metric)] if done.folds else []
         return [*lines, *self.remarks, *([f"saved {done.checkpoint}"] if done.run_dir else [])]
 
 
@@ -147,7 +146,7 @@ class Fitting:
             start = replace(start, data=data)
             result = self._settle(start, self._weights(start, path), folder)
         scores = evaluator.at_the_end(scores)
-        how = state.stopped_early, state.metric, state.result_epoch
+        how = state.stopped_early, state.metric, state.result_epoch, evaluator.of_folds()
         emit(done := TrainingDone(state.history, scores, folder, path, *how))
         return Outcome(result, done, [*ending(state, folder, was_finished), *remarks])
 
@@ -155,16 +154,12 @@ class Fitting:
         self, run: OpenRun, checkpointer: Checkpointer, emit: Listener
     ) -> dict[str, Score]:
         config, head, whole = self.experiment.config, run.head, run.start.model
-        settings, options, world = config.settings, config.settings.run, config.world
+        options, world = config.settings.run, config.world
         with config.backend.running():
-            optimiser = Optimiser(head.model, options.clip_norm, options.weight_average)
+            learner, feed = learner_and_feed(config, head)
             if last := run.take_solver_state():
-                resume.load_solver(optimiser, last, config.notices)
+                resume.load_solver(learner.optimiser, last, config.notices)
                 last.clear()  # or the run would hold them to its end
-            learner = make_learner(
-                head.model, optimiser, options.seed, settings.device, world, config.notices
-            )
-        feed = Feed(require_training_data(head.data), head.preparer, options.seed)
 
         def tell(event: Event) -> None:
             if isinstance(event, EpochDone):  # callbacks use the whole net

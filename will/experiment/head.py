@@ -34,16 +34,15 @@ class Head:
 
     def take_weights_from(self, whole: Model) -> None:
         if self.is_copy:
-            ours, theirs = self.model.parameters, whole.parameters
-            ours.load({name: theirs.slots[name].fetch(theirs.values) for name in ours.slots})
+            ours = self.model.parameters
+            ours.load(whole.parameters.stored(ours.slots))
 
 
 def head_to_train(config: Config, model: Model, data: Data, stage: TrainingStage) -> Head:
     """Without a frozen front that can run once, that is the whole net. Every process calls it."""
     preparer = config.settings.preparer
     if is_copy := bool(stage.waiting):  # weights that learn lie elsewhere in their block
-        net, tensors = model.net.with_frozen(stage.waiting), model.parameters.stored()
-        model = Model(net, model.backend, model.batch_size, 0, tensors, config.notices)
+        model = model.copy_as(model.net.with_frozen(stage.waiting))
     if (features := model.features) is None:
         return Head(model, data, preparer, is_copy)
     preparer = preparer.before_frozen_layers()

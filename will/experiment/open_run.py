@@ -11,6 +11,7 @@ from will.checkpoints.format import Checkpoint, read_checkpoint
 from will.checkpoints.weights import some
 from will.config.difference import in_words
 from will.config.findings import listed
+from will.data.folds import epoch_samples
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
@@ -145,6 +146,7 @@ def _prepared(
         _require_memory(config, head.model.net)
     evaluator = Evaluator(head.model, head.data, options, config.world)
     sets = {"train": train, "validation": data.validation, "test": data.test}
+    samples = len(train) if data.folds is None else epoch_samples(data.folds)
     state = RunState(
         stack=config.runs.stack,
         overrides=config.beside_the_files,
@@ -152,7 +154,7 @@ def _prepared(
         frozen=list(start.frozen),
         data={name: each.fingerprint() for name, each in sets.items() if each},
         epochs=options.train_epoches,
-        steps_per_epoch=math.ceil(len(train) / options.batch),
+        steps_per_epoch=math.ceil(samples / options.batch),
         best_by=evaluator.best_by,
         metric=evaluator.metric,
         result=options.result,

@@ -15,9 +15,12 @@ from will.checkpoints.pretrained import FirstTensors
 from will.checkpoints.weights import Weights
 from will.config.difference import in_words
 from will.data.dataset import Data, Dataset, Preprocessing
+from will.data.folds import seed_of
 from will.errors import InputError
 from will.experiment.config import Config
 from will.matrix import Matrix
+from will.plan.frozen import constant_nodes
+from will.runtime.ensemble import Ensemble, folds_in
 from will.runtime.memory_estimate import require_memory
 from will.runtime.model import Model
 
@@ -74,14 +77,33 @@ class Predictor:
 
 
 def build_model(
-    config: Config, tensors: Mapping[str, Array], frozen: Collection[str] = ()
+    config: Config, tensors: Mapping[str, Array], frozen: Collection[str] = (), folds: int = 0
 ) -> Model:
-    """Tensors that are not given are the pretrained ones, or else start from the seed."""
-    run, net = config.settings.run, config.settings.net
+    """Tensors that are not given are the pretrained ones, or else start from the seed.
+
+    It has as many nets as the tensors hold, or for training, as `folds` asks for.
+    """
+    run, net, notices = config.settings.run, config.settings.net, config.notices
     net = net.with_frozen(frozen) if frozen else net
     require_memory(net, config.backend, run.batch, training=False)
-    first = FirstTensors(net, config.notices, tensors)
-    return Model(net, config.backend, run.batch, run.seed, first, config.notices)
+    counts = folds_in(net, tensors)
+    count = folds or max(counts, default=1)
+    if counts - {count}:
+        raise InputError(
+            f"{config.settings.data.where('folds')}the weights are those of {min(counts)} folds; "
+            f"to train them further, set folds = {min(counts)}"
+        )
+    if count == 1:
+        first = FirstTensors(net, notices, tensors)
+        return Model(net, config.backend, run.batch, run.seed, first, notices)
+    members: list[Model] = []
+    constant = [f"{node.name}.{key}" for node in constant_nodes(net) for key in node.parameters]
+    for fold in range(count):
+        given = members[0].parameters.stored(constant) if members else {}
+        given |= {k: v[fold] if folds_in(net, {k: v}) else v for k, v in tensors.items()}
+        first, seed = FirstTensors(net, notices, given), seed_of(run.seed, fold)
+        members.append(Model(net, config.backend, run.batch, seed, first, notices))
+    return Ensemble(members)
 
 
 def loads_chosen_layers(config: Config, weights: Weights) -> bool:

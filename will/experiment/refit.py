@@ -21,8 +21,8 @@ from will.training.divergence import REMEDIES, first_not_finite
 def head_to_refit(config: Config, run: OpenRun) -> Head | None:
     """A validation file is never trained on. Training a whole net twice would take too long."""
     settings, head, start = config.settings, run.head, run.start
-    was_split = settings.data.validation_split and not settings.data.validation_data_file
-    if not (settings.run.refit and was_split and start.data.validation):
+    was_split = settings.data.held_out_fraction and not settings.data.validation_data_file
+    if not (settings.run.refit and was_split and start.data.validation) or settings.data.folds > 1:
         return None
     if run.stages[1:]:  # the first stage's head, on the features that its front gives by now
         start.model.forget_plans()

@@ -1,16 +1,19 @@
 """What a run starts from: its data, and a model with its first weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from will.base.arrays import Array
 from will.checkpoints.format import Checkpoint
 from will.checkpoints.weights import Weights, head
 from will.data.dataset import Data, Preprocessing
 from will.errors import InputError
+from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.experiment.lookup import TRAINING_DATA
 from will.experiment.predictor import all_tensors, build_model, loads_chosen_layers
+from will.runtime.ensemble import members_of
 from will.runtime.model import Model
 from will.training.leader import on_leader
 from will.training.runs import LAST, Run
@@ -48,7 +51,7 @@ def new_start(experiment: Experiment, load: Loader) -> Start:
                     else ""
                 )
             )
-        model = experiment.loaded.model if experiment.loaded else build_model(config, {})
+        model = _reusable(experiment, ()) or _model(config, {})
         return Start(load(None), model)
     if not options.fine_tune and not loads_chosen_layers(config, weights):
         return _as_they_are(experiment, weights, load)
@@ -65,19 +68,15 @@ def resumed_start(experiment: Experiment, run: Run, last: Checkpoint, load: Load
     weights = Weights.of(last, run.folder / LAST)
     remedy = "resume it with the net that it had, or leave out --resume"
     tensors = weights.for_all_of(config.settings.net, config.notices, remedy)
-    model = build_model(config, tensors, frozen)
+    model = _model(config, tensors, frozen)
     fine_tuned = options.fine_tune or not options.load_all_layers
     return Start(load(weights.preprocessing), model, weights, frozen, fine_tuned)
 
 
 def _as_they_are(experiment: Experiment, weights: Weights, load: Loader) -> Start:
-    config, loaded = experiment.config, experiment.loaded
+    config = experiment.config
     frozen = weights.frozen if config.settings.run.freeze_loaded else ()
-    wanted = [node.frozen or node.name in frozen for node in config.settings.net.nodes]
-    if loaded and [node.frozen for node in loaded.model.net.nodes] == wanted:
-        model = loaded.model  # it has these weights, and its kernels are compiled
-    else:
-        model = build_model(config, all_tensors(config, weights), frozen)
+    model = _reusable(experiment, frozen) or _model(config, all_tensors(config, weights), frozen)
     return Start(load(weights.preprocessing), model, weights, frozen, weights.fine_tuned)
 
 
@@ -94,5 +93,18 @@ def _fine_tuned(experiment: Experiment, weights: Weights, load: Loader) -> Start
     data = load(weights.preprocessing_to_fine_tune(net))
     kept = weights.to_fine_tune(net, data.preprocessing, config.notices, not options.fine_tune)
     frozen = tuple(node.name for node in kept if options.freeze_loaded and node not in head(net))
-    model = build_model(config, weights.tensors_of(kept), frozen)
+    model = _model(config, weights.tensors_of(kept), frozen)
     return Start(data, model, weights, frozen, fine_tuned=True)
+
+
+def _model(config: Config, tensors: Mapping[str, Array], frozen: Collection[str] = ()) -> Model:
+    return build_model(config, tensors, frozen, max(config.settings.data.folds, 1))
+
+
+def _reusable(experiment: Experiment, frozen: Collection[str]) -> Model | None:
+    """The model that is loaded has the right weights, and its kernels are compiled."""
+    settings, model = experiment.config.settings, experiment.loaded and experiment.loaded.model
+    if not model or len(members_of(model)) != max(settings.data.folds, 1):
+        return None
+    wanted = [node.frozen or node.name in frozen for node in settings.net.nodes]
+    return model if [node.frozen for node in model.net.nodes] == wanted else None

@@ -8,6 +8,7 @@ from will.export.verification import converter_fault
 from will.net import Node
 from will.ops.onnx import OnnxContext, converter_of
 from will.ops.registry import is_built_in
+from will.runtime.ensemble import Ensemble
 from will.runtime.model import Model
 from will.tracing.trace import NotElementwiseError
 
@@ -17,13 +18,23 @@ class _NotExportableError(Exception):
 
 
 def add_net(add: GraphBuilder, model: Model, x: str) -> str:
+    if not isinstance(model, Ensemble):
+        return _add_one(add, model, x, "")
+    outputs = [_add_one(add, each, x, f"fold{at}/") for at, each in enumerate(model.members, 1)]
+    add.scope = "folds"
+    if model.averages_exponentials:
+        return add("Log", add("Mean", *(add("Exp", each) for each in outputs)))
+    return add("Mean", *outputs)
+
+
+def _add_one(add: GraphBuilder, model: Model, x: str, prefix: str) -> str:
     stored, values, refused = model.parameters.stored(), {model.net.input: x}, []
     for node in model.net.nodes[1:]:
         inputs = [values[source] for source in node.inputs]
         values[node] = inputs[0]
         if node.op.is_identity(training=False):
             continue
-        add.scope = node.name
+        add.scope = prefix + node.name
         tensors = {key: stored[f"{node.name}.{key}"] for key in node.parameters}
         try:
             values[node] = _convert(model, node, OnnxContext(add, node.op, inputs, tensors))

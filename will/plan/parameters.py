@@ -2,7 +2,7 @@
 
 import copy
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -130,7 +130,9 @@ class Parameters:
             self.slots[name].put(self.values, stored)
         self.version += 1
 
-    def stored(self) -> dict[str, Array]:
-        """Every tensor, in the net's order, as a file holds it."""
+    def stored(self, names: Collection[str] | None = None) -> dict[str, Array]:
+        """These tensors, or every one in the net's order, as a file holds it."""
+        if names is not None:
+            return {name: self.slots[name].fetch(self.values) for name in names}
         values = to_host(self.values)
         return {name: slot.fetch(values) for name, slot in self.slots.items()}

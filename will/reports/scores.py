@@ -46,6 +46,27 @@ def summary(scores: Mapping[str, Score], metric: str) -> list[str]:
     ]
 
 
+def fold_statistics(folds: Sequence[Score]) -> dict[str, tuple[float, float]]:
+    """Each metric's mean and standard deviation, over the folds in which it is defined."""
+    statistics = {}
+    for key in folds[0].metrics:
+        values = [each.metrics.get(key, math.nan) for each in folds]
+        if len(defined := [value for value in values if not math.isnan(value)]) > 1:
+            statistics[key] = float(np.mean(defined)), float(np.std(defined, ddof=1))
+    return statistics
+
+
+def spread(folds: Sequence[Score], metric: str) -> str:
+    statistics = fold_statistics(folds)
+    usual = ("rmse", "mae") if folds[0].counts is None else ("accuracy", "auc")
+    shown = dict.fromkeys(key for key in (*usual, metric) if key in statistics and key != "loss")
+    figures = "  ".join(
+        f"{METRIC_NAMES[key]} {' +/- '.join(figure(key, value) for value in statistics[key])}"
+        for key in shown
+    )
+    return f"validation is out of fold; over the {len(folds)} folds: {figures}"
+
+
 def main_set(scores: Mapping[str, Score]) -> str | None:
     """The one that says most about new data."""
     return next((name for name in ("test", "validation", "train") if name in scores), None)

@@ -61,6 +61,17 @@ class Model:
         head._plans, head._programs = {}, {}
         return head
 
+    def copy_as(self, net: Net) -> "Model":
+        """With a copy of these weights, for a net that differs in what is frozen."""
+        return Model(net, self.backend, self.batch_size, 0, self.parameters.stored(), self._notices)
+
+    def on(self, backend: Backend) -> "Model":
+        """The same weights, not a copy, run by another backend of the same device."""
+        other = copy.copy(self)
+        other.backend, other.batch = backend, Batch(backend.zeros(2, np.uint32))
+        other._plans, other._programs = {}, {}
+        return other
+
     def program(self, results: Sequence[Node], samples: int, training: bool = False) -> Program:
         # For a single sample, the kernels that are best for a batch are seldom the fastest.
         capacity = 1 if samples == 1 and not training else self.batch_size

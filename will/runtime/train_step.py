@@ -27,6 +27,8 @@ class Learner:
     ) -> None:
         self.model, self.optimiser = model, optimiser
         self._replicas = group or Replica(model, seed)
+        self.steps_between_looks = model.backend.steps_between_looks
+        """How seldom `take_loss` should be called."""
 
     def begin(self, feed: Feed) -> None:
         """Take the batches from `feed`, and the leader's weights and solver state as they are."""

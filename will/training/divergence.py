@@ -14,8 +14,10 @@ from will.backends.base import Backend
 from will.base.arrays import Array
 from will.data.dataset import Dataset
 from will.data.feed import Feed
+from will.data.folds import FoldFeed, seed_of
 from will.net import Node
 from will.ops.rng import key_for_step
+from will.runtime.ensemble import Ensemble, members_of
 from will.runtime.model import Model
 from will.runtime.optimiser import Optimiser
 from will.runtime.train_step import Learner
@@ -49,10 +51,31 @@ def trace_training(
     steps: Iterable[tuple[Array, SchedulePosition]],
 ) -> tuple[int, str] | None:
     """The first bad one of `steps`, counted from 1, and the place. It changes the weights."""
+    if not isinstance(model, Ensemble):
+        return _trace_one(model, feed, options, options.seed, good, steps)
+    assert isinstance(feed, FoldFeed)
+    found, steps = [], list(steps)
+    for fold, member in enumerate(model.members):
+        solver = {name: values[fold] for name, values in good.solver.items()}
+        own = Snapshot(model.parameters.of_fold(fold, good.weights), solver, good.step)
+        own_steps = ((feed.samples(fold, places), position) for places, position in steps)
+        if bad := _trace_one(member, feed, options, seed_of(options.seed, fold), own, own_steps):
+            found.append((bad[0], f"{bad[1]}, in fold {fold + 1}"))
+    return min(found, default=None)
+
+
+def _trace_one(
+    model: Model,
+    feed: Feed,
+    options: RunOptions,
+    seed: int,
+    good: Snapshot,
+    steps: Iterable[tuple[Array, SchedulePosition]],
+) -> tuple[int, str] | None:
     parameters = model.parameters
     parameters.load(good.weights)
     optimiser = Optimiser(model, options.clip_norm, options.weight_average)
-    learner = Learner(model, optimiser, options.seed)
+    learner = Learner(model, optimiser, seed)
     learner.optimiser.load(good.solver)
     learner.begin(feed)
     optimiser.use_live_weights()
@@ -62,17 +85,18 @@ def trace_training(
         if math.isfinite(learner.take_loss()) and np.isfinite(parameters.values).all():
             continue
         weights = {name: slot.fetch(before) for name, slot in parameters.slots.items()}
-        place = _trace_step(_reference(model, weights), feed, indices, position.step, options.seed)
+        place = _trace_step(_reference(model, weights), feed, indices, position.step, seed)
         updated = first_not_finite(parameters.stored())
         return position.step + 1, place or (f"the update of {updated}" if updated else "the loss")
     return None
 
 
 def trace_evaluation(model: Model, dataset: Dataset) -> str:
-    plain, nodes = _reference(model, model.parameters.stored()), [*model.net.nodes, model.net.loss]
-    for _, values in plain.infer(dataset, nodes):
-        if place := first_not_finite(dict(zip(map(_describe, nodes), values, strict=True))):
-            return place
+    nodes = [*model.net.nodes, model.net.loss]
+    for member in members_of(model):
+        for _, values in _reference(member, member.parameters.stored()).infer(dataset, nodes):
+            if place := first_not_finite(dict(zip(map(_describe, nodes), values, strict=True))):
+                return place
     return "the loss"
 
 

@@ -3,12 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from will.base.log import Notices
 from will.data.dataset import Data, Dataset
+from will.data.splitting import subset
 from will.data.transforms.thresholds import Thresholds
 from will.errors import InputError
 from will.parallel.world import World
 from will.runtime.decisions import class_names
+from will.runtime.ensemble import members_of
 from will.runtime.evaluation import Score, best_thresholds, evaluate
 from will.runtime.model import Model
 from will.training.leader import on_leader
@@ -62,6 +66,19 @@ class Evaluator:
         """Every set's score, given those already known for the present weights."""
         scores = known | self._evaluate(name for name in self.sets if name not in known)
         return {name: scores[name] for name in self.sets}
+
+    def of_folds(self) -> list[Score]:
+        """Each net's score on its own fold, if the validation scores are out of fold."""
+        whole = self.sets.get("validation")
+        if whole is None or (folds := whole.folds) is None:
+            return []
+        whole = replace(whole, folds=None, preprocessing=self.preprocessing)
+
+        def score(fold: int, member: Model) -> Score:
+            return evaluate(member, subset(whole, np.flatnonzero(folds == fold)))
+
+        members = enumerate(members_of(self._model))
+        return on_leader(self._world, lambda: [score(*each) for each in members])
 
     @property
     def _tunes_thresholds(self) -> bool:

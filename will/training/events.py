@@ -1,6 +1,6 @@
 """What training tells its listeners."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,6 +77,8 @@ class TrainingDone:
     metric: str = "loss"
     epoch: int = 0
     """Whose weights the run leaves: its last or its best."""
+    folds: Sequence[Score] = ()
+    """Each net's score on its own fold."""
 
 
 Event = EpochStarted | StepsDone | EpochDone | TrainingDone

@@ -64,7 +64,7 @@ class Trainer:
     def _train_epoch(self) -> bool:
         """Take the epoch's remaining steps. False if it was stopped before its end."""
         state, epoch = self.state, self.state.epoch + 1
-        between_looks = self.learner.model.backend.steps_between_looks
+        between_looks = self.learner.steps_between_looks
         began = time.perf_counter() - state.seconds
         self._order = order = self.feed.begin_epoch(epoch)
         self._first_step = state.step - math.ceil(state.samples / self.options.batch)

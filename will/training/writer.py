@@ -6,9 +6,11 @@ from time import monotonic
 
 from will.checkpoints.format import Checkpoint, write_checkpoint
 from will.plan.parameters import Parameters
+from will.runtime.ensemble import StackedParameters
 
 _LARGE = 1 << 20  # frozen values; writing them takes longer than many an epoch of a head
 _LONGEST_WAIT = 30.0  # seconds
+_WAIT_OF_FOLDS = 5.0  # many nets and their solvers' states outweigh a short epoch too
 
 
 class Writer:
@@ -16,16 +18,13 @@ class Writer:
 
     def __init__(self, parameters: Parameters, save_minutes: float) -> None:
         self._parameters = parameters
-        self._pause = min(_LONGEST_WAIT, 60 * save_minutes)
+        self._of_folds = isinstance(parameters, StackedParameters)
+        self._pause = min(_WAIT_OF_FOLDS if self._of_folds else _LONGEST_WAIT, 60 * save_minutes)
         self._waiting: dict[Path, Checkpoint] = {}
         self._flushed_at = monotonic()
 
     def write(self, path: Path, checkpoint: Checkpoint) -> None:
-        parameters = self._parameters
-        front = {
-            name: parameters.slots[name].fetch(parameters.values)
-            for name in self._lacking(checkpoint)
-        }
+        front = self._parameters.stored(self._lacking(checkpoint))
         write_checkpoint(path, replace(checkpoint, tensors=front | checkpoint.tensors))
 
     def write_soon(self, path: Path, checkpoint: Checkpoint) -> None:
@@ -37,7 +36,7 @@ class Writer:
         slots = self._parameters.slots
         lacking = (name for each in self._waiting.values() for name in self._lacking(each))
         is_cheap = sum(slots[name].parameter.size for name in set(lacking)) < _LARGE
-        if is_cheap or monotonic() - self._flushed_at >= self._pause:
+        if (is_cheap and not self._of_folds) or monotonic() - self._flushed_at >= self._pause:
             self.flush()
 
     def flush(self) -> None:

@@ -8,6 +8,7 @@ from will.base.arrays import Array
 from will.data.cells import key_of
 from will.data.context import ReadRequest
 from will.data.inputs import fit_columns
+from will.data.roles import read_roles
 from will.data.samples import Samples
 from will.data.splitting import held_out
 from will.data.storage import select
@@ -43,7 +44,8 @@ def read_table(grid: Grid, request: ReadRequest, has_labels: bool) -> Samples:
     labelled = ~np.any([np.zeros(len(grid.cells), bool), *unlabelled.values()], axis=0)
     if not labelled.any():
         _rows_to_keep(grid, {}, unlabelled, request)
-    aside = held_out(grid.name, request, y, labelled)
+    roles = read_roles(lambda *key: GridColumn(reader, grid.find(*key)), request)
+    aside = held_out(grid.name, request, y, labelled, roles)
     if columns is None:
         training = labelled if aside is None else labelled & ~aside
         columns = fit_columns(
@@ -60,7 +62,8 @@ def read_table(grid: Grid, request: ReadRequest, has_labels: bool) -> Samples:
         grid.name,
         x if kept.all() else select(x, np.flatnonzero(kept)),
         None if y is None else y[kept],
-        names=np.flatnonzero(kept) + 1,
+        names=np.flatnonzero(kept) + 1 if roles.ids is None else roles.ids[kept],
+        groups=None if roles.groups is None else roles.groups[kept],
         kept=kept,
         lines=grid.lines[kept],
         shows_all_classes=True,
@@ -103,7 +106,7 @@ def label_columns(
         return chosen
     if known and not known[0].startswith("column "):
         raise InputError(f"{grid.name}: it lacks the target column {listed(map(quoted, known))}")
-    ignored = {key_of(name) for name in request.options.ignore_columns}
+    ignored = {key_of(name) for name, _ in request.options.never_inputs}
     usable = [at for key, at in keys.items() if key not in ignored]
     likely = [keys[name] for name in LABEL_NAMES if keys.get(name) in usable]
     if likely == [keys.get("y")] and "x" in keys:  # a coordinate
@@ -153,7 +156,7 @@ def _stored_places(grid: Grid, columns: list[str]) -> list[int]:
 
 def _input_places(grid: Grid, request: ReadRequest, targets: list[int]) -> list[int]:
     options = request.options
-    ignored = {grid.find(name, "ignore_columns") for name in options.ignore_columns}
+    ignored = {grid.find(name, key) for name, key in options.never_inputs}
     if not targets and request.options.aem:
         ignored |= {grid.find(name, "label_column") for name in options.label_column}
     places = [at for at in range(len(grid.names)) if at not in ignored and at not in targets]
