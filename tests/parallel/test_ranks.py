@@ -59,6 +59,7 @@ def mpiexec(request):
     if not (shutil.which(program) or os.environ.get("CI")):
         pytest.skip("there is no mpiexec")
     env = os.environ | {"PYTHONPATH": request.getfixturevalue("compiled")}
+    env["TMPDIR"] = str(request.getfixturevalue("tmp_path_factory").mktemp("ranks"))
     env["MPIEXEC_TIMEOUT"] = str(2 * LIMIT)
     env["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin while a rank starts
     env["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # there may be more ranks than cores
