@@ -21,7 +21,7 @@ from will.builder.auto import (
     stored_sizes,
     with_sizes,
 )
-from will.builder.builtins import Vocabularies, built_in_registry
+from will.builder.builtins import COMMON_GROUPS, Vocabularies, built_in_registry
 from will.builder.settings import Settings, read_settings
 from will.checkpoints.format import is_safetensors, read_checkpoint
 from will.checkpoints.weights import Weights
@@ -218,5 +218,5 @@ class Config:
         return [entry for entries in merged.values() for entry in entries]
 
     def _spellings(self, *names: str) -> set[str]:
-        known = Vocabularies(self.registry)(COMMON)
-        return {key for key, options in known.items() if any(o.name in names for o in options)}
+        options = (each for group in COMMON_GROUPS for each in group.declared.values())
+        return {key for each in options if each.name in names for key in each.keys}
