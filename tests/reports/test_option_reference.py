@@ -5,6 +5,7 @@ import pytest
 from support import will, will_json, write
 
 from will.builder.builtins import Vocabularies, built_in_registry
+from will.builder.open_values import SearchOptions
 from will.config.ini import Origin, fold
 
 PLUGIN = '''
@@ -39,7 +40,7 @@ def test_every_key_that_is_read_is_listed():
     vocabulary = Vocabularies(built_in_registry())
     known = {key for section in ("will", "layer", "data_preparer") for key in vocabulary(section)}
     listed = {fold(word) for key in keys("--options") for word in (key["name"], *key["spellings"])}
-    assert listed == known
+    assert listed == known | set(SearchOptions.declared)
 
 
 def test_every_default_is_in_range_and_reads_back():
@@ -47,6 +48,7 @@ def test_every_default_is_in_range_and_reads_back():
     for key in keys("--options"):
         sections = ("will", "layer", "data_preparer")
         declared = [each for s in sections for each in vocabulary(s).get(fold(key["name"]), [])]
+        declared += SearchOptions.declared.values()
         each = next(each for each in declared if each.meaning == key["meaning"])
         if key["default"] and " for " not in key["default"]:
             assert each.parse(key["default"], Origin("")) == each.default, key

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from will.builder.assembly import NEED_TRAIN
+from will.builder.assembly import NEED_TRAIN, REPEAT
 from will.builder.builtins import COMMON_GROUPS, FAMILIES
+from will.builder.joins import INPUTS
 from will.builder.open_values import SECTION as SEARCH
 from will.builder.open_values import SearchOptions
 from will.builder.topology import NEXT
@@ -62,7 +63,7 @@ def topics(registry: Registry) -> list[Topic]:
         for group in COMMON_GROUPS
     ]
     found.append(_plain_topic("Search", f"[{SEARCH}]", SearchOptions.declared.values()))
-    found.append(_plain_topic("Every layer", _IN_A_LAYER, (NEXT, NEED_TRAIN)))
+    found.append(_plain_topic("Every layer", _IN_A_LAYER, (NEXT, INPUTS, REPEAT, NEED_TRAIN)))
     found.append(_plain_topic("Transfer learning", _IN_A_LAYER, TRANSFER_OPTIONS))
     return found + [_family_topic(family, registry) for family in FAMILIES]
 
