@@ -12,6 +12,7 @@ from support.runs import BEST, LAST, TRAIN, brain_for, job, run_until, same_bits
 from will import Brain, EpochDone, InputError, WillError
 from will.checkpoints.format import Checkpoint, read_checkpoint, write_checkpoint
 from will.parallel import folds as side_by_side
+from will.runtime.importance import importance
 
 X, Y = samples(50)
 ENDINGS = {
@@ -184,3 +185,22 @@ def test_a_split_by_column_needs_a_table_and_that_column():
         brain_for(split_by_group="patient").run()
     with pytest.raises(InputError, match="split_by_time = when"):
         visits("split_by_time = when")
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_the_report_ranks_the_columns_that_the_model_relies_on(folds):
+    values = np.random.default_rng(0).normal(size=(1500, 3))
+    rows = (f"{a},{b},{'xy'[int(c > 0)]},{b + 4 * (c > 0)}\n" for a, b, c in values)
+    write("table.csv", "noise,weak,<strong>,target\n" + "".join(rows))
+    common = "train_data_file = table.csv; validation_split = 0.3; learn_rate_base = 0.1"
+    common += "; train_epoches = 4"
+    write("net.ini", chain_ini("node = auto", "type = full_connect; node = 1", common=common))
+    brain = brain_for(folds=folds)
+    brain.run()
+    found = importance(brain._experiment.predictor.model, data_of(brain).validation, 0)
+    # Shuffling adds twice a column's variance; the loss halves that, and the target's is 5.
+    rises = [rise for rise, _ in found.rises.values()]
+    assert list(found.rises) == ["<strong>", "weak", "noise"]
+    assert rises == pytest.approx([0.8, 0.2, 0], abs=0.12)
+    page = LAST.with_name("report.html").read_text(encoding="utf-8")
+    assert 0 < page.index("Column importance") < page.rindex("&lt;strong&gt;</td><td>0.")

@@ -22,10 +22,15 @@ _REFRESH = '<meta http-equiv="refresh" content="10">'
 
 class Page:
     def __init__(
-        self, folder: Path, settings: Settings, device: str, data: Data, suspects: Callable[[], str]
+        self,
+        folder: Path,
+        settings: Settings,
+        device: str,
+        data: Data,
+        closing_cards: Callable[[], str],
     ) -> None:
-        """`suspects` gives the cards on doubtful photos. It is asked once training has ended."""
-        self._suspects = suspects
+        """`closing_cards` gives those that are worked out only once training has ended."""
+        self._closing_cards = closing_cards
         self._title = escape(f"{folder.resolve().parent.name} / {folder.name}")
         self._settings, self._device, self._data = settings, device, data
 
@@ -51,7 +56,7 @@ class Page:
 <div class="tiles">{tiles}</div>
 <div class="cards">{curves}</div>
 {cards}
-{self._suspects() if status.state in ("finished", "stopped early") else ""}
+{self._closing_cards() if status.state in ("finished", "stopped early") else ""}
 {self._net_and_config}
 <footer>will {__version__}</footer></body></html>
 """

@@ -55,10 +55,21 @@ def run_listeners(
         return suspect_cards(found)
 
     @cache
+    def columns() -> str:
+        from will.reports.importance_card import importance_card
+        from will.runtime.importance import importance
+
+        name, dataset = ("validation", data.validation) if data.validation else ("test", data.test)
+        found = importance(model, dataset, settings.run.seed) if dataset else None
+        return importance_card(found, name) if found else ""
+
+    @cache
     def painter() -> Callable[[Status], str]:
         from will.reports.page import Page  # late, to keep it out of the time before the first step
 
-        return Page(folder, settings, model.backend.describe(), data, suspects).html
+        return Page(
+            folder, settings, model.backend.describe(), data, lambda: columns() + suspects()
+        ).html
 
     listeners: list[RunListener] = [
         Log(folder / "log.csv", notices),
