@@ -67,6 +67,8 @@ def test_the_result_has_learnt_from_the_held_out_photos_and_the_scores_have_not(
     assert tested["checkpoint"] == facts["checkpoint"]
     assert tested["test_loss"] == pytest.approx(facts["test_loss"])
     assert tested["test_loss"] != pytest.approx(plain["test_loss"])
+    chosen = will_json("-c", "tiny.ini", "-s", "result=best", "--predict", "new")["checkpoint"]
+    assert Path(chosen) == RUN / "best.safetensors"
     held_out = next(path for path in Path("photos/red").iterdir() if not trains_on(path, plain))
     photo(CLASSES["blue"], 7).save(held_out)
     changed = will_json(*train("output_dir=changed"))["checkpoint"]

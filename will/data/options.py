@@ -126,7 +126,8 @@ class DataOptions(Options):
     def idle_options(self) -> Iterable[str]:
         if self.validation_data_file:
             yield "split_by_time"
-        if self.validation_data_file or (self.folds > 1 and not self.split_by_time):
+        replaced = self.validation_data_file or (self.folds > 1 and not self.split_by_time)
+        if replaced and self.validation_split:
             yield "validation_split"
         if not self.use_mnist:
             yield "mnist_path"

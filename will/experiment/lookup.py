@@ -104,8 +104,9 @@ def _trained_weights(
 def _result_of(run: Run, config: Config) -> Path:
     """`result` can still be chosen after training, since a run keeps both files."""
     options, name = config.outline.run, "result"
-    if name in config.given or (name in options.origins and name not in run.state.overrides):
-        run = replace(run, state=replace(run.state, result=options.result))
+    chosen = name in config.given or (name in options.origins and name not in run.state.overrides)
+    if chosen and options.result != run.state.result:
+        return replace(run, state=replace(run.state, result=options.result)).before_refit
     return run.result
 
 

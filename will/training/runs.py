@@ -43,8 +43,10 @@ class Run:
 
     @property
     def result(self) -> Path:
-        if (self.folder / REFIT).is_file():
-            return self.folder / REFIT
+        return self.folder / REFIT if (self.folder / REFIT).is_file() else self.before_refit
+
+    @property
+    def before_refit(self) -> Path:
         return self.folder / (BEST if self.state.leaves_best else LAST)
 
     def started_from(self, file: Path) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 from time import monotonic
 
 from will.checkpoints.format import Checkpoint, write_checkpoint
+from will.checkpoints.versions import format_for
 from will.plan.parameters import Parameters
 from will.runtime.ensemble import StackedParameters
 
@@ -16,10 +17,12 @@ _WAIT_OF_FOLDS = 5.0  # many nets and their solvers' states outweigh a short epo
 class Writer:
     """Training a head gives only the head's tensors. The others come from `parameters`."""
 
-    def __init__(self, parameters: Parameters, save_minutes: float) -> None:
+    def __init__(self, parameters: Parameters, config: str, save_minutes: float) -> None:
         self._parameters = parameters
         self._of_folds = isinstance(parameters, StackedParameters)
         self._pause = min(_WAIT_OF_FOLDS if self._of_folds else _LONGEST_WAIT, 60 * save_minutes)
+        if format_for(config) == 1:  # the first release promised these a save after every epoch
+            self._pause = 0
         self._waiting: dict[Path, Checkpoint] = {}
         self._flushed_at = monotonic()
 
