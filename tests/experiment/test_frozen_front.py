@@ -235,7 +235,8 @@ def test_a_front_that_cannot_run_once_says_why(work, monkeypatch):
 
 
 def test_large_frozen_weights_are_not_written_after_every_epoch(monkeypatch):
-    expected, written, write_checkpoint = trained("output_dir=often"), [], writer.write_checkpoint
+    expected = trained("output_dir=often", "metric=accuracy")
+    written, write_checkpoint = [], writer.write_checkpoint
     monkeypatch.setattr(writer, "_LARGE", 100)
     monkeypatch.setattr(
         writer, "write_checkpoint", lambda *a: written.append(a[0]) or write_checkpoint(*a)
@@ -243,7 +244,7 @@ def test_large_frozen_weights_are_not_written_after_every_epoch(monkeypatch):
     trained("output_dir=as-released")
     assert [path.name for path in written].count(LAST.name) == 3
     written.clear()
-    write("net.ini", NET.replace("node = 3", "node = ${3}") + "[vars]\n")
+    write("net.ini", NET.replace("[will]", "[will]\nmetric = accuracy"))
     assert_alike(trained(), expected)
     assert written == [BEST, LAST]
     assert same_bits(BEST, "often/001/best.safetensors")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageEnhance, ImageOps
 from support import chain_ini, will, write
 from support.photos import write_photos
 
@@ -50,12 +50,14 @@ def test_exact_and_near_copies_are_found_with_features_or_without(need_train):
     shutil.copy("photos/red/003.png", "held/red/copy.png")
     with Image.open("photos/blue/007.png") as original:
         ImageEnhance.Brightness(original.resize((90, 90))).enhance(0.9).save("held/blue/edit.jpg")
+        ImageOps.mirror(original).save("held/blue/mirrored.png")
     lines, said = reported("-s", f"layer_1.need_train={need_train}")
     assert lines == {
         "held/red/copy.png: exact copy of photos/red/003.png",
         "held/blue/edit.jpg: near copy of photos/blue/007.png",
+        "held/blue/mirrored.png: near copy of photos/blue/007.png",
     }
-    assert "copies of 2 scored photos" in said
+    assert "copies of 3 scored photos" in said
 
 
 @pytest.mark.parametrize("width", [4, 30], ids=["more samples", "more features"])
@@ -63,7 +65,7 @@ def test_the_closed_form_equals_leaving_each_sample_out(width):
     x, labels = np.random.default_rng(0).normal(size=(12, width)), np.repeat([0, 1, 2], [6, 4, 2])
     weights = 4 / np.bincount(labels)[labels]
     design = np.hstack([x - np.average(x, axis=0, weights=weights), np.ones((12, 1))])
-    penalty = suspects._RIDGE * max(12 / (width + 1), 1) * np.eye(width + 1)
+    penalty = suspects._RIDGE * np.eye(width + 1)
     for at, scores in enumerate(suspects._leave_one_out(x, labels)):
         others = design.T * np.where(np.arange(12) == at, 0, weights)
         fitted = np.linalg.solve(others @ design + penalty, others @ np.eye(3)[labels])

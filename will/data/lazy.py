@@ -19,12 +19,29 @@ from will.base.arrays import Array
 from will.base.cache import cache_dir
 from will.data.keyed_cache import KEY_BYTES, digest
 
-SUMMARY = np.dtype([("digest", f"V{KEY_BYTES}"), ("crc", "<u4")])
+_SKETCH = (12, 12, 3)
+SUMMARY = np.dtype([("digest", f"V{KEY_BYTES}"), ("crc", "<u4"), ("sketch", "u1", _SKETCH)])
 """What is known of a sample without decoding it."""
 
 
-def summarise(sample: Array) -> tuple[bytes, int]:
-    return digest(sample), zlib.crc32(sample)
+def summarise(sample: Array) -> tuple[bytes, int, Array]:
+    return digest(sample), zlib.crc32(sample), _sketch(sample).round()
+
+
+def sketches(samples: Array, indices: Array) -> Array:
+    """A tiny colour copy of each of these images, for an array or for lazy samples."""
+    if isinstance(samples, LazySamples):
+        return samples.summaries["sketch"][indices].astype(np.float32)
+    return np.array([_sketch(samples[at]) for at in indices], np.float32)
+
+
+def _sketch(image: Array) -> Array:
+    for axis, cells in enumerate(_SKETCH[:2]):
+        starts = np.arange(cells) * image.shape[axis] // cells
+        counts = np.diff(starts, append=image.shape[axis]).clip(1)
+        sums = np.add.reduceat(image, starts, axis, np.float32)
+        image = sums / counts.reshape(-1, *[1] * (2 - axis))
+    return image[..., :3] if image.shape[2] >= 3 else np.broadcast_to(image[..., :1], _SKETCH)
 
 
 def digests(samples: Array) -> list[bytes]:

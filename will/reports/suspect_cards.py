@@ -7,7 +7,7 @@ from will.reports.markup import card, escape
 from will.reports.suspects import Duplicate, Mislabelled, Photo, Suspects, label_of
 from will.reports.thumbnails import thumbnail
 
-_MOST_SHOWN = 12
+_MOST_SHOWN = 16
 _MOST_LISTED = 1000
 _PARTS = {"train": "training", "validation": "validation", "test": "test"}
 

@@ -8,17 +8,18 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data.dataset import Data, Dataset
-from will.data.lazy import digests
-from will.data.storage import pieces
+from will.data.lazy import digests, sketches
 
 _SMALLEST_PHOTO = 64  # pixels a side; of smaller images, such as digits, many look alike
 _MOST_COMPARED = 20_000  # photos of each set, evenly spaced, so that the time has a bound
-_MOST_DESCRIPTORS = 4096
-_GRID = 16
-_RIDGE = 0.3
+_MOST_FEATURES = 4096
+_ROWS_AT_ONCE = 256
+_RIDGE = 2.0
 _FEWEST_IN_A_CLASS = 4
 _LEAST_ODDS = 10
-_NEAR = 0.16  # of the usual squared distance between photos of a class
+# Parts of the usual squared distance between two photos of a class. Pixels show a copy that was
+# resized, compressed or mirrored, and features one that was cropped or turned.
+_NEAR_IN_PIXELS, _NEAR_IN_FEATURES = 0.05, 0.12
 
 
 class Photo(NamedTuple):
@@ -54,19 +55,22 @@ def find_suspects(data: Data, on_features: Data) -> Suspects:
     train = data.train
     if train is None or train.labels is None or min(train.x.shape[1:3]) < _SMALLEST_PHOTO:
         return Suspects([], [])
-    photos, descriptors = {}, {}
-    for part in ("train", "validation", "test"):
-        if dataset := getattr(data, part):
-            chosen = np.arange(0, len(dataset), -(-len(dataset) // _MOST_COMPARED))
-            photos[part] = [Photo(part, dataset, at) for at in chosen.tolist()]
-            descriptors[part] = _describe(getattr(on_features, part), chosen)
-    centre = descriptors["train"].mean(axis=0)
-    descriptors = {part: _unit(each - centre) for part, each in descriptors.items()}
-    duplicates = _duplicates(photos, descriptors)
-    if not (on_features.train and on_features.train.holds_features):
-        return Suspects([], duplicates)
-    everyone = [photo for each in photos.values() for photo in each]
-    return Suspects(_mislabelled(everyone, np.vstack(list(descriptors.values()))), duplicates)
+    sets = {part: each for part in ("train", "validation", "test") if (each := getattr(data, part))}
+    chosen = {part: _some_of(len(each)) for part, each in sets.items()}
+    photos = [Photo(part, sets[part], at) for part in sets for at in chosen[part].tolist()]
+    copies, mislabelled = list(_exact_copies(sets)), []
+    trained, *scored = (sketches(sets[part].x, chosen[part]) for part in sets)
+    for mirror in (1, -1):
+        pixels = _directions([trained, *(each[:, :, ::mirror] for each in scored)])
+        copies += _near_copies(photos, pixels, _NEAR_IN_PIXELS)
+    if on_features.train and on_features.train.holds_features:
+        features = _directions([_pooled(getattr(on_features, p).x, chosen[p]) for p in sets])
+        copies += _near_copies(photos, features, _NEAR_IN_FEATURES)
+        mislabelled = _mislabelled(photos, features)
+    first: dict[tuple[str, int], Duplicate] = {}
+    for copy in copies:
+        first.setdefault((copy.photo.part, copy.photo.at), copy)
+    return Suspects(mislabelled, list(first.values()))
 
 
 def label_of(photo: Photo) -> int:
@@ -74,55 +78,48 @@ def label_of(photo: Photo) -> int:
     return int(photo.dataset.labels[photo.at])
 
 
-def _describe(dataset: Dataset, chosen: Array) -> Array:
-    """A vector for each sample: its features, or a coarse copy of its pixels or feature maps."""
-    _, height, width, channels = dataset.x.shape
-    grid = min(_GRID, max(int((_MOST_DESCRIPTORS / channels) ** 0.5), 1))
-    rows, columns = (np.unique(np.arange(grid) * side // grid) for side in (height, width))
-    vectors = []
-    for piece in pieces(dataset.x):
-        if len(indices := chosen[piece]):
-            sums = np.add.reduceat(dataset.x[indices], rows, axis=1, dtype=np.float32)
-            sums = np.add.reduceat(sums, columns, axis=2)
-            sums /= np.outer(np.diff(rows, append=height), np.diff(columns, append=width))[
-                ..., None
-            ]
-            vectors.append(sums.reshape(len(indices), -1)[:, :_MOST_DESCRIPTORS])
-    described = np.vstack(vectors)
-    return _unit(described - described.mean(axis=1, keepdims=True))
+def _some_of(count: int) -> Array:
+    return np.arange(0, count, -(-count // _MOST_COMPARED))
 
 
-def _unit(vectors: Array) -> Array:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-20)
+def _pooled(features: Array, indices: Array) -> Array:
+    """Feature maps that are large are averaged over their pixels."""
+    if features[0].size <= _MOST_FEATURES:
+        return features[indices]
+    return np.array([features[at].mean(axis=(0, 1))[:_MOST_FEATURES] for at in indices])
 
 
-def _duplicates(photos: dict[str, list[Photo]], descriptors: dict[str, Array]) -> list[Duplicate]:
-    originals, known = photos["train"], descriptors["train"]
-    labels = np.array([label_of(photo) for photo in originals])
-    spread = np.zeros(labels.max() + 1)
+def _directions(parts: list[Array]) -> Array:
+    """A unit vector for each sample, without its own mean and scale, or what all samples share."""
+    vectors = np.vstack([each.reshape(len(each), -1) for each in parts], dtype=np.float32)
+    for axis in (1, 0):
+        vectors -= vectors.mean(axis=axis, keepdims=True)
+        vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-20)[:, None]
+    return vectors
+
+
+def _exact_copies(sets: dict[str, Dataset]) -> Iterator[Duplicate]:
+    places = {digest: at for at, digest in enumerate(digests(sets["train"].x))}
+    for part, dataset in sets.items():
+        for at, digest in enumerate(digests(dataset.x) if part != "train" else ()):
+            if digest in places:
+                original = Photo("train", sets["train"], places[digest])
+                yield Duplicate(Photo(part, dataset, at), original, exact=True)
+
+
+def _near_copies(photos: list[Photo], vectors: Array, nearness: float) -> list[Duplicate]:
+    """The training photos come first."""
+    labels = np.array([label_of(photo) for photo in photos if photo.part == "train"])
+    known, spread = vectors[: len(labels)], np.zeros(labels.max() + 1)
     for label in np.unique(labels):  # twice the variance is the mean squared distance
         spread[label] = 2 * known[labels == label].var(axis=0).sum()
-    found: list[tuple[float, Duplicate]] = []
-    for part in photos.keys() - {"train"}:
-        exact = dict(_exact_copies(photos[part][0], originals[0]))
-        found += [(-1, duplicate) for duplicate in exact.values()]
-        for piece in pieces(np.broadcast_to(known[:, 0], (len(photos[part]), len(known)))):
-            distances = 2 - 2 * descriptors[part][piece] @ known.T
-            for photo, row in zip(photos[part][piece], distances, strict=True):
-                nearest = int(row.argmin())
-                if row[nearest] < _NEAR * spread[labels[nearest]] and photo.at not in exact:
-                    found.append((row[nearest], Duplicate(photo, originals[nearest], exact=False)))
-    found.sort(key=lambda each: (each[0], each[1].photo.part, each[1].photo.at))
-    return [duplicate for _, duplicate in found]
-
-
-def _exact_copies(scored: Photo, trained: Photo) -> Iterator[tuple[int, Duplicate]]:
-    """Between the whole sets that these two photos belong to."""
-    places = {digest: at for at, digest in enumerate(digests(trained.dataset.x))}
-    for at, digest in enumerate(digests(scored.dataset.x)):
-        if digest in places:
-            original = trained._replace(at=places[digest])
-            yield at, Duplicate(scored._replace(at=at), original, exact=True)
+    found = []
+    for start in range(len(known), len(photos), _ROWS_AT_ONCE):
+        distances = 2 - 2 * (vectors[start : start + _ROWS_AT_ONCE] @ known.T)
+        for at, nearest in enumerate(distances.argmin(axis=1)):
+            if distances[at, nearest] < nearness * spread[labels[nearest]]:
+                found.append((distances[at, nearest], start + at, nearest))
+    return [Duplicate(photos[at], photos[nearest], exact=False) for _, at, nearest in sorted(found)]
 
 
 def _mislabelled(photos: list[Photo], features: Array) -> list[Mislabelled]:
@@ -147,7 +144,7 @@ def _leave_one_out(features: Array, labels: Array) -> Array:
         x = np.linalg.cholesky((x @ x.T).astype(float) + 1e-4 * np.eye(len(x)))
     x = np.hstack([x, np.ones((len(x), 1), x.dtype)])
     y, weighted = np.eye(len(sizes), dtype=x.dtype)[labels], x * weights.astype(x.dtype)
-    penalty = _RIDGE * max(len(x) / x.shape[1], 1) * np.eye(x.shape[1])
+    penalty = _RIDGE * np.eye(x.shape[1])
     solved = x @ np.linalg.inv(x.T @ weighted + penalty).astype(x.dtype)
     leverage = np.einsum("ij,ij->i", solved, weighted)[:, None]
     return (solved @ (weighted.T @ y) - leverage * y) / (1 - leverage)
@@ -164,4 +161,4 @@ def _calibrated(scores: Array, labels: Array) -> Array:
         given = softmax(sharpness)[np.arange(len(labels)), labels]
         return np.log(0.98 * given + 0.02 / scores.shape[1]).sum()
 
-    return softmax(max(np.geomspace(0.5, 32, 13), key=likelihood))
+    return softmax(max(np.geomspace(1, 64, 13), key=likelihood))
