@@ -118,7 +118,7 @@ def compare(name, folder, rivals, keys):
     classes = sorted(set(y)) if y.dtype.kind not in "if" or y.nunique() == 2 else None
     seconds, _ = run_will(folder, keys, "--predict", "test.csv", "-o", "predicted.csv")
     predicted = pd.read_csv(folder / "predicted.csv")
-    ours = predicted[[f"p({each})" for each in classes]] if classes else predicted.iloc[:, 1]
+    ours = predicted[list(map(str, classes))] if classes else predicted.iloc[:, 1]
     own, ratios = error(truth, ours.to_numpy(), classes), {}
     line = f"{name:15} {len(train):6,} rows  will {own:<9.5g} {seconds:5.1f} s"
     for rival in ["tf-idf"] if name == REVIEWS else rivals:

@@ -88,7 +88,7 @@ class ColumnEmbedding(Layer):
         if counts.categories:
             found["categories"] = Parameter((counts.category_ids, self.size), order=(0, 1))
         if counts.words:
-            found["words"] = Parameter((counts.word_ids, self.text_node), start=0.0, order=(0, 1))
+            found["words"] = Parameter((counts.word_ids, self.text_node), order=(0, 1))
         return found
 
     def flops(self) -> int:
