@@ -82,7 +82,7 @@ def test_a_table_reads_alike_however_it_is_saved(way):
         (CLEAN.replace("-3.5", "inf"), ["t.csv:3", "infinite"]),
         (CLEAN.replace("-3.5,", ""), ["t.csv:3", "3 cells", "have 4"]),
         (CLEAN.replace("-3.5", "-3,5"), ["t.csv:3", "5 cells"]),
-        (CLEAN.replace("blue", '"blue'), ["t.csv:3", "quote"]),
+        (CLEAN.replace("blue,dog", '"blue'), ["t.csv:3", "quote"]),
         (CLEAN.replace("colour", "Size"), ["several columns", "size"]),
         (CLEAN.replace("blue", "red"), ["3 inputs", "layer_in has 4", "node = 3"]),
         (CLEAN + "1,1,red,bird\n", ["3 classes", "bird, cat, dog", "node = 3"]),

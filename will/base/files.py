@@ -24,7 +24,7 @@ _PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)
 
 def decode(raw: bytes, name: str) -> str:
     """Text in UTF-8, UTF-16, UTF-32, GBK or a Western code page, with `\\n` line ends."""
-    for encoding in _likely_encodings(raw):
+    for encoding in likely_encodings(raw):
         try:
             text = raw.decode(encoding)
         except UnicodeDecodeError:
@@ -34,7 +34,7 @@ def decode(raw: bytes, name: str) -> str:
     raise InputError(f"{name}: this is not a text file; if it is meant as one, save it as UTF-8")
 
 
-def _likely_encodings(raw: bytes) -> tuple[str, ...]:
+def likely_encodings(raw: bytes) -> tuple[str, ...]:
     for mark, encoding in _MARKS:
         if raw.startswith(mark):
             return (encoding,)

@@ -49,7 +49,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         for name, values in checkpoint.tensors.items()
     }
     metadata = {
-        _FORMAT: str(format_for(checkpoint.config)),
+        _FORMAT: str(format_for(checkpoint.config, checkpoint.preprocessing)),
         "will_version": __version__,
         "will_config": checkpoint.config.encode(errors="replace").decode(),
         "will_encoding": json.dumps(

@@ -2,9 +2,11 @@
 
 The first release reads format 1, and ignores stored keys that it does not know. It would so build
 another net from a config with later keys or blocks, and such a config makes the file format 2.
+So does a later kind of preprocessing, which that release would take for damage.
 """
 
 from will.config import dialect, ini
+from will.data.preprocessing import Preprocessing
 
 LATEST_FORMAT = 2
 
@@ -31,8 +33,10 @@ _FORMAT_1_KEYS = """
 _KNOWN = frozenset(map(ini.fold, _FORMAT_1_KEYS.split()))
 
 
-def format_for(config: str) -> int:
+def format_for(config: str, preprocessing: Preprocessing | None = None) -> int:
     """The lowest that no release misreads."""
+    if preprocessing and not preprocessing.fits_format_1:
+        return 2
     for entry in ini.parse(config, "")[0]:
         known = ini.fold(entry.key) in _KNOWN or dialect.is_harmless(entry.key, entry.value)
         if (

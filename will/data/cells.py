@@ -4,7 +4,8 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -26,11 +27,20 @@ def _grammar(mark: str, others: str) -> re.Pattern[str]:
 
 _GRAMMARS = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
 _LONGEST_NUMBER = 64
+_WHOLE = re.compile(r"(-?\d+)[.,](?!000$)0+")
 
 
 def key_of(text: str) -> str:
     """Equal for names that differ only in case, blanks or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).casefold().split())
+
+
+def value_key(text: str, match_case: bool = False) -> str:
+    """Equal for the spellings of one category or class. A code may be written 7 or 7.0."""
+    key = " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
+    if whole := _WHOLE.fullmatch(key):
+        return whole[1]
+    return key if match_case else key.casefold()
 
 
 def is_missing(cell: str, among_numbers: bool = False) -> bool:
@@ -74,7 +84,34 @@ def distinct(values: Array) -> tuple[list[str], Array]:
     return list(seen), codes
 
 
-def spellings(texts: Iterable[str], counts: Iterable[int]) -> dict[str, str]:
-    """For each `key_of`, its commonest spelling."""
+def spellings(
+    texts: Iterable[str], counts: Iterable[int], match_case: bool = False
+) -> dict[str, str]:
+    """For each `value_key`, its commonest spelling."""
     ranked = Counter(dict(sorted(zip(texts, counts, strict=True)))).most_common()
-    return {key_of(text): text for text, _ in reversed(ranked)}
+    return {value_key(text, match_case): text for text, _ in reversed(ranked)}
+
+
+class Lookup:
+    """Finds a value among those of training, however a later file spells it."""
+
+    def __init__(self, known: Mapping[str, int], match_case: bool = False) -> None:
+        self._known, self._match_case = known, match_case
+
+    def __call__(self, text: str) -> int | None:
+        if text in self._known:
+            return self._known[text]
+        key = value_key(text, self._match_case)
+        return self._by_key.get(key, self._by_digits.get(key.lstrip("0")))
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        pairs = reversed(list(self._known.items()))
+        return {value_key(text, self._match_case): at for text, at in pairs}
+
+    @cached_property
+    def _by_digits(self) -> dict[str, int]:
+        """A spreadsheet drops the leading zeros of a code, as in 01234."""
+        codes = [(key.lstrip("0"), at) for key, at in self._by_key.items() if key.isdecimal()]
+        counts = Counter(digits for digits, _ in codes)
+        return {digits: at for digits, at in codes if digits and counts[digits] == 1}

@@ -16,9 +16,10 @@ from will.data.prepared import prepared_samples
 from will.data.preprocessing import Preprocessing
 from will.data.samples import Samples
 from will.data.splitting import split, split_by_mask
-from will.data.transform import Statistic, TrainingSet
+from will.data.transform import Statistic, TrainingSet, find
 from will.data.transforms import KINDS
 from will.data.transforms.image_fit import ImageFit
+from will.data.transforms.tags import Tags
 from will.data.transforms.targets import Classes, TargetNames
 from will.data.wording import counted, listed
 from will.errors import InputError
@@ -35,14 +36,15 @@ def with_labels(context: Context, preprocessing: Preprocessing, samples: Samples
     """Adds the classes and target names that these samples show."""
     if context.options.aem or samples.y is None:
         return preprocessing
-    classes = Classes.fit(samples, context.ends, context.notices)
+    tags = find(Tags, samples.transforms)
+    classes = tags or Classes.fit(samples, context.ends, context.notices)
     return preprocessing.adding(TargetNames.fit(samples), classes)
 
 
 def fit(context: Context, samples: Samples, stored: Preprocessing | None) -> Data:
     """A `stored` preprocessing is kept. Only if it has nothing on the targets are those fitted."""
     preprocessing = stored or from_config(context).adding(*samples.transforms)
-    if not preprocessing.of_targets:
+    if not (stored and stored.of_targets):
         preprocessing = with_labels(context, preprocessing, samples)
     whole = labelled_dataset(context, samples, preprocessing)
     if samples.held_out is None:

@@ -2,8 +2,9 @@
 
 import codecs
 import re
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from will.base.arrays import Array
 from will.data.arrays.cifar import cifar_records, find_cifar, read_cifar
@@ -21,7 +22,14 @@ from will.data.images.lists import is_list, read_label_text, read_list
 from will.data.images.loading import is_image, read_images
 from will.data.samples import Samples
 from will.data.streams import Malformed, Stream, opened
-from will.data.tables.table import grid_for, read_table
+from will.data.tables.arff import is_arff
+from will.data.tables.expected import Expected
+from will.data.tables.files import binary_chunks, written_chunks
+from will.data.tables.frames import frame_grid
+from will.data.tables.grid import Grid
+from will.data.tables.sheets import is_workbook
+from will.data.tables.table import read_table, read_table_in_turn
+from will.data.tagging import with_tags
 from will.errors import InputError
 
 _HEAD = 512
@@ -31,8 +39,7 @@ _FOREIGN = {
     ),
     rb"version https://git-lfs": "only a Git LFS pointer; fetch the data with git lfs pull",
     rb"(\xef\xbb\xbf)?\s*(\{\s*\"|\[\s*[\[{])": "JSON; save it as CSV",
-    rb"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
-    rb"PAR1\x15|ARROW1|SQLite format": "a Parquet, Arrow or SQLite file; save it as CSV",
+    rb"ARROW1|SQLite format": "an Arrow or SQLite file; save it as CSV or Parquet",
     rb"\x89HDF|MATLAB \d": "an HDF5 or MATLAB file; save its arrays with numpy.savez",
     rb"\x80[\x02-\x05]": "a pickle, which will never loads; save its arrays with numpy.savez",
     rb"(?s).{257}ustar|\xfd7zXZ|BZh\d1AY|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": (
@@ -44,6 +51,40 @@ _CONTROL = re.compile("[\x01-\x08\x0e-\x19]")
 
 
 def read_samples(path: Path, labels: Path | None, request: ReadRequest) -> Samples:
+    samples = _read_samples(path, labels, request)
+    samples.match_case = request.options.match_case
+    return samples if path.is_dir() and not labels else with_tags(samples, request)
+
+
+def read_frame(name: str, data: Any, request: ReadRequest, has_labels: bool) -> Samples:
+    """`data` is whatever `is_frame` accepts."""
+    samples = read_table([frame_grid(name, data)], Expected(request, has_labels))
+    samples.match_case = request.options.match_case
+    return with_tags(samples, request)
+
+
+def read_chunks(path: Path, request: ReadRequest) -> Iterator[Samples]:
+    """Data to predict. A table like training's comes a chunk at a time, and all else at once."""
+    if request.preprocessing.columns and path.is_file():
+        with opened(path) as stream:
+            expected = Expected(request, has_labels=False)
+            if (chunks := _later_table(stream, expected)) is not None:
+                yield from read_table_in_turn(chunks, expected)
+                return
+    yield read_samples(path, None, request)
+
+
+def _later_table(stream: Stream, expected: Expected) -> Iterator[Grid] | None:
+    if (chunks := binary_chunks(stream, expected)) is not None:
+        return chunks
+    head = stream.peek(_HEAD)
+    is_array = head.startswith((ZIP, NPY)) or is_idx(head) or is_original_binary(head)
+    if is_array or is_image(head) or cifar_records(stream.path) is not None:
+        return None
+    return written_chunks(stream, _encoding(stream, expected, limited=False), expected)
+
+
+def _read_samples(path: Path, labels: Path | None, request: ReadRequest) -> Samples:
     try:
         if path.is_dir():
             return _read_folder(path, labels, request)
@@ -67,7 +108,8 @@ def read_companion(path: Path, request: ReadRequest) -> Samples | None:
     if not path.is_file():
         return None
     with opened(path) as stream:
-        return read_npz(stream, request, only_part=True) if stream.peek(4) == ZIP else None
+        is_npz = stream.peek(4) == ZIP and not is_workbook(stream)
+        return read_npz(stream, request, only_part=True) if is_npz else None
 
 
 def _read_folder(folder: Path, labels: Path | None, request: ReadRequest) -> Samples:
@@ -78,7 +120,7 @@ def _read_folder(folder: Path, labels: Path | None, request: ReadRequest) -> Sam
         return read_cifar(folder, files, request)
     if labels:
         with opened(labels) as stream:
-            return read_list(labels, _text(stream), request, folder)
+            return read_list(labels, _text(stream, request), request, folder)
     if request.part != "predict" and (parts := parts_of(folder)):
         if part not in parts:
             raise InputError(f"{folder}: it has a train folder, but none for {part} data")
@@ -87,7 +129,9 @@ def _read_folder(folder: Path, labels: Path | None, request: ReadRequest) -> Sam
 
 
 def _read_file(stream: Stream, request: ReadRequest, has_labels: bool) -> Samples:
-    path, head = stream.path, stream.peek(_HEAD)
+    path, head, expected = stream.path, stream.peek(_HEAD), Expected(request, has_labels)
+    if (chunks := binary_chunks(stream, expected)) is not None:
+        return read_table(chunks, expected)
     if head.startswith(ZIP):
         samples = read_npz(stream, request, only_part=False)
         assert samples is not None
@@ -102,15 +146,17 @@ def _read_file(stream: Stream, request: ReadRequest, has_labels: bool) -> Sample
             raise
     if stream.start == 0 and cifar_records(path) is not None:
         return read_cifar(path, [path], request)
-    text = _text(stream)
+    encoding = _encoding(stream, expected)
+    start = stream.start_of_text(encoding)
     tabular = request.preprocessing.columns or (
         request.inputs.is_flat and request.options.ignore_columns
     )
-    if not tabular and is_list(path, text):
-        return read_list(path, text, request)
-    if is_original_text(str(path), text, request):
-        return read_original_text(str(path), text, request)
-    return read_table(grid_for(str(path), text, request), request, has_labels)
+    if not is_arff(start):
+        if not tabular and is_list(path, start):
+            return read_list(path, stream.text(encoding), request)
+        if is_original_text(str(path), start, request):
+            return read_original_text(str(path), stream.text(encoding), request)
+    return read_table(written_chunks(stream, encoding, expected), expected)
 
 
 def _read_array(stream: Stream, request: ReadRequest) -> Array | None:
@@ -122,16 +168,26 @@ def _read_array(stream: Stream, request: ReadRequest) -> Array | None:
     return read_original_binary(stream) if is_original_binary(head) else None
 
 
-def _text(stream: Stream) -> str:
+def _text(stream: Stream, request: ReadRequest) -> str:
+    return stream.text(_encoding(stream, Expected(request, as_trained=False)))
+
+
+def _encoding(stream: Stream, expected: Expected, limited: bool = True) -> str:
+    """Refuses a file that is no text, and a `limited` one that is too large to be held whole."""
     head = stream.peek(_HEAD)
     for magic, what in _FOREIGN.items():
         if re.match(magic, head):
             raise Malformed(f"this is {what}")
     stray_zeros = 0 < head.count(0) < len(head) / 16 and not head.startswith(_UTF16_MARKS)
     if head.strip(b"\0") and not stray_zeros:
-        with suppress(InputError):
-            if not _CONTROL.search(text := stream.text(), 0, _HEAD):
-                return text
+        if limited:
+            stream.require_small_text()
+        usual = expected.dialect.encoding if expected.dialect else None
+        encoding = stream.encoding(expected.encoding, usual, limited)
+        if encoding and not _CONTROL.search(head.decode(encoding, "ignore")):
+            return encoding
+        if expected.encoding and not encoding:
+            raise Malformed(f"it is not text in encoding = {expected.encoding}")
     raise Malformed(
         "this is not an image, list, table, .npy, .npz, IDX or CIFAR file, nor in a format of "
         "the original will; it may be cut short, or damaged with NUL or control characters"
@@ -143,7 +199,7 @@ def _add_labels(samples: Samples, path: Path, request: ReadRequest) -> None:
     with opened(path) as stream:
         y, lines = _read_array(stream, request), None
         if y is None:
-            y, lines = read_label_text(str(path), _text(stream), count, request)
+            y, lines = read_label_text(str(path), _text(stream, request), count, request)
     if len(y) != count:
         raise InputError(
             f"{path}: it has {len(y):,} labels, but {samples.name} has {count:,} samples"

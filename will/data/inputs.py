@@ -123,6 +123,7 @@ class _Rows:
 
     def __init__(self, cells: Cells, rows: Array) -> None:
         self._cells, self._rows, self.name, self.where = cells, rows, cells.name, cells.where
+        self.match_case = cells.match_case
         self._numbers: Array | None = None
 
     def holds_numbers(self) -> bool:

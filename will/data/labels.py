@@ -7,7 +7,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
-from will.data.cells import distinct, is_number, key_of, spellings
+from will.data.cells import distinct, is_number, key_of, spellings, value_key
 from will.data.samples import Samples
 from will.data.wording import counted, listed, quoted
 from will.errors import InputError
@@ -74,16 +74,18 @@ class Labels:
     def _names(self, count: int, notices: Notices) -> list[str]:
         """In order. `Cat` and `cat` are one class, unless the net has an output for each."""
         if None not in self._numbers:
-            pairs = zip(self._numbers, self._texts, strict=True)
-            spelt = {n or 0: text if text.isdecimal() else str(n) for n, text in pairs}
+            both = zip(self._numbers, self._texts, strict=True)
+            spelt = {n or 0: text if text.isdecimal() else str(n) for n, text in both}
             return [spelt[number] for number in sorted(spelt)]
         if len(self._texts) == count:
             return sorted(self._texts, key=lambda text: (key_of(text), text))
-        names = spellings(self._texts, np.bincount(self._codes))
-        if merged := [text for text in self._texts if text != names[key_of(text)]]:
-            merges = (f"{quoted(text)} as {quoted(names[key_of(text)])}" for text in merged)
-            notices.notice(f"{self._file}: counting {listed(merges)}")
-        return [names[key] for key in sorted(names)]
+        case = self._samples.match_case
+        names = spellings(self._texts, np.bincount(self._codes), case)
+        pairs = [(text, names[value_key(text, case)]) for text in self._texts]
+        if merges := [f"{quoted(text)} as {quoted(name)}" for text, name in pairs if text != name]:
+            remedy = "" if case else "; match_case = 1 keeps cases apart"
+            notices.notice(f"{self._file}: counting {listed(merges)}{remedy}")
+        return sorted(names.values(), key=lambda text: (key_of(text), text))
 
     def _are_fractions(self) -> bool:
         return None in self._numbers and all(map(is_number, self._texts))

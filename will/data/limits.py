@@ -3,7 +3,7 @@
 MOST_PIXELS = 150_000_000
 """Of one image file."""
 MOST_TEXT_BYTES = 1 << 30
-"""Of a table, list or other text file. Text is parsed in memory."""
+"""Of a table, list or other text file that is read whole."""
 MOST_ARRAY_BYTES = 1 << 42
 """Of one array, as its header states it."""
 BEST_DEFLATE_RATIO = 1032

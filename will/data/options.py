@@ -6,6 +6,12 @@ from typing import Any
 from will.config.option import InputPath, Options, option
 from will.data.dates import ORDERS
 from will.data.transforms.columns import TYPES
+from will.data.transforms.dialect import (
+    DELIMITER_NAMES,
+    character_named,
+    encoding_named,
+    is_delimiter,
+)
 from will.errors import OptionError
 
 _USUAL_SPLIT = 0.2
@@ -94,12 +100,58 @@ class DataOptions(Options):
     decimal_mark: str = option(
         "auto", "Whether a table writes 1.5 or 1,5.", choices=["auto", "point", "comma"]
     )
+    delimiter: str | None = option(
+        None,
+        "What separates a table's cells: comma, semicolon, tab, bar, blanks, none, or one "
+        "character; by default its lines show it.",
+        kind=str,
+    )
+    header: int | str = option(
+        "auto",
+        "Whether a table starts with the columns' names, or the number of the line that has them.",
+        kind=int,
+        minimum=0,
+        choices={"auto": "auto", "yes": "yes", "true": "yes", "no": "no", "false": "no"},
+    )
+    quotes: bool | None = option(
+        None,
+        "Whether quote marks enclose a table's cells; by default they do, unless they are stray.",
+        kind=bool,
+    )
+    encoding: str | None = option(
+        None, "Of tables, lists and label files, as in cp1251; by default it is detected.", kind=str
+    )
+    sheet: str | None = option(None, "A workbook's sheet, by name or counting from 1.", kind=str)
+    missing_words: tuple[str, ...] = option(
+        (),
+        "What marks a missing value besides an empty cell, or none; "
+        "by default NA, NaN, null, ? and the like.",
+        kind=str,
+        many=True,
+    )
+    match_case: bool = option(False, "Keep apart classes and categories that differ only in case.")
+    tag_separator: str | None = option(
+        None,
+        "What separates several labels in one cell: comma, semicolon, bar, blanks, other "
+        "characters, or none; by default the labels show it.",
+        kind=str,
+    )
     skip_bad_images: bool = option(False, "Skip unreadable images, and report how many.")
 
     def validate(self) -> None:
         self.types_of_columns()
         if self.split_by_group and self.split_by_time:
             raise OptionError("split either by group or by time, not by both", "split_by_time")
+        if self.delimiter and not is_delimiter(character_named(self.delimiter)):
+            raise OptionError(
+                f"delimiter must be one character, or one of {', '.join(DELIMITER_NAMES.values())}",
+                "delimiter",
+            )
+        if self.encoding and not encoding_named(self.encoding):
+            raise OptionError(
+                "encoding must be one that Python knows, such as utf-8, cp1251 or shift_jis",
+                "encoding",
+            )
         weights = self.class_weights
         if "balanced" in weights and len(weights) > 1:
             raise OptionError("class_weights is either balanced or a list", "class_weights")

@@ -11,9 +11,11 @@ from will.base.shape import Shape
 from will.data.transform import Transform, find
 from will.data.transforms import KINDS
 from will.data.transforms.columns import Columns
+from will.data.transforms.dialect import Dialect
 from will.data.transforms.image_fit import ImageFit
 from will.data.transforms.scaling import InputScaling, TargetScaling
 from will.data.transforms.stored import read_record
+from will.data.transforms.tags import Tags
 from will.data.transforms.targets import Classes, TargetNames
 from will.data.transforms.thresholds import Thresholds
 from will.errors import InputError
@@ -62,9 +64,25 @@ class Preprocessing:
 
     @property
     def target_names(self) -> list[str] | None:
-        """A table's label column, or the column of each regression output."""
+        """A table's label column, or the column or tag of each output."""
+        return list(self.tags.names) if self.tags else self.label_columns
+
+    @property
+    def label_columns(self) -> list[str] | None:
         targets = find(TargetNames, self.transforms)
         return list(targets.names) if targets else None
+
+    @property
+    def tags(self) -> Tags | None:
+        return find(Tags, self.transforms)
+
+    @property
+    def dialect(self) -> Dialect | None:
+        return find(Dialect, self.transforms)
+
+    @property
+    def fits_format_1(self) -> bool:
+        return all(each.key in _FORMAT_1 for each in self.transforms)
 
     @cached_property
     def columns(self) -> Columns | None:

@@ -32,6 +32,8 @@ class Samples:
     class_names: list[str] | None = None
     """What the numbers in `y` stand for."""
     target_names: list[str] | None = None
+    match_case: bool = False
+    """Labels that differ only in case are different classes."""
     transforms: tuple[Transform, ...] = ()
     """Those that the reader applied. The training data's become part of the preprocessing."""
     groups: Array | None = None

@@ -14,6 +14,7 @@ from will.data.samples import Samples
 from will.data.shaping import as_array
 from will.data.transform import find
 from will.data.transforms.columns import Columns
+from will.data.transforms.tags import Tags
 from will.data.wording import counted, listed
 from will.errors import InputError
 
@@ -71,6 +72,8 @@ def _of_ends(samples: Samples, ends: Ends, autoencodes: bool, notices: Notices) 
             "folder for each class, name a train_data_label_file, or set aem = 1"
         )
     y = samples.targets()
+    if find(Tags, samples.transforms):
+        return Sizes(inputs, y[0].size, "sigmoid")
     if y.size > len(y):
         return Sizes(inputs, y[0].size, _activation_for_rows(y.reshape(len(y), -1)))
     y = y.reshape(-1)

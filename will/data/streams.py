@@ -1,11 +1,13 @@
 """Opening a data file, gzipped or not, and reading what its header promises."""
 
+import codecs
 import gzip
+import io
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, cast
@@ -13,12 +15,14 @@ from typing import IO, Any, cast
 import numpy as np
 
 from will.base.arrays import Array
-from will.base.files import decode
+from will.base.files import likely_encodings
 from will.data.limits import BEST_DEFLATE_RATIO, MOST_ARRAY_BYTES, MOST_TEXT_BYTES
 from will.data.storage import allocate, pieces, read_block
 from will.errors import InputError
 
 _GZIP = b"\x1f\x8b"
+_BLOCK = 1 << 20
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
 
 
@@ -36,6 +40,7 @@ class Stream:
     """The content's offset in `path`; None if it is compressed."""
 
     def peek(self, count: int) -> bytes:
+        self.file.seek(0)
         head = self.file.read(count)
         self.file.seek(0)
         return head
@@ -74,13 +79,60 @@ class Stream:
         if self.file.read(1):
             raise _too_long(len(block))
 
-    def text(self) -> str:
-        raw = self.file.read(MOST_TEXT_BYTES + 1) if self.size <= MOST_TEXT_BYTES else None
-        if raw is None or len(raw) > MOST_TEXT_BYTES:
+    def require_small_text(self, size: int = 0) -> None:
+        if max(size, self.size) > MOST_TEXT_BYTES:
             raise Malformed(
-                f"text may have {MOST_TEXT_BYTES:,} bytes at most; save larger data as .npy"
+                f"text may have {MOST_TEXT_BYTES:,} bytes at most; save a larger table as Parquet"
             )
-        return decode(raw, str(self.path)).removesuffix("\x1a")
+
+    def encoding(self, wanted: str | None = None, usual: str | None = None, limited: bool = True) -> str | None:
+        """One in which the whole file is text without NULs. `usual` is tried first after UTF-8."""
+        start = self.peek(_BLOCK)
+        names = list(likely_encodings(start))
+        if wanted and not start.startswith(_BYTE_ORDER_MARKS):
+            names = [wanted]
+        elif usual and names[0] == "utf-8" and not usual.startswith("utf"):
+            names.insert(1, usual)
+        for name in names:
+            decoder, size = codecs.getincrementaldecoder(name)(), 0
+            with suppress(UnicodeError):
+                while (raw := self.file.read(_BLOCK)) and "\0" not in decoder.decode(raw):
+                    size += len(raw)
+                    if limited:
+                        self.require_small_text(size)
+                if not raw and "\0" not in decoder.decode(b"", final=True):
+                    self.file.seek(0)
+                    return codecs.lookup(name).name
+            self.file.seek(0)
+        return None
+
+    def blocks(self, encoding: str) -> Generator[list[str], None, None]:
+        self.file.seek(0)
+        text = io.TextIOWrapper(self.file, encoding)
+        try:
+            yield from blocks_of_lines(text)
+        finally:
+            with suppress(ValueError):  # it is closed already
+                text.detach().seek(0)
+
+    def start_of_text(self, encoding: str) -> str:
+        """Whole lines: about a million characters, or all if there are fewer."""
+        with closing(self.blocks(encoding)) as blocks:
+            return "".join(next(blocks, []))
+
+    def text(self, encoding: str) -> str:
+        self.require_small_text()
+        return "".join(map("".join, self.blocks(encoding)))
+
+
+def blocks_of_lines(file: IO[str]) -> Iterator[list[str]]:
+    """Every line ends with a line break."""
+    while text := file.read(_BLOCK):
+        text += file.readline(MOST_TEXT_BYTES)
+        if len(text) > MOST_TEXT_BYTES:
+            raise Malformed(f"a line may have {MOST_TEXT_BYTES:,} characters at most")
+        if text := text.replace("\ufeff", "").removesuffix("\x1a"):
+            yield [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
 
 
 @contextmanager

@@ -58,5 +58,5 @@ def _class_names(folder: Path, count: int) -> list[str] | None:
     if not (folder / _NAME_FILES[count]).is_file():
         return None
     with opened(folder / _NAME_FILES[count]) as stream:
-        names = stream.text().split()
+        names = stream.text(stream.encoding() or "utf-8").split()
     return names if len(set(names)) == len(names) == count else None

@@ -57,7 +57,7 @@ def read_npz(stream: Stream, request: ReadRequest, only_part: bool) -> Samples |
             names = _names_of_part(members, request.part)
             if names is None and only_part:
                 return None
-            x, y = names or _any_names(archive, members, request.part)
+            x, y = names or _any_names(members, request.part)
             return Samples(
                 str(stream.path),
                 _read_member(stream, archive, members[x]),
@@ -78,12 +78,8 @@ def _best(pairs: Iterable[tuple[str, str]], members: Container[str]) -> tuple[st
     return max(present, key=lambda pair: pair[1] in members, default=None)
 
 
-def _any_names(
-    archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo], part: str
-) -> tuple[str, str]:
+def _any_names(members: dict[str, zipfile.ZipInfo], part: str) -> tuple[str, str]:
     if not members:
-        if any(name.startswith("xl/") or name == "content.xml" for name in archive.namelist()):
-            raise Malformed("this is a spreadsheet; save it as CSV")
         raise Malformed("this is a zip archive without arrays; unpack it, and name what it held")
     if names := _best(_PAIRS, members):
         return names

@@ -12,7 +12,7 @@ from will.data.context import ReadRequest
 from will.data.samples import Samples
 from will.data.streams import Stream
 from will.data.tables.grid import BLANKS
-from will.data.tables.table import grid_for
+from will.data.tables.text import grid_for
 from will.data.wording import counted
 from will.errors import InputError
 
@@ -22,7 +22,7 @@ _NUMBER = re.compile(
     r"(?<![\w.])[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan\b|inf(?:inity)?\b)", re.I | re.A
 )
 _SIZE_LINE = re.compile(r"\s*[1-9]\d*[\s,;]+[1-9]\d*([\s,;]+\d+)?[\s,;]*")
-_BYTES_JUDGED = 1 << 20
+_LINES_JUDGED = 400
 _DECIMAL_COMMAS = re.compile(r"\d,\d+[ \t;]+[-+]?\d|\d[ \t;]+[-+]?\d+,\d")
 
 
@@ -41,25 +41,36 @@ def read_original_binary(stream: Stream) -> Array:
     return stream.array(shape, np.dtype("<f4" if floats else "u1"))
 
 
-def is_original_text(name: str, text: str, request: ReadRequest) -> bool:
+def is_original_text(name: str, start: str, request: ReadRequest) -> bool:
     """The format has no signature, and a table's first cells may equal the net's sizes too."""
-    sizes = _declared_sizes(text)
-    if len(sizes) < 2 or request.preprocessing.columns or request.options.label_column:
+    sizes, options = _declared_sizes(start), request.options
+    of_tables = options.label_column or options.delimiter or options.header != "auto"
+    if len(sizes) < 2 or request.preprocessing.columns or of_tables:
         return False
-    lines = list(filter(str.strip, text[:_BYTES_JUDGED].split("\n")))
+    lines = list(itertools.islice(filter(str.strip, start.split("\n")), _LINES_JUDGED))
     counts = list(itertools.islice(filter(None, map(_count, lines)), 2))
-    if _SIZE_LINE.fullmatch(lines[0]) and counts[1:] != counts[:1] and counts[-1] > 3:
-        return True
+    has_size_line = _SIZE_LINE.fullmatch(lines[0]) and counts[1:] != counts[:1]
     is_sized = not (request.ends.auto_inputs or request.ends.auto_outputs)
-    if not is_sized or sizes != (request.inputs.size, request.outputs.size):
+    fits = is_sized and sizes == (request.inputs.size, request.outputs.size)
+    if not fits and not (has_size_line and counts[-1] > 3):
         return False
     try:
-        grid = grid_for(name, text, request)
+        grid = grid_for(name, "\n".join(lines), request)
     except InputError:
-        return counts[0] <= 3
+        return counts[0] <= 3 and not _has_header(lines)
+    if grid.remarks and has_size_line:
+        return True
     if grid.header or grid.delimiter != BLANKS:
-        return counts[0] == 1 or bool(_SIZE_LINE.fullmatch(lines[0]) and counts[0] != counts[-1])
-    return counts[0] <= 3 or len(grid.cells) == 1
+        return grid.cells.shape[1] == 1 and not grid.header
+    numbers_only = all(map(_NUMBER.fullmatch, " ".join(lines).split()))
+    return numbers_only and (counts[0] <= 3 or len(grid.cells) == 1)
+
+
+def _has_header(lines: list[str]) -> bool:
+    """Whether a line of names starts it, with as many delimiters as the next line has."""
+    return not _count(lines[0]) and any(
+        0 < lines[0].count(each) == lines[1].count(each) for each in ",;|\t"
+    )
 
 
 def _declared_sizes(text: str) -> tuple[float, ...]:
@@ -94,7 +105,8 @@ def read_original_text(name: str, text: str, request: ReadRequest) -> Samples:
             f"{name}: it ends with {counted(left, 'number')} that make no complete sample"
         )
     request.notices.notice(
-        f"{name}: read in the original will's text format, whose first numbers are sizes"
+        f"{name}: read in the original will's text format, whose first numbers are sizes; "
+        "for a table, set header = no"
     )
     table = numbers[: len(numbers) - left].reshape(-1, width)
     return Samples(name, table[:, :inputs], table[:, inputs:])

@@ -16,8 +16,12 @@ from will.data.context import ReadRequest
 from will.data.images.folders import images_under
 from will.data.images.loading import NAMED_AS_IMAGE, SUFFIX, read_images
 from will.data.samples import Samples
-from will.data.tables.grid import BLANKS, Grid, read_grid
-from will.data.tables.table import LABEL_NAMES, grid_for, label_columns, read_targets, say_remarks
+from will.data.tables.grid import BLANKS, Grid
+from will.data.tables.matching import LABEL_NAMES, label_columns
+from will.data.tables.store import CellStore
+from will.data.tables.table import say_remarks
+from will.data.tables.targets import read_targets
+from will.data.tables.text import grid_for
 from will.data.wording import counted, quoted
 from will.errors import InputError
 
@@ -109,7 +113,7 @@ def _as_table(
         if grid.delimiter == BLANKS:
             return None
         if grid.header and any(_is_file(locate(cell)) for cell in grid.header):
-            grid = read_grid(str(source), text, None)
+            grid = grid_for(str(source), text, request, may_have_header=False)
         for column in range(len(grid.names)):
             some = grid.cells[:_LINES_JUDGED, column].tolist()
             if all(NAMED_AS_IMAGE.search(cell) or _is_file(locate(cell)) for cell in some):
@@ -141,7 +145,7 @@ def _as_lines(source: Path, text: str, locate: Callable[[str], str]) -> Grid:
 
 
 def _grid(name: str, rows: list[list[str]], lines: list[int]) -> Grid:
-    return Grid(name, BLANKS, None, np.array(rows, np.dtypes.StringDType()), np.array(lines), [])
+    return Grid(name, BLANKS, None, CellStore.of_rows(rows), np.array(lines), [])
 
 
 def _is_file(path: str) -> bool:

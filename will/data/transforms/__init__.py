@@ -2,19 +2,23 @@
 
 from will.data.transform import Transform
 from will.data.transforms.columns import Columns
+from will.data.transforms.dialect import Dialect
 from will.data.transforms.image_fit import ImageFit
 from will.data.transforms.peak import InputPeak
 from will.data.transforms.scaling import InputScaling, TargetScaling
+from will.data.transforms.tags import Tags
 from will.data.transforms.targets import Classes, TargetNames
 from will.data.transforms.thresholds import Thresholds
 
 KINDS: list[type[Transform]] = [
     ImageFit,
+    Dialect,
     Columns,
     InputPeak,
     InputScaling,
     TargetNames,
     Classes,
+    Tags,
     TargetScaling,
     Thresholds,
 ]

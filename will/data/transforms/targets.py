@@ -14,6 +14,7 @@ from will.data.labels import Labels
 from will.data.samples import Samples
 from will.data.transform import Transform, find, require_count
 from will.data.transforms.stored import read_names
+from will.data.transforms.tags import Tags
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class TargetNames(_Names):
         return cls(tuple(samples.target_names)) if samples.target_names else None
 
     def require_fit(self, inputs: Shape, outputs: Shape, others: Iterable[Transform]) -> None:
-        if not find(Classes, others):
+        if not find(Classes, others) and not find(Tags, others):
             require_count("target columns", len(self.names), "layer_out", outputs.size)
 
 

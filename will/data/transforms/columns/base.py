@@ -25,6 +25,10 @@ class Cells(Protocol):
     def where(self) -> str:
         """The file and the column, for a message."""
 
+    @property
+    def match_case(self) -> bool:
+        """Whether texts that differ only in case are different categories."""
+
     def holds_numbers(self) -> bool: ...
 
     def numbers(self, remedy: str | None) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
-from will.data.cells import MISSING_SPELLINGS, key_of
+from will.data.cells import MISSING_SPELLINGS, Lookup, value_key
 from will.data.transform import Graph
 from will.data.transforms.columns.base import Cells, Column, Kind
 from will.data.transforms.columns.symbols import Symbol, looked_up
@@ -21,7 +20,6 @@ from will.data.wording import quoted
 
 MISSING = ""
 _MOST_CATEGORIES = 100_000
-_WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
 def fewest_rows(rows: int) -> int:
@@ -40,12 +38,12 @@ class CategoryColumn(Column):
     raw_dtype = np.str_
 
     @classmethod
-    def fit(cls, name: str, texts: list[str], codes: Array) -> Self:
+    def fit(cls, name: str, texts: list[str], codes: Array, match_case: bool = False) -> Self:
         seen = Counter(dict(zip([MISSING, *texts], np.bincount(codes + 1).tolist(), strict=False)))
         spellings: dict[str, list[str]] = {}
         counts: Counter[str] = Counter()
         for text, count in sorted(seen.items(), key=lambda item: (-item[1], item[0])):
-            spellings.setdefault(key := _key(text), []).append(text)
+            spellings.setdefault(key := value_key(text, match_case), []).append(text)
             counts[key] += count
         least = fewest_rows(len(codes))
         kept = [key for key, count in counts.most_common(_MOST_CATEGORIES) if count >= least]
@@ -69,11 +67,11 @@ class CategoryColumn(Column):
 
     @cached_property
     def _ids_by_key(self) -> dict[str, int]:
-        return {_key(text): at for text, at in self._ids.items()}
+        return {value_key(text): at for text, at in self._ids.items()}
 
     def apply(self, cells: Cells, notices: Notices) -> tuple[list[Array], Array]:
         texts, codes = cells.texts()
-        ids = [self._ids.get(t) or self._ids_by_key.get(_key(t), 0) for t in [*texts, MISSING]]
+        ids = [at or 0 for at in map(Lookup(self._ids, cells.match_case), [*texts, MISSING])]
         return [np.array(ids)[codes]], codes < 0
 
     def to_onnx(self, add: Graph, raw: str) -> list[Symbol]:
@@ -91,9 +89,3 @@ class CategoryColumn(Column):
         record = read_record(stored, readers | {"categories": lambda c: read_list(c, read_names)})
         require_keys(record, readers)
         return cls(record["name"], record.get("categories", ()))
-
-
-def _key(text: str) -> str:
-    """A code is the same whether it is written 7 or 7.0."""
-    key = key_of(text)
-    return whole[1] if (whole := _WHOLE.fullmatch(key)) else key

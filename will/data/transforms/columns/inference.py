@@ -45,7 +45,7 @@ def fit_column(cells: Cells, wanted: str | None, order: str | None, alone: bool)
         return TextColumn.fit(cells.name, texts, codes) or "no word occurs twice"
     if not wanted and _repeated_share(codes) < 0.05:
         return ID
-    column = CategoryColumn.fit(cells.name, texts, codes)
+    column = CategoryColumn.fit(cells.name, texts, codes, cells.match_case)
     if len(column.categories) == 1 and len(column.categories[0]) == len(texts) + (codes < 0).any():
         return "constant"
     return column if column.categories else ID

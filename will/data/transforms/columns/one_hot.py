@@ -10,7 +10,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
-from will.data.cells import key_of, spellings
+from will.data.cells import Lookup, spellings
 from will.data.lazy import Lazy
 from will.data.storage import select
 from will.data.transform import Graph
@@ -73,7 +73,7 @@ class OneHotColumn(Column):
     @classmethod
     def fit(cls, cells: Cells) -> Self | None:
         texts, codes = cells.texts()
-        names = spellings(texts, np.bincount(codes + 1)[1:])
+        names = spellings(texts, np.bincount(codes + 1)[1:], cells.match_case)
         return cls(cells.name, tuple(names[key] for key in sorted(names))) if names else None
 
     def inputs(self) -> list[tuple[str, Kind]]:
@@ -88,13 +88,14 @@ class OneHotColumn(Column):
 
     def apply(self, cells: Cells, notices: Notices) -> tuple[list[Array], Array]:
         texts, codes = cells.texts()
-        known = {key_of(name): index for index, name in enumerate(self.categories)}
-        if unknown := [text for text in texts if key_of(text) not in known]:
+        lookup = Lookup({name: at for at, name in enumerate(self.categories)}, cells.match_case)
+        found = [-1 if at is None else at for at in map(lookup, texts)]
+        if unknown := [text for text, at in zip(texts, found, strict=True) if at < 0]:
             notices.warn(
                 f"{cells.where} has values that training never saw, "
                 f"which count as none of its categories: {listed(map(quoted, unknown))}"
             )
-        return [np.array([*(known.get(key_of(text), -1) for text in texts), -1])[codes]], codes < 0
+        return [np.array([*found, -1])[codes]], codes < 0
 
     def to_onnx(self, add: Graph, raw: str) -> list[Symbol]:
         index = looked_up(add, raw, {name: at for at, name in enumerate(self.categories)}, -1)

@@ -1,0 +1,120 @@
+"""Tells which delimiter a table has, from its first lines."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from will.data.cells import is_number, key_of
+from will.data.tables.expected import Expected
+from will.data.tables.grid import BLANKS
+from will.data.tables.layout import filled, usual_width
+from will.data.tables.records import Records
+from will.data.transforms.dialect import DELIMITER_NAMES, ONE_COLUMN
+from will.errors import InputError
+
+_DELIMITERS = ("\t", ";", "|", ",", "\uff0c")
+_ROWS_WITH_HEADER = 20
+_ROWS_IN_DETAIL = 20
+_DECIMAL_COMMA = re.compile(r"\d,\d")
+
+
+@dataclass
+class _Split:
+    """The first lines, split by one delimiter."""
+
+    delimiter: str
+    lines: list[str]
+    quotes: bool | None
+
+    @cached_property
+    def rows(self) -> list[list[str]]:
+        lines = list(self.lines)
+        quotes = self.quotes is not False and None
+        while lines:
+            with suppress(InputError):
+                blocks = Records("", iter([lines]), self.delimiter, quotes, [])
+                rows = [cells for block in blocks for _, cells in filled(block)]
+                return [cells for cells in rows if not cells[0].startswith("# ")] or rows
+            # The sample may end within quotes.
+            lines = lines[: max((at for at, x in enumerate(lines) if '"' in x), default=0)]
+            lines = lines if len(self.lines) - len(lines) < 50 else lines[: len(lines) // 2]
+        return []
+
+    @cached_property
+    def width(self) -> int:
+        return usual_width(self.rows)
+
+    @cached_property
+    def evenness(self) -> float:
+        return sum(len(cells) == self.width for cells in self.rows) / max(1, len(self.rows))
+
+    @cached_property
+    def cells(self) -> list[str]:
+        return [cell for row in self.rows[:_ROWS_IN_DETAIL] for cell in row]
+
+    @property
+    def merit(self) -> float:
+        """Blanks are the last resort."""
+        return (self.width > 1) * self.evenness * (0.45 if self.delimiter == BLANKS else 1)
+
+    def names_found(self, names: set[str]) -> int:
+        rows = [row for row in self.rows[:_ROWS_WITH_HEADER] if len(row) == self.width]
+        return max((len(names & set(map(key_of, row))) for row in rows), default=0)
+
+
+def delimiter_of(name: str, lines: list[str], expected: Expected) -> str:
+    """One that shows training's names, else training's own if it fits, else the most even one."""
+    trained = expected.dialect.delimiter if expected.dialect else None
+    present = [each for each in (*_DELIMITERS, trained) if each and any(each in x for x in lines)]
+    splits = {
+        each: _Split(each, lines, expected.request.options.quotes)
+        for each in (*present, BLANKS, ONE_COLUMN)
+    }
+    if expected.inputs:
+        names = set(map(key_of, expected.inputs))
+        own = splits[trained if trained in splits else ONE_COLUMN]
+        named = [split for split in splits.values() if split.names_found(names) == len(names)]
+        if named:
+            return max(named, key=lambda split: (split.evenness, split is own)).delimiter
+        if trained and own.evenness == 1 and own.width in expected.widths:
+            others = [split for split in splits.values() if split.merit == 1]
+            if own.width > 1 or not others or all(map(is_number, own.cells)):
+                return own.delimiter
+    best = max(splits.values(), key=lambda split: split.merit)
+    if best.delimiter != BLANKS and _are_blanks_meant(best, splits[BLANKS]):
+        return BLANKS
+    tied = [split for split in splits.values() if split.merit == best.merit == 1]
+    return _one_of(name, tied).delimiter if len(tied) > 1 else best.delimiter
+
+
+def _are_blanks_meant(best: _Split, blanks: _Split) -> bool:
+    """Columns aligned with blanks may have some tabs between them too, or decimal commas."""
+    if blanks.evenness < 1 or blanks.width < 2:
+        return False
+    if best.delimiter == ",":
+        with_commas = [cell for cell in blanks.cells if "," in cell]
+        return all(_DECIMAL_COMMA.search(cell) and is_number(cell) for cell in with_commas)
+    if best.delimiter != "\t":
+        return False
+    return best.evenness < 1 or all(
+        any(map(_has_numbers, row)) for row in best.rows[1:] or best.rows
+    )
+
+
+def _has_numbers(cell: str) -> bool:
+    return not is_number(cell) and sum(map(is_number, cell.split())) > 1
+
+
+def _one_of(name: str, tied: list[_Split]) -> _Split:
+    """Of delimiters that all split every line evenly, the one that gives the most numbers."""
+    shares = [sum(map(is_number, split.cells)) / len(split.cells) for split in tied]
+    tied = [split for split, share in zip(tied, shares, strict=True) if share == max(shares)]
+    first, *others = tied
+    in_prose = all(line.count(",") == line.count(", ") for line in first.lines)
+    if others and first.delimiter != "\t" and not (in_prose and others[0].delimiter == ","):
+        one, other = (DELIMITER_NAMES.get(each.delimiter, each.delimiter) for each in tied[:2])
+        raise InputError(
+            f"{name}: its lines can be split in two ways; set delimiter = {one} or {other}"
+        )
+    return first

@@ -1,0 +1,116 @@
+"""Holds a table's cells by column, in about as much memory as its file takes on disk."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from will.base.arrays import Array
+
+JOINT = "\0"
+CELLS_IN_A_CHUNK = 1 << 18
+_TEXT = np.dtypes.StringDType()
+
+Piece = str | np.ndarray[Any, Any]
+"""Some cells of a column: their texts joined by `JOINT`, or numbers that never were text."""
+
+
+class Number(str):
+    """A cell that its file stores as a number, so that no decimal mark applies to it."""
+
+
+def spelt(number: float) -> str:
+    return "" if number != number else str(number).removesuffix(".0")
+
+
+def texts_in(piece: Piece) -> list[str]:
+    return piece.split(JOINT) if isinstance(piece, str) else list(map(spelt, piece.tolist()))
+
+
+def pieces_of(cells: Iterable[str]) -> list[Piece]:
+    """For cells of which some may be a `Number`."""
+    pieces: list[Piece] = []
+    for kind, run in itertools.groupby(cells, type):
+        if kind is not Number:
+            pieces.append(JOINT.join(cell.replace(JOINT, "").strip() for cell in run))
+        elif max(map(len, numbers := list(run))) > 15 and all(map(str.isdecimal, numbers)):
+            pieces.append(JOINT.join(numbers))  # a float would round such ids
+        else:
+            pieces.append(np.array(numbers, float))
+    return pieces
+
+
+@dataclass
+class CellStore:
+    """Indexed like an array of text: `cells[row, column]`, where one of the two may be many."""
+
+    columns: list[list[Piece]]
+    rows: int
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[Sequence[str]], has_numbers: bool = False) -> CellStore:
+        """The rows are equally long. With `has_numbers`, some cells may be a `Number`."""
+        columns = zip(*rows, strict=True)
+        if has_numbers:
+            return cls([pieces_of(cells) for cells in columns], len(rows))
+        return cls([[JOINT.join(map(str.strip, cells))] for cells in columns], len(rows))
+
+    @classmethod
+    def joined(cls, stores: Sequence[CellStore]) -> CellStore:
+        columns = zip(*(store.columns for store in stores), strict=True)
+        return cls([list(itertools.chain(*parts)) for parts in columns], sum(map(len, stores)))
+
+    def __len__(self) -> int:
+        return self.rows
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, len(self.columns)
+
+    def __getitem__(self, index: tuple[Any, Any]) -> Any:
+        rows, column = index
+        if np.ndim(column):
+            return np.array([self._cell(rows, at) for at in column], _TEXT)
+        if isinstance(rows, int | np.integer):
+            return self._cell(int(rows), column)
+        return np.concatenate([np.array(texts_in(p), _TEXT) for p in self.columns[column]])[rows]
+
+    def row(self, row: int) -> list[str]:
+        return [self._cell(row, column) for column in range(len(self.columns))]
+
+    def is_blank(self, column: int) -> bool:
+        return not any(
+            piece.strip(JOINT) if isinstance(piece, str) else not np.isnan(piece).all()
+            for piece in self.columns[column]
+        )
+
+    def _cell(self, row: int, column: int) -> str:
+        if column not in self._starts:
+            sizes = (
+                piece.count(JOINT) + 1 if isinstance(piece, str) else len(piece)
+                for piece in self.columns[column]
+            )
+            self._starts[column] = [0, *itertools.accumulate(sizes)]
+        at = bisect.bisect_right(self._starts[column], row) - 1
+        piece, row = self.columns[column][at], row - self._starts[column][at]
+        if isinstance(piece, str):
+            return piece.split(JOINT, row + 1)[row]
+        return spelt(piece[row].item())
+
+    @cached_property
+    def _starts(self) -> dict[int, list[int]]:
+        """The first row of each piece, for the columns that were asked for."""
+        return {}
+
+
+def numbers_piece(values: Array) -> Piece:
+    """A float32 of 0.1 is taken as the 0.1 that it would be in a CSV."""
+    if values.dtype.kind == "f" and values.dtype.itemsize < 8:
+        return values.astype(str).astype(float)
+    return values

@@ -1,0 +1,142 @@
+"""Several labels in one cell, as in `sun sea`: each tag gets an output of its own."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.base.shape import Shape
+from will.data.cells import Lookup, distinct, is_number, spellings, value_key
+from will.data.ends import Ends
+from will.data.samples import Samples
+from will.data.transform import Transform, require_count
+from will.data.transforms.dialect import DELIMITER_NAMES, character_named
+from will.data.transforms.stored import read_names, read_record, read_text, require_keys
+from will.data.wording import counted, listed, quoted
+from will.errors import InputError
+
+_SEPARATORS = (";", "|", ",", " ")
+_BRACKETED = re.compile(r"[\[({](.*)[\])}]", re.S)
+"""A list, as Python prints it."""
+
+
+@dataclass(frozen=True)
+class Tags(Transform):
+    key = "tags"
+    of_targets = True
+
+    names: tuple[str, ...]
+    separator: str
+
+    @classmethod
+    def fit(
+        cls, file: str, labels: Sequence[str], ends: Ends, wanted: str | None, match_case: bool
+    ) -> Self | None:
+        """From the different labels; None if each is one class. `wanted` is `tag_separator`."""
+        if wanted == "none":
+            return None
+        if wanted:
+            return cls._of(labels, character_named(wanted), match_case)._suiting(file, ends)
+        if ends.outputs.size == 1 and not ends.auto_outputs:
+            return None
+        sigmoids = ends.probabilities and not ends.exclusive and not ends.auto_activation
+        classes = len({value_key(label) for label in labels if label})
+        for separator in _SEPARATORS:
+            several = [label for label in labels if len(_split(label, separator)) > 1]
+            if not several or (separator == "," and not sigmoids and all(map(is_number, several))):
+                continue
+            tags, plainly = cls._of(labels, separator, match_case), _are_tags(labels, separator)
+            if ends.auto_outputs:
+                if plainly and (sigmoids or ends.auto_activation):
+                    return tags
+            elif sigmoids and len(tags.names) == ends.outputs.size:
+                if plainly or classes != ends.outputs.size:
+                    return tags
+            elif plainly and ends.outputs.size not in (classes, len(labels)):
+                return tags._suiting(file, ends)
+        return None
+
+    @classmethod
+    def _of(cls, labels: Sequence[str], separator: str, match_case: bool) -> Self:
+        counts = Counter(tag for label in labels for tag in _split(label, separator))
+        names = spellings(counts, counts.values(), match_case)
+        by_number = all(key.isdecimal() for key in names)
+        keys = sorted(names, key=lambda key: (len(key) * by_number, key))
+        return cls(tuple(names[key] for key in keys), separator)
+
+    def _suiting(self, file: str, ends: Ends) -> Self:
+        if len(self.names) < 2:
+            raise InputError(f"{file}: its labels hold fewer than two tags; unset tag_separator")
+        sigmoids = ends.auto_activation or (ends.probabilities and not ends.exclusive)
+        if not sigmoids or not (ends.auto_outputs or ends.outputs.size == len(self.names)):
+            raise InputError(
+                f"{file}: its labels hold {counted(len(self.names), 'tag')} "
+                f"({listed(self.names)}); give layer_out node = {len(self.names)} and "
+                "active = sigmoid, or set tag_separator = none if each label is one class"
+            )
+        return self
+
+    def account(self) -> str:
+        separator = DELIMITER_NAMES.get(self.separator, self.separator)
+        return (
+            f"its labels hold {counted(len(self.names), 'tag')} ({listed(self.names)}), each with "
+            f"an output of its own; tag_separator = {separator}"
+        )
+
+    def apply(self, samples: Samples) -> Array:
+        """A row of zeros and ones for each label."""
+        labels, codes = distinct(samples.targets().reshape(-1))
+        lookup = Lookup({name: at for at, name in enumerate(self.names)}, samples.match_case)
+        rows = np.zeros((len(labels), len(self.names)), np.int8)
+        for row, label in enumerate(labels):
+            for tag in _split(str(label), self.separator):
+                if (at := lookup(tag)) is None:
+                    raise InputError(
+                        f"{samples.place(int(np.argmax(codes == row)))}: the tag {quoted(tag)} is "
+                        f"none of the {len(self.names)} of training: {listed(self.names)}"
+                    )
+                rows[row, at] = 1
+        return rows[codes]
+
+    def require_fit(self, inputs: Shape, outputs: Shape, others: Iterable[Transform]) -> None:
+        require_count("tags", len(self.names), "layer_out", outputs.size)
+
+    def onnx_metadata(self) -> dict[str, Any]:
+        return {self.key: self.names}
+
+    def to_json(self) -> dict[str, Any]:
+        return {"names": list(self.names), "separator": self.separator}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        record = read_record(stored, {"names": read_names, "separator": read_text})
+        require_keys(record, ["names", "separator"])
+        if not record["separator"]:
+            raise ValueError("tags need a separator")
+        return cls(**record)
+
+
+def _split(label: str, separator: str) -> list[str]:
+    if bracketed := _BRACKETED.fullmatch(label):
+        parts = [part.strip().strip("'\"") for part in bracketed[1].split(separator)]
+    else:
+        parts = [part.strip() for part in label.split(separator)]
+    return list(filter(None, parts))
+
+
+def _are_tags(labels: Sequence[str], separator: str) -> bool:
+    """Whether the parts combine freely, unlike those of `very good` or of `Smith, John`."""
+    rows = {tuple(map(value_key, _split(label, separator))) for label in labels} - {()}
+    sets = set(map(frozenset, rows))
+    uses = Counter(tag for each in sets for tag in each)
+    alone, lengths = sum(len(each) == 1 for each in sets), set(map(len, sets))
+    if len(sets) < len(rows) or alone == len(uses):
+        return True
+    if separator == " ":
+        return len(lengths) > 1 and len(sets) >= 2 * len(uses)
+    shared = sum(count > 1 for count in uses.values())
+    return len(lengths) > 1 and 2 * shared >= len(uses)
