@@ -85,7 +85,9 @@ class Stream:
                 f"text may have {MOST_TEXT_BYTES:,} bytes at most; save a larger table as Parquet"
             )
 
-    def encoding(self, wanted: str | None = None, usual: str | None = None, limited: bool = True) -> str | None:
+    def encoding(
+        self, wanted: str | None = None, usual: str | None = None, limited: bool = True
+    ) -> str | None:
         """One in which the whole file is text without NULs. `usual` is tried first after UTF-8."""
         start = self.peek(_BLOCK)
         names = list(likely_encodings(start))
