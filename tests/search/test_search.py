@@ -151,6 +151,15 @@ def test_the_same_keys_may_be_searched_where_scores_stay_comparable():
     assert len(searched("validation_data_file=held.npz")["trials"]) == 3
 
 
+def test_folds_are_judged_out_of_fold():
+    search_job(f"{RATES}; folds = 2; validation_split = 0")
+    facts = searched(trials=1)
+    assert (
+        will_json("-c", "net.ini", "-c", BEST_INI, "--train")["validation_loss"]
+        == facts["best_score"]
+    )
+
+
 def test_a_missing_optuna_or_test_set_is_told_first(monkeypatch):
     search_job()
     assert "there is no test data" in refusal("test_data_file=", flags=["--test"])
