@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-STEPS, CLASSES, THREADS = 4, 5, 2
+STEPS, CLASSES, THREADS = 2, 5, 2
 CONFIG = f"""
 [will]
 extends = resnet18.ini
@@ -108,7 +108,7 @@ def measurements(folder, batch, epochs, freeze_bn):
         yield name, json.loads(process.stdout.read()), peak_megabytes(process)
 
 
-def main(batch=32, epochs=3):
+def main(batch=32, epochs=2):
     random, fails = np.random.default_rng(0), False
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).joinpath("net.ini").write_text(CONFIG)

@@ -105,6 +105,7 @@ def test_describing_a_net_needs_no_weights(offline):
 @pytest.mark.parametrize(
     ("address", "words"),
     [
+        ("owner/tiny", "or write hf://owner/tiny"),
         ("hf://tiny", "write hf://OWNER/NAME"),
         ("hf://owner/tiny/../x.safetensors", "write hf://OWNER/NAME"),
         ("hf://owner/tiny/pytorch_model.bin", "only .safetensors files"),

@@ -14,6 +14,16 @@ _ADDRESS = re.compile(
 )
 
 
+class NotFetched(InputError):
+    """The Hub could not be reached. The message ends in a remedy: to name a local file."""
+
+
+def could_name_a_model(path: str) -> bool:
+    """Whether a path that leads nowhere may be a model's name without its hf://."""
+    is_file = path.endswith(".safetensors") or Path(path).exists()
+    return not is_file and bool(re.fullmatch(f"{_WORD}/{_WORD}", path))
+
+
 def fetch(address: str, notices: Notices) -> Path:
     """A cached file is used as it is, without asking the Hub for a newer one."""
     if not (parts := _ADDRESS.fullmatch(address)):
@@ -31,7 +41,12 @@ def fetch(address: str, notices: Notices) -> Path:
         )
     except Exception as error:  # its HTTP library's errors have no base class in common with it
         url = f"https://huggingface.co/{model}/resolve/{revision or 'main'}/{file}"
-        raise InputError(_explained(error, file, url)) from error
+        if reason := _refusal(error, file):
+            raise InputError(reason) from error
+        raise NotFetched(
+            f"it is not in the cache, and {_failure(error)}\n"
+            f"fetch {url} in another way, and name that file instead"
+        ) from error
 
 
 def _download(model: str, revision: str | None, file: str, notices: Notices) -> Path:
@@ -49,8 +64,9 @@ def _download(model: str, revision: str | None, file: str, notices: Notices) -> 
             utils.enable_progress_bars()
 
 
-def _explained(error: Exception, file: str, url: str) -> str:
-    from huggingface_hub import constants, errors
+def _refusal(error: Exception, file: str) -> str:
+    """What the Hub has answered, if it has."""
+    from huggingface_hub import errors
 
     if isinstance(error, errors.GatedRepoError):
         return "this model is gated; accept its terms on the Hub, and log in with `hf auth login`"
@@ -60,9 +76,11 @@ def _explained(error: Exception, file: str, url: str) -> str:
         return "this model has no such revision"
     if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, FileNotFoundError):
         return f"this model has no {file}; name its file, as in hf://OWNER/NAME/FILE.safetensors"
+    return ""
+
+
+def _failure(error: Exception) -> str:
+    from huggingface_hub import constants
+
     cause = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__
-    why = "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else f"downloading failed ({cause})"
-    return (
-        f"it is not in the cache, and {why}\nfetch {url} in another way, and name that file "
-        "instead, as in: -s LAYER.pretrained=FILE"
-    )
+    return "HF_HUB_OFFLINE is set" if constants.HF_HUB_OFFLINE else f"downloading failed ({cause})"

@@ -91,7 +91,11 @@ def _opened(first: _Wanted, wanted: list[_Wanted], notices: Notices) -> TensorFi
         file = TensorFile(hub.fetch(source, notices) if source.startswith(HUB) else Path(source))
         _require_fit(file, wanted)
     except InputError as error:
-        why = str(error).removeprefix(f"{source}: ").replace("LAYER", first.name.partition(".")[0])
+        why = str(error).removeprefix(f"{source}: ")
+        if isinstance(error, hub.NotFetched):
+            why += f", as in: -s {first.name.partition('.')[0]}.pretrained=FILE"
+        elif hub.could_name_a_model(source):
+            why += f", or write hf://{source} for a model on the Hugging Face Hub"
         raise InputError(f"{first.keys.where('pretrained')}pretrained = {source}: {why}") from error
     return file
 
