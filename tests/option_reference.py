@@ -1,6 +1,6 @@
 """Writes docs/options.md from the declarations. In the project's folder:
 
-python -m tests.option_reference
+python tests/option_reference.py
 """
 
 import re
@@ -10,7 +10,7 @@ from will.builder.builtins import built_in_registry
 from will.reports.options import scope, topics
 
 PAGE = Path(__file__).parents[1] / "docs" / "options.md"
-COMMAND = "python -m tests.option_reference"
+COMMAND = "python tests/option_reference.py"
 HEAD = f"""\
 <!-- Generated from the options' declarations by `{COMMAND}`. -->
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -204,3 +205,20 @@ def test_the_report_ranks_the_columns_that_the_model_relies_on(folds):
     assert rises == pytest.approx([0.8, 0.2, 0], abs=0.12)
     page = LAST.with_name("report.html").read_text(encoding="utf-8")
     assert 0 < page.index("Column importance") < page.rindex("&lt;strong&gt;</td><td>0.")
+
+
+@pytest.mark.parametrize("keys", ["validation_split = 0.5", "folds = 2"])
+def test_the_report_shows_the_worst_rows_with_their_cells(keys):
+    rows = "".join(f"<r{at}>,{'' if at == 3 else at},{at * at}\n" for at in range(1, 21))
+    write("table.csv", f"note,size,target\n{rows}")
+    common = f"train_data_file = table.csv; ignore_columns = note; missing_values = drop; {keys}"
+    write("net.ini", chain_ini("node = 1", "type = full_connect; node = 1", common=common))
+    brain_for().run()
+    page = LAST.with_name("report.html").read_text(encoding="utf-8")
+    shown = re.findall(
+        r'"text">(\d+)</td><td class="text">(\d+)<.*?&lt;r(\d+)&gt;</td><td>(\d+)<', page
+    )
+    assert len(shown) >= 9
+    assert all(
+        int(true) == int(row) ** 2 and row == note == size for row, true, note, size in shown
+    )

@@ -12,6 +12,7 @@ from will.base.arrays import Array
 from will.base.shape import Shape
 from will.data.lazy import LazySamples
 from will.data.preprocessing import Preprocessing
+from will.data.written_rows import WrittenRows
 
 __all__ = ["Data", "Dataset", "Preprocessing", "shape_of"]
 
@@ -51,6 +52,7 @@ class Dataset:
     holds_features: bool = False
     """`x` is a frozen front's output, so the inputs' transforms are behind it."""
 
+    written: WrittenRows | None = None
     groups: Array | None = None
     """(N,) numbers: samples that share one belong in the same fold."""
     folds: Array | None = None

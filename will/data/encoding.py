@@ -67,6 +67,7 @@ def dataset_of(
         generated=samples.generated,
         id_counts=ends.id_counts,
         groups=samples.groups,
+        written=samples.written,
     )
 
 

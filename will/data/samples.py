@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from will.base.arrays import Array
 from will.data.shaping import as_array
 from will.data.transform import Transform
+from will.data.written_rows import WrittenRows
 from will.errors import InputError
 
 
@@ -36,6 +37,7 @@ class Samples:
     """Labels that differ only in case are different classes."""
     transforms: tuple[Transform, ...] = ()
     """Those that the reader applied. The training data's become part of the preprocessing."""
+    written: WrittenRows | None = None
     groups: Array | None = None
     """By `split_by_group`."""
     held_out: Array | None = None

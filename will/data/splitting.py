@@ -67,6 +67,7 @@ def subset(dataset: Dataset, indices: Array) -> Dataset:
         labels=None if labels is None else labels[indices],
         targets=chosen if targets is x else None if targets is None else select(targets, indices),
         names=names,
+        written=dataset.written and dataset.written.subset(indices),
         groups=None if dataset.groups is None else dataset.groups[indices],
     )
 

@@ -13,6 +13,7 @@ from will.reports.thumbnails import as_image, heat_map, strength, thumbnail
 from will.runtime.evaluation import Mistake, Score
 
 _MOST_CLASSES_COUNTED, _MOST_CLASSES_DRAWN = 20, 1000
+_MOST_CELLS, _LONGEST_CELL = 100, 120
 
 
 def score_tiles(name: str, score: Score, metric: str) -> Iterator[str]:
@@ -74,9 +75,17 @@ def _confusion(score: Score) -> str:
 
 
 def _mistakes(score: Score, dataset: Dataset | None) -> str:
+    if dataset and (written := dataset.written):
+        cells = [written.columns, *(written.of(each.at) for each in score.mistakes)]
+        rows = zip(scores.mistake_rows(score), cells, strict=True)
+        return _table([(*row, *map(_shortened, own[:_MOST_CELLS])) for row, own in rows], texts=3)
     if dataset is None or as_image(dataset.x[0]) is None:
         return _table(scores.mistake_rows(score), texts=3)
     return f'<div class="gallery">{"".join(_figure(m, dataset) for m in score.mistakes)}</div>'
+
+
+def _shortened(cell: str) -> str:
+    return cell if len(cell) <= _LONGEST_CELL else f"{cell[: _LONGEST_CELL - 3]}..."
 
 
 def _figure(mistake: Mistake, dataset: Dataset) -> str:

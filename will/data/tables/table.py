@@ -1,5 +1,6 @@
 """From a table's cells to samples: what the net gets for each column, and which rows are used."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -20,6 +21,7 @@ from will.data.tables.targets import read_targets
 from will.data.transforms.columns import Columns
 from will.data.transforms.dialect import Dialect
 from will.data.wording import counted, listed, quoted
+from will.data.written_rows import MOST_CELLS, WrittenRows
 from will.errors import InputError
 
 
@@ -79,6 +81,7 @@ def _samples(grid: Grid, expected: Expected, is_chunk: bool = False) -> Samples:
         None if y is None else y[kept],
         names=np.flatnonzero(kept) + grid.rows_before + 1 if roles.ids is None else roles.ids[kept],
         groups=None if roles.groups is None else roles.groups[kept],
+        written=_written(grid, targets, kept) if request.needs_labels else None,
         kept=kept,
         lines=grid.lines[kept],
         shows_all_classes=True,
@@ -86,6 +89,14 @@ def _samples(grid: Grid, expected: Expected, is_chunk: bool = False) -> Samples:
         target_names=[grid.names[at] for at in targets] or None,
         held_out=None if aside is None else aside[kept],
     )
+
+
+def _written(grid: Grid, targets: list[int], kept: Array) -> WrittenRows | None:
+    if math.prod(grid.cells.shape) > MOST_CELLS:
+        return None
+    cells, shown = grid.cells, [at for at in range(len(grid.names)) if at not in targets]
+    names = [grid.names[at] for at in shown]
+    return WrittenRows(names, lambda row: cells[row, shown].tolist(), np.flatnonzero(kept))
 
 
 def _fitted(
