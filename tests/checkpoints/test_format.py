@@ -2,6 +2,7 @@ import hashlib
 import json
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,17 @@ def test_a_checkpoint_comes_back_as_it_was_written(stored, transposed, config, c
             np.testing.assert_array_equal(
                 found[name], values.astype(found[name].dtype), strict=True
             )
+
+
+def test_format_2_has_a_faster_checksum_that_still_finds_damage():
+    write_checkpoint(FILE, replace(SMALL, config="[vars]\nwidth = 2\n"))
+    content = FILE.read_bytes()
+    assert b'"crc32:' in content
+    assert read_checkpoint(FILE).tensors.keys() == SMALL.tensors.keys()
+    for damaged in (content[:-1] + bytes([content[-1] ^ 1]), content.replace(b"width", b"depth")):
+        FILE.write_bytes(damaged)
+        with pytest.raises(InputError, match="checksum does not match"):
+            read_checkpoint(FILE)
 
 
 def test_the_bytes_are_repeatable_and_the_checksum_is_the_documented_one():

@@ -5,6 +5,7 @@ docs/runs.md defines the format. Files of every released version must stay reada
 
 import hashlib
 import json
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,7 +58,8 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         ),
         "will_progress": json.dumps(checkpoint.progress),
     }
-    metadata[_CHECKSUM] = _checksum(tensors, metadata)
+    method = "sha256" if metadata[_FORMAT] == "1" else "crc32"  # several times as fast
+    metadata[_CHECKSUM] = _checksum(tensors, metadata, method)
     # The library's writer copies every tensor twice, and puts the metadata in a random order.
     described: dict[str, Any] = {"__metadata__": metadata}
     contents, end = [], 0
@@ -109,7 +111,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
         tensors = {name: decode_tensor(view) for name, view in views}
         if not ours:
             return Checkpoint(tensors)
-        if ours.pop(_CHECKSUM, None) != _checksum(tensors, ours):
+        stated = ours.pop(_CHECKSUM, "")
+        if stated != _checksum(tensors, ours, stated.partition(":")[0]):
             raise ValueError("its checksum does not match")
         config = ours["will_config"]
         preprocessing, progress = (
@@ -160,23 +163,20 @@ def decode_tensor(view: Mapping[str, Any]) -> Array:
     return values.reshape(view["shape"])
 
 
-def _checksum(tensors: Mapping[str, Array], metadata: Mapping[str, str]) -> str:
+def _checksum(tensors: Mapping[str, Array], metadata: Mapping[str, str], method: str) -> str:
     """Of what the file means rather than of its bytes, so another tool may lay it out anew."""
-    digest = hashlib.sha256()
-
-    def add(content: Any) -> None:
-        digest.update(len(content).to_bytes(_LENGTH_BYTES, "little"))
-        digest.update(content)
-
-    for key, text in sorted(metadata.items()):
-        add(key.encode())
-        add(text.encode())
-    for name in sorted(tensors):
-        values = tensors[name]
-        add(name.encode())
-        add(" ".join(map(str, (values.dtype.name, *values.shape))).encode())
-        add(_bytes_of(values))
-    return f"sha256:{digest.hexdigest()}"
+    pieces: list[Any] = [text.encode() for pair in sorted(metadata.items()) for text in pair]
+    for name, values in sorted(tensors.items()):
+        layout = " ".join(map(str, (values.dtype.name, *values.shape)))
+        pieces += name.encode(), layout.encode(), _bytes_of(values)
+    digest, crc = hashlib.sha256(), 0
+    for piece in pieces:
+        for content in (len(piece).to_bytes(_LENGTH_BYTES, "little"), piece):
+            if method == "crc32":
+                crc = zlib.crc32(content, crc)
+            else:
+                digest.update(content)
+    return f"crc32:{crc:08x}" if method == "crc32" else f"sha256:{digest.hexdigest()}"
 
 
 def _damaged(path: Path, why: str) -> InputError:

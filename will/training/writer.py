@@ -27,8 +27,7 @@ class Writer:
         self._flushed_at = monotonic()
 
     def write(self, path: Path, checkpoint: Checkpoint) -> None:
-        front = self._parameters.stored(self._lacking(checkpoint))
-        write_checkpoint(path, replace(checkpoint, tensors=front | checkpoint.tensors))
+        self._write_all({path: checkpoint})
 
     def write_soon(self, path: Path, checkpoint: Checkpoint) -> None:
         """It is written by `flush`, unless a newer one for that path comes first."""
@@ -37,17 +36,21 @@ class Writer:
 
     def flush_if_due(self) -> None:
         slots = self._parameters.slots
-        lacking = (name for each in self._waiting.values() for name in self._lacking(each))
-        is_cheap = sum(slots[name].parameter.size for name in set(lacking)) < _LARGE
+        is_cheap = sum(slots[name].parameter.size for name in self._lacking(self._waiting)) < _LARGE
         if (is_cheap and not self._of_folds) or monotonic() - self._flushed_at >= self._pause:
             self.flush()
 
     def flush(self) -> None:
         """In the order in which they came."""
         waiting, self._waiting = self._waiting, {}
-        for path, checkpoint in waiting.items():
-            self.write(path, checkpoint)
+        self._write_all(waiting)
         self._flushed_at = monotonic()
 
-    def _lacking(self, checkpoint: Checkpoint) -> list[str]:
-        return [name for name in self._parameters.slots if name not in checkpoint.tensors]
+    def _write_all(self, checkpoints: dict[Path, Checkpoint]) -> None:
+        front = self._parameters.stored(self._lacking(checkpoints))
+        for path, checkpoint in checkpoints.items():
+            write_checkpoint(path, replace(checkpoint, tensors=front | checkpoint.tensors))
+
+    def _lacking(self, checkpoints: dict[Path, Checkpoint]) -> list[str]:
+        held = [checkpoint.tensors for checkpoint in checkpoints.values()]
+        return [name for name in self._parameters.slots if any(name not in each for each in held)]
