@@ -38,6 +38,9 @@ _UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
 _MOST_TERMS = 30_000
 _MOST_TERMS_IN_A_ROW = 512
 _MOST_TEXTS_COUNTED = 30_000
+_LENGTH = 0.04
+"""Of a row's weights. Text has so many vectors that, at the other columns' pace, a net would learn
+its rows by heart within an epoch. Stored models depend on this number."""
 _SHORT = 6
 """Texts of fewer words, such as names, are also cut into runs of letters."""
 
@@ -123,7 +126,7 @@ class TextColumn(Column):
             weights = (1 + np.log(list(counts.values()))) * self._rarities[ids]
             kept = np.argsort(-weights, kind="stable")[: self.slots]
             bag[: len(kept), 0] = ids[kept]
-            bag[: len(kept), 1] = weights[kept] / np.linalg.norm(weights[kept])
+            bag[: len(kept), 1] = _LENGTH * weights[kept] / np.linalg.norm(weights[kept])
         return (values[codes] for values in bags.reshape(len(bags), -1).T), codes < 0
 
     @property
