@@ -13,7 +13,7 @@ from will.backends.cpu import tasks
 from will.backends.cpu.backend import CompiledBackend
 from will.backends.cpu.jit.compiler import compile_call
 from will.backends.cpu.jit.dispatch import Follow, Lead
-from will.backends.cpu.jit.microkernel import Microkernel
+from will.backends.cpu.jit.microkernel import Microkernel, recorded
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.ops import winograd
 from will.backends.cpu.tasks import Scratch, Stage
@@ -199,7 +199,8 @@ def test_code_generates_for_other_systems(target, magic):
         plan = Plan(model.net, [model.net.loss], True, 29, backend)
         for each in Program(plan, 29, model.parameters, model.batch).passes:
             stages = (action for action in each.actions if isinstance(action, Stage))
-            calls |= {type(c.microkernel): c for s in stages for task in s.tasks for c in task}
+            found = recorded(call for stage in stages for task in stage.tasks for call in task)
+            calls |= {type(call.microkernel): call for call in found}
     assert calls.keys() == set(concrete_subclasses(Microkernel))
     for call in calls.values():
         machine_code = compile_call("microkernel", call, target)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from will.backends.cpu.geometry import Geometry
-from will.backends.cpu.jit.microkernel import Call, steps
+from will.backends.cpu.jit.microkernel import Call, Repeat, steps
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.jit.thread_pool import ThreadPool
 from will.backends.cpu.microkernels.each import COPY, each
@@ -54,7 +53,7 @@ class Scratch:
 class Task:
     def __init__(self, index: int, target: Target, scratch: Scratch) -> None:
         self.index, self.target, self._scratch = index, target, scratch
-        self.calls: list[Call] = []
+        self.calls: list[Call | Repeat] = []
         scratch.reset()
 
     def padded(self, channels: int) -> int:
@@ -78,24 +77,20 @@ class Task:
         Recording is slow, so those between the second and the last are derived from them.
         """
 
-        def record(index: int) -> list[Call]:
-            start = len(self.calls)
+        def record(index: int) -> list[Call | Repeat]:
+            earlier, self.calls = self.calls, []
             with self.scope():
                 write(index)
-            return self.calls[start:]
+            calls, self.calls = self.calls, earlier
+            return calls
 
-        if count <= 3:
+        if count > 3:
+            turns = tuple(map(record, (0, 1, count - 1)))
+            self.calls.append(Repeat(count, turns))
+        else:
             for index in range(count):
-                record(index)
-            return
-        start, (first, second, last) = len(self.calls), map(record, (0, 1, count - 1))
-        derived = [
-            [call.moved(towards, index) for call, towards in zip(first, second, strict=True)]
-            for index in range(2, count)
-        ]
-        if [call[:3] for call in derived.pop()] != [call[:3] for call in last]:
-            raise ValueError("the repeated calls differ by more than even steps")
-        self.calls[start:] = itertools.chain(first, second, *derived, last)
+                calls = record(index)
+                self.calls += calls
 
     def each(
         self,

@@ -90,7 +90,7 @@ class _EvenChain(Chain):
         sweep: int = 0,
     ) -> None:
         for task, share in shares:
-            _in_blocks(task, share, self._block, binding, write)
+            _in_blocks(task, share, self._block, binding, write, first_differs=self._has_backward)
 
     def forward_block(self, block: Block) -> None:
         x, *kept = self.values(block)
@@ -98,28 +98,26 @@ class _EvenChain(Chain):
 
 
 def _in_blocks(
-    task: Task, share: slice, size: int, binding: Binding, write: Callable[[Block], None]
+    task: Task,
+    share: slice,
+    size: int,
+    binding: Binding,
+    write: Callable[[Block], None],
+    first_differs: bool = False,
 ) -> None:
     """The last block takes a short remainder too."""
     count = max(1, round((share.stop - share.start) / size))
 
     def block(index: int) -> None:
         start, last = share.start + index * size, index == count - 1
-        with task.scope():
-            write(
-                Block(
-                    task,
-                    slice(start, share.stop if last else start + size),
-                    binding,
-                    not index,
-                    last,
-                )
-            )
+        samples = slice(start, share.stop if last else start + size)
+        write(Block(task, samples, binding, not index, last))
 
-    block(0)
-    task.repeat(count - 2, lambda index: block(1 + index))
-    if count > 1:
-        block(count - 1)
+    alike = count - (share.start + count * size != share.stop)
+    second = min(int(first_differs), alike)
+    task.repeat(second, block)
+    task.repeat(alike - second, lambda index: block(second + index))
+    task.repeat(count - alike, lambda index: block(alike + index))
 
 
 def _run(

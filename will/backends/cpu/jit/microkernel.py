@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +19,18 @@ class Call(NamedTuple):
     arrays: list[Array]
     """Kept alive, since the words hold only their addresses."""
 
-    def moved(self, towards: Call, times: int) -> Call:
-        """This call, with each word moved so many times its distance to the other's."""
-        pairs = zip(self.words, towards.words, strict=True)
-        words = [word + (other - word) * times for word, other in pairs]
-        return Call(self.microkernel, self.kinds, words, self.arrays)
+
+class Repeat(NamedTuple):
+    """Calls that are made so many `times`, with addresses that move by even steps."""
+
+    times: int
+    turns: tuple[list[Call | Repeat], ...]
+    """The calls of the first turn, the second and the last. The others follow from them."""
+
+
+def recorded(calls: Iterable[Call | Repeat]) -> Iterator[Call]:
+    for call in calls:
+        yield from recorded(itertools.chain(*call.turns)) if isinstance(call, Repeat) else [call]
 
 
 class Microkernel:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import sys
 import threading
 import weakref
@@ -14,12 +13,12 @@ import numpy as np
 
 from will.backends.cpu.jit.compiler import Compiler
 from will.backends.cpu.jit.dispatch import CLAIMS, LINE, STOP, YIELD, Follow, Lead
-from will.backends.cpu.jit.microkernel import Call
+from will.backends.cpu.jit.microkernel import Call, Repeat, recorded
 from will.base.arrays import Array
 
 _FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
-CallLists = Sequence[Sequence[Call]]
+CallLists = Sequence[Sequence[Call | Repeat]]
 """Tasks that may run side by side, each a list of calls. Results never depend on who runs which."""
 
 
@@ -33,10 +32,10 @@ class ThreadPool:
 
     def link(self, stages: Sequence[CallLists]) -> Callable[[], None]:
         """One native call that runs the stages in order, without the GIL."""
-        streams = [[self._stream(task) for task in stage] for stage in stages]
+        streams = [[np.append(self._stream(task), 0) for task in stage] for stage in stages]
         tasks = [np.array([each.ctypes.data for each in stage], np.int64) for stage in streams]
         table = np.array([(len(each), each.ctypes.data) for each in tasks], np.int64)
-        arrays = [call.arrays for stage in stages for task in stage for call in task]
+        arrays = [call.arrays for stage in stages for task in stage for call in recorded(task)]
         lead = _Native(
             self._compiler, Lead()(self._board, table, len(table)), streams, tasks, arrays
         )
@@ -53,9 +52,17 @@ class ThreadPool:
             helper.wake()
         lead()
 
-    def _stream(self, task: Sequence[Call]) -> Array:
-        calls = ((self._compiler.address(call), len(call.words), *call.words) for call in task)
-        return np.array([*itertools.chain.from_iterable(calls), 0], np.int64)
+    def _stream(self, calls: Sequence[Call | Repeat]) -> Array:
+        return np.concatenate([np.empty(0, np.int64), *map(self._words, calls)])
+
+    def _words(self, call: Call | Repeat) -> Array:
+        if isinstance(call, Call):
+            return np.array([self._compiler.address(call), len(call.words), *call.words], np.int64)
+        first, second, last = map(self._stream, call.turns)
+        turns = first + np.arange(call.times)[:, None] * (second - first)
+        if not np.array_equal(turns[-1], last):
+            raise ValueError("the repeated calls differ by more than even steps")
+        return turns.reshape(-1)
 
 
 class _Native:
