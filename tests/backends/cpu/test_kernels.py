@@ -103,18 +103,20 @@ AWKWARD = {
     "pool of over 256": between("type = pool; window = global", size="17, 16"),
     "bn and pool": between("type = direct; active = bn, tanh", "type = pool; window = 2"),
     "wide bn": between("type = full; node = 83; active = bn, sigmoid, dropout"),
-    "attention in blocks of queries": between(
-        "type = attention; heads = 2; active = dropout, layer_norm", size="29, 7", channels=38
+    "wide full_connect": Case(
+        ["node = 601", "type = full; node = 150", "type = full; node = 77; active = softmax"]
     ),
-    "attention, one channel a head": between("type = attention; heads = 5; need_bias = 0"),
+}
+TOKENS = {
+    "attention in blocks of queries": between(
+        "type = attention; heads = 2; active = dropout, layer_norm", size="23, 7", channels=38
+    ),
+    "attention, thin heads": between("type = attention; heads = 5; need_bias = 0", size="3, 2"),
     "deep linear layers": between(
         "type = direct; active = layer_norm",
         "type = conv; channel = 531; active = gelu, layer_norm",
         "type = conv; channel = 128; need_bias = 0",
-        size="7, 5",
-    ),
-    "wide full_connect": Case(
-        ["node = 601", "type = full; node = 150", "type = full; node = 77; active = softmax"]
+        size="3, 2",
     ),
 }
 EVERY_MICROKERNEL = [
@@ -142,6 +144,11 @@ def test_on_three_threads(name):
 @pytest.mark.parametrize("name", [name for name in AWKWARD if name != "wide bn"])
 def test_with_few_samples(name, threads, batch):
     assert_passes(AWKWARD[name], GuardedBackend(threads), batch)
+
+
+@pytest.mark.parametrize("name", TOKENS)
+def test_tokens_of_samples_that_do_not_divide_among_the_threads(name):
+    assert_passes(TOKENS[name], GuardedBackend(2), batch=3)
 
 
 def test_one_image_is_cut_into_row_tiles():

@@ -105,7 +105,7 @@ class PackedProduct(Microkernel):
                     for total, weight in zip(row_sums, weights, strict=True):
                         total.value += spread * weight
 
-        unroll = 1 if self.transposed else _UNROLL
+        unroll = _UNROLL if self.cold else 1  # unrolled code is slow to compile
         unrolled = depth - depth % unroll
         for k in code.range(unrolled, unroll):
             if self.cold:
