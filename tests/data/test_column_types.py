@@ -309,3 +309,13 @@ def test_the_recipe_learns_from_every_type_and_predicts_new_rows():
     assert will("-m", path, "--predict", "new.csv", "-o", "out.csv").exit_code == 0
     predicted = np.loadtxt("out.csv", delimiter=",", skiprows=1)[:, 1]
     assert np.sqrt(np.mean((predicted - y[500:]) ** 2)) < 0.35  # each column is worth 0.45 or more
+
+
+@pytest.mark.parametrize("rows", [5, 600, 5000, 30_000, 10**7])
+def test_the_recipes_settings_suit_any_number_of_rows(rows):
+    brain = Brain(strict=True, quiet=True)
+    brain.load("table.ini")
+    brain.set_options("vars", rows=rows)
+    outline = brain._config.outline
+    warmup = outline.net.layers["layer_out"].schedule.warmup_epoches
+    assert 3 * warmup < outline.run.train_epoches <= 150
