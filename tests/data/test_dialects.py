@@ -84,6 +84,7 @@ def test_a_point_that_may_group_thousands_is_settled_by_the_table_or_refused(tex
         "5,red\n",
         "5;red\n",
         "colour,a\nred,5\n",
+        "Sales,May\ncolour,a\nred,5\n",
         "Report\n\nA;more;COLOUR;label\n5;1;red;y\n",
     ],
 )
@@ -99,6 +100,7 @@ def test_a_later_table_may_lack_the_header_the_label_and_ignored_columns(later):
         ("1,2,x\n3,4,y\n", "p,q,kind\n5,6,x\n", [[5, 6]]),
         ("2019,2020,kind\n1,2,x\n3,7,y\n9,4,y\n", "2020,2019\n5,6\n", [[6, 5]]),
         ("x,y,label\n1,2,x\n3,4,y\n", "5,6,y\n7,8,x\n", [[5, 6], [7, 8]]),
+        ("a,b,label\n1,2,x\n3,4,y\n", "1,5;2,5\n", [[1.5, 2.5]]),
         ("c,label\nred,p\nblue,q\n", "red\nblue\n", [[0, 1], [1, 0]]),
         ("a,b,label\n1,2,x\n3,4,y\n", ",6,x\n", [[2, 6]]),
     ],
@@ -265,7 +267,9 @@ def test_each_tag_gets_a_sigmoid(spell):
     assert flat(data.test.targets) == [[0, 1, 0]]
     assert "node = 3 and active = sigmoid" in refusal("t.csv")
     save("u.csv", "tags,b,a\nrain,1,1\n")
-    assert "u.csv:2: the tag 'rain'" in refusal("t.csv", outputs=TAGS, more="test_data_file = u.csv")
+    assert "u.csv:2: the tag 'rain'" in refusal(
+        "t.csv", outputs=TAGS, more="test_data_file = u.csv"
+    )
 
 
 def test_tags_size_the_net_and_are_scored_by_f1():
@@ -278,11 +282,11 @@ def test_tags_size_the_net_and_are_scored_by_f1():
 
 
 def test_a_list_of_images_may_have_tags():
-    for at in range(3):
+    for at in range(4):
         save_image(f"{at}.png")
-    save("l.csv", "file,tags\n0.png,sun sea\n1.png,sky\n2.png,sea\n")
+    save("l.csv", "file,tags\n0.png,sun sea\n1.png,sky\n2.png,sea\n3.png,sun\n")
     train = loaded("l.csv", "data = 4, 4, 1", TAGS)
-    assert flat(train.targets) == [[1, 0, 1], [0, 1, 0], [1, 0, 0]]
+    assert flat(train.targets) == [[1, 0, 1], [0, 1, 0], [1, 0, 0], [0, 0, 1]]
 
 
 def test_chunks_give_the_rows_and_the_numbers_of_the_whole(monkeypatch):

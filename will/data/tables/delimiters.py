@@ -8,13 +8,12 @@ from functools import cached_property
 from will.data.cells import is_number, key_of
 from will.data.tables.expected import Expected
 from will.data.tables.grid import BLANKS
-from will.data.tables.layout import filled, usual_width
+from will.data.tables.layout import ROWS_WITH_HEADER, filled, usual_width
 from will.data.tables.records import Records
 from will.data.transforms.dialect import DELIMITER_NAMES, ONE_COLUMN
 from will.errors import InputError
 
 _DELIMITERS = ("\t", ";", "|", ",", "\uff0c")
-_ROWS_WITH_HEADER = 20
 _ROWS_IN_DETAIL = 20
 _DECIMAL_COMMA = re.compile(r"\d,\d")
 
@@ -54,12 +53,16 @@ class _Split:
         return [cell for row in self.rows[:_ROWS_IN_DETAIL] for cell in row]
 
     @property
+    def share_of_numbers(self) -> float:
+        return sum(map(is_number, self.cells)) / len(self.cells)
+
+    @property
     def merit(self) -> float:
         """Blanks are the last resort."""
         return (self.width > 1) * self.evenness * (0.45 if self.delimiter == BLANKS else 1)
 
     def names_found(self, names: set[str]) -> int:
-        rows = [row for row in self.rows[:_ROWS_WITH_HEADER] if len(row) == self.width]
+        rows = [row for row in self.rows[:ROWS_WITH_HEADER] if len(row) == self.width]
         return max((len(names & set(map(key_of, row))) for row in rows), default=0)
 
 
@@ -78,9 +81,8 @@ def delimiter_of(name: str, lines: list[str], expected: Expected) -> str:
         if named:
             return max(named, key=lambda split: (split.evenness, split is own)).delimiter
         if trained and own.evenness == 1 and own.width in expected.widths:
-            others = [split for split in splits.values() if split.merit == 1]
-            if own.width > 1 or not others or all(map(is_number, own.cells)):
-                return own.delimiter
+            fitting = [s for s in splits.values() if s.merit == 1 and s.width in expected.widths]
+            return max([own, *fitting], key=lambda split: split.share_of_numbers).delimiter
     best = max(splits.values(), key=lambda split: split.merit)
     if best.delimiter != BLANKS and _are_blanks_meant(best, splits[BLANKS]):
         return BLANKS
@@ -108,8 +110,8 @@ def _has_numbers(cell: str) -> bool:
 
 def _one_of(name: str, tied: list[_Split]) -> _Split:
     """Of delimiters that all split every line evenly, the one that gives the most numbers."""
-    shares = [sum(map(is_number, split.cells)) / len(split.cells) for split in tied]
-    tied = [split for split, share in zip(tied, shares, strict=True) if share == max(shares)]
+    most = max(split.share_of_numbers for split in tied)
+    tied = [split for split in tied if split.share_of_numbers == most]
     first, *others = tied
     in_prose = all(line.count(",") == line.count(", ") for line in first.lines)
     if others and first.delimiter != "\t" and not (in_prose and others[0].delimiter == ","):

@@ -2,7 +2,6 @@
 
 import datetime
 import decimal
-import numbers
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -80,16 +79,16 @@ def cell_text(value: Any) -> str:
         return str(value)
     if isinstance(value, bool | np.bool_):
         return str(bool(value))
-    if isinstance(value, numbers.Real | decimal.Decimal):
-        return Number(spelt(value))  # type: ignore[arg-type]
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        value = np.timedelta64(value) / np.timedelta64(1, "s")
+    if isinstance(value, int | float | np.integer | np.floating | decimal.Decimal):
+        return Number(text) if (text := spelt(value)) else ""
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]").item()
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, datetime.timedelta | np.timedelta64):
-        return Number(spelt(float(np.timedelta64(value) / np.timedelta64(1, "s"))))
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, set | frozenset):

@@ -14,6 +14,7 @@ from will.data.wording import counted, quoted
 from will.errors import InputError
 
 ROWS_JUDGED = 200
+ROWS_WITH_HEADER = 20
 MOST_REMARKS = 100
 
 Row = tuple[int, list[str]]
@@ -86,6 +87,13 @@ def _parts(
 ) -> tuple[list[Row], list[str] | None, list[Row], int]:
     """The titles, the header, the rows below, and their width."""
     wanted = expected.header
+    if wanted is None and (names := set(map(key_of, expected.inputs))):
+        named = (
+            line for line, cells in rows[:ROWS_WITH_HEADER] if names <= set(map(key_of, cells))
+        )
+        wanted = next(named, None) if len(names) > 1 else None
+        if wanted and any(is_number(cell) for line, row in rows if line < wanted for cell in row):
+            wanted = None  # those may be samples
     if type(wanted) is int:
         titles = [row for row in rows if row[0] < wanted]
         if wanted not in (line for line, _ in rows):

@@ -12,13 +12,12 @@ from will.data.streams import Malformed, Stream
 from will.data.tables.expected import Expected
 from will.data.tables.frames import cell_text
 from will.data.tables.grid import Grid
-from will.data.tables.layout import Block, grids_of
+from will.data.tables.layout import ROWS_WITH_HEADER, Block, grids_of
 from will.data.tables.store import CELLS_IN_A_CHUNK
 from will.data.wording import listed, quoted
 
 _OLD_EXCEL, _ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
-_ROWS_WITH_HEADER = 20
 _MOST_CELLS = 100_000_000
 _REFERENCE = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,7})(\d{1,10})"[^>/]*>')
 
@@ -125,7 +124,7 @@ def _choice(sheets: dict[str, tuple[bool, Any]], expected: Expected) -> str:
 
 
 def _first_cells(sheet: Any) -> set[str]:
-    rows = sheet.to_python(nrows=_ROWS_WITH_HEADER)
+    rows = sheet.to_python(nrows=ROWS_WITH_HEADER)
     return {key_of(cell_text(cell)) for row in rows for cell in row}
 
 

@@ -25,7 +25,7 @@ class Number(str):
     """A cell that its file stores as a number, so that no decimal mark applies to it."""
 
 
-def spelt(number: float) -> str:
+def spelt(number: Any) -> str:
     return "" if number != number else str(number).removesuffix(".0")
 
 

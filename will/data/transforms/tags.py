@@ -47,7 +47,7 @@ class Tags(Transform):
         classes = len({value_key(label) for label in labels if label})
         for separator in _SEPARATORS:
             several = [label for label in labels if len(_split(label, separator)) > 1]
-            if not several or (separator == "," and not sigmoids and all(map(is_number, several))):
+            if not several or (not sigmoids and 2 * sum(map(is_number, several)) > len(several)):
                 continue
             tags, plainly = cls._of(labels, separator, match_case), _are_tags(labels, separator)
             if ends.auto_outputs:
@@ -134,9 +134,7 @@ def _are_tags(labels: Sequence[str], separator: str) -> bool:
     sets = set(map(frozenset, rows))
     uses = Counter(tag for each in sets for tag in each)
     alone, lengths = sum(len(each) == 1 for each in sets), set(map(len, sets))
-    if len(sets) < len(rows) or alone == len(uses):
+    shared = 2 * sum(count > 1 for count in uses.values()) >= len(uses)
+    if alone == len(uses) or (shared and len(sets) < len(rows)):
         return True
-    if separator == " ":
-        return len(lengths) > 1 and len(sets) >= 2 * len(uses)
-    shared = sum(count > 1 for count in uses.values())
-    return len(lengths) > 1 and 2 * shared >= len(uses)
+    return len(lengths) > 1 and (len(sets) >= 2 * len(uses) if separator == " " else shared)
