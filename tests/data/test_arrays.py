@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import mmap
 import pickle
 import struct
 import tracemalloc
@@ -258,7 +259,7 @@ def test_the_originals_binary(dtype):
 @pytest.mark.parametrize("kind", ["npy", "npz", "compressed", "idx", "folder"])
 def test_large_data_is_mapped_from_disk(kind, monkeypatch):
     def is_mapped(array):
-        return isinstance(array, np.memmap) or (array is not None and is_mapped(array.base))
+        return isinstance(array, mmap.mmap) or (array is not None and is_mapped(array.base))
 
     monkeypatch.setattr(storage, "MOST_IN_MEMORY", 100)
     x, labels = X, WITH_LABELS

@@ -11,6 +11,7 @@ from support import chain_ini, require, will, will_json, write
 from support.data import loaded, sources_of
 
 from will import Brain, InputError
+from will.data.account import account_of
 from will.data.dates import all_seconds, seconds_in
 from will.data.preprocessing import Preprocessing
 from will.data.transforms.columns.dates import _places_in_cycles
@@ -93,7 +94,7 @@ def test_a_type_is_inferred_printed_and_stored(name, cells, expected):
     columns = data.preprocessing.columns
     found = {c.name: c.type for c in columns.columns} | {c.name: c.reason for c in columns.left_out}
     assert found[name].startswith(expected)
-    assert expected in "\n".join(said)
+    assert expected in "\n".join([*said, *account_of(data).lines()])
     stored = json.loads(json.dumps(data.preprocessing.to_json()))
     assert Preprocessing.from_json(stored) == data.preprocessing
 

@@ -269,7 +269,7 @@ def test_a_list_may_hold_values_to_regress(pets):
 def test_a_folder_with_a_table_of_labels(pets):
     save("labels.csv", 'id,breed\n"c,d",tabby\na b,manx\n')
     train = loaded("pets/cat", IMAGE_INPUT, more="train_data_label_file = labels.csv")
-    assert (train.x == pets[[1, 0]]).all() and train.labels.tolist() == [1, 0]
+    assert (train.x == pets[:2]).all() and train.labels.tolist() == [0, 1]
 
 
 def test_prediction_takes_any_folder_or_list(pets):

@@ -21,6 +21,8 @@ def trained(data, inputs, more=""):
         (PIXELS, PIXELS.astype(int), "far larger"),
         (PIXELS / 255, PIXELS.astype(float), "far larger"),
         (PIXELS.astype(float), PIXELS, "trained on values up to"),
+        (PIXELS.astype(float), PIXELS / 255, "far smaller"),
+        (PIXELS, PIXELS / 255 / 255, "far smaller"),
         (PIXELS, PIXELS / 255, None),
         (PIXELS / 255, PIXELS, None),
         (PIXELS.astype(float), PIXELS.astype(int), None),

@@ -171,7 +171,7 @@ def test_users_text_is_escaped_and_nothing_is_fetched(first):
 
 def test_mistakes_are_shown_as_their_own_pixels():
     run = Run()
-    images = run.finish().images()
+    images = run.finish().images()[:-10]  # the last are training samples
     assert len(images) > 5
     np.testing.assert_equal(images, [run.x[mistake.at] for mistake in run.score.mistakes])
 

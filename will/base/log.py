@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TextIO
 
@@ -41,13 +41,21 @@ class Notices:
         self.write = write
         self.quiet = quiet
         self._said: set[str] = set()
+        self._texts: dict[str, None] = {}
 
     def notice(self, text: str) -> None:
+        self._texts[text] = None
         if not self.quiet:
             self._say(f"notice: {text}")
 
     def warn(self, text: str) -> None:
+        self._texts[text] = None
         self._say(f"warning: {text}")
+
+    def about(self, names: Iterable[str]) -> list[str]:
+        """The messages so far that begin with one of these files, even if they were dropped."""
+        starts = tuple(f"{name}:" for name in names)
+        return [text for text in self._texts if text.startswith(starts)]
 
     def _say(self, line: str) -> None:
         if line not in self._said:

@@ -13,7 +13,8 @@ from will.cli.request import Answer, Request
 from will.config.ini import COMMON, quote
 from will.config.option import split_list
 from will.config.stack import is_override, shipped_configs
-from will.data.images.folders import images_under, parts_of
+from will.data.images.folders import images_under
+from will.data.images.splits import has_classes_of, parts_of
 from will.data.transform import find
 from will.data.transforms.columns import Columns
 from will.data.wording import counted, listed
@@ -50,8 +51,12 @@ def _photos(data: Path, _: Config) -> Proposal | None:
             f"{parts['train']}: its photos are not sorted into classes; give it a subfolder for "
             "each class, two at least, such as cats/ and dogs/"
         )
-    keys: dict[str, str | Path] = {f"{part}_data_file": path for part, path in parts.items()}
-    if "validation" in parts:
+    keys: dict[str, str | Path] = {
+        f"{part}_data_file": path
+        for part, path in parts.items()
+        if part == "train" or has_classes_of(path, parts["train"])
+    }
+    if "validation_data_file" in keys:
         keys["validation_split"] = "0"
     classes = listed(f"{name} ({count:,})" for name, count in counts.items())
     found = f"{counted(sum(counts.values()), 'photo')} in {len(counts):,} classes: {classes}"

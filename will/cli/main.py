@@ -84,7 +84,7 @@ class _Command(click.Command):
 @click.option("--test", is_flag=True, help="Evaluate trained weights. Alone: check the kernels.")
 @click.option("--predict", multiple=True, type=_FILE, help="Predict an image, folder or data file.")
 @click.option("-o", "--output", type=_FILE, help="With --predict: write the CSV here.")
-@click.option("--summary", is_flag=True, help="Show the layers, their kernels and the memory.")
+@click.option("--summary", is_flag=True, help="Show the layers, the memory and the data.")
 @click.option("--profile", is_flag=True, help="Time each layer of a training step.")
 @click.option("--check", is_flag=True, help="Check this net's gradients numerically.")
 @click.option("--graph", type=_FILE, help="Draw the net: .dot, .svg or .png.")

@@ -11,6 +11,7 @@ from will.data.preprocessing import Preprocessing
 from will.data.samples import Samples
 from will.data.transform import find
 from will.data.transforms.columns import Columns
+from will.data.transforms.peak import InputPeak
 from will.data.wording import listed
 from will.errors import InputError
 
@@ -82,3 +83,10 @@ def warn_of_unscaled_pixels(context: Context, train: Dataset) -> None:
             f"{train.name}: its values reach 255 but are {x.dtype}, and only bytes are divided "
             "by 255; save them as uint8, or set normalize = standard"
         )
+    if x.dtype == np.uint8 and ends.inputs.is_flat and not ends.takes_ids:
+        peak = find(InputPeak, train.preprocessing.transforms)
+        if peak and peak.value < 1 and not train.preprocessing.input_scaling:
+            context.notices.warn(
+                f"{train.name}: its bytes reach only {255 * peak.value:.0f}, yet they are divided "
+                "by 255 like pixels; save them as floats, or set normalize = standard"
+            )

@@ -11,7 +11,9 @@ import numpy as np
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.data.lazy import LazySamples
+from will.data.mapped import take
 from will.data.preprocessing import Preprocessing
+from will.data.samples import Reading
 from will.data.written_rows import WrittenRows
 
 __all__ = ["Data", "Dataset", "Preprocessing", "shape_of"]
@@ -53,6 +55,8 @@ class Dataset:
     """`x` is a frozen front's output, so the inputs' transforms are behind it."""
 
     written: WrittenRows | None = None
+    reading: Reading | None = None
+    """Of the whole file, which a validation split shares with the training samples."""
     groups: Array | None = None
     """(N,) numbers: samples that share one belong in the same fold."""
     folds: Array | None = None
@@ -71,7 +75,7 @@ class Dataset:
     def true_values(self, samples: slice | Array = slice(None)) -> Array:
         """The targets in their own units, as float64 (N, C, H, W)."""
         assert self.targets is not None
-        values = self.targets[samples].transpose(0, 3, 1, 2)
+        values = take(self.targets, samples).transpose(0, 3, 1, 2)
         return np.divide(values, 255 if values.dtype == np.uint8 else 1, dtype=float)
 
     def fingerprint(self) -> str:

@@ -66,6 +66,7 @@ def dataset_of(
         autoencodes=autoencodes,
         generated=samples.generated,
         id_counts=ends.id_counts,
+        reading=samples.reading(len(x)),
         groups=samples.groups,
         written=samples.written,
     )

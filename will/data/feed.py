@@ -9,6 +9,7 @@ from will.base.arrays import Array
 from will.base.shape import to_nchw, to_nhwc
 from will.data.augment import Augmenter
 from will.data.dataset import Dataset, shape_of
+from will.data.mapped import take
 from will.data.prepared import prepared_dataset
 from will.data.preparer import MOVES, TINTS, DataPreparer
 from will.data.transform import BatchTransform, Transform
@@ -100,7 +101,7 @@ class Feed:
         if self._augmentations and len(indices):
             self._fill_augmented(indices, x, target, step)
         else:
-            self._x.write(self.dataset.x[indices], x)
+            self._x.write(take(self.dataset.x, indices), x)
             if target is not None:
                 self.fill_target(indices, target)
         if sample_weight is not None and self.sample_weights is not None:
@@ -110,7 +111,7 @@ class Feed:
 
     def fill_target(self, indices: Array, target: Matrix) -> None:
         if self.dataset.targets is not None:
-            self._targets.write(self.dataset.targets[indices], target)
+            self._targets.write(take(self.dataset.targets, indices), target)
             return
         assert self.dataset.labels is not None
         labels, tensor = self.dataset.labels[indices], target.tensor
@@ -125,15 +126,15 @@ class Feed:
     def _fill_augmented(self, indices: Array, x: Matrix, target: Matrix | None, step: int) -> None:
         assert self._preparer is not None
         dataset, augmenter = self.dataset, Augmenter(self._preparer, self._seed, step, indices)
-        moves, images = not self._augmentations.isdisjoint(MOVES), dataset.x[indices]
+        moves, images = not self._augmentations.isdisjoint(MOVES), take(dataset.x, indices)
         images = augmenter.move(images) if moves else images
         if target is not None and moves and (targets := dataset.targets) is not None:
             if dataset.autoencodes:
                 values = to_nhwc(to_nchw(images), shape_of(targets))
             elif targets.shape[1:3] == images.shape[1:3]:  # per-pixel targets move too
-                values = augmenter.move(targets[indices])
+                values = augmenter.move(take(targets, indices))
             else:
-                values = targets[indices]
+                values = take(targets, indices)
             self._targets.write(values, target)
         elif target is not None:
             self.fill_target(indices, target)

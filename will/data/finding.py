@@ -25,12 +25,25 @@ def read_part(request: ReadRequest) -> Samples | None:
         _require_exists(options, f"{part}_data_label_file", labels)
         return read_samples(file, labels, request)
     if options.train_data_file and part != "extra_test":
-        if samples := read_companion(options.train_data_file, request):
-            request.notices.notice(f"using the {part} data in {samples.name}")
-        return samples
+        return _companion(options.train_data_file, request)
     if options.use_mnist and not names_files and part in ("train", "test"):
         return read_samples(*_mnist_files(options, part), request)
     return None
+
+
+def _companion(training: Path, request: ReadRequest) -> Samples | None:
+    """Nobody asked for this part, so it must not stand in the way."""
+    part, notices = request.part, request.notices
+    if not (samples := read_companion(training, request)):
+        return None
+    if samples.y is None and request.needs_labels:
+        notices.notice(f"{samples.name}: its {part} data has no labels, so it is not used")
+        return None
+    if part == "validation" and request.options.held_out_fraction:
+        notices.notice(f"{samples.name}: validation_split takes the place of its validation data")
+        return None
+    notices.notice(f"using the {part} data in {samples.name}")
+    return samples
 
 
 def _require_exists(options: DataOptions, key: str, path: Path | None) -> None:

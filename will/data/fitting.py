@@ -19,6 +19,7 @@ from will.data.splitting import split, split_by_mask
 from will.data.transform import Statistic, TrainingSet, find
 from will.data.transforms import KINDS
 from will.data.transforms.image_fit import ImageFit
+from will.data.transforms.pixels import Background, ImageRange
 from will.data.transforms.tags import Tags
 from will.data.transforms.targets import Classes, TargetNames
 from will.data.wording import counted, listed
@@ -44,6 +45,8 @@ def with_labels(context: Context, preprocessing: Preprocessing, samples: Samples
 def fit(context: Context, samples: Samples, stored: Preprocessing | None) -> Data:
     """A `stored` preprocessing is kept. Only if it has nothing on the targets are those fitted."""
     preprocessing = stored or from_config(context).adding(*samples.transforms)
+    pixels = find(ImageRange, samples.transforms), find(Background, samples.transforms)
+    preprocessing = preprocessing.adding(*pixels)  # fine-tuning may bring other kinds of image
     if not (stored and stored.of_targets):
         preprocessing = with_labels(context, preprocessing, samples)
     whole = labelled_dataset(context, samples, preprocessing)

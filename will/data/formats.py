@@ -3,13 +3,14 @@
 import codecs
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from will.base.arrays import Array
 from will.data.arrays.cifar import cifar_records, find_cifar, read_cifar
 from will.data.arrays.idx import find_idx, idx_array, is_idx, labels_beside
-from will.data.arrays.numpy_files import NPY, ZIP, read_npy, read_npz
+from will.data.arrays.numpy_files import NPY, ZIP, read_label_npz, read_npy, read_npz
 from will.data.arrays.original import (
     is_original_binary,
     is_original_text,
@@ -17,16 +18,23 @@ from will.data.arrays.original import (
     read_original_text,
 )
 from will.data.context import ReadRequest
-from will.data.images.folders import parts_of, read_folder
-from will.data.images.lists import is_list, read_label_text, read_list
+from will.data.images.lists import is_list, read_labelled_folder, read_list
 from will.data.images.loading import is_image, read_images
+from will.data.images.splits import has_part, read_split
+from will.data.label_files import (
+    LabelFile,
+    labels_of_arrays,
+    labels_of_grid,
+    text_grid,
+    with_labels,
+)
 from will.data.samples import Samples
 from will.data.streams import Malformed, Stream, opened
 from will.data.tables.arff import is_arff
 from will.data.tables.expected import Expected
 from will.data.tables.files import binary_chunks, written_chunks
 from will.data.tables.frames import frame_grid
-from will.data.tables.grid import Grid
+from will.data.tables.grid import Grid, whole
 from will.data.tables.sheets import is_workbook
 from will.data.tables.table import read_table, read_table_in_turn
 from will.data.tagging import with_tags
@@ -95,15 +103,17 @@ def _read_samples(path: Path, labels: Path | None, request: ReadRequest) -> Samp
         if samples.y is None and not labels and (twin := labels_beside(path)):
             labels = twin
     if labels and request.needs_labels:
-        _add_labels(samples, labels, request)
-    return samples
+        with opened(labels) as stream:
+            found = _labels(stream, samples, request)
+        samples = with_labels(samples, found, request)
+    return replace(samples, ids={})  # they may hold a whole table
 
 
 def read_companion(path: Path, request: ReadRequest) -> Samples | None:
     """The test or validation data that came with the training data in `path`, if any did."""
     if path.is_dir():
         part = request.part
-        present = find_idx(path, part) or find_cifar(path, part) or part in parts_of(path)
+        present = find_idx(path, part) or find_cifar(path, part) or has_part(path, request)
         return read_samples(path, None, request) if present else None
     if not path.is_file():
         return None
@@ -120,12 +130,9 @@ def _read_folder(folder: Path, labels: Path | None, request: ReadRequest) -> Sam
         return read_cifar(folder, files, request)
     if labels:
         with opened(labels) as stream:
-            return read_list(labels, _text(stream, request), request, folder)
-    if request.part != "predict" and (parts := parts_of(folder)):
-        if part not in parts:
-            raise InputError(f"{folder}: it has a train folder, but none for {part} data")
-        return read_folder(parts[part], request)
-    return read_folder(folder, request)
+            found = _grid_or_text(stream, request)
+        return read_labelled_folder(folder, labels, found, request)
+    return read_split(folder, part, request)
 
 
 def _read_file(stream: Stream, request: ReadRequest, has_labels: bool) -> Samples:
@@ -194,16 +201,18 @@ def _encoding(stream: Stream, expected: Expected, limited: bool = True) -> str:
     )
 
 
-def _add_labels(samples: Samples, path: Path, request: ReadRequest) -> None:
-    count = len(samples.x) if samples.kept is None else len(samples.kept)
-    with opened(path) as stream:
-        y, lines = _read_array(stream, request), None
-        if y is None:
-            y, lines = read_label_text(str(path), _text(stream, request), count, request)
-    if len(y) != count:
-        raise InputError(
-            f"{path}: it has {len(y):,} labels, but {samples.name} has {count:,} samples"
-        )
-    if samples.kept is not None:
-        y, lines = y[samples.kept], None if lines is None else lines[samples.kept]
-    samples.y, samples.lines, samples.label_file = y, lines, str(path)
+def _labels(stream: Stream, samples: Samples, request: ReadRequest) -> LabelFile:
+    name = str(stream.path)
+    if (y := _read_array(stream, request)) is not None:
+        return LabelFile(name, y)
+    if stream.peek(len(ZIP)) == ZIP and not is_workbook(stream):
+        return labels_of_arrays(read_label_npz(stream), samples)
+    found = _grid_or_text(stream, request)
+    grid = text_grid(name, found, samples, request) if isinstance(found, str) else found
+    return labels_of_grid(grid, samples, request)
+
+
+def _grid_or_text(stream: Stream, request: ReadRequest) -> Grid | str:
+    """Of a label file."""
+    chunks = binary_chunks(stream, Expected(request, as_trained=False))
+    return _text(stream, request) if chunks is None else whole(chunks)

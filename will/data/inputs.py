@@ -12,7 +12,7 @@ from will.data.transforms.columns import Cells, Columns, LeftOut
 from will.data.transforms.columns.base import Column, Kind
 from will.data.transforms.columns.inference import counts_rows, fit_column
 from will.data.transforms.columns.one_hot import OneHotColumn, PlainColumn
-from will.data.wording import counted, listed
+from will.data.wording import listed
 from will.errors import InputError
 
 _ROWS_FOR_LEAKS = range(30, 5001)
@@ -61,15 +61,11 @@ def fit_columns(
         if y is not None and len(table) > 1 and _gives_away(found, some, y[judged]):
             leaks.append(cells)
     fitted = Columns(tuple(columns), tuple(left_out))
-    account = "".join(f"\n  {line}" for line in fitted.account())
     if table and not columns:
+        account = "".join(f"\n  {line}" for line in fitted.account())
         raise InputError(
             f"{name}: no column can be an input; column_types overrules this:{account}"
         )
-    request.notices.notice(
-        f"{name}: column types, from {counted(len(rows), 'training row')} "
-        f"(column_types corrects them):{account}"
-    )
     for cells in leaks:
         request.notices.warn(
             f"{cells.where} alone all but gives the target away. If it is not known at the time "

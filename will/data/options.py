@@ -12,6 +12,7 @@ from will.data.transforms.dialect import (
     encoding_named,
     is_delimiter,
 )
+from will.data.transforms.pixels import Background, ImageRange
 from will.errors import OptionError
 
 _USUAL_SPLIT = 0.2
@@ -137,9 +138,30 @@ class DataOptions(Options):
         kind=str,
     )
     skip_bad_images: bool = option(False, "Skip unreadable images, and report how many.")
+    image_range: tuple[float, ...] = option(
+        (),
+        "The values of black and white in images with more than 8 bits, as in `0, 4095`; "
+        "by default the training images show them.",
+        kind=float,
+        many=True,
+    )
+    image_background: str | None = option(
+        None,
+        "The colour behind transparent parts, such as black or 808080; "
+        "by default one on which the training images show.",
+        kind=str,
+    )
+    class_level: int | None = option(
+        None,
+        "Which folders name the classes: 1 for those in the data's folder, 2 for those one deeper. "
+        "By default 1, unless they are splits such as train and test.",
+        kind=int,
+        minimum=1,
+    )
 
     def validate(self) -> None:
         self.types_of_columns()
+        self.pixels()
         if self.split_by_group and self.split_by_time:
             raise OptionError("split either by group or by time, not by both", "split_by_time")
         if self.delimiter and not is_delimiter(character_named(self.delimiter)):
@@ -162,6 +184,20 @@ class DataOptions(Options):
             if labels and not file and not self.use_mnist:
                 key = f"{part}_data_label_file"
                 raise OptionError(f"{key} is set, but {part}_data_file is not", key)
+
+    def pixels(self) -> tuple[ImageRange | None, Background | None]:
+        ends, colour = self.image_range, self.image_background
+        if ends and (len(ends) != 2 or ends[0] >= ends[1]):
+            raise OptionError("image_range must be black, white, as in 0, 4095", "image_range")
+        try:
+            background = Background.from_json(colour) if colour else None
+        except ValueError as error:
+            raise OptionError(
+                f"image_background = {colour} is no colour; write white, black, or six "
+                "hexadecimal digits such as 808080",
+                "image_background",
+            ) from error
+        return ImageRange(ends[0], ends[1]) if ends else None, background
 
     def types_of_columns(self) -> list[tuple[str, str]]:
         pairs = [item.rpartition(":")[::2] for item in self.column_types]

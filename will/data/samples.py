@@ -1,13 +1,23 @@
 """What every reader returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from will.base.arrays import Array
 from will.data.shaping import as_array
 from will.data.transform import Transform
 from will.data.written_rows import WrittenRows
 from will.errors import InputError
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What became of the samples in a file or folder."""
+
+    files: tuple[str, ...]
+    found: int
+    left_out: dict[str, int]
+    unused_labels: int
 
 
 @dataclass
@@ -24,6 +34,14 @@ class Samples:
     """The line of each sample's label."""
     kept: Array | None = None
     """For each of the file's samples, whether it is among these."""
+    found: int | None = None
+    """How many samples the source has, if `kept` and `x` do not cover them all."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """How many of those are not among these, by the reason."""
+    unused_labels: int = 0
+    """Those in the label file that name no sample."""
+    ids: dict[str, Callable[[], Sequence[str]]] = field(default_factory=dict)
+    """By its name, each column that might identify the file's samples to a label file."""
     is_nhwc: bool = False
     """`x` is known to be (N, H, W, C), so its layout is not guessed from its shape."""
     shows_all_classes: bool = False
@@ -49,6 +67,18 @@ class Samples:
         if len(y) != len(x := as_array(self.name, self.x)):
             raise InputError(f"{self.name}: there are {len(x):,} samples but {len(y):,} targets")
         return y
+
+    def reading(self, used: int) -> Reading:
+        """Every reader's result passes this, so that no sample vanishes in silence."""
+        found = self.found or (used if self.kept is None else len(self.kept))
+        left_out = {reason: int(count) for reason, count in self.left_out.items() if count}
+        if found != used + sum(left_out.values()):
+            raise AssertionError(
+                f"{self.name}: of {found:,} samples, {used:,} are used and "
+                f"{sum(left_out.values()):,} are reported as left out"
+            )
+        files = tuple(filter(None, (self.name, self.label_file)))
+        return Reading(files, found, left_out, self.unused_labels)
 
     def place(self, index: int) -> str:
         """Where a sample's label is, for a message."""

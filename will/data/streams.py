@@ -17,7 +17,8 @@ import numpy as np
 from will.base.arrays import Array
 from will.base.files import likely_encodings
 from will.data.limits import BEST_DEFLATE_RATIO, MOST_ARRAY_BYTES, MOST_TEXT_BYTES
-from will.data.storage import allocate, pieces, read_block
+from will.data.mapped import read_input
+from will.data.storage import allocate, pieces
 from will.errors import InputError
 
 _GZIP = b"\x1f\x8b"
@@ -66,7 +67,7 @@ class Stream:
             block = allocate([size], np.uint8)
             self.unpack(block)
         else:
-            block = read_block(self.path, self.start + self.file.tell(), size)
+            block = read_input(self.path, self.start + self.file.tell(), size)
         return block.view(dtype).reshape(shape)
 
     def unpack(self, block: Array) -> None:

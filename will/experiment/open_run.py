@@ -11,6 +11,7 @@ from will.checkpoints.format import Checkpoint, read_checkpoint
 from will.checkpoints.weights import some
 from will.config.difference import in_words
 from will.config.findings import listed
+from will.data.account import account_of
 from will.data.folds import epoch_samples
 from will.errors import InputError
 from will.experiment.config import Config
@@ -131,6 +132,8 @@ def _prepared(
 ) -> tuple[Head, Evaluator, RunState]:
     options, data = config.settings.run, start.data
     train = require_training_data(data)
+    if not config.notices.quiet:
+        config.notices.notice("\n  ".join(["the data, as read:", *account_of(data).lines()]))
     if not any(node.learns for node in start.model.net.nodes):
         raise InputError(
             "there is nothing to train: no layer has weights, or need_train = 0 freezes them "

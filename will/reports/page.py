@@ -7,6 +7,7 @@ from typing import Any
 
 from will.builder.settings import Settings
 from will.data.dataset import Data
+from will.data.mapped import require_unchanged
 from will.reports import graph
 from will.reports.chart import legend
 from will.reports.curves import DATA_SETS, epoch_charts
@@ -28,9 +29,10 @@ class Page:
         device: str,
         data: Data,
         closing_cards: Callable[[], str],
+        data_card: str,
     ) -> None:
         """`closing_cards` gives those that are worked out only once training has ended."""
-        self._closing_cards = closing_cards
+        self._closing_cards, self._data_card = closing_cards, data_card
         self._title = escape(f"{folder.resolve().parent.name} / {folder.name}")
         self._settings, self._device, self._data = settings, device, data
 
@@ -39,6 +41,7 @@ class Page:
         shown = main_set(scores)
         cards = ""
         if shown:
+            require_unchanged(getattr(self._data, shown).x)  # the cards show some samples
             note = f"{DATA_SETS[shown]} data, epoch {status.scored_epoch}"
             cards = score_cards(scores[shown], getattr(self._data, shown), note)
         tiles = "".join(self._tiles(status, shown))
@@ -57,6 +60,7 @@ class Page:
 <div class="cards">{curves}</div>
 {cards}
 {self._closing_cards() if status.state in ("finished", "stopped early") else ""}
+{self._data_card}
 {self._net_and_config}
 <footer>will {__version__}</footer></body></html>
 """

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from will.base.files import write_atomically
 from will.base.log import Notices
 from will.builder.settings import Settings
+from will.data.account import account_of
 from will.data.dataset import Data
 from will.errors import InputError, WillError
 from will.reports.status import Status
@@ -66,10 +67,12 @@ def run_listeners(
     @cache
     def painter() -> Callable[[Status], str]:
         from will.reports.page import Page  # late, to keep it out of the time before the first step
+        from will.reports.samples_read import data_card
 
-        return Page(
-            folder, settings, model.backend.describe(), data, lambda: columns() + suspects()
-        ).html
+        account = account_of(data)
+        read = data_card(account, notices.about(account.files), data.train)
+        device = model.backend.describe()
+        return Page(folder, settings, device, data, lambda: columns() + suspects(), read).html
 
     listeners: list[RunListener] = [
         Log(folder / "log.csv", notices),

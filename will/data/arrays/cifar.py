@@ -6,8 +6,9 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data.context import ReadRequest
+from will.data.mapped import read_input
 from will.data.samples import Samples
-from will.data.storage import allocate, read_block
+from will.data.storage import allocate
 from will.data.streams import Malformed, opened
 
 _IMAGE = (3, 32, 32)
@@ -22,7 +23,7 @@ def cifar_records(path: Path) -> Array | None:
     size = path.stat().st_size
     for labels, classes in _CLASSES.items():
         if size % (labels + _BYTES) == 0:
-            records = read_block(path, 0, size).reshape(-1, labels + _BYTES)
+            records = read_input(path, 0, size).reshape(-1, labels + _BYTES)
             if (records[:, :labels] < classes).all():
                 return records
     return None

@@ -8,6 +8,8 @@ from will.base.arrays import Array
 from will.base.log import Notices
 from will.data.row_cache import cached_rows, stamp
 from will.data.streams import Malformed, Stream, opened
+from will.data.wording import listed
+from will.errors import InputError
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _PREFIXES = {"train": ("train",), "test": ("t10k", "test")}
@@ -48,7 +50,13 @@ def idx_array(stream: Stream, notices: Notices) -> Array:
 def find_idx(folder: Path, part: str) -> Path | None:
     """The images of `train` or `test`, under any of their usual names."""
     endings = tuple(f"{prefix}-images-idx3-ubyte" for prefix in _PREFIXES.get(part, ()))
-    return next((file for name, file in _files(folder).items() if name.endswith(endings)), None)
+    found = sorted(file for name, file in _files(folder).items() if name.endswith(endings))
+    if len(found) > 1:
+        raise InputError(
+            f"{folder}: it holds {len(found)} IDX sets: {listed(file.name for file in found)}; "
+            "name the images of one in train_data_file and test_data_file"
+        )
+    return found[0] if found else None
 
 
 def find_mnist(folder: Path, part: str) -> tuple[Path, Path] | None:

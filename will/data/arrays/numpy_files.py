@@ -5,7 +5,8 @@ import sys
 import tokenize
 import warnings
 import zipfile
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -22,6 +23,7 @@ _PAIRS = (
     *(("features", "labels"), ("inputs", "targets"), ("arr_0", "arr_1")),
 )
 _PARTS = {"train": ("train",), "validation": ("val", "valid", "validation"), "test": ("test",)}
+_IDS = ("id", "ids", "name", "names", "files", "filenames", "paths")
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
@@ -47,24 +49,49 @@ def read_npy(stream: Stream) -> Array:
 
 def read_npz(stream: Stream, request: ReadRequest, only_part: bool) -> Samples | None:
     """With `only_part`, just arrays that are named for `request.part`, if there are any."""
+    with _archive(stream) as (archive, members):
+        names = _names_of_part(members, request.part)
+        if names is None and only_part:
+            return None
+        x, y = names or _any_names(members, request.part)
+        samples = Samples(
+            str(stream.path),
+            _read_member(stream, archive, members[x]),
+            _read_member(stream, archive, members[y]) if y in members else None,
+        )
+        return _with_ids(samples, stream, archive, members) if samples.y is None else samples
+
+
+def read_label_npz(stream: Stream) -> Samples:
+    """The labels come as `x`."""
+    with _archive(stream) as (archive, members):
+        others = [name for name in members if name not in _IDS]
+        named = [y for _, y in _PAIRS if y in members] or others * (len(others) == 1)
+        if not named:
+            raise Malformed(f"it holds {listed(members) or 'no arrays'}; name the labels y")
+        labels = Samples(str(stream.path), _read_member(stream, archive, members[named[0]]))
+        return _with_ids(labels, stream, archive, members)
+
+
+@contextmanager
+def _archive(stream: Stream) -> Iterator[tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]]:
     try:
         with zipfile.ZipFile(stream.file) as archive:
-            members = {
-                each.filename.removesuffix(".npy").lower(): each
-                for each in archive.infolist()
-                if each.filename.endswith(".npy")
-            }
-            names = _names_of_part(members, request.part)
-            if names is None and only_part:
-                return None
-            x, y = names or _any_names(members, request.part)
-            return Samples(
-                str(stream.path),
-                _read_member(stream, archive, members[x]),
-                _read_member(stream, archive, members[y]) if y in members else None,
-            )
+            arrays = (each for each in archive.infolist() if each.filename.endswith(".npy"))
+            yield archive, {each.filename.removesuffix(".npy").lower(): each for each in arrays}
     except (NotImplementedError, RuntimeError, ValueError, struct.error) as error:
         raise Malformed(f"this zip file cannot be read ({error}); save it again") from error
+
+
+def _with_ids(
+    samples: Samples, stream: Stream, archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]
+) -> Samples:
+    for name in (name for name in _IDS if name in members and len(members) > 1):
+        with suppress(Malformed, UnicodeError):  # such as pickled objects
+            ids = _read_member(stream, archive, members[name])
+            if ids.shape == samples.x.shape[:1]:
+                samples.ids[name] = ids.astype(str).tolist
+    return samples
 
 
 def _names_of_part(members: dict[str, zipfile.ZipInfo], part: str) -> tuple[str, str] | None:

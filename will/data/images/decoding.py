@@ -4,22 +4,23 @@ import io
 import math
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
 from will.base.arrays import Array
 from will.base.shape import Shape
-from will.data.limits import MOST_PIXELS
+from will.data.images.deep import DeepImage, deep_image
+from will.data.images.opening import BadImage, opened_image, upright
 from will.data.transforms.image_fit import ImageFit
+from will.data.transforms.pixels import Background, ImageRange
 from will.errors import InputError
 
-# Only these formats are allowed, since some of Pillow's other readers run outside programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+__all__ = ["BadImage", "decode_image", "image_shape"]
+
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
-_TOO_LARGE = f"it has more than the limit of {MOST_PIXELS:,} pixels"
-
-
-class BadImage(Exception):
-    """A file cannot be decoded as an image. The message says why."""
+_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
+_ALL_BUT_WHITE = 240
+FLOAT_OVERSHOOT = 2
+"""Floats up to this are meant to end at 1."""
 
 
 def image_shape(inputs: Shape) -> Shape:
@@ -36,58 +37,68 @@ def image_shape(inputs: Shape) -> Shape:
     )
 
 
-def decode_image(path: str, shape: Shape, fit: ImageFit) -> Array:
-    """(H, W, C) bytes."""
-    try:
-        with _open(path) as file:
-            if file.width * file.height > MOST_PIXELS:
-                raise BadImage(_TOO_LARGE)
+def decode_image(
+    source: str | Image.Image,
+    shape: Shape,
+    fit: ImageFit,
+    image_range: ImageRange | None = None,
+    background: Background | None = None,
+) -> Array:
+    """(H, W, C) bytes, or with an `image_range`, floats in which white is 1."""
+    with opened_image(source) as image:
+        if isinstance(source, str):
             side = round(2 * max(shape.width, shape.height) / fit.crop)
-            file.draft(None, (side, side))  # a large JPEG decodes faster at a fraction of its size
-            file.load()
-            ImageOps.exif_transpose(file, in_place=True)
-            image = fit.apply(_as_shown(file, _MODES[shape.channels]), shape)
-            return np.frombuffer(image.tobytes(), np.uint8).reshape(shape.hwc)
-    except Image.DecompressionBombError as error:
-        raise BadImage(_TOO_LARGE) from error
-    except UnidentifiedImageError as error:
-        raise BadImage("it is empty, damaged, or in no format that will reads") from error
-    except BadImage:
-        raise
-    except Exception as error:  # Pillow's decoders raise all kinds
-        raise BadImage(getattr(error, "strerror", None) or f"it is damaged: {error}") from error
+            image.draft(None, (side, side))  # a large JPEG decodes faster at a fraction of its size
+        deep = deep_image(image, source)
+        if deep and image_range:
+            planes = _as_floats(deep, shape.channels, image_range, background)
+            return np.stack([fit.apply(Image.fromarray(each), shape) for each in planes], axis=2)
+        shown = _to_bytes(deep) if deep else upright(image)
+        shown = fit.apply(_as_shown(shown, _MODES[shape.channels], background), shape)
+        pixels = np.frombuffer(shown.tobytes(), np.uint8).reshape(shape.hwc)
+        return np.divide(pixels, 255, dtype=np.float32) if image_range else pixels
 
 
-def _open(path: str) -> Image.Image:
-    Image.preinit()
-    try:
-        return Image.open(path, formats=_FORMATS[:5])
-    except UnidentifiedImageError:
-        Image.init()
-        return Image.open(path, formats=[name for name in _FORMATS[5:] if name in Image.OPEN])
-
-
-def _as_shown(image: Image.Image, mode: str) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = _to_bytes(image)
-    elif image.mode in ("CMYK", "LAB"):
+def _as_shown(image: Image.Image, mode: str, background: Background | None) -> Image.Image:
+    if image.mode in ("CMYK", "LAB"):
         image = _to_rgb(image)
     if image.has_transparency_data:
         image = image.convert("RGBA")
         if not mode.endswith("A"):
-            image = _on_a_background(image)
+            image = _on(image, background) if background else _on_white_or_black(image)
     return image if image.mode == mode else image.convert(mode)
 
 
-def _to_bytes(image: Image.Image) -> Image.Image:
-    """Pillow's `convert` would clip deep greys at 255."""
-    values = np.nan_to_num(np.asarray(image, np.float32))
-    white = 65535.0 if image.mode != "F" else 1.0 if values.max() <= 1 else 255.0
-    black, white = min(0.0, values.min()), max(white, values.max())
-    grey = Image.fromarray(np.rint((values - black) * (255 / (white - black))).astype(np.uint8))
-    if (clear := image.info.get("transparency")) is not None:
-        grey.putalpha(Image.fromarray(values != clear).convert("L"))
-    return grey
+def _as_floats(
+    deep: DeepImage, channels: int, image_range: ImageRange, background: Background | None
+) -> list[Array]:
+    """A plane for each channel."""
+    black, white = image_range.ends(deep.full_scale)
+    values, alpha = (deep.values - black) / (white - black), deep.alpha
+    has_alpha = _MODES[channels].endswith("A")
+    if alpha is not None and not has_alpha:
+        behind = np.divide(background.rgb if background else [255], 255, dtype=np.float32)
+        values = values * alpha + behind * (1 - alpha)
+    if values.shape[2] > channels - has_alpha:
+        values = values @ _LUMA
+    planes = [values[..., at % values.shape[2]] for at in range(channels - has_alpha)]
+    if has_alpha:
+        planes.append(np.ones_like(planes[0]) if alpha is None else alpha[..., 0])
+    return planes
+
+
+def _to_bytes(deep: DeepImage) -> Image.Image:
+    """For weights that were trained on bytes, and so know no range."""
+    peak = float(deep.values.max())
+    black = min(0.0, float(deep.values.min()))
+    if deep.full_scale or deep.is_whole:
+        white = deep.full_scale or max(65535.0, peak)
+    else:
+        white = 1.0 if peak <= FLOAT_OVERSHOOT else max(255.0, peak)
+    values = np.minimum((deep.values - black) * (255 / (white - black)), 255)
+    values = values if deep.alpha is None else np.dstack([values, deep.alpha * 255])
+    pixels = np.rint(values).astype(np.uint8)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
@@ -103,10 +114,13 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def _on_a_background(image: Image.Image) -> Image.Image:
-    """Transparent parts become white, or black if the image would then be all white."""
-    for colour in ("white", "black"):
-        shown = Image.alpha_composite(Image.new("RGBA", image.size, colour), image).convert("RGB")
-        if ImageOps.invert(shown).getbbox() or not image.getchannel("A").getbbox():
-            break
-    return shown
+def _on(image: Image.Image, background: Background) -> Image.Image:
+    behind = Image.new("RGBA", image.size, background.rgb)
+    return Image.alpha_composite(behind, image).convert("RGB")
+
+
+def _on_white_or_black(image: Image.Image) -> Image.Image:
+    """For weights that know no background. Black, if the drawing would vanish on white."""
+    shown, alpha = _on(image, Background("white")), np.asarray(image.getchannel("A"))
+    vanishes = alpha.max() > 255 - _ALL_BUT_WHITE and np.asarray(shown).min() >= _ALL_BUT_WHITE
+    return _on(image, Background("black")) if vanishes else shown

@@ -1,6 +1,7 @@
 """Folders of images, with a folder for each class."""
 
 import os
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -12,40 +13,33 @@ from will.data.wording import counted, listed
 from will.errors import InputError
 
 _SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
-_PARTS = {
-    "train": ("train", "training"),
-    "validation": ("val", "valid", "validation"),
-    "test": ("test", "testing"),
-}
 
 
-def parts_of(folder: Path) -> dict[str, Path]:
-    """The `train`, `val` and `test` folders, if it holds those instead of classes."""
-    found = {
-        entry.name.lower(): folder / entry.name for entry in _entries(folder) if entry.is_dir()
-    }
-    parts = {part: found[name] for part, names in _PARTS.items() for name in names if name in found}
-    return parts if "train" in parts and len(parts) == len(found) else {}
-
-
-def read_folder(folder: Path, request: ReadRequest) -> Samples:
-    entries = _entries(folder)
-    loose = [entry.path for entry in entries if _is_image_file(entry)]
-    classes = {entry.name: images_under(entry.path) for entry in entries if entry.is_dir()}
-    paths = [path for files in classes.values() for path in files]
+def read_folder(folder: Path, request: ReadRequest, level: int = 1) -> Samples:
+    """The folders `level` deep name the classes."""
+    loose, holders = [], [folder]
+    for _ in range(level):
+        entries = [entry for holder in holders for entry in _entries(holder)]
+        loose += [entry.path for entry in entries if _is_image_file(entry)]
+        holders = [Path(entry.path) for entry in entries if entry.is_dir()]
+    inside = [entry for entry in entries if entry.is_dir()]
+    classes = [(entry.name, images_under(entry.path)) for entry in inside]
+    paths = [path for _, files in classes for path in files]
     if not paths and not loose:
         raise InputError(f"{folder}: there are no samples: no images, IDX files or CIFAR files")
-    if not paths or (loose and not request.needs_labels):
+    if not paths or not request.needs_labels:
         return read_images(folder, loose + paths, request)
     if loose:
         request.notices.notice(
             f"{folder}: ignoring {counted(len(loose), 'image')} outside the class folders"
         )
-    if empty := [name for name, files in classes.items() if not files]:
+    if empty := [name for name, files in classes if not files]:
         request.notices.notice(f"{folder}: ignoring folders without images: {listed(empty)}")
-    labels = np.array([name for name, files in classes.items() for _ in files], object)
+    names = [(unicodedata.normalize("NFC", name), len(files)) for name, files in classes]
+    labels = np.array([name for name, count in names for _ in range(count)], object)
     samples = read_images(folder, paths, request, labels)
-    samples.shows_all_classes = True
+    samples.shows_all_classes, samples.found = True, len(loose) + len(paths)
+    samples.left_out["outside the class folders"] = len(loose)
     return samples
 
 
@@ -62,10 +56,14 @@ def images_under(folder: str) -> list[str]:
     return images
 
 
+def subfolders(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in _entries(folder) if entry.is_dir()]
+
+
 def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         shown = [e for e in entries if not e.name.startswith(".") and e.name not in _SYSTEM_FOLDERS]
-    return sorted(shown, key=lambda entry: entry.name)
+    return sorted(shown, key=lambda entry: (unicodedata.normalize("NFC", entry.name), entry.name))
 
 
 def _is_image_file(entry: os.DirEntry[str]) -> bool:

@@ -5,6 +5,7 @@ import re
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -19,6 +20,8 @@ from will.data.lazy import SUMMARY, Decoded, LazySamples, summarise
 from will.data.row_cache import cached_rows, stamp
 from will.data.samples import Samples
 from will.data.storage import allocate, select
+from will.data.transform import find
+from will.data.transforms.pixels import Background, ImageRange
 from will.data.wording import counted
 from will.errors import InputError
 
@@ -26,10 +29,10 @@ SUFFIX = r"\.(?:jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf]|jxl|
 NAMED_AS_IMAGE = re.compile(f"{SUFFIX}$", re.I)
 _MAGIC = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|RIFF....WEBP"
-    rb"|....ftyp(?:avi|hei|mif)|P[1-6]\s+(?:#|\d+\s+\d)",
+    rb"|....ftyp(?:avi|hei|mif)|\0\0\0\x0cjP  |P[1-6]\s+(?:#|\d+\s+\d)",
     re.S,
 )
-_DECODER_VERSION = 1
+_DECODER_VERSION = 2
 _FILES_IN_A_TASK = 32
 _MOST_NAMED = 10
 
@@ -50,6 +53,7 @@ def read_images(
 ) -> Samples:
     """`source` is the folder or list that named the files, on `lines`."""
     from will.data.images.decoding import image_shape
+    from will.data.images.survey import settled_pixels
 
     if request.ends.auto_inputs:
         raise InputError(
@@ -57,11 +61,14 @@ def read_images(
             "set image_width, image_height and channel there"
         )
     shape = image_shape(request.inputs)
-    if request.lazy and shape == request.inputs and not request.options.aem:
+    stamps = [] if request.part == "predict" else [stamp(path) for path in _absolute(paths)]
+    image_range, background = settled_pixels(source, paths, stamps, shape, request)
+    request = replace(request, preprocessing=request.preprocessing.adding(image_range, background))
+    if request.lazy and shape == request.inputs and not request.options.aem and not image_range:
         x, faults = _lazily(paths, shape, request)
     else:
-        x, faults = _at_once(source, paths, shape, request)
-    kept = np.ones(len(paths), bool)
+        x, faults = _at_once(source, paths, stamps, shape, request)
+    kept, every = np.ones(len(paths), bool), paths
     if faults:
         places = {at: f"{source}:{lines[at]}: " if lines else "" for at in sorted(faults)}
         report = [f"{place}{paths[at]}: {faults[at]}" for at, place in places.items()]
@@ -69,29 +76,40 @@ def read_images(
         kept[list(faults)] = False
         x, paths = select(x, np.flatnonzero(kept)), list(compress(paths, kept))
         y, lines = None if y is None else y[kept], lines and list(compress(lines, kept))
-    return Samples(str(source), x, y, paths, lines=lines, kept=kept, is_nhwc=True)
+    samples = Samples(str(source), x, y, paths, lines=lines, kept=kept, is_nhwc=True)
+    samples.transforms = tuple(filter(None, (image_range, background)))
+    samples.left_out, samples.ids = {"unreadable": len(faults)}, {"path": every.copy}
+    return samples
+
+
+def _recipe(shape: Shape, request: ReadRequest) -> str:
+    """All that decides an image's decoded pixels, but for its file."""
+    transforms = request.preprocessing.transforms
+    pixels = find(ImageRange, transforms), find(Background, transforms)
+    return f"{_DECODER_VERSION} {shape} {request.preprocessing.image_fit} {pixels}"
 
 
 def _at_once(
-    source: Path, paths: list[str], shape: Shape, request: ReadRequest
+    source: Path, paths: list[str], stamps: list[int], shape: Shape, request: ReadRequest
 ) -> tuple[Array, Faults]:
     faults: Faults = {}
+    dtype = np.dtype(np.float32 if find(ImageRange, request.preprocessing.transforms) else np.uint8)
+    width = shape.size * dtype.itemsize
 
     def make(rows: Array, indices: Array) -> list[int]:
         def store(numbers: list[int], images: Array) -> None:
-            rows[numbers] = images.reshape(-1, shape.size)
+            rows[numbers] = images.reshape(-1, shape.size).view(np.uint8)
 
         faults.update(_decode(paths, indices.tolist(), shape, request, store))
         return list(faults)
 
     if request.part == "predict":
-        rows = allocate((len(paths), shape.size), np.uint8)
+        rows = allocate((len(paths), width), np.uint8)
         make(rows, np.arange(len(paths)))
     else:
-        stamps = np.array([stamp(path) for path in _absolute(paths)], np.uint64)
-        key = f"{_DECODER_VERSION} {source.resolve()} {shape} {request.preprocessing.image_fit}"
-        rows = cached_rows(key, stamps, shape.size, make, request.notices)
-    return rows.reshape(-1, *shape.hwc), faults
+        key = f"{source.resolve()} {_recipe(shape, request)}"
+        rows = cached_rows(key, np.array(stamps, np.uint64), width, make, request.notices)
+    return rows.view(dtype).reshape(-1, *shape.hwc), faults
 
 
 def _lazily(paths: list[str], shape: Shape, request: ReadRequest) -> tuple[LazySamples, Faults]:
@@ -145,13 +163,15 @@ def _decode(
     from will.data.images.decoding import BadImage, decode_image
 
     fit, faults, storing = request.preprocessing.image_fit, {}, threading.Lock()
+    transforms = request.preprocessing.transforms
+    pixels = find(ImageRange, transforms), find(Background, transforms)
     step = min(_FILES_IN_A_TASK, -(-len(numbers) // request.threads))
 
     def decode(start: int) -> int:
         task, images = numbers[start : start + step], {}
         for at in task:
             try:
-                images[at] = decode_image(paths[at], shape, fit)
+                images[at] = decode_image(paths[at], shape, fit, *pixels)
             except BadImage as fault:
                 faults[at] = str(fault)
         if images:

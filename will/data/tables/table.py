@@ -1,7 +1,8 @@
 """From a table's cells to samples: what the net gets for each column, and which rows are used."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -83,6 +84,8 @@ def _samples(grid: Grid, expected: Expected, is_chunk: bool = False) -> Samples:
         groups=None if roles.groups is None else roles.groups[kept],
         written=_written(grid, targets, kept) if request.needs_labels else None,
         kept=kept,
+        ids={} if targets or not request.needs_labels else _every_column(grid),
+        left_out={"with missing values": int((~kept).sum())},
         lines=grid.lines[kept],
         shows_all_classes=True,
         transforms=(_dialect(reader, expected), columns),
@@ -97,6 +100,13 @@ def _written(grid: Grid, targets: list[int], kept: Array) -> WrittenRows | None:
     cells, shown = grid.cells, [at for at in range(len(grid.names)) if at not in targets]
     names = [grid.names[at] for at in shown]
     return WrittenRows(names, lambda row: cells[row, shown].tolist(), np.flatnonzero(kept))
+
+
+def _every_column(grid: Grid) -> dict[str, Callable[[], Sequence[str]]]:
+    def cells(at: int) -> list[str]:
+        return grid.cells[:, at].tolist()
+
+    return {name: partial(cells, at) for at, name in enumerate(grid.names)}
 
 
 def _fitted(

@@ -5,12 +5,15 @@ from will.data.transforms.columns import Columns
 from will.data.transforms.dialect import Dialect
 from will.data.transforms.image_fit import ImageFit
 from will.data.transforms.peak import InputPeak
+from will.data.transforms.pixels import Background, ImageRange
 from will.data.transforms.scaling import InputScaling, TargetScaling
 from will.data.transforms.tags import Tags
 from will.data.transforms.targets import Classes, TargetNames
 from will.data.transforms.thresholds import Thresholds
 
 KINDS: list[type[Transform]] = [
+    ImageRange,
+    Background,
     ImageFit,
     Dialect,
     Columns,

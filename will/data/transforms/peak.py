@@ -7,12 +7,17 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
+from will.data.lazy import LazySamples
 from will.data.transform import Statistic, TrainingSet, find
 from will.data.transforms.columns import Columns
 from will.data.transforms.stored import read_number
 
 _SAMPLES_JUDGED = 200
 _OTHER_SCALE = 50
+_FAR_SMALLER = 100
+"""More than `_OTHER_SCALE`, since a few samples seldom reach the peak of many."""
+_DIMMEST_PIXELS = 16
+"""Bytes that stay below this are rather counts or flags."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class InputPeak(Statistic):
     key = "input_peak"
 
     value: float
-    """About the largest input in training, before any scaling; 1 for bytes."""
+    """About the largest input in training, before `normalize`; 1 for pixels."""
 
     @classmethod
     def fit(cls, training: TrainingSet) -> Self | None:
@@ -31,15 +36,22 @@ class InputPeak(Statistic):
         return cls(_peak(training.x))
 
     def check(self, name: str, x: Array, notices: Notices) -> None:
+        peak = _peak(x)
+        reach = f"reaching {peak:.3g} against {self.value:.3g}"
         if x.dtype == np.uint8 and self.value > _OTHER_SCALE:
             notices.warn(
                 f"{name}: its bytes are divided by 255, but the net was trained on values "
                 f"up to {self.value:.3g}; give them as floats, on that scale"
             )
-        elif self.value and _peak(x) > _OTHER_SCALE * max(self.value, 1):
+        elif self.value and peak > _OTHER_SCALE * self.value:
             notices.warn(
-                f"{name}: its values are far larger than those in training, which reached "
-                f"{self.value:.3g}. Only bytes are divided by 255: save pixels as uint8"
+                f"{name}: its values are far larger than those in training, {reach}. Only bytes "
+                "are divided by 255: give the data the type and scale that it had in training"
+            )
+        elif 0 < _FAR_SMALLER * peak < self.value:
+            notices.warn(
+                f"{name}: its values are far smaller than those in training, {reach}. Bytes "
+                "are divided by 255: give the data the type and scale that it had in training"
             )
 
     def to_json(self) -> float:
@@ -51,6 +63,10 @@ class InputPeak(Statistic):
 
 
 def _peak(samples: Array) -> float:
-    if samples.dtype == np.uint8:
+    if isinstance(samples, LazySamples):  # photos, which are not decoded for this
         return 1.0
-    return float(np.abs(samples[:: 1 + len(samples) // _SAMPLES_JUDGED]).max())
+    judged = samples[:: 1 + len(samples) // _SAMPLES_JUDGED]
+    peak = max(float(judged.max()), -float(judged.min()))
+    if samples.dtype == np.uint8:
+        return 1.0 if peak > _DIMMEST_PIXELS or not peak else peak / 255
+    return peak

@@ -1,0 +1,191 @@
+"""Deep images, transparency and awkward photos."""
+
+import struct
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, PngImagePlugin
+from support.data import IMAGE_INPUT, loaded, refusal, save, save_image, sources_of
+from support.images import deep_png, tiff
+
+from will.base.shape import Shape
+from will.data.images import opening
+from will.data.images.decoding import BadImage, decode_image
+from will.data.preprocessing import Preprocessing
+from will.data.transforms.image_fit import ImageFit
+from will.data.transforms.pixels import Background, ImageRange
+from will.errors import InputError
+
+PAIR = "image_width = 2; image_height = 1"
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("WILL_CACHE_DIR", str(tmp_path / "cache"))
+
+
+def two_classes(first, second, **keys):
+    save("set/a/1.tif", first), save("set/b/1.tif", second)
+    return loaded("set", keys.pop("inputs", PAIR), **keys)
+
+
+def later(content, train, more=""):
+    """The input that a new file gives, by the stored preprocessing, and what was said."""
+    said, stored = [], Preprocessing.from_json(train.preprocessing.to_json())
+    x = sources_of(more, PAIR, said=said).for_prediction(Path(save("new", content)), stored).x
+    return x.ravel().tolist(), " ".join(said)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "options", "black", "white"),
+    [
+        ("u2", [20, 21, 110, 111], {}, 0, 255),
+        ("u2", [1, 2, 3000, 3001], {}, 0, 4095),
+        ("u2", [1, 2, 3000, 4095], {"bits": 12}, 0, 4095),
+        ("u2", [1, 2, 3000, 60000], {"white_is_zero": True}, 0, 65535),
+        ("i2", [-1000, 0, 1, 3000], {}, -1000, 4095),
+        ("i4", [5, 6, 70000, 900000], {}, 0, 2**20 - 1),
+        ("u4", [0, 6, 2**30, 3 * 2**30], {}, 0, 2**32 - 1),
+        ("f4", [0.1, 0.2, 0.9, 1.02], {}, 0, 1),
+        ("f4", [0.5, 0.75, 200, 255], {}, 0, 255),
+        ("f4", [0.1, 1, 1, 10], {}, 0, 10),
+        ("f4", [1e-9, 2e-9, 3e-9, 4e-9], {}, 0, 4e-9),
+    ],
+)
+def test_deep_images_share_one_scale_at_full_precision(dtype, values, options, black, white):
+    files = [tiff(row, **options) for row in np.array(values, dtype).reshape(2, 1, 2)]
+    train, expected = two_classes(*files), (np.array(values) - black) / (white - black)
+    np.testing.assert_allclose(train.x.ravel(), expected, rtol=1e-6)
+    assert later(files[0], train)[0] == train.x[0].ravel().tolist()
+
+
+@pytest.mark.parametrize("write", [deep_png, tiff, lambda values: tiff(values, deflate=True)])
+def test_deep_colours_keep_their_low_bytes(write):
+    values = np.random.default_rng(0).integers(0, 4096, (2, 1, 2, 3), np.uint16)
+    train = two_classes(*map(write, values), inputs=f"{PAIR}; channel = 3")
+    np.testing.assert_allclose(train.x, values / 4095, rtol=1e-6)
+    grey = loaded("set", PAIR).x[..., 0]
+    np.testing.assert_allclose(grey, values @ [0.299, 0.587, 0.114] / 4095, rtol=1e-5)
+
+
+def test_deep_greys_with_alpha():
+    pale = np.array([[[65001, 65535], [123, 0]]], np.uint16)
+    train = two_classes(deep_png(pale), deep_png(pale))
+    np.testing.assert_allclose(train.x[0].ravel(), [65001 / 65535, 0])
+    both = loaded("set", f"{PAIR}; channel = 2").x[0]
+    np.testing.assert_allclose(both, pale / 65535, rtol=1e-6)
+
+
+def test_image_range_overrides_the_guess_and_the_cache():
+    files = [tiff(np.array([[100, value]], np.uint16)) for value in (150, 200)]
+    assert two_classes(*files).x.max() == np.float32(200 / 255)
+    assert two_classes(*files, more="image_range = 100, 200").x.ravel().tolist() == [0, 0.5, 0, 1]
+
+
+def test_later_images_on_another_scale_are_warned_of():
+    unit, counts = (tiff(np.array([[0, peak]], np.float32)) for peak in (1, 200))
+    x, said = later(counts, two_classes(unit, unit))
+    assert x == [0, 200] and "far beyond image_range = 0, 1" in said
+    assert "far smaller" in later(unit, two_classes(counts, counts))[1]
+
+
+def test_weights_that_know_only_bytes():
+    train = two_classes(*[tiff(np.array([[0, 255]], np.uint8))] * 2)
+    assert train.preprocessing.fits_format_1
+    assert later(tiff(np.array([[257, 65535]], np.uint16)), train) == ([1, 255], "")
+    dim = tiff(np.array([[0, 1023]], np.uint16))
+    assert "set image_range" in later(dim, train)[1]
+    assert later(dim, train, "image_range = 0, 1023") == ([0, 1], "")
+    assert later(tiff(np.array([[0.8, 1.02]], np.float32)), train)[0] == [204, 255]
+
+
+def test_gaps_in_floats_do_not_set_the_scale():
+    said, files = [], [tiff(np.array([[0.5, gap]], np.float32)) for gap in (np.nan, -3.4e38)]
+    assert two_classes(*files, said=said).x.ravel().tolist() == [0.5, 0, 0.5, 0]
+    assert "in 2 images count as 0" in said[0]
+
+
+def stroke(grey):
+    image = Image.new("LA", (2, 1), (77, 0))
+    image.putpixel((1, 0), (grey, 255))
+    image.save("stroke.png")
+    return Path("stroke.png").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("greys", "key", "behind"),
+    [
+        ((255, 254), "", 0),
+        ((230, 120), "", 0),
+        ((0, 120), "", 255),
+        ((0, 255), "", 128),
+        ((255, 254), "image_background = 404040", 64),
+    ],
+)
+def test_one_background_for_the_set_and_for_later_images(greys, key, behind):
+    train = two_classes(*map(stroke, greys), more=key)
+    assert train.x.ravel().tolist() == [behind, greys[0], behind, greys[1]]
+    assert later(stroke(9), train)[0] == [behind, 9]
+
+
+def test_a_new_image_that_changes_the_background_outdates_the_cache():
+    assert two_classes(stroke(120), stroke(121)).x[0].ravel().tolist() == [255, 120]
+    save("set/b/2.png", stroke(255))
+    assert loaded("set", PAIR).x[0].ravel().tolist() == [0, 120]
+
+
+@pytest.mark.parametrize("key", ["image_range = 5", "image_range = 9, 1", "image_background = x"])
+def test_faulty_keys(key):
+    with pytest.raises(InputError, match=key.split()[0]):
+        sources_of(key, PAIR)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {ImageRange.key: {"black": 1, "white": 1, "by_depth": False}},
+        {ImageRange.key: {"black": 0}},
+        {Background.key: "rgb(999,0,0)"},
+        {Background.key: 7},
+    ],
+)
+def test_damaged_checkpoints(stored):
+    with pytest.raises(InputError, match="damaged"):
+        Preprocessing.from_json(stored)
+
+
+def test_a_photo_with_a_faulty_exif_tag_is_turned_upright():
+    tags = struct.pack("<HHIHH", 0x112, 3, 1, 6, 0) + struct.pack("<HHI4s", 0x11A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    save_image("a.jpg", size=(6, 4, 3), format="JPEG", exif=exif)
+    with Image.open("a.jpg") as image:
+        expected = np.rot90(image, -1)
+    assert (decode_image("a.jpg", Shape(6, 4, 3), ImageFit()) == expected).all()
+
+
+def test_a_png_with_faulty_metadata_is_read():
+    long = PngImagePlugin.PngInfo()
+    long.add(b"zTXt", b"note\0\0" + zlib.compress(bytes(2 << 20)))
+    pixels = save_image("a.png", pnginfo=long)
+    save("b.png", Path("a.png").read_bytes().replace(b"zTXtnote", b"tEXtnose"))
+    for name in ("a.png", "b.png"):
+        assert (decode_image(name, Shape(6, 4, 3), ImageFit()) == pixels).all()
+
+
+def test_heic_is_read_through_its_extra():
+    heif = pytest.importorskip("pillow_heif")
+    heif.from_pillow(Image.new("RGB", (64, 64), (200, 40, 90))).save("a.heic", quality=95)
+    found = decode_image("a.heic", Shape(1, 1, 3), ImageFit())
+    np.testing.assert_allclose(found.ravel(), [200, 40, 90], atol=4)
+
+
+def test_formats_that_cannot_be_read_are_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    monkeypatch.setattr(opening, "_reads_heic", opening._reads_heic.__wrapped__)
+    save_image("set/a/1.png"), save("set/b/1.jpg", b"\0\0\0\x18ftypheic" + bytes(99))
+    assert "pip install pillow-heif" in refusal("set", IMAGE_INPUT)
+    with pytest.raises(BadImage, match="JPEG XL"):
+        decode_image(save("a.jxl", b"\xff\x0a" + bytes(9)), Shape(1, 1, 1), ImageFit())

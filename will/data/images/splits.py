@@ -1,0 +1,138 @@
+"""Tells folders such as training_set and test_set from those of classes."""
+
+import re
+from pathlib import Path
+
+from will.data.cells import key_of
+from will.data.context import ReadRequest
+from will.data.images.folders import images_under, read_folder, subfolders
+from will.data.samples import Samples
+from will.data.wording import counted, listed
+from will.errors import InputError
+
+_WORDS = {
+    "train": "train|training|trn|trainval|learn|learning",
+    "validation": "val|valid|validate|validation|dev",
+    "test": "test|testing|tst|holdout|heldout",
+    "either": "eval|evaluate|evaluation",
+    "other": r"pred|predict|predictions?|inference|unlabell?ed|splits?|folds?",
+}
+_NAMES = {
+    part: re.compile(rf"(?<![a-z])(?:{words})(?:ing)?(?:set|data|dataset|images|imgs)?(?![a-z])")
+    for part, words in _WORDS.items()
+}
+_PLAIN = {"train", "training", "val", "valid", "validation", "test", "testing"}
+
+
+def parts_of(folder: Path) -> dict[str, Path]:
+    """The folders for train, validation and test, if it holds those instead of classes."""
+    inside = subfolders(folder)
+    named = {part: [each for each in inside if _part_of(each) == part] for part in _WORDS}
+    if not named["train"]:
+        return {}
+    train = _unwrapped(named["train"][0])
+    others = [each for each in inside if each != named["train"][0]]
+    # Beside car and plane, train is a class.
+    is_plain = all(each.name.lower() in _PLAIN for each in inside)
+    all_named = len(_classes(train)) > 1 and all(map(_part_of, filter(_has_images, others)))
+    if not (is_plain or all_named or any(_same_classes(train, _unwrapped(o)) for o in others)):
+        return {}
+    if len(named["train"]) > 1:
+        raise InputError(
+            f"{folder}: it has several training folders ({listed(e.name for e in named['train'])})"
+            "; name one in train_data_file, or set class_level = 2 to train on all its folders"
+        )
+    named["test" if named["validation"] else "validation"] += named["either"]
+    parts = {"train": train}
+    for part in ("validation", "test"):
+        found = [_unwrapped(each) for each in named[part]]
+        if found:
+            parts[part] = max(found, key=lambda each: has_classes_of(each, train))
+    return parts
+
+
+def has_classes_of(folder: Path, train: Path) -> bool:
+    """Unlike test/ with loose images, or test/unknown/. Classes may be given by their numbers."""
+    classes = _classes(folder)
+    return bool(classes & _classes(train)) or len(classes) > 1
+
+
+def has_part(folder: Path, request: ReadRequest) -> bool:
+    """Whether the training data's folder also holds usable data for `request.part`."""
+    parts = {} if request.options.class_level else parts_of(folder)
+    if not (found := parts.get(request.part)):
+        return False
+    if request.needs_labels and not has_classes_of(found, parts["train"]):
+        request.notices.notice(
+            f"{folder}: ignoring the {counted(len(images_under(str(found))), 'image')} in "
+            f"{found.relative_to(folder)}, which has no class folders; --predict can label them"
+        )
+        return False
+    return True
+
+
+def read_split(folder: Path, part: str, request: ReadRequest) -> Samples:
+    """The images of `part`, or of the whole folder if it has no splits."""
+    level = request.options.class_level
+    if request.part == "predict":
+        return read_folder(folder, request)
+    if level:
+        is_nested = any(subfolders(each) for each in subfolders(folder))
+        return read_folder(folder, request, level if is_nested or part == "train" else 1)
+    if not (parts := parts_of(folder)):
+        if request.needs_labels and not request.preprocessing.classes:
+            _doubt_nested_classes(folder, request)
+        return read_folder(folder, request)
+    if part not in parts:
+        raise InputError(f"{folder}: it has a train folder, but none for {part} data")
+    used = {each.relative_to(folder).parts[0] for each in parts.values()}
+    others = [each.name for each in subfolders(folder) if each.name not in used]
+    if part == "train":
+        ignored = f", and ignoring {listed(others)}" if others else ""
+        splits = listed(f"{each.relative_to(folder)} as {name}" for name, each in parts.items())
+        request.notices.notice(
+            f"{folder}: taking {splits}{ignored}; class_level = 1 makes them classes"
+        )
+    return read_folder(parts[part], request)
+
+
+def _doubt_nested_classes(folder: Path, request: ReadRequest) -> None:
+    """a/cat, a/dog, b/cat and b/dog look just like cat/day, cat/night, dog/day and dog/night."""
+    first, *others = subfolders(folder) or [folder]
+    if not others or not all(_same_classes(first, each) for each in others):
+        return
+    doubt = (
+        f"{folder}: its folders {listed(each.name for each in (first, *others))} all hold the "
+        f"folders {listed(each.name for each in subfolders(first))}"
+    )
+    remedy = "name one in train_data_file, or set class_level = 2 to train on all"
+    if any(map(_part_of, (first, *others))):
+        raise InputError(f"{doubt}. If they are splits, {remedy}; if classes, set class_level = 1")
+    request.notices.warn(
+        f"{doubt}, and are taken as the classes (class_level = 1). If they are splits, {remedy}"
+    )
+
+
+def _part_of(folder: Path) -> str | None:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", folder.name).lower()
+    return next((part for part, pattern in _NAMES.items() if pattern.search(name)), None)
+
+
+def _unwrapped(folder: Path) -> Path:
+    """An unpacked archive often gives seg_train/seg_train/."""
+    inside = subfolders(folder)
+    is_wrapper = len(inside) == 1 and _part_of(inside[0]) and subfolders(inside[0])
+    return inside[0] if is_wrapper else folder
+
+
+def _classes(folder: Path) -> set[str]:
+    return {key_of(each.name) for each in subfolders(folder)}
+
+
+def _same_classes(one: Path, other: Path) -> bool:
+    ours, theirs = _classes(one), _classes(other)
+    return len(ours) > 1 and 2 * len(ours & theirs) > max(len(theirs), 1)
+
+
+def _has_images(folder: Path) -> bool:
+    return bool(images_under(str(folder)))

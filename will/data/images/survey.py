@@ -1,0 +1,142 @@
+"""Looks at all of a set's images, to choose one scale and one background for them."""
+
+import math
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.base.shape import Shape
+from will.data.context import ReadRequest
+from will.data.images.decoding import FLOAT_OVERSHOOT
+from will.data.images.deep import deep_image
+from will.data.images.opening import BadImage, opened_image
+from will.data.keyed_cache import KEY_BYTES, KeyedCache
+from will.data.transform import find
+from will.data.transforms.pixels import Background, ImageRange
+from will.data.wording import counted
+
+_FACTS = np.dtype(
+    [(name, "<f4") for name in ("full_scale", "lowest", "highest")]
+    + [(name, "?") for name in ("read", "deep", "gaps", "clear", "pale", "dark")]
+)
+"""`clear`: it has transparent parts. `pale`, `dark`: it would hardly show on white, on black."""
+_VERSION = "1"
+_FILES_IN_A_TASK = 64
+_FAINT = 0.25
+_LEAST_COUNTS = 32
+"""Floats that reach this are taken as counts, like integers."""
+_DIM = 1 / 16
+
+
+def settled_pixels(
+    source: Path, paths: list[str], stamps: list[int], shape: Shape, request: ReadRequest
+) -> tuple[ImageRange | None, Background | None]:
+    """By the keys, else as in training, else by these images if they are for training."""
+    transforms, (image_range, background) = (
+        request.preprocessing.transforms,
+        request.options.pixels(),
+    )
+    image_range = image_range or find(ImageRange, transforms)
+    background = background or find(Background, transforms)
+    facts = _facts_of_all(paths, stamps, request)
+    facts = facts[facts["read"]]
+    deep, clear = facts[facts["deep"]], facts[facts["clear"] & (shape.channels in (1, 3))]
+    if request.part == "train" and not request.preprocessing.of_targets:
+        image_range = image_range or (_range_for(facts) if len(deep) else None)
+        background = background or (_background_for(clear) if len(clear) else None)
+
+    notices = request.notices
+    if gaps := int(deep["gaps"].sum()):
+        notices.notice(f"{source}: NaN or infinite pixels in {counted(gaps, 'image')} count as 0")
+    if not image_range and (lost := int(_is_spoilt_by_bytes(deep).sum())):
+        notices.warn(
+            f"{source}: the weights know only 8-bit images, so will guessed the scale of "
+            f"{counted(lost, 'deeper image')}; set image_range to the values of black and white"
+        )
+    if image_range and (beyond := _count_beyond(deep, image_range)):
+        notices.warn(
+            f"{source}: the values of {counted(beyond, 'image')} go far beyond "
+            f"{image_range.account()}; set that key if they are on another scale"
+        )
+    if not background and len(clear):
+        notices.notice(
+            f"{source}: transparent parts become white, or black behind a white drawing; "
+            "image_background sets one colour"
+        )
+    return image_range, background
+
+
+def _range_for(facts: Array) -> ImageRange:
+    deep = facts[facts["deep"]]
+    declared = set(facts["full_scale"].tolist()) - {0}
+    undeclared = deep[deep["full_scale"] == 0]
+    fractions = len(undeclared) > 0 and undeclared["highest"].max() < _LEAST_COUNTS
+    by_depth = len(declared) > 1 or fractions
+    if by_depth and not len(undeclared):
+        return ImageRange(0, max(declared), by_depth)
+    judged = undeclared if by_depth else deep
+    black, peak = min(0.0, float(judged["lowest"].min())), float(judged["highest"].max())
+    if not fractions:  # a 12-bit camera's images often come in 16-bit files
+        white = 2.0 ** max(8, math.ceil(math.log2(peak + 1))) - 1
+    else:
+        white = peak if peak > FLOAT_OVERSHOOT or 0 < peak < _DIM else 1.0
+    return ImageRange(black, white, bool(by_depth or declared == {white}))
+
+
+def _background_for(clear: Array) -> Background:
+    pale, dark = (clear["pale"] & ~clear["dark"]).any(), (clear["dark"] & ~clear["pale"]).any()
+    return Background("gray" if pale and dark else "black" if pale else "white")
+
+
+def _is_spoilt_by_bytes(deep: Array) -> Array:
+    dim = (deep["highest"] > 0) & (deep["highest"] < _DIM * deep["full_scale"])
+    return dim | ((deep["full_scale"] == 0) & ((deep["highest"] > 1) | (deep["lowest"] < 0)))
+
+
+def _count_beyond(deep: Array, image_range: ImageRange) -> int:
+    ranged = deep[deep["full_scale"] == 0] if image_range.by_depth else deep
+    black, white = image_range.black, image_range.white
+    beyond = np.maximum(ranged["highest"] - white, black - ranged["lowest"])
+    return int((beyond > 2 * (white - black)).sum())
+
+
+def _facts_of_all(paths: list[str], stamps: list[int], request: ReadRequest) -> Array:
+    """Without `stamps`, nothing is cached."""
+    facts, cache = np.zeros(len(paths), _FACTS), KeyedCache("surveys", _VERSION, request.notices)
+    keys = [each.to_bytes(KEY_BYTES) for each in stamps]
+    new = cache.read(keys, facts) if keys else np.arange(len(paths))
+
+    def look(start: int) -> None:
+        for at in new[start : start + _FILES_IN_A_TASK]:
+            with suppress(BadImage):  # decoding reports it
+                _note_facts(paths[at], facts[at])
+
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(request.threads) as pool:
+        list(pool.map(look, range(0, len(new), _FILES_IN_A_TASK)))
+    if keys and len(read := new[facts["read"][new]]):
+        cache.add([keys[at] for at in read], facts[read])
+    return facts
+
+
+def _note_facts(path: str, facts: Array) -> None:
+    """Of an opaque image with 8 bits, only the header is read."""
+    with opened_image(path) as image:
+        facts["full_scale"], alpha = 255, None
+        if deep := deep_image(image, path):
+            facts["deep"], facts["gaps"], facts["full_scale"] = True, deep.has_gaps, deep.full_scale
+            facts["lowest"], facts["highest"] = deep.values.min(), deep.values.max()
+            colours, alpha, white = deep.values, deep.alpha, deep.full_scale
+        elif image.has_transparency_data:
+            pixels = np.asarray(image.convert("RGBA"))
+            if pixels[..., 3].min() < 255:
+                colours, white = pixels[..., :3], 255
+                alpha = np.divide(pixels[..., 3:], 255, dtype=np.float32)
+        if alpha is not None and alpha.min() < 1:
+            facts["clear"] = True
+            facts["pale"] = ((white - colours) * alpha).max() < _FAINT * white
+            facts["dark"] = (colours * alpha).max() < _FAINT * white
+        facts["read"] = True

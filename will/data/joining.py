@@ -1,0 +1,130 @@
+"""Pairs samples with the labels in another file, by the ids or names that both carry."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.base.log import Notices
+from will.data.cells import value_key
+from will.data.images.loading import NAMED_AS_IMAGE
+from will.data.samples import Samples
+from will.data.storage import select
+from will.data.wording import counted, listed, quoted
+from will.errors import InputError
+
+_ID_NAME = re.compile(
+    r"(?:^|[\W_])(?:ids?|uid|uuid|key|idx|index|names?|files?|filenames?|paths?)$"
+    r"|^(?:id[\W_].*|image|img|sample|row|unnamed: 0)$",
+    re.I,
+)
+_PADDING = re.compile(r"(?<![^/])0+(?=\d+$)")
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.search(re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", name.strip())))
+
+
+def _exact(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+
+
+def _stem(name: str) -> str:
+    return NAMED_AS_IMAGE.sub("", _exact(name))
+
+
+def _loose(name: str) -> str:
+    """A spreadsheet turns 007 into 7 or 7.0."""
+    return _PADDING.sub("", value_key(_stem(name)))
+
+
+_FORMS: tuple[Callable[[str], str], ...] = (_exact, _stem, _loose)
+
+
+class NameIndex:
+    """Finds ids, and paths by their ends: `a`, `a.png` and `cat/a.png` name `pets/cat/a.png`."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._tables: dict[tuple[int, int], dict[str, list[int]]] = {}
+
+    def find(self, name: str) -> tuple[int, list[int]]:
+        """How loosely the name had to be read, from 0, and the places of those that it fits."""
+        for looseness, form in enumerate(_FORMS if name else ()):
+            key = form(name)
+            if found := self._table(looseness, key.count("/") + 1).get(key):
+                return looseness, found
+        return len(_FORMS), []
+
+    def _table(self, looseness: int, depth: int) -> dict[str, list[int]]:
+        if (looseness, depth) not in self._tables:
+            table = self._tables[looseness, depth] = {}
+            for at, name in enumerate(map(_FORMS[looseness], self._names)):
+                table.setdefault("/".join(name.split("/")[-depth:]), []).append(at)
+        return self._tables[looseness, depth]
+
+
+def label_rows(
+    file: str, ids: Sequence[str], label_ids: Sequence[str], y: Array, lines: Sequence[int] | Array
+) -> Array:
+    """For each of the samples' `ids`, the row of its label, or -1."""
+    index, rows = NameIndex(ids), np.full(len(ids), -1)
+    how_loose = [len(_FORMS)] * len(ids)
+    for row, name in enumerate(label_ids):
+        looseness, found = index.find(name)
+        if len({_exact(ids[at]) for at in found}) > 1:
+            raise ambiguous(f"{file}:{lines[row]}", name, (ids[at] for at in found))
+        for at in found:
+            if looseness < how_loose[at]:
+                rows[at], how_loose[at] = row, looseness
+            elif looseness == how_loose[at] and np.any(y[rows[at]] != y[row]):
+                raise InputError(
+                    f"{file}:{lines[row]}: {quoted(name)} has another label on line "
+                    f"{lines[rows[at]]}; keep one, or write several tags in one cell"
+                )
+    return rows
+
+
+def ambiguous(place: str, name: str, fitting: Iterable[str]) -> InputError:
+    return InputError(
+        f"{place}: {quoted(name)} may mean any of {listed(fitting)}; write more of its name"
+    )
+
+
+def labelled_only(samples: Samples, has_label: Array) -> Samples:
+    """`has_label` covers the whole file, like `kept`."""
+    before = np.ones(len(has_label), bool) if samples.kept is None else samples.kept
+    chosen = np.flatnonzero(has_label[before])
+    if len(chosen) == len(samples.x):
+        return samples
+    names = samples.names
+    return replace(
+        samples,
+        x=select(samples.x, chosen),
+        names=chosen + 1 if names is None else [names[at] for at in chosen],
+        groups=None if samples.groups is None else samples.groups[chosen],
+        held_out=None if samples.held_out is None else samples.held_out[chosen],
+        written=samples.written and samples.written.subset(chosen),
+        kept=before & has_label,
+        left_out=samples.left_out | {"without a label": len(samples.x) - len(chosen)},
+    )
+
+
+def report_unpaired(
+    samples: Samples, unlabelled: Sequence[str], unused: Sequence[str], notices: Notices
+) -> None:
+    file = samples.label_file
+    if unlabelled:
+        notices.warn(
+            f"{samples.name}: leaving out {counted(len(unlabelled), 'sample')} without a label "
+            f"in {file}: {listed(unlabelled)}"
+        )
+    if unused:
+        notices.warn(
+            f"{file}: leaving out {counted(len(unused), 'label')} without a sample in "
+            f"{samples.name}: {listed(unused)}"
+        )
+    samples.unused_labels = len(unused)

@@ -1,0 +1,85 @@
+"""What a pixel means in a data set's images: the scale of deep ones, and their background."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from will.data.transform import Transform
+from will.data.transforms.stored import (
+    read_flag,
+    read_number,
+    read_record,
+    read_text,
+    require_keys,
+)
+
+
+@dataclass(frozen=True)
+class ImageRange(Transform):
+    """The values that become 0 and 1, in images with more than 8 bits. Others are not clipped."""
+
+    key = "image_range"
+
+    black: float
+    white: float
+    by_depth: bool = False
+    """Files of 9 to 16 bits span their own depth, so the range is only for the others."""
+
+    def ends(self, full_scale: float) -> tuple[float, float]:
+        """`full_scale` is the white that a file declares, or 0."""
+        return (0, full_scale) if self.by_depth and full_scale else (self.black, self.white)
+
+    def account(self) -> str:
+        ends = f"image_range = {self.black:g}, {self.white:g}"
+        return f"{ends}, or the depth that a file declares" if self.by_depth else ends
+
+    def onnx_metadata(self) -> dict[str, Any]:
+        return {self.key: self.to_json()}
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        readers = {"black": read_number, "white": read_number, "by_depth": read_flag}
+        require_keys(record := read_record(stored, readers), readers)
+        if record["black"] >= record["white"]:
+            raise ValueError("an image's black must be below its white")
+        return cls(**record)
+
+
+@dataclass(frozen=True)
+class Background(Transform):
+    """What shows through an image's transparent parts."""
+
+    key = "image_background"
+
+    colour: str
+    """A CSS name, or six hexadecimal digits."""
+
+    @property
+    def rgb(self) -> tuple[int, ...]:
+        """Raises ValueError if it is no colour."""
+        from PIL.ImageColor import getrgb
+
+        try:
+            return getrgb(self.colour)[:3]
+        except ValueError:
+            return getrgb(f"#{self.colour:?<6}")[:3]
+
+    def account(self) -> str:
+        return f"image_background = {self.colour}"
+
+    def onnx_metadata(self) -> dict[str, Any]:
+        return {self.key: list(self.rgb)}
+
+    def to_json(self) -> str:
+        return self.colour
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        background = cls(read_text(stored))
+        if not all(0 <= value <= 255 for value in background.rgb):
+            raise ValueError("unknown colour")
+        return background

@@ -1,0 +1,108 @@
+"""Shows what was read, with a few samples as the net gets them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.data.account import Account
+from will.data.dataset import Dataset
+from will.data.feed import Feed
+from will.data.mapped import take
+from will.matrix import Matrix
+from will.reports.markup import card, escape, printable
+from will.reports.thumbnails import as_image, thumbnail
+
+_MOST_VALUES = 6
+_SHADES = " .:-=+*#%@"
+_DRAWN_WIDTH = 22
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    truth: str
+    inputs: Array
+    """After all of the preprocessing, but without augmentation."""
+    image: Array | None
+    input_names: Sequence[str] = ()
+
+    def values(self) -> str:
+        flat = self.inputs.reshape(-1)
+        if self.image is not None:
+            return f"values from {flat.min():.3g} to {flat.max():.3g}"
+        some = [f"{value:.3g}" for value in flat[:_MOST_VALUES].tolist()]
+        if self.input_names:
+            some = [f"{name}: {value}" for name, value in zip(self.input_names, some, strict=False)]
+        return ", ".join(some + ["..."] * (len(flat) > _MOST_VALUES))
+
+
+def examples(dataset: Dataset, count: int) -> list[Example]:
+    """The first of each class, and then the next ones."""
+    firsts = [] if dataset.labels is None else np.unique(dataset.labels, return_index=True)[1]
+    chosen = np.array(list(dict.fromkeys([*firsts, *range(min(count, len(dataset)))]))[:count])
+    batch = np.empty((len(chosen), *dataset.x.shape[1:]), np.float64)
+    Feed(dataset).fill(chosen, Matrix.sharing(batch), None)
+    columns = dataset.preprocessing.columns
+    names = columns.input_names()[:_MOST_VALUES] if columns else ()
+    return [
+        Example(dataset.sample_name(at), _truth(dataset, at), inputs, _image(dataset, at), names)
+        for at, inputs in zip(chosen.tolist(), batch, strict=True)
+    ]
+
+
+def samples_text(dataset: Dataset) -> str:
+    shown = examples(dataset, 3)
+    lines = [f"  sample {each.name} ({each.truth}): {each.values()}" for each in shown]
+    drawings = [_drawing(each.image) for each in shown if each.image is not None]
+    lines += ["  " + " ".join(row) for row in zip(*drawings, strict=True)]
+    return printable("\n".join(["as the net sees them:", *lines]))
+
+
+def data_card(account: Account, remarks: Sequence[str], dataset: Dataset | None) -> str:
+    text = "\n".join([*account.lines(), *[""] * bool(remarks), *remarks])
+    body = f'<pre class="scrolls">{escape(text)}</pre>'
+    shown = examples(dataset, 10) if dataset else []
+    if figures := "".join(_figure(each, each.image) for each in shown if each.image is not None):
+        body += f'<div class="gallery">{figures}</div>'
+    elif shown:
+        lines = (f"sample {each.name} ({each.truth}): {each.values()}" for each in shown[:5])
+        body += '<pre class="scrolls">' + escape("\n".join(lines)) + "</pre>"
+    return card("Data", "what was read, and a few samples as the net sees them", body)
+
+
+def _image(dataset: Dataset, at: int) -> Array | None:
+    return None if dataset.id_counts is not None else as_image(take(dataset.x, np.array([at]))[0])
+
+
+def _truth(dataset: Dataset, at: int) -> str:
+    preprocessing = dataset.preprocessing
+    if dataset.labels is not None and preprocessing.classes:
+        return preprocessing.classes[dataset.labels[at]]
+    if dataset.targets is None or dataset.autoencodes:
+        return "its own target"
+    values = dataset.true_values(np.array([at])).reshape(-1).tolist()
+    names = preprocessing.target_names or ()
+    if len(names) == len(values) > 1 and set(values) <= {0, 1}:
+        return ", ".join(n for n, value in zip(names, values, strict=True) if value) or "no tag"
+    return ", ".join([f"{value:g}" for value in values[:3]] + ["..."] * (len(values) > 3))
+
+
+def _figure(example: Example, image: Array) -> str:
+    title = escape(f"{example.name}: {example.values()}")
+    picture = f'<img alt="{title}" title="{title}" src="{thumbnail(image)}">'
+    return f"<figure>{picture}<figcaption><b>{escape(example.truth)}</b></figcaption></figure>"
+
+
+def _drawing(image: Array) -> list[str]:
+    """In characters, which are twice as tall as they are wide."""
+    from PIL import Image
+
+    grey = image[..., : 3 if image.shape[2] >= 3 else 1].mean(axis=2, dtype=np.float32)
+    grey /= 255 if image.dtype == np.uint8 else 1
+    low, high = min(0, grey.min()), max(1, grey.max())
+    height = np.clip(round(_DRAWN_WIDTH * len(grey) / grey.shape[1] / 2), 1, _DRAWN_WIDTH)
+    small = Image.fromarray(grey).resize((_DRAWN_WIDTH, int(height)), Image.Resampling.BOX)
+    shades = np.rint((np.asarray(small) - low) / (high - low) * (len(_SHADES) - 1)).astype(int)
+    return ["|" + "".join(_SHADES[shade] for shade in row) + "|" for row in shades]
