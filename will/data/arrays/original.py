@@ -49,6 +49,8 @@ def is_original_text(name: str, start: str, request: ReadRequest) -> bool:
         return False
     lines = list(itertools.islice(filter(str.strip, start.split("\n")), _LINES_JUDGED))
     counts = list(itertools.islice(filter(None, map(_count, lines)), 2))
+    if not counts:
+        return False
     has_size_line = _SIZE_LINE.fullmatch(lines[0]) and counts[1:] != counts[:1]
     is_sized = not (request.ends.auto_inputs or request.ends.auto_outputs)
     fits = is_sized and sizes == (request.inputs.size, request.outputs.size)

@@ -1,7 +1,6 @@
 """Tells which delimiter a table has, from its first lines."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,17 +27,9 @@ class _Split:
 
     @cached_property
     def rows(self) -> list[list[str]]:
-        lines = list(self.lines)
-        quotes = self.quotes is not False and None
-        while lines:
-            with suppress(InputError):
-                blocks = Records("", iter([lines]), self.delimiter, quotes, [])
-                rows = [cells for block in blocks for _, cells in filled(block)]
-                return [cells for cells in rows if not cells[0].startswith("# ")] or rows
-            # The sample may end within quotes.
-            lines = lines[: max((at for at, x in enumerate(lines) if '"' in x), default=0)]
-            lines = lines if len(self.lines) - len(lines) < 50 else lines[: len(lines) // 2]
-        return []
+        block = Records("", iter([self.lines]), self.delimiter, self.quotes, []).first_rows()
+        rows = [cells for _, cells in filled(block)]
+        return [cells for cells in rows if not cells[0].startswith("# ")] or rows
 
     @cached_property
     def width(self) -> int:

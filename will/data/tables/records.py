@@ -1,6 +1,7 @@
 """Splits lines into rows of cells. A stray quote mark never swallows the lines after it."""
 
 import csv
+import itertools
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ _COMMENT_SIGN = re.compile(r"^# +")
 _FEW_VALUES = 0.5
 """A column has few values if there are at most so many for each cell."""
 _MOSTLY = 0.75
+_QUOTES_TRIED = 40
 
 
 class Records:
@@ -52,6 +54,17 @@ class Records:
                 rows.append(self._next_row())
             yield numbers, rows
 
+    def first_rows(self) -> Block:
+        """Of the first block. A faulty line is split as it stands, since this is only a trial."""
+        if rows := self._one_row_each(list(self._waiting)) or []:
+            self._waiting.clear()
+        while self._waiting:
+            try:
+                rows.append(self._next_row())
+            except InputError:
+                rows.append(self._literal(self._waiting.popleft()))
+        return range(len(rows)), rows
+
     def _read_on(self) -> bool:
         self._waiting.extend(lines := next(self._blocks, []))
         return bool(lines)
@@ -85,7 +98,7 @@ class Records:
         """A line's cells, where one quote mark is stray and the others may be in earnest."""
         if len(cells := self._literal(line)) == self._width:
             return [_unquoted(cell) for cell in cells]
-        for found in re.finditer('"', line):
+        for found in itertools.islice(re.finditer('"', line), _QUOTES_TRIED):
             others = self._alone(f"{line[: found.start()]}\x1a{line[found.end() :]}") or []
             if len(others) == self._width:
                 return [cell.replace("\x1a", '"') for cell in others]
@@ -154,7 +167,7 @@ class Records:
             if at != spanning or values is None
         ]
         if verdicts or len(rows) > 3:
-            return sum(verdicts) >= _MOSTLY * len(verdicts) + 0.01 * bool(verdicts)
+            return not verdicts or sum(verdicts) > _MOSTLY * len(verdicts)
         raise InputError(
             f"{self._name}:{self._line}: the quote marks from here to line "
             f"{self._line + len(lines) - 1} may enclose one cell, or be stray in several rows; "

@@ -2,8 +2,8 @@
 
 import re
 import zipfile
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -46,7 +46,7 @@ def _sheets(stream: Stream) -> dict[str, tuple[bool, Any]]:
     """Each sheet that has cells, and whether it is visible."""
     import python_calamine as calamine
 
-    try:
+    with _reading():
         book = calamine.CalamineWorkbook.from_filelike(stream.file)
         sheets = {
             each.name: (
@@ -56,15 +56,21 @@ def _sheets(stream: Stream) -> dict[str, tuple[bool, Any]]:
             for each in book.sheets_metadata
             if each.typ == calamine.SheetTypeEnum.WorkSheet
         }
-    except calamine.PasswordError as error:
-        raise Malformed("this workbook has a password; save it without one") from error
-    except BaseException as error:  # a panic of the Rust library is no Exception
-        if isinstance(error, KeyboardInterrupt | SystemExit):
-            raise
-        raise Malformed(f"it cannot be read as a workbook ({error}); save it as CSV") from error
     if not (sheets := {title: each for title, each in sheets.items() if each[1].height}):
         raise Malformed("its sheets are empty, so there are no samples")
     return sheets
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit, MemoryError):
+        raise
+    except BaseException as error:  # a panic of the Rust library is no Exception
+        raise Malformed(
+            f"it cannot be read as a workbook ({error}); save it without a password, or as CSV"
+        ) from error
 
 
 def _require_room(stream: Stream) -> None:
@@ -96,17 +102,15 @@ def _column_number(letters: bytes) -> int:
 
 def _choice(sheets: dict[str, tuple[bool, Any]], expected: Expected) -> str:
     """The sheet that the INI names, else the only one that can be meant."""
-    by_key = {key_of(title): title for title in sheets}
     if wanted := expected.sheet:
-        by_key = {str(at): title for at, title in enumerate(sheets, 1)} | by_key
-        if key_of(wanted) not in by_key and len(sheets) > 1:
-            raise Malformed(f"sheet = {wanted}, but its sheets are {listed(map(quoted, sheets))}")
-        if key_of(wanted) in by_key or not expected.inputs:
-            if key_of(wanted) not in by_key:
-                raise Malformed(f"sheet = {wanted}, but its only sheet is {quoted(*sheets)}")
+        by_key = {str(at): title for at, title in enumerate(sheets, 1)}
+        by_key |= {key_of(title): title for title in sheets}
+        if key_of(wanted) in by_key:
             return by_key[key_of(wanted)]
+        if len(sheets) > 1 or not expected.inputs:  # the key may be meant for the training file
+            raise Malformed(f"sheet = {wanted}, but its sheets are {listed(map(quoted, sheets))}")
     names = set(map(key_of, expected.inputs or expected.request.options.label_column))
-    tests = [
+    tests: list[Callable[[str], object]] = [
         lambda title: sheets[title][0],
         lambda title: names <= _first_cells(sheets[title][1]),
         lambda title: sheets[title][1].height > 1 and sheets[title][1].width > 1,
@@ -124,12 +128,14 @@ def _choice(sheets: dict[str, tuple[bool, Any]], expected: Expected) -> str:
 
 
 def _first_cells(sheet: Any) -> set[str]:
-    rows = sheet.to_python(nrows=ROWS_WITH_HEADER)
+    with _reading():
+        rows = sheet.to_python(nrows=ROWS_WITH_HEADER)
     return {key_of(cell_text(cell)) for row in rows for cell in row}
 
 
 def _blocks(sheet: Any) -> Iterator[Block]:
-    rows, first = sheet.to_python(), sheet.start[0] + 1
+    with _reading():
+        rows, first = sheet.to_python(), sheet.start[0] + 1
     step = max(1, CELLS_IN_A_CHUNK // len(rows[0]))
     for at in range(0, len(rows), step):
         some = [list(map(cell_text, row)) for row in rows[at : at + step]]
