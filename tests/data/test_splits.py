@@ -62,8 +62,10 @@ def test_folders_that_may_be_splits_or_classes():
     assert read("class_level = 2") == (["cat", "dog"], [6, 0, 0])
 
 
-@pytest.mark.parametrize("folders", ["fold1/* fold2/*", "main/* test/*", "train_a/* train_b/*"])
-def test_splits_without_one_for_training_are_refused(folders):
+@pytest.mark.parametrize(
+    "folders", ["fold1/* fold2/*", "main/* test/*", "train_a/* train_b/*", "car/* train/*"]
+)
+def test_doubtful_splits_are_refused(folders):
     tree(*folders.split())
     assert "class_level = 2" in refusal("set", IMAGE_INPUT)
 

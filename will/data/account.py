@@ -71,7 +71,7 @@ def account_of(data: Data) -> Account:
 
 def _part(dataset: Dataset, train: Dataset | None) -> Part:
     reading = dataset.reading
-    is_split_off = train is not None and dataset is not train and reading is train.reading
+    is_split_off = bool(train and reading and dataset is not train and reading is train.reading)
     left_out = reading.left_out if reading and not is_split_off else {}
     return Part(dataset.name, len(dataset), left_out, _class_counts(dataset), is_split_off)
 

@@ -35,7 +35,8 @@ def parts_of(folder: Path) -> dict[str, Path]:
     # Beside car and plane, train is a class.
     is_plain = all(each.name.lower() in _PLAIN for each in inside)
     all_named = len(_classes(train)) > 1 and all(map(_part_of, filter(_has_images, others)))
-    if not (is_plain or all_named or any(_same_classes(train, _unwrapped(o)) for o in others)):
+    siblings = map(_unwrapped, filter(_part_of, others))
+    if not (is_plain or all_named or any(_same_classes(train, each) for each in siblings)):
         return {}
     if len(named["train"]) > 1:
         raise InputError(
@@ -52,7 +53,7 @@ def parts_of(folder: Path) -> dict[str, Path]:
 
 
 def has_classes_of(folder: Path, train: Path) -> bool:
-    """Unlike test/ with loose images, or test/unknown/. Classes may be given by their numbers."""
+    """Unlike test/ with loose images, or test/unknown/."""
     classes = _classes(folder)
     return bool(classes & _classes(train)) or len(classes) > 1
 
