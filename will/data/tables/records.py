@@ -70,8 +70,12 @@ class Records:
         return bool(lines)
 
     def _reader(self, lines: Iterator[str] | list[str]) -> Iterator[list[str]]:
-        quoting = csv.QUOTE_NONE if self._quotes is False else csv.QUOTE_MINIMAL
-        return csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, quoting=quoting)
+        return csv.reader(
+            lines,
+            delimiter=self._delimiter,
+            skipinitialspace=True,
+            quoting=csv.QUOTE_NONE if self._quotes is False else csv.QUOTE_MINIMAL,
+        )
 
     def _one_row_each(self, lines: list[str]) -> list[list[str]] | None:
         """The fast way, which serves unless a quote may be stray."""
