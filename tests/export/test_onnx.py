@@ -255,7 +255,8 @@ def test_names_are_in_the_metadata():
     metadata = {
         each.key: json.loads(each.value) for each in exported(model, preprocessing).metadata_props
     }
-    assert metadata == {"classes": ["猫", "a,b"], "input_names": ["age", "sex=f", "sex=m"]}
+    assert metadata["classes"] == ["猫", "a,b"]
+    assert metadata["input_names"] == ["age", "sex=f", "sex=m"]
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ from will.data.preparer import DataPreparer
 from will.errors import InputError
 from will.net import FIRST, LAST, Links, Net
 from will.ops.registry import Registry
-from will.training.options import RunOptions
+from will.training.options import OF_EXPORT, RunOptions
 from will.training.stages import stages_of
 
 _PLUGINS = StackOptions.declared[PLUGINS]
@@ -81,7 +81,9 @@ def read_settings(
     # A later will may know a key that this one ignored; the checkpoint must not change its meaning.
     sections = {*RESERVED_SECTIONS, *links.readers}
     heeded = expansion.as_written(all_entries(stack), sections, unknown)
-    text, variables = render(merge(heeded, vocabulary)), expansion.variables_of(net.layers)
+    merged = merge(heeded, vocabulary)
+    merged[COMMON] = [entry for entry in merged[COMMON] if entry.key not in OF_EXPORT]
+    text, variables = render(merged), expansion.variables_of(net.layers)
     idle = frozenset(full_name(entry.section, entry.key) for entry in reader.idle)
     return Settings(run, data, preparer, device, net, text, variables, untrainable, idle)
 

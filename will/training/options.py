@@ -96,6 +96,12 @@ class RunOptions(Options):
     output_dir: Path | None = option(
         None, "Holds a numbered folder for each run; by default runs/<the INIs' names>.", kind=Path
     )
+    onnx_input: str = option(
+        "tensor",
+        "What an exported ONNX file takes: the net's input tensor, or a raw image of any size or "
+        "a table's columns. It is not stored with a run.",
+        choices=("tensor", "raw"),
+    )
 
     @property
     def numbering_period(self) -> int:
@@ -125,3 +131,5 @@ OF_ONE_RUN = (
     *("save_file", "save_epoch", "save_format", "save_minutes", "output_dir", "tensorboard"),
 )
 """Never taken from a checkpoint."""
+OF_EXPORT = ("onnx_input",)
+"""Never stored with a run, since they have no part in its weights."""

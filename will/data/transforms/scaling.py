@@ -59,7 +59,7 @@ class Scaling(BatchTransform):
             raise ValueError("each mean needs a standard deviation above 0")
         return cls(mean, std)
 
-    def _per_channel(self, flat: bool) -> Array:
+    def per_channel(self, flat: bool) -> Array:
         """The mean and std, shaped to broadcast over (N, C) or (N, C, H, W)."""
         return np.reshape([self.mean, self.std], (2, -1) if flat else (2, -1, 1, 1))
 
@@ -77,7 +77,7 @@ class InputScaling(Scaling):
 
     def to_onnx(self, add: Graph, value: str, shape: Shape) -> str:
         add.scope = "normalize"
-        mean, std = self._per_channel(shape.is_flat)
+        mean, std = self.per_channel(shape.is_flat)
         return add("Div", add("Sub", value, mean), std)
 
 
@@ -113,12 +113,12 @@ class TargetScaling(Scaling):
         require_count("scaled targets", len(self.mean), "layer_out", outputs.channels)
 
     def invert(self, outputs: Array) -> Array:
-        mean, std = self._per_channel(flat=outputs.ndim == 2)
+        mean, std = self.per_channel(flat=outputs.ndim == 2)
         return outputs * std + mean
 
     def to_onnx(self, add: Graph, value: str, shape: Shape) -> str:
         add.scope = "target_units"
-        mean, std = self._per_channel(shape.is_flat)
+        mean, std = self.per_channel(shape.is_flat)
         return add("Add", add("Mul", value, std), mean)
 
 

@@ -1,0 +1,92 @@
+"""`ImageFit` as ONNX nodes, for an image of any size.
+
+Runtimes' Resize operators differ from Pillow in their filters, and cannot crop between pixels. So
+the graph works out Pillow's own weights for each axis, and resizes by two matrix products.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from onnx import TensorProto
+
+from will.base.shape import Shape
+from will.data.transforms.image_fit import ImageFit
+from will.export.builder import GraphBuilder
+
+
+class _Span(NamedTuple):
+    """Along each axis, (height, width): which part of the image goes where in the net's input."""
+
+    start: str
+    length: str
+    offset: str
+    count: str
+
+
+def add_image_fit(add: GraphBuilder, image: str, shape: Shape, fit: ImageFit) -> str:
+    """From bytes (H, W, C) to floats (1, C, H, W) of this shape, from 0 to 1."""
+    add.scope = "image_fit"
+    sides = add("Cast", add("Shape", image, end=2), to=TensorProto.DOUBLE)
+    span = _span(add, sides, shape, fit)
+
+    def weights(axis: int, size: int) -> str:
+        side, *parts = (add("Gather", each, np.array(axis)) for each in (sides, *span))
+        return _weights(add, side, _Span(*parts), size, fit.filter)
+
+    def as_bytes(value: str) -> str:
+        return add("Clip", add("Floor", add("Add", value, 0.5)), 0.0, 255.0)
+
+    x = add("Cast", add("Transpose", image, perm=[2, 0, 1]), to=TensorProto.FLOAT)
+    x = as_bytes(add("MatMul", x, add("Transpose", weights(1, shape.width))))
+    x = as_bytes(add("MatMul", weights(0, shape.height), x))
+    return add("Unsqueeze", add("Div", x, 255.0), [0])
+
+
+def _span(add: GraphBuilder, sides: str, shape: Shape, fit: ImageFit) -> _Span:
+    wanted, zeros = _double(add, [shape.height, shape.width]), _double(add, [0, 0])
+    ratios, half = add("Div", sides, wanted), _double(add, 0.5)
+    if fit.method == "crop":
+        length = add("Mul", add("Mul", add("ReduceMin", ratios), wanted), _double(add, fit.crop))
+        return _Span(add("Mul", add("Sub", sides, length), half), length, zeros, wanted)
+    if fit.method == "pad":
+        scaled = add("Mul", sides, add("ReduceMin", add("Div", wanted, sides)))
+        count = add("Max", add("Round", scaled), _double(add, 1))
+        margin = add("Cast", add("Mul", add("Sub", wanted, count), half), to=TensorProto.INT64)
+        return _Span(zeros, sides, add("Cast", margin, to=TensorProto.DOUBLE), count)
+    return _Span(zeros, sides, zeros, wanted)
+
+
+def _weights(add: GraphBuilder, side: str, span: _Span, size: int, filter_: str) -> str:
+    """(size, side): each pixel's share in each of the resized ones. Those of padding are 0."""
+    step = add("Div", span.length, span.count)
+    places = add("Sub", _double(add, np.arange(size)[:, None] + 0.5), span.offset)
+    centres = add("Add", span.start, add("Mul", places, step))
+    pixels = add("Range", _double(add, 0.5), side, _double(add, 1))
+    distances = add("Div", add("Sub", pixels, centres), add("Max", step, _double(add, 1)))
+    weights = _FILTERS[filter_](add, add("Abs", add("Cast", distances, to=TensorProto.FLOAT)))
+    inside = add("And", add("Greater", places, _double(add, 0)), add("Less", places, span.count))
+    return add("Where", inside, add("Div", weights, add("ReduceSum", weights, [1])), 0.0)
+
+
+def _triangle(add: GraphBuilder, d: str) -> str:
+    return add("Relu", add("Sub", 1.0, d))
+
+
+def _cubic(add: GraphBuilder, d: str) -> str:
+    """Keys' kernel, with a = -0.5."""
+
+    def polynomial(*coefficients: float) -> str:
+        value = add.constant(coefficients[0])
+        for coefficient in coefficients[1:]:
+            value = add("Add", add("Mul", value, d), coefficient)
+        return value
+
+    far = add("Where", add("Less", d, 2.0), polynomial(-0.5, 2.5, -4, 2), 0.0)
+    return add("Where", add("Less", d, 1.0), polynomial(1.5, -2.5, 0, 1), far)
+
+
+_FILTERS = {"bilinear": _triangle, "bicubic": _cubic}
+
+
+def _double(add: GraphBuilder, value: object) -> str:
+    return add.exact(np.asarray(value, np.float64))

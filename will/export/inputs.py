@@ -1,0 +1,106 @@
+"""What an exported graph takes, and the nodes from there to the net's input."""
+
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from onnx import ValueInfoProto, helper
+
+from will.base.shape import Shape
+from will.data.images.decoding import image_shape
+from will.data.preprocessing import Preprocessing
+from will.data.transform import find
+from will.data.transforms.columns import Columns
+from will.data.transforms.peak import InputPeak
+from will.data.wording import listed, quoted
+from will.errors import InputError
+from will.export.builder import GraphBuilder, extents
+from will.export.image import add_image_fit
+from will.net import Net, Node
+
+INPUT, IMAGE = "input", "image"
+_LEAST_LEVELS = 500
+"""Of float32 within one standard deviation, for it to hold an input."""
+
+
+def add_inputs(
+    add: GraphBuilder, net: Net, preprocessing: Preprocessing, raw: bool
+) -> tuple[list[ValueInfoProto], str]:
+    """The graph's inputs, and the value that the net takes."""
+    if raw and preprocessing.columns:
+        return _add_table(add, net, preprocessing, preprocessing.columns)
+    if raw:
+        shape = _raw_image_shape(net, preprocessing)
+        inputs = [_described(IMAGE, np.uint8, ["height", "width", shape.channels])]
+        x = add_image_fit(add, IMAGE, shape, preprocessing.image_fit)
+        x = add.reshape(x, *extents(net.input.shape))
+    else:
+        inputs, x = [described(INPUT, net.input)], INPUT
+    for transform in preprocessing.of_inputs:
+        x = transform.to_onnx(add, x, net.input.shape)
+    return inputs, x
+
+
+def described(name: str, node: Node, samples: int | str = "batch") -> ValueInfoProto:
+    return _described(name, node.dtype or np.float32, [samples, *extents(node.shape)])
+
+
+def shape_of_images(net: Net, preprocessing: Preprocessing) -> Shape | None:
+    """None unless the model takes images. A flat net does if it was trained on bytes."""
+    peak = find(InputPeak, preprocessing.transforms)
+    of_numbers = net.input.shape.is_flat and peak and peak.value != 1
+    if not (of_numbers or preprocessing.columns or net.id_counts is not None):
+        with suppress(InputError):
+            return image_shape(net.input.shape)
+    return None
+
+
+def beyond_float32(preprocessing: Preprocessing) -> list[str]:
+    """The inputs that vary too little, beside their size. will scales them before it rounds."""
+    if not (scaling := preprocessing.input_scaling):
+        return []
+    steps = np.spacing(np.abs(scaling.mean).astype(np.float32))
+    coarse = np.flatnonzero(steps * _LEAST_LEVELS > scaling.std)
+    names = preprocessing.columns.input_names() if preprocessing.columns else []
+    return [quoted(names[at]) if len(names) == len(steps) else f"input {at + 1}" for at in coarse]
+
+
+def _add_table(
+    add: GraphBuilder, net: Net, preprocessing: Preprocessing, columns: Columns
+) -> tuple[list[ValueInfoProto], str]:
+    if unfit := [name for name, count in Counter(columns.names).items() if count > 1 or not name]:
+        raise InputError(
+            f"onnx_input = raw names each input after its column, and {listed(map(quoted, unfit))} "
+            "is empty or repeated; rename the columns and train again, or export without it"
+        )
+    inputs = [_described(name, dtype, ["batch"]) for name, dtype in columns.raw_inputs().items()]
+    x = columns.raw_to_onnx(add, {name: name for name in columns.names})
+    x, shape = add.reshape(x, *extents(net.input.shape)), net.input.shape
+    if scaling := preprocessing.input_scaling:  # in float64, which a Unix time needs
+        add.scope = "normalize"
+        mean, std = map(add.exact, scaling.per_channel(shape.is_flat))
+        x = add("Div", add("Sub", x, mean), std)
+    return inputs, add("Cast", x, to=_kind(net.input.dtype or np.float32))
+
+
+def _raw_image_shape(net: Net, preprocessing: Preprocessing) -> Shape:
+    remedy = "export without it"
+    if not (shape := shape_of_images(net, preprocessing)):
+        raise InputError(
+            "onnx_input = raw is for images and tables, and this model takes arrays of "
+            f"{'numbers' if net.id_counts is None else 'ids'}, as they are; {remedy}"
+        )
+    if shape.channels in (2, 4):
+        raise InputError(
+            f"onnx_input = raw cannot resize an alpha channel, and layer_in is {shape}; {remedy}"
+        )
+    return shape
+
+
+def _described(name: str, dtype: Any, shape: list[int | str]) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, _kind(dtype), shape)
+
+
+def _kind(dtype: Any) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(object if dtype is np.str_ else dtype))
