@@ -6,24 +6,27 @@ from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from will.base.files import require_writable
 from will.checkpoints.format import write_checkpoint
 from will.checkpoints.pretrained import is_all_pretrained
 from will.config import ini
-from will.data.dataset import Data, Preprocessing
-from will.data.samples import Samples
-from will.data.sources import ARRAYS
+from will.config.stack import OF_TRAIN, is_shipped
+from will.data.dataset import Data, Dataset, Preprocessing
+from will.data.given import Given, is_path, label_file
+from will.data.sources import Sources
+from will.data.tables.frames import is_frame
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.experiment.fitting import Fitting
-from will.experiment.predictor import Predictor, as_array
+from will.experiment.predictor import Predictor
 from will.experiment.sizing import sized_for_training
+from will.experiment.snapshot import Snapshot
 from will.experiment.start import Loader
 from will.experiment.views import DataView, NetView
 from will.reports.history import History
@@ -82,31 +85,34 @@ class Brain:
 
     def train(
         self,
-        x: ArrayLike,
-        y: ArrayLike | None = None,
+        x: Any,
+        y: Any = None,
         *,
-        validation: tuple[ArrayLike, ArrayLike | None] | None = None,
+        validation: Any = None,
         callbacks: Iterable[Listener] = (),
         resume: bool = False,
     ) -> list[dict[str, Any]]:
-        """Like `run`, on arrays with samples first. An autoencoder needs no `y`."""
-        if validation is not None and not (
-            isinstance(validation, tuple | list) and len(validation) == 2
-        ):
-            raise InputError("validation is a pair (x, y); for a fraction, set validation_split")
+        """Like `run`, on a file, a folder, a table, images, or arrays with samples first.
 
-        samples = Samples(ARRAYS, as_array(x), self._targets(y))
-        experiment = sized_for_training(self._experiment, resume, samples)
+        `y` is not needed if `x` holds the targets, or for an autoencoder.
+        """
+        held_out = _validation(validation)
+        experiment = self._naming_data(x, y, held_out)
+        given = None if is_path(x) else Given(x, y)
+        experiment = sized_for_training(experiment, resume, given)
 
         def load(preprocessing: Preprocessing | None) -> Data:
             sources = experiment.config.sources
-            data = sources.training_data(samples.x, samples.y, preprocessing)
-            if validation is None:
+            if given:
+                data = sources.given_training_data(given, preprocessing)
+            else:
+                data = sources.load(preprocessing)
+            if held_out is None:
                 return data
-            if data.validation is not None:
+            if data.validation is not None and data.validation.folds is None:
                 raise InputError("the config has validation data already; give only one of the two")
-            arrays = as_array(validation[0]), self._targets(validation[1])
-            return replace(data, validation=sources.from_arrays(*arrays, data.preprocessing))
+            dataset = _labelled(sources, held_out, data.preprocessing, "validation")
+            return replace(data, validation=dataset)
 
         return self._fit(experiment, load, callbacks, resume)
 
@@ -120,8 +126,8 @@ class Brain:
         self._experiment = self._experiment.restored
         return self._experiment.weights_file
 
-    def test(self, x: ArrayLike | None = None, y: ArrayLike | None = None) -> dict[str, Any]:
-        """The figures of `--test --json`, for these arrays or else for the config's test data."""
+    def test(self, x: Any = None, y: Any = None) -> dict[str, Any]:
+        """The figures of `--test --json`, for these samples or else for the config's test data."""
         predictor = self._predictor()
         if x is None:
             if y is not None:
@@ -129,14 +135,13 @@ class Brain:
             dataset = predictor.test_data().test
             assert dataset is not None
         else:
-            arrays = as_array(x), self._targets(y)
-            dataset = self._config.sources.from_arrays(*arrays, predictor.preprocessing)
+            dataset = _labelled(self._config.sources, Given(x, y), predictor.preprocessing, "test")
         return evaluate(predictor.model, dataset).to_json()
 
-    def predict(self, x: ArrayLike) -> NDArray[np.floating[Any]]:
+    def predict(self, x: Any) -> NDArray[np.floating[Any]]:
         """layer_out's A: (N, outputs), or (N, C, H, W) for images; regression in its own units."""
         predictor = self._predictor()
-        outputs = predictor.outputs(predictor.inputs(x))
+        outputs = predictor.predict(x)
         return outputs[:, :, 0, 0] if predictor.model.net.output.shape.is_flat else outputs
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -209,10 +214,58 @@ class Brain:
                 self._config.notices.write(line)
         return History(outcome.done.history, outcome.done.metric)
 
-    def _targets(self, y: ArrayLike | None) -> Any:
-        if y is None and not self._config.outline.data.aem:
-            raise InputError("y is missing; only an autoencoder (aem = 1) needs no targets")
-        return None if y is None else as_array(y)
+    def _naming_data(self, x: Any, y: Any, validation: Given | None) -> Experiment:
+        """A path stands in the config as `-s` would put it there, until the next `train`."""
+        self._require_idle()
+        stack = self._config.stack
+        stack = stack.with_values({e: None for e in stack.entries if e.origin == OF_TRAIN})
+        values = (
+            {"train_data_file": x, "train_data_label_file": label_file(y)} if is_path(x) else {}
+        )
+        split = self._config.outline.data.origins.get("validation_split")
+        if validation and split and is_shipped(split):  # a recipe's default gives way
+            values["validation_split"] = 0
+        if not values and stack.entries == self._config.stack.entries:
+            return self._experiment
+        assignments = (f"{key}={_spelt(value)}" for key, value in values.items())
+        stack = stack.with_options(ini.COMMON, "", *assignments, origin=OF_TRAIN)
+        return self._experiment.with_stack(stack)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_experiment": Snapshot.of(self._experiment), "_training": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _experiment=state["_experiment"].experiment())
+
+    def __copy__(self) -> Self:
+        other = type(self).__new__(type(self))
+        vars(other).update(vars(self), _training=None)
+        other._experiment = Snapshot.of(self._experiment).experiment(self._config)
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy__()
+
+
+def _validation(given: Any) -> Given | None:
+    if given is None:
+        return None
+    if is_path(given) or is_frame(given):
+        return Given(given)
+    if not (isinstance(given, tuple | list) and len(given) == 2):
+        raise InputError(
+            "validation is a pair (x, y), a path or a table; for a fraction, set validation_split"
+        )
+    return Given(*given)
+
+
+def _labelled(
+    sources: Sources, given: Given, preprocessing: Preprocessing | None, part: str
+) -> Dataset:
+    dataset = sources.dataset(sources.given_samples(given, preprocessing, part), preprocessing)
+    if not dataset.has_truth:
+        raise InputError(f"{dataset.name}: its samples have no labels; name a label file as y")
+    return dataset
 
 
 def _spelt(value: object) -> str:

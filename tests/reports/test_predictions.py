@@ -23,7 +23,7 @@ def predicted(outputs, names=None, **keys):
     x, preprocessing = np.array(outputs, float)[:, None, None], Preprocessing.from_json(keys)
     model = model_of(chain_ini(f"node = {x.shape[-1]}", "type = direct"), batch=2)
     predictions = Predictions(
-        model, preprocessing, [Dataset("d", x, preprocessing=preprocessing, names=names)]
+        model, preprocessing, Dataset("d", x, preprocessing=preprocessing, names=names), False
     )
     return rows_of("\n".join(predictions.csv_lines()))
 

@@ -65,6 +65,11 @@ def reason(error: Exception) -> str:
 
 def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
     """Replace `path` in one step, so that a crash or a full disk leaves the old file whole."""
+    write_in_turn(path, parts)
+
+
+def write_in_turn(path: Path, parts: Iterable[bytes | memoryview]) -> None:
+    """As `write_atomically`, with parts that are made as they are written."""
     try:
         if _is_stream(path):
             with path.open("wb") as file:

@@ -15,6 +15,7 @@ import numpy as np
 from will.base.files import reason
 from will.base.log import silence, to_stderr
 from will.cli.request import Answer
+from will.cli.spool import Spool
 from will.errors import WillError
 
 INTERRUPTED = 130
@@ -50,6 +51,8 @@ class Console:
         """`aside` sends the text to stderr, because stdout is to hold only a CSV."""
         self._facts |= answer.facts
         self.status = max(self.status, answer.status)
+        for block in answer.long_text.blocks() if answer.long_text else ():
+            self._print(block)
         if not answer.text or self._as_json or self.muted:
             return
         if aside:
@@ -65,7 +68,8 @@ class Console:
             to_stderr(f"{kind}{label}{line}")
 
     def finish(self) -> None:
-        self._print(f"{json.dumps(_plain(self._facts))}\n" if self._as_json else "")
+        for text in _json_object(self._facts) if self._as_json else [""]:
+            self._print(text)
 
     def _print(self, text: str) -> None:
         if self.muted or self._stdout is None:
@@ -77,6 +81,23 @@ class Console:
             silence(self._stdout)
             if error.errno not in _READER_HAS_GONE:
                 self.fail(f"cannot write the result: {reason(error)}", {}, WillError.exit_status)
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(_plain(value))
+
+
+def _json_object(facts: dict[str, Any]) -> Iterator[str]:
+    text = "{"
+    for at, (key, value) in enumerate(facts.items()):
+        text += f"{', ' if at else ''}{to_json(key)}: "
+        if isinstance(value, Spool):
+            yield text
+            yield from value.blocks()
+            text = ""
+        else:
+            text += to_json(value)
+    yield f"{text}}}\n"
 
 
 def _plain(value: Any) -> Any:

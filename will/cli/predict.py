@@ -1,12 +1,19 @@
 import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from will.base.files import write_atomically
+from will.base.files import write_in_turn
+from will.cli.console import to_json
 from will.cli.outputs import require_apart, require_output
 from will.cli.request import Answer, Request
+from will.cli.spool import Spool
 from will.errors import InputError
 from will.experiment.experiment import Experiment
+from will.experiment.predictor import Predictor
 from will.reports.predictions import Predictions, with_presumed_classes
 
 
@@ -19,25 +26,47 @@ def require_files(experiment: Experiment, request: Request) -> None:
 
 
 def run(experiment: Experiment, request: Request) -> Answer:
+    """The results wait on disk until all are in, so a bad row leaves no part of them behind."""
     trained, output = experiment.restored, request.output
-    config, predictor, checkpoint = trained.config, trained.predictor, trained.weights_file
+    config, checkpoint = trained.config, trained.weights_file
     if output:
         require_apart(output, [checkpoint])
-    first = config.sources.for_prediction(request.predict[0], predictor.preprocessing)
-    others = (
-        config.sources.for_prediction(path, first.preprocessing) for path in request.predict[1:]
-    )
-    datasets = [first, *others]
-    preprocessing = predictor.preprocessing or with_presumed_classes(
-        first.preprocessing, config.settings.net
-    )
-    predictions = Predictions(predictor.model, preprocessing, datasets)
-    if failed := int(np.isnan(predictions.outputs).any(axis=1).sum()):
-        config.notices.warn(f"the net gave NaN for {failed:,} of the samples")
-    facts = {"checkpoint": str(checkpoint), "device": config.backend.device}
+    facts: dict[str, Any] = {"checkpoint": str(checkpoint), "device": config.backend.device}
+    chunks = _predictions(trained.predictor, request.predict)
     if request.as_json:
-        facts |= predictions.to_json()
-    if output is None:
-        return Answer("" if request.as_json else "\n".join(predictions.csv_lines()), facts)
-    write_atomically(output, "\n".join([*predictions.csv_lines(), ""]).encode())
-    return Answer(f"saved {output}", facts | {"output": str(output)})
+        chunks = _noted_in(facts, chunks)
+    texts = ("\n".join([*each.csv_lines(header=not at), ""]) for at, each in enumerate(chunks))
+    if output:
+        write_in_turn(output, (text.encode() for text in texts))
+        return Answer(f"saved {output}", facts | {"output": str(output)})
+    if request.as_json:
+        deque(chunks, maxlen=0)
+        return Answer("", facts)
+    csv = Spool()
+    for text in texts:
+        csv.write(text)
+    return Answer("", facts, long_text=csv)
+
+
+def _predictions(predictor: Predictor, paths: Sequence[Path]) -> Iterator[Predictions]:
+    failed = 0
+    for dataset in predictor.chunks(paths):
+        preprocessing = predictor.preprocessing or with_presumed_classes(
+            dataset.preprocessing, predictor.model.net
+        )
+        chunk = Predictions(predictor.model, preprocessing, dataset, len(paths) > 1)
+        failed += int(np.isnan(chunk.outputs).any(axis=1).sum())
+        yield chunk
+    if failed:
+        predictor.config.notices.warn(f"the net gave NaN for {failed:,} of the samples")
+
+
+def _noted_in(facts: dict[str, Any], chunks: Iterator[Predictions]) -> Iterator[Predictions]:
+    """Passes the chunks on, and adds their JSON to the facts."""
+    rows = Spool()
+    for at, chunk in enumerate(chunks):
+        own = chunk.to_json()
+        rows.write((", " if at else "[") + to_json(own["predictions"])[1:-1])
+        facts |= own | {"predictions": rows}
+        yield chunk
+    rows.write("]")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from will.cli.spool import Spool
 from will.experiment.experiment import Experiment
 
 
@@ -35,3 +36,5 @@ class Answer:
     status: int = 0
     experiment: Experiment | None = None
     """What the later actions are to use, if this one has trained."""
+    long_text: Spool | None = None
+    """For stdout, in place of `text`. Among the `facts`, a Spool holds JSON."""

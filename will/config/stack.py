@@ -16,7 +16,7 @@ from will.config.option import find_input, split_list, suggestion
 from will.errors import InputError
 
 INCLUDE, EXTENDS, PLUGINS = "load_ini", "extends", "plugins"
-OVERRIDE, _PYTHON = Origin("-s"), Origin("set_options")
+OVERRIDE, _PYTHON, OF_TRAIN = Origin("-s"), Origin("set_options"), Origin("train()")
 
 MOST_BYTES = 2 << 20
 MOST_LINES = 100_000
@@ -101,12 +101,14 @@ class Stack:
         loaded = (*self._loaded, *reading.file(path, ()))
         return self._after(reading, _loaded=loaded, files=(*self.files, path))
 
-    def with_options(self, section: str, text: str = "", *assignments: str) -> "Stack":
+    def with_options(
+        self, section: str, text: str = "", *assignments: str, origin: Origin = _PYTHON
+    ) -> "Stack":
         """From Python: `key = value; key = value`, then single ones that may hold `;` and `#`."""
         reading = _Reading(self._read)
-        entries = reading.arguments(section, ini.split_assignments(text), _PYTHON)
+        entries = reading.arguments(section, ini.split_assignments(text), origin)
         for assignment in assignments:
-            entries += reading.arguments(section, [assignment], _PYTHON)
+            entries += reading.arguments(section, [assignment], origin)
         since = (*self.set_since_model, *entries)
         return self._after(reading, _loaded=(*self._loaded, *entries), set_since_model=since)
 
@@ -163,7 +165,7 @@ class Stack:
 
 def is_override(entry: Entry) -> bool:
     """Whether `-s` or `set_options` gave it."""
-    return entry.origin in (OVERRIDE, _PYTHON)
+    return entry.origin in (OVERRIDE, _PYTHON, OF_TRAIN)
 
 
 class _Reading:

@@ -53,6 +53,8 @@ class ReadRequest:
     lazy: bool = False
     """Whether each sample is needed once at most, so that `LazySamples` would serve."""
     seed: int = 0
+    only_names: bool = False
+    """Images are only listed, with an empty `x`, so that they can be decoded in chunks."""
 
     @property
     def inputs(self) -> Shape:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -100,3 +101,10 @@ class Data:
     extra_test: Dataset | None = None
     folds: Array | None = None
     """The fold of each training sample."""
+
+    def with_preprocessing(self, preprocessing: Preprocessing) -> Data:
+        sets = {key: each for key, each in vars(self).items() if isinstance(each, Dataset)}
+        changed: dict[str, Any] = {
+            key: replace(each, preprocessing=preprocessing) for key, each in sets.items()
+        }
+        return replace(self, preprocessing=preprocessing, **changed)

@@ -1,5 +1,6 @@
 """The entry point of this package: from a config's files, or from arrays, to datasets."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,12 +8,14 @@ from will.base.arrays import Array
 from will.base.log import Notices
 from will.base.shape import Shape
 from will.data import checks, fitting
+from will.data.chunks import chunks_of
 from will.data.context import Context
 from will.data.dataset import Data, Dataset
 from will.data.encoding import checked_dataset, labelled_dataset
 from will.data.ends import Ends
 from will.data.finding import read_part
 from will.data.formats import read_samples
+from will.data.given import ARRAYS, Given
 from will.data.options import DataOptions
 from will.data.prepared import prepared_samples
 from will.data.preparer import DataPreparer
@@ -21,8 +24,6 @@ from will.data.samples import Samples
 from will.data.sizes import Survey, sizes_of
 from will.errors import InputError
 from will.net import Net
-
-ARRAYS = "the arrays"
 
 
 class Sources:
@@ -72,8 +73,18 @@ class Sources:
         self, x: Array, y: Array | None, preprocessing: Preprocessing | None = None
     ) -> Data:
         """As `load`, with arrays in place of the config's training data."""
+        return self.given_training_data(Given(x, y), preprocessing)
+
+    def given_training_data(self, given: Given, preprocessing: Preprocessing | None) -> Data:
         checks.require_augmentable(self._context)
-        return self._all_data(Samples(ARRAYS, x, y), preprocessing)
+        samples = given.read(self._context.request("train", preprocessing or self._unfitted))
+        data = self._all_data(samples, preprocessing)
+        return data.with_preprocessing(data.preprocessing.adding(given.columns))
+
+    def given_samples(
+        self, given: Given, preprocessing: Preprocessing | None, part: str
+    ) -> Samples:
+        return given.read(self._context.request(part, preprocessing or self._unfitted))
 
     def from_arrays(
         self,
@@ -82,7 +93,9 @@ class Sources:
         preprocessing: Preprocessing | None = None,
         name: str = ARRAYS,
     ) -> Dataset:
-        samples = Samples(name, x, y)
+        return self.dataset(Samples(name, x, y), preprocessing)
+
+    def dataset(self, samples: Samples, preprocessing: Preprocessing | None) -> Dataset:
         preprocessing = preprocessing or self._fit_labels(samples)
         checks.warn_if_normalize_is_ignored(self._context, preprocessing)
         return checked_dataset(self._context, samples, preprocessing, self._context.options.aem)
@@ -93,6 +106,15 @@ class Sources:
         samples = read_samples(path, None, self._context.request("predict", preprocessing))
         checks.warn_if_normalize_is_ignored(self._context, preprocessing)
         return checked_dataset(self._context, replace(samples, y=None), preprocessing)
+
+    def chunks_for_prediction(
+        self, path: Path, preprocessing: Preprocessing | None
+    ) -> Iterator[Dataset]:
+        """As `for_prediction`, in pieces of a bounded size where the format allows."""
+        preprocessing = preprocessing or self._fit_for_plain_weights() or self._unfitted
+        checks.warn_if_normalize_is_ignored(self._context, preprocessing)
+        for samples in chunks_of(path, self._context.request("predict", preprocessing)):
+            yield checked_dataset(self._context, replace(samples, y=None), preprocessing)
 
     def _read(self, part: str, preprocessing: Preprocessing | None) -> Samples | None:
         return read_part(self._context.request(part, preprocessing or self._unfitted))
@@ -129,14 +151,14 @@ class Sources:
 
 
 def survey(
-    context: Context, preprocessing: Preprocessing | None, arrays: Samples | None
+    context: Context, preprocessing: Preprocessing | None, given: Given | None
 ) -> Survey | None:
     """Reads the training data for the sizes that are `auto`. None if there is no such data."""
     request = context.request("train", preprocessing or fitting.from_config(context))
-    if not (samples := arrays or read_part(request) or _generated(context)):
+    if not (samples := given.read(request) if given else read_part(request) or _generated(context)):
         return None
     sizes = sizes_of(samples, context.ends, context.options.aem, context.notices)
-    return Survey(sizes, [] if arrays else [(preprocessing, samples)])
+    return Survey(sizes, [] if given else [(preprocessing, samples)])
 
 
 def _generated(context: Context) -> Samples | None:

@@ -31,8 +31,8 @@ from will.config.outline import BLOCK, VARS
 from will.config.render import merge
 from will.config.stack import Stack, is_override
 from will.data.context import Context
+from will.data.given import Given
 from will.data.preprocessing import Preprocessing
-from will.data.samples import Samples
 from will.data.sizes import Survey
 from will.data.sources import Sources, survey
 from will.errors import InputError
@@ -104,12 +104,12 @@ class Config:
     def survey(self) -> Survey | None:
         return (self.given_survey or self.survey_data(None, None)) if self.auto else None
 
-    def survey_data(self, preprocessing: Preprocessing | None, arrays: Samples | None) -> Survey:
+    def survey_data(self, preprocessing: Preprocessing | None, given: Given | None) -> Survey:
         outline, threads = self.outline, self.outline.device.threads or usable_cores()
         ends = open_ends(outline.net, outline.run, set(self.auto))
         seed, lazy = outline.run.seed, self.may_cache_features
         context = Context(outline.data, outline.preparer, ends, seed, self.notices, threads, lazy)
-        if found := survey(context, preprocessing, arrays):
+        if found := survey(context, preprocessing, given):
             self.notices.notice(f"from the data: {describe(found.sizes, set(self.auto))}")
             return found
         entry = next(iter(self.auto.values()))

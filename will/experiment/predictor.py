@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from will.base.arrays import Array, to_host
+from will.base.arrays import Array
 from will.checkpoints.format import Checkpoint
 from will.checkpoints.pretrained import FirstTensors
 from will.checkpoints.weights import Weights
 from will.config.difference import in_words
 from will.data.dataset import Data, Dataset, Preprocessing
 from will.data.folds import seed_of
+from will.data.given import Given, is_path
+from will.data.images.loading import NAMED_AS_IMAGE
+from will.data.samples import Samples
 from will.errors import InputError
 from will.experiment.config import Config
-from will.matrix import Matrix
 from will.plan.frozen import constant_nodes
 from will.runtime.ensemble import Ensemble, folds_in
 from will.runtime.memory_estimate import require_memory
@@ -53,14 +56,46 @@ class Predictor:
         tensors = self.model.parameters.stored()
         return Checkpoint(tensors, self.config.settings.text, self.preprocessing)
 
-    def inputs(self, x: ArrayLike) -> Dataset:
-        samples, size = as_array(x), self.model.net.input.shape.size
-        if samples.ndim and samples.size == size and len(samples) > 1:
+    def inputs(self, x: Any) -> Dataset:
+        return self._dataset(self._samples(x))
+
+    def predict(self, x: Any) -> Array:
+        """`outputs` for whatever a Brain is given.
+
+        A sample in memory that the config leaves out gets NaN, so that the rest keep their places.
+        """
+        paths = x if isinstance(x, list | tuple) and x and all(map(is_path, x)) else []
+        if is_path(x) or not all(NAMED_AS_IMAGE.search(str(each)) for each in paths):
+            datasets = self.chunks(map(Path, paths or [x]))
+            return np.concatenate([self.outputs(each) for each in datasets])
+        samples = self._samples(x)
+        outputs = self.outputs(self._dataset(samples))
+        if samples.kept is None or samples.kept.all():
+            return outputs
+        spread = np.full((len(samples.kept), *outputs.shape[1:]), np.nan, outputs.dtype)
+        spread[samples.kept] = outputs
+        return spread
+
+    def chunks(self, paths: Iterable[Path]) -> Iterator[Dataset]:
+        """The samples in these files and folders, a bounded number at a time."""
+        preprocessing = self.preprocessing
+        for path in paths:
+            for dataset in self.config.sources.chunks_for_prediction(path, preprocessing):
+                preprocessing = dataset.preprocessing
+                yield dataset
+
+    def _samples(self, x: Any) -> Samples:
+        samples = self.config.sources.given_samples(Given(x), self.preprocessing, "predict")
+        values, size = samples.x, self.model.net.input.shape.size
+        if values.ndim and values.size == size and len(values) > 1:
             raise InputError(
-                f"x has the shape {samples.shape}, which is one sample; samples come first, "
+                f"x has the shape {values.shape}, which is one sample; samples come first, "
                 "so pass [x]"
             )
-        return self.config.sources.from_arrays(samples, None, self.preprocessing or Preprocessing())
+        return replace(samples, y=None)
+
+    def _dataset(self, samples: Samples) -> Dataset:
+        return self.config.sources.dataset(samples, self.preprocessing or Preprocessing())
 
     def outputs(self, dataset: Dataset) -> Array:
         """(N, C, H, W), in the targets' own units."""
@@ -132,13 +167,3 @@ def require_test_data(data: Data) -> Data:
     if data.test is None:
         raise InputError("there is no test data; set test_data_file, or use_mnist = 1")
     return data
-
-
-def as_array(values: ArrayLike) -> Array:
-    """Samples first. A Matrix has one to a column."""
-    if isinstance(values, Matrix):
-        return to_host(values.tensor)
-    try:
-        return np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"the samples do not form an array: {error}") from error

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from will.checkpoints.weights import Weights
-from will.data.samples import Samples
+from will.data.given import Given
 from will.data.sizes import Survey
 from will.errors import InputError
 from will.experiment.config import Config
@@ -14,9 +14,9 @@ from will.training.leader import on_leader
 
 
 def sized_for_training(
-    experiment: Experiment, resuming: bool = False, arrays: Samples | None = None
+    experiment: Experiment, resuming: bool = False, given: Given | None = None
 ) -> Experiment:
-    """`arrays` take the place of the config's training data."""
+    """`given` takes the place of the config's training data."""
     config, own = experiment.config, experiment.own_run
     if not config.auto:
         return experiment
@@ -28,14 +28,14 @@ def sized_for_training(
         if weights and weights.config and not config.outline.run.fine_tune:
             sized = config.like(weights.config)
         else:
-            sized = replace(config, given_survey=_survey(config, weights, arrays))
+            sized = replace(config, given_survey=_survey(config, weights, given))
     if experiment.loaded and sized.settings.text == experiment.config.settings.text:
         return experiment
     return replace(experiment, config=sized, loaded=None)
 
 
-def _survey(config: Config, weights: Weights | None, arrays: Samples | None) -> Survey:
+def _survey(config: Config, weights: Weights | None, given: Given | None) -> Survey:
     if weights and weights.preprocessing:
         with suppress(InputError):  # a table with other columns gets a new first layer
-            return config.survey_data(weights.preprocessing.for_new_targets(), arrays)
-    return config.survey_data(None, arrays)
+            return config.survey_data(weights.preprocessing.for_new_targets(), given)
+    return config.survey_data(None, given)

@@ -120,6 +120,17 @@ class Registry:
         self.plugin_folders: dict[Path, Any] = {}
         """The modules that those files have imported from beside them."""
 
+    def copy(self) -> Registry:
+        other = Registry()
+        other._members = {key: dict(family) for key, family in self._members.items()}
+        other.rules, other.plugins = list(self.rules), list(self.plugins)
+        other.plugin_folders = dict(self.plugin_folders)
+        return other
+
+    def users_classes(self) -> list[type]:
+        members = [each for family in self._members.values() for each in family.values()]
+        return [each for each in members if not is_built_in(each)] + [r.fast for r in self.rules]
+
     def add_module(self, module: ModuleType) -> None:
         """Add every class that the module registers."""
         for value in filter(_is_registered, vars(module).values()):

@@ -1,7 +1,7 @@
 """A model's predictions, as CSV or JSON."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from itertools import compress
 from typing import Any
@@ -25,7 +25,7 @@ class Predictions:
     """The outputs are layer_out's A, in the target's own units, flattened width first."""
 
     def __init__(
-        self, model: Model, preprocessing: Preprocessing, datasets: Sequence[Dataset]
+        self, model: Model, preprocessing: Preprocessing, dataset: Dataset, among_others: bool
     ) -> None:
         count = model.net.output.shape.size
         self.classes = preprocessing.classes
@@ -34,8 +34,8 @@ class Predictions:
             if self.classes
             else output_names(count, preprocessing.target_names)
         )
-        self.samples = [name for each in datasets for name in _names(each, len(datasets) > 1)]
-        outputs = np.concatenate([model.predict(each) for each in datasets])
+        self.samples = list(_names(dataset, among_others))
+        outputs = model.predict(dataset)
         self.outputs = preprocessing.in_target_units(outputs).reshape(len(outputs), -1)
         self.predictions: list[str | float | None] = [None] * len(outputs)
         """A class, the labels that reach their thresholds, or the value of a single output."""
@@ -56,11 +56,12 @@ class Predictions:
             {"columns": self.columns} | facts | ({"classes": self.classes} if self.classes else {})
         )
 
-    def csv_lines(self) -> Iterator[str]:
+    def csv_lines(self, header: bool = True) -> Iterator[str]:
         number = "%.7g" if self.outputs.dtype == np.float32 else "%.12g"
         numbers = ",".join([number] * len(self.columns))
         text_cell = cache(_text_cell)
-        yield ",".join(map(_text_cell, ["sample", "prediction", *self.columns]))
+        if header:
+            yield ",".join(map(_text_cell, ["sample", "prediction", *self.columns]))
         for sample, said, outputs in zip(self.samples, self.predictions, self.outputs, strict=True):
             cell = number % said if isinstance(said, float) else text_cell(said or "")
             yield f"{_text_cell(sample)},{cell},{numbers % tuple(outputs.tolist())}"

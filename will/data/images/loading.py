@@ -55,6 +55,8 @@ def read_images(
     from will.data.images.decoding import image_shape
     from will.data.images.survey import settled_pixels
 
+    if request.only_names:
+        return Samples(str(source), np.empty((len(paths), 0)), y, paths, lines=lines, is_nhwc=True)
     if request.ends.auto_inputs:
         raise InputError(
             f"{source}: images are resized to fit layer_in, so its node cannot be auto; "

@@ -1,0 +1,88 @@
+"""Reads data to predict a chunk at a time, so that memory does not grow with its length."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from will.base.log import Notices
+from will.data.context import ReadRequest
+from will.data.formats import read_chunks
+from will.data.images.loading import read_images
+from will.data.samples import Samples
+from will.data.shaping import fit_shape
+from will.errors import InputError
+
+CHUNK_VALUES = 1 << 23
+_MOST_SAMPLES = 1 << 14
+_MOST_MESSAGES = 20
+
+
+def chunks_of(path: Path, request: ReadRequest) -> Iterator[Samples]:
+    """Each chunk may bring the same notices about other rows, so only the first are shown."""
+    outer, count, found, used = request.notices, 0, 0, 0
+
+    def say(line: str) -> None:
+        nonlocal count
+        count += 1
+        if count <= _MOST_MESSAGES or not found:
+            kind, _, text = line.partition(": ")
+            (outer.warn if kind == "warning" else outer.notice)(text)
+
+    for samples in _chunks(path, replace(request, notices=Notices(say, outer.quiet))):
+        found += len(samples.x if samples.kept is None else samples.kept)
+        used += len(samples.x)
+        yield samples
+    if count > _MOST_MESSAGES:
+        left_out = f"; {found - used:,} samples were left out" * (found > used)
+        outer.warn(f"{path}: of {count:,} messages, only the first are shown{left_out}")
+
+
+def _chunks(path: Path, request: ReadRequest) -> Iterator[Samples]:
+    size = CHUNK_VALUES // max(request.inputs.size, request.outputs.size)
+    size = min(max(size, 2 * request.threads), _MOST_SAMPLES)
+    if (rows := _rows_of_npy(path)) > size:
+        yield from _of_npy(path, rows, size, request)
+        return
+    for samples in read_chunks(path, replace(request, only_names=True)):
+        if samples.is_nhwc and not samples.x.size:
+            yield from _of_images(samples, size, request)
+        else:
+            yield samples
+
+
+def _of_images(listed: Samples, size: int, request: ReadRequest) -> Iterator[Samples]:
+    assert listed.names is not None
+    refusals, starts = [], range(0, len(listed.names), size)
+    for start in starts:
+        paths = list(listed.names[start : start + size])
+        lines = None if listed.lines is None else list(listed.lines[start : start + size])
+        try:
+            yield read_images(Path(listed.name), paths, request, lines=lines)
+        except InputError as error:  # it may be that just this chunk has no good image
+            refusals.append(error)
+            if not request.options.skip_bad_images or len(refusals) == len(starts):
+                raise
+    for refusal in refusals:
+        request.notices.warn(f"skipped a run of images in {refusal}")
+
+
+def _rows_of_npy(path: Path) -> int:
+    """0 for any other file, and for a damaged one, which its reader reports."""
+    if path.is_file():
+        with suppress(Exception):
+            return len(np.lib.format.open_memmap(path, "r"))
+    return 0
+
+
+def _of_npy(path: Path, rows: int, size: int, request: ReadRequest) -> Iterator[Samples]:
+    """Mapped anew for each chunk, since pages that were read count as the process's memory."""
+    for start in range(0, rows, size):
+        if _rows_of_npy(path) != rows:
+            raise InputError(f"{path}: it changed while will was reading it")
+        x = np.array(np.lib.format.open_memmap(path, "r")[start : start + size])
+        if start:  # so that a message about a sample says where the count begins
+            fit_shape(f"{path}, from sample {start + 1:,} on", x, request.inputs, "layer_in")
+        yield Samples(str(path), x, names=np.arange(start, start + len(x)) + 1)
