@@ -67,7 +67,7 @@ def test_a_photo_gives_what_predict_gives(layers):
     will_json(*job, "--export", "default.onnx")
     assert session_of("default.onnx").get_inputs()[0].name == "input"
     assert metadata_of("default.onnx")["preprocessing"]["image_fit"] == {
-        **{"width": 16, "height": 16, "channels": 1 if layers else 3, "divisor": 255},
+        **{"width": 16, "height": 16, "channels": 1 if layers else 3},
         **{"method": "crop", "filter": "bilinear", "crop": 0.8},
     }
 
@@ -150,6 +150,11 @@ def test_what_no_graph_can_hold_is_refused_by_name(layer_in, words):
     result = will("-c", write("n.ini", text), *RAW, "--train", "--export", "m.onnx")
     assert (result.exit_code, words in result.stderr) == (2, True), result.stderr
     assert not Path("m.onnx").exists()
+
+
+def test_deep_images_are_refused():
+    deep = ("-c", photo_job(each=4), "-s", "image_range=0, 4095", "-s", "train_epoches=1")
+    assert "deep images" in will(*deep, *RAW, "--train", "--export", "m.onnx").stderr
 
 
 def test_free_text_is_refused_by_its_columns_name_but_exports_as_a_tensor():

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -36,13 +36,18 @@ class Given:
     y: Any = None
     columns: Columns | None = None
     """Of a frame of numbers that was read as an array, so that later ones can go by name."""
-    _read: dict[Preprocessing, Samples] = field(default_factory=dict)
+    _surveyed: tuple[Preprocessing, Samples] | None = None
 
     def read(self, request: ReadRequest) -> Samples:
-        """What decided the `auto` sizes is not read again."""
-        if request.preprocessing not in self._read:
-            self._read = {request.preprocessing: self._samples(request)}
-        return self._read[request.preprocessing]
+        """What decided the `auto` sizes is handed on once, rather than read again."""
+        surveyed, self._surveyed = self._surveyed, None
+        if surveyed and surveyed[0] == request.preprocessing:
+            return surveyed[1]
+        return self._samples(request)
+
+    def survey(self, request: ReadRequest) -> Samples:
+        self._surveyed = request.preprocessing, self._samples(request)
+        return self._surveyed[1]
 
     def _samples(self, request: ReadRequest) -> Samples:
         x, y = _plainer(self.x, request), self.y

@@ -155,7 +155,9 @@ def survey(
 ) -> Survey | None:
     """Reads the training data for the sizes that are `auto`. None if there is no such data."""
     request = context.request("train", preprocessing or fitting.from_config(context))
-    if not (samples := given.read(request) if given else read_part(request) or _generated(context)):
+    if not (
+        samples := given.survey(request) if given else read_part(request) or _generated(context)
+    ):
         return None
     sizes = sizes_of(samples, context.ends, context.options.aem, context.notices)
     return Survey(sizes, [] if given else [(preprocessing, samples)])

@@ -13,6 +13,7 @@ from will.data.preprocessing import Preprocessing
 from will.data.transform import find
 from will.data.transforms.columns import Columns
 from will.data.transforms.peak import InputPeak
+from will.data.transforms.pixels import ImageRange
 from will.data.wording import listed, quoted
 from will.errors import InputError
 from will.export.builder import GraphBuilder, extents
@@ -50,6 +51,7 @@ def shape_of_images(net: Net, preprocessing: Preprocessing) -> Shape | None:
     """None unless the model takes images. A flat net does if it was trained on bytes."""
     peak = find(InputPeak, preprocessing.transforms)
     of_numbers = net.input.shape.is_flat and peak and peak.value != 1
+    of_numbers = of_numbers and not find(ImageRange, preprocessing.transforms)
     if not (of_numbers or preprocessing.columns or net.id_counts is not None):
         with suppress(InputError):
             return image_shape(net.input.shape)
@@ -86,6 +88,11 @@ def _add_table(
 
 def _raw_image_shape(net: Net, preprocessing: Preprocessing) -> Shape:
     remedy = "export without it"
+    if find(ImageRange, preprocessing.transforms):
+        raise InputError(
+            "onnx_input = raw takes uint8, which cannot hold the deep images of this model's "
+            f"image_range; {remedy}, and scale them as the metadata says"
+        )
     if not (shape := shape_of_images(net, preprocessing)):
         raise InputError(
             "onnx_input = raw is for images and tables, and this model takes arrays of "

@@ -59,6 +59,6 @@ def _metadata(net: Net, preprocessing: Preprocessing, raw: bool) -> dict[str, st
     facts = {k: v for each in preprocessing.transforms for k, v in each.onnx_metadata().items()}
     steps = {each.key: each.to_json() for each in preprocessing.transforms}
     if shape := shape_of_images(net, preprocessing):
-        steps["image_fit"] = shape._asdict() | asdict(preprocessing.image_fit) | {"divisor": 255}
+        steps["image_fit"] = shape._asdict() | asdict(preprocessing.image_fit)
     facts |= {"onnx_input": "raw" if raw else "tensor", "preprocessing": steps}
     return {key: json.dumps(value) for key, value in facts.items()}
