@@ -57,7 +57,7 @@ def photos(count):
 
 
 def grows(make, config, count):
-    training = ("-s", f"train_data_file={make(50)}", "-s", "train_epoches=1", "-s", "folds=1")
+    training = ("-s", f"train_data_file={make(50)}", "-s", "train_epoches=1", "-s", "folds=2")
     peak_mb("-c", config, *training, "-s", "save_file=model", "--train")
     small, large = (peak_mb("-m", "model", "--predict", make(n)) for n in (count, 10 * count))
     print(f"{make.__name__}: {small:.0f} MB for {count:,}, {large:.0f} MB for {10 * count:,}")

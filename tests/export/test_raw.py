@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors
 from PIL import Image
 from support import assert_close, chain_ini, model_of, require, will, will_json, write
 from support.photos import photo_job
 
 from will.base.shape import Shape
+from will.checkpoints.format import read_checkpoint
 from will.data.preprocessing import Preprocessing
 from will.data.transforms.image_fit import ImageFit
 
@@ -134,8 +134,7 @@ def test_onnx_input_is_no_part_of_a_run():
     job = ("-c", write("n.ini", chain_ini("image_width = 2", "type = fc; node = 2", common=common)))
     first = will_json(*job, *RAW, "--train")["checkpoint"]
     latest = will_json(*job, "--train")["checkpoint"]
-    stored = [safetensors.safe_open(file, "np").metadata() for file in (first, latest)]
-    assert "onnx_input" not in str(stored[0])
+    assert "onnx_input" not in read_checkpoint(Path(first)).config
     result = will(*job, *RAW, "--export", "m.onnx", "--json")
     assert (json.loads(result.stdout)["checkpoint"], "warning" in result.stderr) == (latest, False)
 
@@ -160,7 +159,7 @@ def test_deep_images_are_refused():
 def test_free_text_is_refused_by_its_columns_name_but_exports_as_a_tensor():
     rows = [f"a {'good' if at % 2 else 'bad'} thing {at},{at % 2}" for at in range(30)]
     write("t.csv", "\n".join(["note,label", *rows]))
-    settings = ("train_data_file=t.csv", "train_epoches=1", "folds=1", "column_types=note:text")
+    settings = ("train_data_file=t.csv", "train_epoches=1", "folds=2", "column_types=note:text")
     job = ("-c", "table.ini", *(word for each in settings for word in ("-s", each)))
     assert will_json(*job, "--train", "--export", "m.onnx")["largest_difference"] < 1e-5
     assert "free text in the column 'note'" in will(*job, *RAW, "--export", "m.onnx").stderr

@@ -95,6 +95,7 @@ class _Cells:
     name: str
     values: Array
     where = "a made-up column"
+    match_case = True
 
     def holds_numbers(self) -> bool:
         return self.values.dtype != object
