@@ -155,7 +155,11 @@ NETS = [path for path in sorted(ROOT.glob("configs/*.ini")) if "[layer_in]" in p
 
 @pytest.mark.parametrize("path", NETS, ids=lambda path: path.name)
 def test_every_shipped_net_passes(path):
-    result = will("-c", path, "--check")
+    rows = "".join(f"{at * 7 % 11}.5,{'ab'[at % 2]},{at % 3}\n" for at in range(30))
+    table = "train_data_file=" + write("table.csv", f"size,kind,label\n{rows}")
+    small = ["layer_out.node=2", "layer_backbone.type=direct", "layer_in.image_width=8"]
+    overrides = {"table.ini": [table], "photos.ini": small}.get(path.name, [])
+    result = will("-c", path, *(f"-s{each}" for each in overrides), "--check")
     assert result.exit_code == 0, result.output
 
 

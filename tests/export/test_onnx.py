@@ -155,7 +155,8 @@ def test_a_product_with_a_flat_input_matches():
 
 def test_no_layer_type_escapes():
     tested = {layer.split(";")[0].removeprefix("type = ") for layer in LAYERS}
-    assert tested | {"null", "combine", "embedding"} == set(built_in_registry().members(Layer))
+    with_own_tests = {"null", "combine", "embedding", "column_embedding"}
+    assert tested | with_own_tests == set(built_in_registry().members(Layer))
 
 
 @pytest.mark.parametrize("active", ACTIVATIONS + VARIANTS)

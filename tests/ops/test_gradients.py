@@ -12,6 +12,7 @@ from will.layers.base import Layer
 
 NETS = {op: around(op) for op in OPS} | {cost: ending_in(cost) for cost in COSTS}
 NETS["embedding"] = chain_ini("node = 5", "type = embedding; num_embeddings = 4; node = 3")
+NETS["columns"] = chain_ini("node = 6", "type = column_embedding; layout = 2, 1, 3, 1, 3; node = 2")
 
 
 def assert_gradients_match_differences(text):
