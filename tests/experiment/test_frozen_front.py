@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import assert_close, chain_ini, settings_of, will, will_json, write
+from support.cuda import gpu
 from support.photos import CLASSES, NET, photo, photo_job, training, write_photos
 from support.runs import BEST, LAST, brain_for, run_until, same_bits, tensors
 
@@ -18,6 +19,8 @@ from will.runtime import features
 from will.runtime.model import Model
 from will.training import writer
 from will.training.events import EpochDone
+
+__all__ = ["gpu"]
 
 SIDE_BRANCH = (
     *("layer_a.next=layer_b, layer_side", "layer_c.next=layer_join"),
@@ -278,3 +281,11 @@ def test_bad_photos_are_refused_or_skipped_in_every_run():
     for _ in range(2):
         assert "broken.jpg: it is empty, damaged" in will(*training()).stderr
         assert will_json(*training("skip_bad_images=1"))["train_samples"] == 18
+
+
+def test_a_gpu_gives_the_features_and_the_head_of_the_cpu(gpu, work):
+    settings = ("real=double", "layer_c.need_bias=0", "kernels=reference", *SIDE_BRANCH)
+    expected = trained(*settings)
+    work()
+    assert_alike(trained(*settings, "use_cuda=require"), expected, 1e-9)
+    assert work() == (24, 24)
