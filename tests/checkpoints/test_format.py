@@ -172,6 +172,21 @@ def test_format_1_still_predicts_and_resumes():
     assert_close(losses, expected["train_losses"], 1e-5)
 
 
+def test_format_2_still_predicts_and_resumes():
+    """Two folds of a net with blocks and typed columns. It must never be made anew."""
+    expected = json.loads((FIXTURES / "format-2.json").read_text(encoding="utf-8"))
+    write("table.csv", expected["table.csv"])
+    LAST.parent.mkdir(parents=True)
+    shutil.copy(FIXTURES / "format-2.safetensors", LAST)
+    assert metadata_of(LAST)["will_format"] == "2"
+    brain = Brain(quiet=True)
+    brain.load_model(LAST)
+    assert brain.classes == expected["classes"]
+    assert_close(brain.predict("table.csv"), expected["outputs"], 1e-5)
+    losses = [row["train_loss"] for row in brain.run(resume=True)]
+    assert_close(losses, expected["train_losses"], 1e-5)
+
+
 @pytest.mark.parametrize("action", [("--test",), ("--train",)])
 def test_bad_weights_never_lead_to_a_run_on_random_ones(action):
     will_json("-c", job(), "--train")
