@@ -29,7 +29,7 @@ class Page:
         device: str,
         data: Data,
         closing_cards: Callable[[], str],
-        data_card: str,
+        data_card: Callable[[], str],
     ) -> None:
         """`closing_cards` gives those that are worked out only once training has ended."""
         self._closing_cards, self._data_card = closing_cards, data_card
@@ -60,7 +60,7 @@ class Page:
 <div class="cards">{curves}</div>
 {cards}
 {self._closing_cards() if status.state in ("finished", "stopped early") else ""}
-{self._data_card}
+{self._data_card()}
 {self._net_and_config}
 <footer>will {__version__}</footer></body></html>
 """

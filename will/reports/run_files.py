@@ -65,12 +65,16 @@ def run_listeners(
         return importance_card(found, name) if found else ""
 
     @cache
-    def painter() -> Callable[[Status], str]:
-        from will.reports.page import Page  # late, to keep it out of the time before the first step
+    def read() -> str:
         from will.reports.samples_read import data_card
 
         account = account_of(data)
-        read = data_card(account, notices.about(account.files), data.train)
+        return data_card(account, notices.about(account.files), data.train)
+
+    @cache
+    def painter() -> Callable[[Status], str]:
+        from will.reports.page import Page  # late, to keep it out of the time before the first step
+
         device = model.backend.describe()
         return Page(folder, settings, device, data, lambda: columns() + suspects(), read).html
 
