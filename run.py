@@ -48,7 +48,7 @@ def main() -> None:
     if sys.argv[1:2] == ["tests"]:
         install("[test]")
         os.chdir(ROOT)
-        become("-m", "pytest", *sys.argv[2:])
+        become("-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", *sys.argv[2:])
     else:
         install("")
         become("-m", "will", *sys.argv[1:])

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings
 
@@ -20,7 +22,9 @@ def no_real_gpu(request, monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def scratch_cache(tmp_path_factory):
-    """Tests never touch the user's cache."""
+    """Tests never touch the user's cache. Workers share one, so each kernel is compiled once."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WILL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("WILL_CACHE_DIR", str(base / "cache"))
         yield
