@@ -54,7 +54,7 @@ def _onnx(predictor: Predictor, path: Path) -> Answer:
 
 
 def _tried_out(predictor: Predictor, path: Path, file: bytes, raw: bool) -> Answer:
-    from will.export.trial import try_out
+    from will.export.round_trip import try_out
 
     notices, unchecked = predictor.config.notices, Answer("", {"largest_difference": None})
     if not find_spec("onnxruntime"):

@@ -32,7 +32,7 @@ def _data(experiment: Experiment) -> Data | None:
     options = config.settings.data
     if not (options.train_data_file or options.test_data_file or options.use_mnist):
         return None
-    preprocessing = weights and weights.preprocessing
+    preprocessing = weights.preprocessing if weights else None
     if weights and config.settings.run.fine_tune:
         preprocessing = weights.preprocessing_to_fine_tune(config.settings.net)
     try:

@@ -10,7 +10,7 @@ import numpy as np
 from will.base.arrays import Array
 from will.base.log import Notices
 from will.data.cells import value_key
-from will.data.images.loading import NAMED_AS_IMAGE
+from will.data.image_names import NAMED_AS_IMAGE
 from will.data.samples import Samples
 from will.data.storage import select
 from will.data.wording import counted, listed, quoted
@@ -104,7 +104,8 @@ def labelled_only(samples: Samples, has_label: Array) -> Samples:
     return replace(
         samples,
         x=select(samples.x, chosen),
-        names=chosen + 1 if names is None else [names[at] for at in chosen],
+        names=chosen + 1 if names is None else [names[at] for at in chosen.tolist()],
+        written=samples.written and samples.written.subset(chosen),
         groups=None if samples.groups is None else samples.groups[chosen],
         held_out=None if samples.held_out is None else samples.held_out[chosen],
         written=samples.written and samples.written.subset(chosen),

@@ -48,7 +48,7 @@ def with_labels(samples: Samples, labels: LabelFile, request: ReadRequest) -> Sa
             )
         used = {label_ids[row] for row in rows[rows >= 0]}
         unused = [name for name in label_ids if name not in used]
-        missed = [ids[at] for at in np.flatnonzero(unlabelled)]
+        missed = [ids[at] for at in np.flatnonzero(unlabelled).tolist()]
         request.notices.notice(f"{labels.name}: its labels are matched to the samples by id")
         report_unpaired(samples, missed, unused, request.notices)
         samples = labelled_only(samples, rows >= 0)

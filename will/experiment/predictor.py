@@ -18,7 +18,7 @@ from will.config.difference import in_words
 from will.data.dataset import Data, Dataset, Preprocessing
 from will.data.folds import seed_of
 from will.data.given import Given, is_path
-from will.data.images.loading import NAMED_AS_IMAGE
+from will.data.image_names import NAMED_AS_IMAGE
 from will.data.samples import Samples
 from will.errors import InputError
 from will.experiment.config import Config

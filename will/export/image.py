@@ -20,7 +20,7 @@ class _Span(NamedTuple):
     start: str
     length: str
     offset: str
-    count: str
+    extent: str
 
 
 def add_image_fit(add: GraphBuilder, image: str, shape: Shape, fit: ImageFit) -> str:
@@ -58,13 +58,13 @@ def _span(add: GraphBuilder, sides: str, shape: Shape, fit: ImageFit) -> _Span:
 
 def _weights(add: GraphBuilder, side: str, span: _Span, size: int, filter_: str) -> str:
     """(size, side): each pixel's share in each of the resized ones. Those of padding are 0."""
-    step = add("Div", span.length, span.count)
+    step = add("Div", span.length, span.extent)
     places = add("Sub", _double(add, np.arange(size)[:, None] + 0.5), span.offset)
     centres = add("Add", span.start, add("Mul", places, step))
     pixels = add("Range", _double(add, 0.5), side, _double(add, 1))
     distances = add("Div", add("Sub", pixels, centres), add("Max", step, _double(add, 1)))
     weights = _FILTERS[filter_](add, add("Abs", add("Cast", distances, to=TensorProto.FLOAT)))
-    inside = add("And", add("Greater", places, _double(add, 0)), add("Less", places, span.count))
+    inside = add("And", add("Greater", places, _double(add, 0)), add("Less", places, span.extent))
     return add("Where", inside, add("Div", weights, add("ReduceSum", weights, [1])), 0.0)
 
 

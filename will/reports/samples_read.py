@@ -40,7 +40,9 @@ class Example:
 
 def examples(dataset: Dataset, count: int) -> list[Example]:
     """The first of each class, and then the next ones."""
-    firsts = [] if dataset.labels is None else np.unique(dataset.labels, return_index=True)[1]
+    firsts: Array = (
+        [] if dataset.labels is None else np.unique(dataset.labels, return_index=True)[1]
+    )
     chosen = np.array(list(dict.fromkeys([*firsts, *range(min(count, len(dataset)))]))[:count])
     batch = np.empty((len(chosen), *dataset.x.shape[1:]), np.float64)
     Feed(dataset).fill(chosen, Matrix.sharing(batch), None)

@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 from will.builder.auto import open_ends
 from will.data.checks import require_augmentable
 from will.data.dataset import Data, Preprocessing
+from will.data.given import Given
 from will.data.options import DataOptions
 from will.data.preparer import MOVES, TINTS, DataPreparer
-from will.data.samples import Samples
 from will.data.sizes import Survey
 from will.experiment.config import Config
 
@@ -48,11 +48,11 @@ class SharingConfig(Config):
     surveys: _Recent = field(default_factory=_Recent)
     datasets: _Recent = field(default_factory=_Recent)
 
-    def survey_data(self, preprocessing: Preprocessing | None, arrays: Samples | None) -> Survey:
+    def survey_data(self, preprocessing: Preprocessing | None, given: Given | None) -> Survey:
         outline = self.outline
         ends = open_ends(outline.net, outline.run, set(self.auto))
         key = _key(outline.data, outline.preparer, ends, outline.run.seed, preprocessing)
-        return self.surveys.get(key, partial(super().survey_data, preprocessing, arrays))
+        return self.surveys.get(key, partial(super().survey_data, preprocessing, given))
 
     def load(self, preprocessing: Preprocessing | None) -> Data:
         """The training and validation data. Test data is not even read."""

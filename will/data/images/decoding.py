@@ -52,7 +52,8 @@ def decode_image(
         deep = deep_image(image, source)
         if deep and image_range:
             planes = _as_floats(deep, shape.channels, image_range, background)
-            return np.stack([fit.apply(Image.fromarray(each), shape) for each in planes], axis=2)
+            fitted = (fit.apply(Image.fromarray(each), shape) for each in planes)
+            return np.stack([np.asarray(each) for each in fitted], axis=2)
         shown = _to_bytes(deep) if deep else upright(image)
         shown = fit.apply(_as_shown(shown, _MODES[shape.channels], background), shape)
         pixels = np.frombuffer(shown.tobytes(), np.uint8).reshape(shape.hwc)

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from will.data.context import ReadRequest
-from will.data.images.loading import NAMED_AS_IMAGE, is_image, read_images
+from will.data.image_names import NAMED_AS_IMAGE
+from will.data.images.loading import is_image, read_images
 from will.data.samples import Samples
 from will.data.wording import counted, listed
 from will.errors import InputError

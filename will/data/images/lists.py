@@ -15,8 +15,9 @@ import numpy as np
 from will.base.arrays import Array
 from will.data.cells import is_number, key_of
 from will.data.context import ReadRequest
+from will.data.image_names import NAMED_AS_IMAGE, SUFFIX
 from will.data.images.folders import images_under
-from will.data.images.loading import NAMED_AS_IMAGE, SUFFIX, read_images
+from will.data.images.loading import read_images
 from will.data.joining import NameIndex, ambiguous, report_unpaired
 from will.data.samples import Samples
 from will.data.tables.grid import BLANKS, Grid

@@ -25,8 +25,6 @@ from will.data.transforms.pixels import Background, ImageRange
 from will.data.wording import counted
 from will.errors import InputError
 
-SUFFIX = r"\.(?:jpe?g|jpe|jfif|png|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf]|jxl|jp2)"
-NAMED_AS_IMAGE = re.compile(f"{SUFFIX}$", re.I)
 _MAGIC = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|RIFF....WEBP"
     rb"|....ftyp(?:avi|hei|mif)|\0\0\0\x0cjP  |P[1-6]\s+(?:#|\d+\s+\d)",

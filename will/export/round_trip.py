@@ -69,9 +69,10 @@ def _samples(net: Net, preprocessing: Preprocessing, raw: bool) -> tuple[Array, 
     elif raw and (shape := shape_of_images(net, preprocessing)):
         sizes = [(shape.width * w + 1, shape.height * h + 1) for w, h in ((3, 2), (1, 2))]
         photos = [_photo(size, shape.channels, random) for size in sizes]
-        fitted = [np.atleast_3d(preprocessing.image_fit.apply(each, shape)) for each in photos]
+        fit = preprocessing.image_fit
+        fitted = [np.atleast_3d(np.asarray(fit.apply(each, shape))) for each in photos]
         x = to_nhwc(to_nchw(np.stack(fitted)), inputs)
-        return x, [{IMAGE: np.atleast_3d(each)} for each in photos]
+        return x, [{IMAGE: np.atleast_3d(np.asarray(each))} for each in photos]
     else:
         x = net.random_input(random, _TENSORS)
         if scaling := preprocessing.input_scaling:
