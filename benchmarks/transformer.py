@@ -1,8 +1,9 @@
 """Transformers in will and its rivals, in turns: DINOv2-small predicting, and an encoder training.
 
-python benchmarks/transformer.py [predict train] [--batches 1 4] [--avx2] [--threads N] [--rounds N]
+python benchmarks/transformer.py [predict train] [--batches 1 8] [--avx2] [--threads N] [--rounds N]
 
-Weights are random, so nothing is downloaded. --avx2 holds every side to AVX2.
+Weights are random, so nothing is downloaded. It needs transformers and openvino. --avx2 holds every
+side to AVX2, and leaves out ONNX Runtime.
 """
 
 import argparse
@@ -37,7 +38,7 @@ next = layer_out
 type = dinov2_small
 pretrained =
 """
-TOKENS, FEATURES, WIDTH, HEADS, HIDDEN, BATCH, STEPS = 100, 16, 128, 4, 512, 64, 3
+TOKENS, FEATURES, WIDTH, HEADS, HIDDEN, BATCH, STEPS = 100, 16, 128, 4, 512, 64, 5
 
 
 def brain_of(text, folder, **options):
@@ -58,15 +59,12 @@ def timed(call):
 
 
 def race(title, sides, per, rounds):
-    """Each side is a function that works once and returns its seconds. The first is will.
-
-    A turn is the faster of two runs, since the first wakes the threads and fills the caches.
-    """
+    """Each side is a function that works once and returns its seconds. The first is will."""
     times = {name: [] for name in sides}
     for _ in range(1 + rounds):
         for name, side in sides.items():
             time.sleep(0.1)  # until the other sides' threads have stopped spinning
-            times[name].append(min(side() for _ in range(2)))
+            times[name].append(side())
     ours, *theirs = (each[1:] for each in times.values())
     ratios = [
         their / our for their, our in zip(min(theirs, key=statistics.median), ours, strict=True)
@@ -178,7 +176,7 @@ def train(folder, arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("jobs", nargs="*", default=["predict", "train"])
-    parser.add_argument("--batches", type=int, nargs="+", default=[1, 4])
+    parser.add_argument("--batches", type=int, nargs="+", default=[1, 8])
     parser.add_argument("--avx2", action="store_true")
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--threads", type=int, default=usable_cores())
