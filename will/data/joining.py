@@ -108,7 +108,6 @@ def labelled_only(samples: Samples, has_label: Array) -> Samples:
         written=samples.written and samples.written.subset(chosen),
         groups=None if samples.groups is None else samples.groups[chosen],
         held_out=None if samples.held_out is None else samples.held_out[chosen],
-        written=samples.written and samples.written.subset(chosen),
         kept=before & has_label,
         left_out=samples.left_out | {"without a label": len(samples.x) - len(chosen)},
     )
