@@ -140,6 +140,15 @@ def test_no_change_is_answered_from_the_cache(change):
     assert_alike(trained("real=double", change), uncached(trained, "real=double", change), 1e-9)
 
 
+def test_another_background_is_not_answered_from_the_cache():
+    half_clear, key = photo(CLASSES["red"], 0), "image_background"
+    half_clear.putalpha(128)
+    half_clear.save("photos/red/000.png")
+    trained("real=double", f"{key}=white")
+    settings = ("real=double", f"{key}=black")
+    assert_alike(trained(*settings), uncached(trained, *settings), 1e-9)
+
+
 def test_a_photo_that_was_replaced_is_read_again():
     trained()
     before, path = predicted(), Path("photos/blue/000.png")

@@ -77,7 +77,12 @@ class Features:
         program: Program | None = None
         hidden = self._notices.quiet or None  # None: hidden unless stderr is a terminal
         bar = tqdm(
-            desc="frozen layers", total=len(indices), unit=" samples", leave=False, disable=hidden
+            desc="frozen layers",
+            total=len(indices),
+            unit=" samples",
+            leave=False,
+            disable=hidden,
+            delay=0.01,  # until the first batch is done, since compiling for it prints a notice
         )
         with backend.running(), bar:
             batch = Batch(backend.zeros(2, np.uint32))

@@ -118,7 +118,7 @@ def _lazily(paths: list[str], shape: Shape, request: ReadRequest) -> tuple[LazyS
 
     paths = _absolute(paths)
     decoded = Decoded(len(paths), shape.hwc, partial(_decode_again, paths, shape, request))
-    recipe = f"{_DECODER_VERSION} {pillow} {SUMMARY} {shape} {request.preprocessing.image_fit}"
+    recipe = f"{pillow} {SUMMARY} {_recipe(shape, request)}"
     cache = KeyedCache("digests", recipe, request.notices)
     keys = [digest(str(stamp(path))) for path in paths]
     summaries = np.zeros(len(paths), SUMMARY)
