@@ -46,6 +46,7 @@ def scale(matrix, factor):
     matrix.tensor[...] *= factor
 
 
+@pytest.mark.slow
 def test_every_kernel_of_this_machine_passes(monkeypatch):
     counts, relative_error = [], verification.relative_error
 

@@ -112,6 +112,7 @@ def is_running(pid):
 
 
 @pytest.mark.parametrize(("ranks", "mp"), [(2, 1), (3, 1), (2, 2)])
+@pytest.mark.slow
 def test_ranks_give_the_weights_of_one_and_only_the_leader_speaks(mpiexec, ranks, mp):
     arguments = [*WILL, *training(f"mp={mp}", "test_train=1"), "--json"]
     other = other_machine("net.ini", "data.npz")
@@ -121,6 +122,7 @@ def test_ranks_give_the_weights_of_one_and_only_the_leader_speaks(mpiexec, ranks
     assert_same_training(outcome(stdout), trained("test_train=1"))
 
 
+@pytest.mark.slow
 def test_ranks_share_the_work_of_frozen_layers(mpiexec):
     arguments = [*WILL, *training("layer_1.need_train=0"), "--json"]
     stdout, stderr = finish(mpiexec(on(2, *arguments)))
@@ -128,12 +130,14 @@ def test_ranks_share_the_work_of_frozen_layers(mpiexec):
     assert_same_training(outcome(stdout), trained("layer_1.need_train=0"))
 
 
+@pytest.mark.slow
 def test_ranks_on_gpus_give_the_weights_of_one_cpu(mpiexec):
     settings = training("use_cuda=require", "kernels=reference")
     stdout, _ = finish(mpiexec(on(2, str(ROOT / "tests" / "stand_in"), "2", *settings, "--json")))
     assert_same_training(outcome(stdout), trained())
 
 
+@pytest.mark.slow
 def test_a_mistake_that_all_ranks_meet_is_told_once(mpiexec):
     _, stderr = finish(mpiexec(on(3, *WILL, *training("solver=sdg"))), 2)
     assert [line[:6] for line in stderr.splitlines()] == ["error:"]
@@ -145,6 +149,7 @@ def test_ranks_with_different_configs_are_refused(mpiexec):
     assert "rank 0 has 'momentum = 0.9' where rank 1 has 'momentum = 0.5'" in stderr
 
 
+@pytest.mark.slow
 def test_ranks_with_different_data_are_refused(mpiexec):
     other, data = other_machine("net.ini"), dict(np.load("data.npz"))
     data["x"][13, 1, 2, 3] += 1
@@ -155,6 +160,7 @@ def test_ranks_with_different_data_are_refused(mpiexec):
     assert stderr.count("the ranks differ in their training data") == 1
 
 
+@pytest.mark.slow
 def test_ranks_that_prepare_different_amounts_of_data_stop(mpiexec):
     plugin = """import os, will
 @will.register("uneven")
@@ -169,6 +175,7 @@ class Uneven(will.DataPreparer):
     assert "rank 0 has '22 samples' where rank 1 has '21 samples'" in stderr
 
 
+@pytest.mark.slow
 def test_a_rank_that_fails_alone_says_why_and_ends_the_others(mpiexec):
     other = other_machine("net.ini")
     _, stderr = finish(
@@ -177,6 +184,7 @@ def test_a_rank_that_fails_alone_says_why_and_ends_the_others(mpiexec):
     assert any("rank 1: " in line and "data.npz" in line for line in stderr.splitlines())
 
 
+@pytest.mark.slow
 def test_a_script_starts_from_the_leaders_weights_and_one_ranks_failure_ends_it(mpiexec):
     script = """import will
 brain = will.Brain()
@@ -197,6 +205,7 @@ brain.run()
 
 @posix
 @pytest.mark.parametrize("victim", [0, 1])
+@pytest.mark.slow
 def test_a_killed_rank_ends_the_others_and_leaves_a_whole_checkpoint(mpiexec, victim):
     process = mpiexec(on(2, *WILL_WITH_PID, *training("train_epoches=1000000"), "--quiet"))
     checkpoint = wait_for_checkpoint(process)
@@ -209,6 +218,7 @@ def test_a_killed_rank_ends_the_others_and_leaves_a_whole_checkpoint(mpiexec, vi
 
 
 @posix
+@pytest.mark.slow
 def test_a_rank_that_is_told_to_end_does_not_wait_for_a_dead_one(mpiexec):
     process = mpiexec(on(2, *WILL_WITH_PID, *training("train_epoches=1000000"), "--quiet"))
     wait_for_checkpoint(process)
@@ -221,6 +231,7 @@ def test_a_rank_that_is_told_to_end_does_not_wait_for_a_dead_one(mpiexec):
 
 @posix
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_saves_and_ranks_resume_from_the_leaders_checkpoint(mpiexec, sent):
     process = mpiexec(on(2, *WILL, *training("train_epoches=1000000"), "--quiet"))
     checkpoint = wait_for_checkpoint(process)
@@ -281,6 +292,7 @@ def test_launchers_are_recognised(monkeypatch, variables, terminal, count):
     assert launched_processes()[0] == count
 
 
+@pytest.mark.slow
 def test_ranks_take_trials_from_one_study_and_a_kill_loses_only_the_running_ones(mpiexec):
     require("optuna")
     # Rank 0's trials never end, so the best trial's files must come from rank 1.

@@ -202,6 +202,7 @@ def assert_plan_matches_plain(seed, backend, tolerance, large=False):
     return model
 
 
+@pytest.mark.slow
 def test_the_plan_matches_the_plain_one():
     seen = Counter()
     for seed in range(100):
@@ -232,6 +233,7 @@ def assert_compiled_plan_matches_plain(seed, large):
     return [step.kernel for step in steps]
 
 
+@pytest.mark.slow
 def test_the_compiled_plan_matches_the_plain_one(monkeypatch):
     monkeypatch.setattr(tasks, "_LEAST_WORK", 1)  # so that every thread gets a share
     nets = [*((seed, False) for seed in range(20)), *((seed, True) for seed in range(6))]

@@ -34,7 +34,8 @@ def kernels():
     return {file.name for file in Path("cache/kernels").iterdir()}
 
 
-def test_compiled_once_then_reused_mended_and_shared_by_other_nets():
+@pytest.mark.slow
+def test_compiled_once_then_reused_repaired_and_shared_by_other_nets():
     together = [start(net(), saved=name) for name in ("first", "second")]
     assert "compiling" in "".join(map(messages, together))
     assert "compiling" not in messages(start("net.ini"))

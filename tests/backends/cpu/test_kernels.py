@@ -122,6 +122,13 @@ TOKENS = {
 EVERY_MICROKERNEL = [
     AWKWARD["Winograd, odd tiles"],
     AWKWARD["depthwise"],
+    Case(
+        [
+            "node = 6",
+            "type = column_embedding; layout = 2, 1, 3, 1, 3; node = 2",
+            "type = full; node = 2",
+        ]
+    ),
     *(CASES[name] for name in ("conv and max pool", "branches", "formulas", "transformer")),
 ]
 
@@ -172,6 +179,7 @@ def test_a_gradient_flows_through_frozen_layers():
     assert "[layer_1] conv: the gradient of weight" in result.errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cpu", "features", "lanes"),
     [("haswell", "+avx,+avx2,+fma", 8), ("x86-64", "", 4)],

@@ -164,6 +164,7 @@ def test_tf32_is_off_until_asked_for(gpu):
 
 def test_every_kernel_source_is_run(gpu):
     train(write_net(*EVERY_RULE[:2], "type = pool; pool_type = average", FRONT, CLASSES))
+    train(write_net(FRONT, "type = attention; heads = 2; active = layer_norm", CLASSES))
     names = [path.stem for path in (ROOT / "will/backends/cuda/kernels").glob("*.cu")]
     lines = source(*names).splitlines()
     kernels = {line[7:].split("(")[0] for line in lines if line.startswith("KERNEL ")}

@@ -51,6 +51,13 @@ def net_with(keys):
     if keys.startswith("cost"):
         cost, _, active = keys.partition("; active = ")
         return write_net(FRONT, f"type = full_connect; node = 3; active = {active}", common=cost)
+    if "column_embedding" in keys:  # it takes a table's row, straight from the data
+        rows = (f"{at * 7 % 11}.5,{'abc'[at % 3]},{at % 3}\n" for at in range(23))
+        write("table.csv", "size,kind,label\n" + "".join(rows))
+        data = "train_data_file = table.csv; test_data_file = table.csv"
+        layers = ("node = auto", "type = column_embedding; layout = auto; node = 2", CLASSES)
+        common = f"{data}; batch = 5; train_epoches = 1; threads = 1"
+        return write("net.ini", chain_ini(*layers, common=common))
     return write_net(FRONT, keys if keys.startswith("type") else f"type = direct; {keys}", CLASSES)
 
 
@@ -75,6 +82,7 @@ def no_kernel_fails_verification(monkeypatch):
     assert not [text for text in warnings if "GPU" in text or "unknown" in text]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [*everything_registered(), *VARIANTS])
 def test_whatever_is_registered_trains_without_waiting(steps, keys):
     assert_trains_as_on_the_cpu(net_with(keys), steps)
