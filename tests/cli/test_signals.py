@@ -21,6 +21,8 @@ GATE = """
 import pathlib, time
 from will.runtime.train_step import Learner
 
+pytestmark = pytest.mark.slow
+
 def step(self, indices, moment, step=Learner.step):
     if moment.step == 5:
         pathlib.Path("waiting").touch()

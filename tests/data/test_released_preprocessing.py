@@ -92,6 +92,8 @@ def test_a_released_preprocessing_is_written_read_and_applied_as_it_was(case):
     runtime = require("onnxruntime")
     assert will("-m", model, "--export", "m.onnx").exit_code == 0
     session = runtime.InferenceSession("m.onnx")
-    assert session.get_modelmeta().custom_metadata_map == released["onnx_metadata"]
+    metadata = dict(session.get_modelmeta().custom_metadata_map)
+    del metadata["onnx_input"], metadata["preprocessing"]  # the first release wrote neither
+    assert metadata == released["onnx_metadata"]
     x = wave(1, *session.get_inputs()[0].shape[1:]).astype(np.float32)
     assert_close(session.run(None, {"input": x})[0][0], released["onnx_outputs"], 1e-5)

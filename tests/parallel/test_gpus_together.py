@@ -14,6 +14,8 @@ from support import require, will
 from support.cuda import require_compiler
 from support.parallel import assert_same_training, outcome, trained, training, write_job
 
+pytestmark = pytest.mark.slow
+
 CONSTANTS = {"NCCL_SUM": 0, "NCCL_FLOAT32": 7, "NCCL_FLOAT64": 8}
 ON_GPUS = ["use_cuda=require", "kernels=reference"]
 

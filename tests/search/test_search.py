@@ -24,6 +24,8 @@ from will.search.sampler import Sampler
 from will.search.space import Space
 from will.search.study import Study, Trial
 
+pytestmark = pytest.mark.slow
+
 BEST_INI = FOLDER / "best.ini"
 FILES = ["best", "best.ini", "search.html", "study.json"]
 

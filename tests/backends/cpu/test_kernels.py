@@ -141,7 +141,12 @@ def assert_passes(case, backend, batch):
     return " ".join(result.kernels)
 
 
-@pytest.mark.parametrize("name", CASES | AWKWARD)
+QUICK = ("conv and max pool", "branches", "formulas", "depthwise", "bn and pool")
+
+
+@pytest.mark.parametrize(
+    "name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in CASES | AWKWARD]
+)
 def test_on_three_threads(name):
     kernels = assert_passes((CASES | AWKWARD)[name], GuardedBackend(3), batch=29)
     assert "Winograd F" in kernels or "Winograd" not in name

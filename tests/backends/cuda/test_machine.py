@@ -16,6 +16,8 @@ from will.backends.cuda.backend import CudaBackend
 from will.backends.cuda.toolbox import source
 from will.base.log import Notices
 
+pytestmark = pytest.mark.slow
+
 __all__ = ["gpu", "steps"]
 
 EVERY_RULE = (
