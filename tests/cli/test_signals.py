@@ -14,14 +14,14 @@ from support.runs import LAST, RUN, TRAIN, job, same_bits, untimed
 
 from will.checkpoints.format import read_checkpoint
 
+pytestmark = pytest.mark.slow
+
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 posix_only = pytest.mark.skipif(os.name == "nt", reason="signals and terminals as POSIX has them")
 
 GATE = """
 import pathlib, time
 from will.runtime.train_step import Learner
-
-pytestmark = pytest.mark.slow
 
 def step(self, indices, moment, step=Learner.step):
     if moment.step == 5:
