@@ -31,7 +31,7 @@ class Grid:
     cells: CellStore
     lines: Array
     remarks: list[str]
-    """What was left out or mended, to be shown to the user."""
+    """What was left out or repaired, to be shown to the user."""
     encoding: str | None = None
     sheet: str | None = None
     decimal_mark: str | None = None
