@@ -12,7 +12,7 @@ from will.training.metric import METRICS, merit
 
 _LARGEST = 2**53
 _NAME_LISTS = ("files", "overrides", "frozen")
-_OPTIONAL = ("files", "overrides", "metric", "result")
+_OPTIONAL = ("files", "overrides", "metric", "result", "refits")
 
 
 @dataclass
@@ -22,7 +22,7 @@ class RunState:
     stack: str = ""
     """The stems of the run's INI files."""
     files: list[str] = field(default_factory=list)
-    """Those files, as seen from the run's folder. The first release left out this and the next."""
+    """Those files, as seen from the run's folder. Format 1 may lack this and the next."""
     overrides: list[str] = field(default_factory=list)
     """The keys of its config that those files did not decide."""
     started_from: str = ""
@@ -46,11 +46,13 @@ class RunState:
     best_loss: float = 0.0
     """The best epoch's loss."""
     best_score: float = 0.0
-    """The best epoch's `metric`. The first release left out this and the next two."""
+    """The best epoch's `metric`. Format 1 may lack this and the next two."""
     metric: str = "loss"
     result: str = "last"
     best_by: str = ""
     stopped_early: bool = False
+    refits: bool = False
+    """Whether a refit follows the last epoch. Until its file exists, the run has no result."""
     history: list[dict[str, Any]] = field(default_factory=list)
 
     @property
