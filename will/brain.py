@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -16,9 +15,7 @@ from will.checkpoints.format import write_checkpoint
 from will.checkpoints.pretrained import is_all_pretrained
 from will.config import ini
 from will.config.stack import OF_TRAIN, is_shipped
-from will.data.dataset import Data, Dataset, Preprocessing
-from will.data.given import Given, is_path, label_file
-from will.data.sources import Sources
+from will.data.given import NOTHING, Given, Handed, is_path, label_file
 from will.data.tables.frames import is_frame
 from will.errors import InputError
 from will.experiment.config import Config
@@ -27,7 +24,6 @@ from will.experiment.fitting import Fitting
 from will.experiment.predictor import Predictor
 from will.experiment.sizing import sized_for_training
 from will.experiment.snapshot import Snapshot
-from will.experiment.start import Loader
 from will.experiment.views import DataView, NetView
 from will.reports.history import History
 from will.runtime.evaluation import evaluate
@@ -81,7 +77,7 @@ class Brain:
         self, *, callbacks: Iterable[Listener] = (), resume: bool = False
     ) -> list[dict[str, Any]]:
         """Train on the data that the config names. Returns a row for each epoch."""
-        return self._fit(sized_for_training(self._experiment, resume), None, callbacks, resume)
+        return self._fit(self._experiment, NOTHING, callbacks, resume)
 
     def train(
         self,
@@ -96,25 +92,12 @@ class Brain:
 
         `y` is not needed if `x` holds the targets, or for an autoencoder.
         """
-        held_out = _validation(validation)
-        experiment = self._naming_data(x, y, held_out)
-        given = None if is_path(x) else Given(x, y)
-        experiment = sized_for_training(experiment, resume, given)
-
-        def load(preprocessing: Preprocessing | None) -> Data:
-            sources = experiment.config.sources
-            if given:
-                data = sources.given_training_data(given, preprocessing)
-            else:
-                data = sources.load(preprocessing)
-            if held_out is None:
-                return data
-            if data.validation is not None and data.validation.folds is None:
-                raise InputError("the config has validation data already; give only one of the two")
-            dataset = _labelled(sources, held_out, data.preprocessing, "validation")
-            return replace(data, validation=dataset)
-
-        return self._fit(experiment, load, callbacks, resume)
+        handed = Handed(None if is_path(x) else Given(x, y), _validation(validation))
+        experiment = self._naming_data(x, y, handed.validation)
+        data = experiment.config.outline.data
+        if handed.validation and (data.validation_data_file or data.held_out_fraction):
+            raise InputError("the config has validation data already; give only one of the two")
+        return self._fit(experiment, handed, callbacks, resume)
 
     def stop(self) -> None:
         """From a callback or another thread: end training after this step, and save."""
@@ -135,7 +118,7 @@ class Brain:
             dataset = predictor.test_data().test
             assert dataset is not None
         else:
-            dataset = _labelled(self._config.sources, Given(x, y), predictor.preprocessing, "test")
+            dataset = self._config.sources.given_test_data(Given(x, y), predictor.preprocessing)
         return evaluate(predictor.model, dataset).to_json()
 
     def predict(self, x: Any) -> NDArray[np.floating[Any]]:
@@ -198,15 +181,16 @@ class Brain:
     def _fit(
         self,
         experiment: Experiment,
-        load: Loader | None,
+        handed: Handed,
         callbacks: Iterable[Listener],
         resume: bool,
     ) -> list[dict[str, Any]]:
         self._require_idle()
-        fitting = Fitting(experiment, list(callbacks), self._hold)
+        experiment = sized_for_training(experiment, resume, handed)
+        fitting = Fitting(experiment, list(callbacks), self._hold, handed=handed)
         self._training = fitting.stop
         try:
-            outcome = fitting.run(load, resume)
+            outcome = fitting.run(resuming=resume)
         finally:
             self._training = None
         if not self._config.notices.quiet:
@@ -257,15 +241,6 @@ def _validation(given: Any) -> Given | None:
             "validation is a pair (x, y), a path or a table; for a fraction, set validation_split"
         )
     return Given(*given)
-
-
-def _labelled(
-    sources: Sources, given: Given, preprocessing: Preprocessing | None, part: str
-) -> Dataset:
-    dataset = sources.dataset(sources.given_samples(given, preprocessing, part), preprocessing)
-    if not dataset.has_truth:
-        raise InputError(f"{dataset.name}: its samples have no labels; name a label file as y")
-    return dataset
 
 
 def _spelt(value: object) -> str:

@@ -52,7 +52,8 @@ def run(experiment: Experiment, request: Request) -> Answer:
     lines += [
         "",
         tally(study) + _remark(found),
-        f"best: trial {best.number}, {metric_name(study)} {figure(study.metric, best.score)}",
+        f"best: trial {best.number}, {metric_name(study)} "
+        f"{figure(study.metric, study.expected_score)} without the luck of being chosen",
         *(f"saved {path}" for path in (found.folder.best_ini, found.checkpoint, found.folder.page)),
     ]
     later = experiment.with_stack(found.best_stack)
@@ -72,7 +73,7 @@ def _facts(found: Found) -> dict[str, Any]:
         "metric": study.metric,
         "trials": [trial_json(trial) for trial in sorted(study.trials, key=lambda t: t.number)],
         "best_trial": best and best.number,
-        "best_score": best and best.score,
+        "best_score": study.expected_score,
         "best_values": best and trial_json(best)["values"],
         "best_ini": best and folder.best_ini,
         "checkpoint": found.checkpoint,

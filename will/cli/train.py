@@ -25,6 +25,7 @@ def run(experiment: Experiment, request: Request) -> Answer:
     facts |= {"epochs": done.history, "run_dir": done.run_dir}
     if data and data.train:
         facts["train_samples"] = len(data.train)
+        facts["train_copies"] = data.copies
     if done.folds:
         statistics = fold_statistics(done.folds).items()
         facts["folds"] = [each.figures("validation") for each in done.folds]

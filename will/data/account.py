@@ -65,6 +65,8 @@ def account_of(data: Data) -> Account:
     parts = {name: _part(each, data.train) for name, each in datasets.items()}
     rows = [(name.replace("_", " "), _samples(datasets[name], parts[name])) for name in parts]
     for name, dataset in list(datasets.items())[:1]:
+        if data.copies:
+            rows.append(("copies", f"{data.copies:,}, each kept on the side of its original"))
         rows += [*_inputs(dataset), *_targets(dataset, parts[name])]
     files = (file for each in datasets.values() if each.reading for file in each.reading.files)
     # Remarks on split folders name the folder above them.

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from will.base.log import Notices
 from will.base.shape import Shape
 from will.data.ends import Ends
-from will.data.options import DataOptions
+from will.data.options import USUAL_SPLIT, DataOptions
 from will.data.preparer import DataPreparer
 from will.data.preprocessing import Preprocessing
+from will.data.roles import Roles
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,26 @@ class Context:
     notices: Notices
     threads: int
     lazy: bool = False
+    chooses: bool = False
+    """Whether the run chooses an epoch, and so needs validation data."""
+    is_validated: bool = False
+    """Whether a program hands in validation data."""
+
+    @property
+    def draws_validation(self) -> bool:
+        """Whether scores are to come from the training data."""
+        options = self.options
+        if options.validation_data_file or self.is_validated:
+            return False
+        return bool(options.held_out_fraction or options.folds > 1 or self.chooses)
+
+    def held_out_fraction(self, roles: Roles) -> float:
+        options = self.options
+        if not (self.draws_validation and options.holds_out):
+            return 0.0
+        if options.folds > 1 and roles.times is None:
+            return 0.0
+        return options.validation_split or USUAL_SPLIT
 
     def request(self, part: str, preprocessing: Preprocessing) -> ReadRequest:
         ends = self.ends
@@ -35,6 +56,7 @@ class Context:
             part,
             self.lazy,
             self.seed,
+            self.draws_validation,
         )
 
 
@@ -53,6 +75,7 @@ class ReadRequest:
     lazy: bool = False
     """Whether each sample is needed once at most, so that `LazySamples` would serve."""
     seed: int = 0
+    draws_validation: bool = False
     only_names: bool = False
     """Files are only listed, with an empty `x`, so that they can be decoded in chunks."""
 

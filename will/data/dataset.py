@@ -15,6 +15,7 @@ from will.data.lazy import LazySamples
 from will.data.mapped import take
 from will.data.preprocessing import Preprocessing
 from will.data.samples import Reading
+from will.data.storage import select
 from will.data.written_rows import WrittenRows
 
 __all__ = ["Data", "Dataset", "Preprocessing", "shape_of"]
@@ -58,8 +59,11 @@ class Dataset:
     written: WrittenRows | None = None
     reading: Reading | None = None
     """Of the whole file, which a validation split shares with the training samples."""
-    groups: Array | None = None
-    """(N,) numbers: samples that share one belong in the same fold."""
+    fingerprints: Array | None = None
+    """(N,) those of a table's rows. Other samples get theirs from `x`."""
+    from_files: bool = False
+    parts: Array | None = None
+    """(N,) of validation data: each sample's part, which is scored on what the others choose."""
     folds: Array | None = None
     """(N,) each sample's fold, if these are the training samples, to be predicted out of fold."""
     padding: float | None = None
@@ -74,6 +78,24 @@ class Dataset:
 
     def sample_name(self, index: int) -> str:
         return str(index + 1 if self.names is None else self.names[index])
+
+    def subset(self, indices: Array) -> Dataset:
+        x, targets, names = select(self.x, indices), self.targets, self.names
+        if names is None or isinstance(names, np.ndarray):
+            names = indices + 1 if names is None else names[indices]
+        else:
+            names = [names[at] for at in indices]
+        if targets is not None:
+            targets = x if targets is self.x else select(targets, indices)
+        of_each = {key: getattr(self, key) for key in ("labels", "fingerprints", "folds", "parts")}
+        return replace(
+            self,
+            x=x,
+            targets=targets,
+            names=names,
+            written=self.written and self.written.subset(indices),
+            **{key: values[indices] for key, values in of_each.items() if values is not None},
+        )
 
     def true_values(self, samples: slice | Array = slice(None)) -> Array:
         """The targets in their own units, as float64 (N, C, H, W)."""
@@ -102,7 +124,15 @@ class Data:
     test: Dataset | None = None
     extra_test: Dataset | None = None
     folds: Array | None = None
-    """The fold of each training sample."""
+    """The fold of each training sample; negative for one that every net learns."""
+    copies: int = 0
+    """How many samples of the training data repeat an earlier one."""
+    is_split: bool = False
+    """The validation samples are held out of the training data."""
+    is_time_series: bool = False
+    """They are its latest rows."""
+    repeated_id: str = ""
+    """As `Roles.repeated_id`."""
 
     def with_preprocessing(self, preprocessing: Preprocessing) -> Data:
         sets = {key: each for key, each in vars(self).items() if isinstance(each, Dataset)}

@@ -74,7 +74,8 @@ def dataset_of(
         id_counts=ends.id_counts,
         padding=ends.padding,
         reading=samples.reading(len(x)),
-        groups=samples.groups,
+        fingerprints=samples.roles.fingerprints,
+        from_files=samples.from_files,
         written=samples.written,
     )
 

@@ -10,12 +10,11 @@ from will.data.context import Context
 from will.data.dataset import Data, Dataset
 from will.data.encoding import labelled_dataset
 from will.data.finding import read_part, unless_unasked
-from will.data.folds import deal
 from will.data.options import DataOptions
 from will.data.prepared import prepared_samples
 from will.data.preprocessing import Preprocessing
 from will.data.samples import Samples
-from will.data.splitting import split, split_by_mask
+from will.data.splitting.division import divided, hold_out_rows, stray_classes, without_seen
 from will.data.transform import Statistic, TrainingSet, find
 from will.data.transforms import KINDS
 from will.data.transforms.image_fit import ImageFit
@@ -47,6 +46,7 @@ def with_labels(context: Context, preprocessing: Preprocessing, samples: Samples
 def fit(context: Context, samples: Samples, stored: Preprocessing | None) -> Data:
     """A `stored` preprocessing is kept. Only if it has nothing on the targets are those fitted."""
     context = replace(context, ends=replace(context.ends, resizable=None))
+    hold_out_rows(context, samples)
     preprocessing = stored or from_config(context).adding(*samples.transforms)
     of_files = (find(kind, samples.transforms) for kind in (ImageRange, Background, Spectrogram))
     preprocessing = preprocessing.adding(*of_files)  # fine-tuning may bring other kinds of file
@@ -54,55 +54,47 @@ def fit(context: Context, samples: Samples, stored: Preprocessing | None) -> Dat
         preprocessing = with_labels(context, preprocessing, samples)
     whole = labelled_dataset(context, samples, preprocessing)
     checks.require_sound_to_augment(context, whole)
-    if samples.held_out is None:
-        train, validation = _hold_out(context, whole)
-    else:
-        train, validation = split_by_mask(whole, samples.held_out)
-    preprocessing = _with_statistics(context, train, _statistics_to_fit(stored))
+    data = _divided(context, samples, whole, new=stored is None)
+    assert data.train is not None
+    preprocessing = _with_statistics(context, data.train, _statistics_to_fit(stored))
     checks.warn_if_normalize_is_ignored(context, preprocessing)
-    weights = _class_weights(context.options, in_windows(train))
-    train = replace(train, preprocessing=preprocessing, class_weights=weights)
-    checks.warn_of_unscaled_pixels(context, train)
-    if validation:
-        validation = replace(validation, preprocessing=preprocessing)
-    if context.options.folds < 2:
-        return Data(preprocessing, train, validation)
-    folds = _folds(context, train)
-    if validation:
+    data = data.with_preprocessing(preprocessing)
+    assert data.train is not None
+    data.train.class_weights = _class_weights(context.options, in_windows(data.train))
+    checks.warn_of_unscaled_pixels(context, data.train)
+    return data
+
+
+def _divided(context: Context, samples: Samples, whole: Dataset, new: bool) -> Data:
+    """validation_data_file comes first, then validation_split, then the training data's own."""
+    options, preprocessing, validation = context.options, whole.preprocessing, None
+    if options.folds > 1 and context.preparer.prepares:
+        where = options.where("folds")
+        raise InputError(f"{where}folds needs fixed samples, but the preparer makes its own")
+    with unless_unasked(context, "validation"):
+        request = context.request("validation", preprocessing)
+        if found := not context.is_validated and options.holds_out and read_part(request):
+            validation = labelled_dataset(context, found, preprocessing)
+    context = replace(context, is_validated=context.is_validated or validation is not None)
+    fraction = context.held_out_fraction(samples.roles)
+    if whole.generated:  # training starts at epoch 1, so it never sees epoch 0's samples
+        if fraction:
+            unseen = prepared_samples(context.preparer, None, context.seed, epoch=0)
+            other = labelled_dataset(context, unseen, preprocessing)
+            validation = divided(context, unseen, other, fraction, new=True).validation
+        return Data(preprocessing, whole, validation)
+    data = divided(context, samples, whole, fraction, new)
+    return with_validation(context, data, validation) if validation else data
+
+
+def with_validation(context: Context, data: Data, validation: Dataset) -> Data:
+    """Data of the user's own takes the place of out-of-fold scores."""
+    if data.folds is not None:
         context.notices.notice(
             f"{validation.name} validates the folds' mean, so no score is out of fold"
         )
-    validation = validation or replace(train, class_weights=None, folds=folds)
-    return Data(preprocessing, train, validation, folds=folds)
-
-
-def _folds(context: Context, train: Dataset) -> Array:
-    where = context.options.where("folds")
-    if context.preparer.prepares:
-        raise InputError(f"{where}folds needs fixed samples, but the preparer makes its own")
-    return deal(train, context.options.folds, context.seed, where)
-
-
-def _hold_out(context: Context, train: Dataset) -> tuple[Dataset, Dataset | None]:
-    """validation_data_file comes first, then validation_split, then the training data's own."""
-    options, preprocessing = context.options, train.preprocessing
-    fraction = options.held_out_fraction
-    for key in ("split_by_group", "split_by_time"):
-        if vars(options)[key] and train.groups is None and not options.validation_data_file:
-            raise InputError(
-                f"{options.where(key)}{key} names a column, but {train.name} is not a table"
-            )
-    with unless_unasked(context, "validation"):
-        found = read_part(context.request("validation", preprocessing))
-        if found and (options.validation_data_file or not fraction):
-            return train, labelled_dataset(context, found, preprocessing)
-    if not fraction:
-        return train, None
-    if train.generated:  # training starts at epoch 1, so it never sees epoch 0's samples
-        unseen = prepared_samples(context.preparer, None, context.seed, epoch=0)
-        _, held = split(labelled_dataset(context, unseen, preprocessing), fraction, context.seed)
-        return train, held
-    return split(train, fraction, context.seed)
+    validation = replace(validation, preprocessing=data.preprocessing)
+    return replace(data, validation=without_seen(validation, context.notices))
 
 
 def _statistics_to_fit(stored: Preprocessing | None) -> list[type[Statistic]]:
@@ -138,7 +130,8 @@ def _class_weights(options: DataOptions, dataset: Dataset) -> Array | None:
         raise InputError(f"{where}class_weights is set, but {dataset.name} has no classes")
     if wanted == ("balanced",):
         sizes = np.bincount(dataset.labels, minlength=len(classes))
-        return len(dataset) / np.count_nonzero(sizes) / np.maximum(sizes, 1)
+        sizes = np.where(stray_classes(sizes), np.median(sizes[dataset.labels]), sizes)
+        return sizes.sum() / np.count_nonzero(sizes) / np.maximum(sizes, 1)
     if len(wanted) != len(classes):
         raise InputError(
             f"{where}class_weights has {counted(len(wanted), 'number')}, "

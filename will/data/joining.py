@@ -107,8 +107,7 @@ def labelled_only(samples: Samples, has_label: Array) -> Samples:
         x=select(samples.x, chosen),
         names=chosen + 1 if names is None else [names[at] for at in chosen.tolist()],
         written=samples.written and samples.written.subset(chosen),
-        groups=None if samples.groups is None else samples.groups[chosen],
-        held_out=None if samples.held_out is None else samples.held_out[chosen],
+        roles=samples.roles.subset(chosen),
         kept=before & has_label,
         left_out=samples.left_out | {"without a label": len(samples.x) - len(chosen)},
     )

@@ -17,16 +17,20 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.cache import cache_dir
+from will.data import fingerprints
 from will.data.keyed_cache import KEY_BYTES, digest
 
 _SKETCH = (12, 12, 3)
-SUMMARY = np.dtype([("digest", f"V{KEY_BYTES}"), ("crc", "<u4"), ("sketch", "u1", _SKETCH)])
+SUMMARY = np.dtype(
+    [("digest", f"V{KEY_BYTES}"), ("crc", "<u4"), ("fingerprint", "<u8"), ("sketch", "u1", _SKETCH)]
+)
 """What is known of a sample without decoding it."""
 
 
-def summarise(sample: Array) -> tuple[bytes, int, Array]:
+def summarise(sample: Array) -> tuple[bytes, int, int, Array]:
     white = 1 if sample.dtype == np.uint8 else 255
-    return digest(sample), zlib.crc32(sample), (white * _sketch(sample)).round().clip(0, 255)
+    sketch = (white * _sketch(sample)).round().clip(0, 255)
+    return digest(sample), zlib.crc32(sample), int(fingerprints.of_rows(sample[None])[0]), sketch
 
 
 def sketches(samples: Array, indices: Array) -> Array:

@@ -63,7 +63,9 @@ def good_files(listed: Samples, faults: Faults, medium: Medium, request: ReadReq
         kept[list(faults)] = False
         y, lines = None if y is None else y[kept], lines and list(compress(lines, kept))
     paths = list(compress(every, kept))
-    samples = Samples(source, listed.x, y, paths, lines=lines, kept=kept, is_nhwc=True)
+    samples = Samples(
+        source, listed.x, y, paths, lines=lines, kept=kept, is_nhwc=True, from_files=True
+    )
     samples.left_out, samples.ids = {"unreadable": len(faults)}, listed.ids
     return samples
 

@@ -16,7 +16,7 @@ from will.data.transforms.pixels import Background, ImageRange
 from will.data.transforms.spectrogram import HIGHEST_RATE, LOWEST_RATE
 from will.errors import OptionError
 
-_USUAL_SPLIT = 0.2
+USUAL_SPLIT = 0.2
 
 
 def _file(meaning: str, *spellings: str) -> Any:
@@ -60,7 +60,10 @@ class DataOptions(Options):
         None, "A table's column: validation and folds take whole groups. It is no input.", kind=str
     )
     split_by_time: str | None = option(
-        None, "A table's column of dates or numbers: validation takes the latest rows.", kind=str
+        None,
+        "A table's column of dates or numbers: validation takes the latest rows. "
+        "By default will looks for such a column; none turns that off.",
+        kind=str,
     )
     test_data_file: Path | None = _file("Test data.", "test_data_bin_file")
     test_data_label_file: Path | None = _file("The test labels, if in a separate file.")
@@ -178,10 +181,15 @@ class DataOptions(Options):
         minimum=1,
     )
 
+    holds_out = True
+    """False for a refit, which learns from every sample."""
+    groups_by_id = False
+    """True for the run that scores new ids: a repeated id then acts as `split_by_group`."""
+
     def validate(self) -> None:
         self.types_of_columns()
         self.pixels()
-        if self.split_by_group and self.split_by_time:
+        if self.split_by_group and self.time_column:
             raise OptionError("split either by group or by time, not by both", "split_by_time")
         if self.delimiter and not is_delimiter(character_named(self.delimiter)):
             raise OptionError(
@@ -233,19 +241,23 @@ class DataOptions(Options):
     def idle_options(self) -> Iterable[str]:
         if self.validation_data_file:
             yield "split_by_time"
-        replaced = self.validation_data_file or (self.folds > 1 and not self.split_by_time)
+        replaced = self.validation_data_file or (self.folds > 1 and not self.time_column)
         if replaced and self.validation_split:
             yield "validation_split"
         if not self.use_mnist:
             yield "mnist_path"
 
     @property
+    def time_column(self) -> str | None:
+        return None if (self.split_by_time or "").lower() == "none" else self.split_by_time
+
+    @property
     def held_out_fraction(self) -> float:
         """Folds take the place of a split, unless it is by time."""
-        if self.folds > 1 and not self.split_by_time:
+        if not self.holds_out or (self.folds > 1 and not self.time_column):
             return 0.0
-        by_column = self.split_by_group or self.split_by_time
-        return self.validation_split or (_USUAL_SPLIT if by_column else 0.0)
+        by_column = self.split_by_group or self.time_column
+        return self.validation_split or (USUAL_SPLIT if by_column else 0.0)
 
     @property
     def never_inputs(self) -> list[tuple[str, str]]:

@@ -1,65 +1,33 @@
-"""A table's columns that name its rows, or that decide which of them are for validation."""
+"""What decides a sample's side of a split: its content, and the columns of its group and time."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.context import ReadRequest
-from will.data.dates import all_seconds
-from will.data.transforms.columns import Cells
-from will.data.transforms.columns.dates import order_shown
-from will.data.wording import counted
-from will.errors import InputError
-
-Finder = Callable[[str, str], Cells]
-"""Gives the column that an INI's value and key mean, or raises an InputError."""
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Each has a value for every row of the file."""
+    """Each array has a value for each sample."""
 
-    ids: Array | None = None
+    fingerprints: Array = None
+    """Of a table's inputs. Other samples get theirs from their values."""
+    chance: float = 0.0
+    """That of two unrelated rows to have the same."""
     groups: Array | None = None
+    """The fingerprint of its group's name, or 0 for none."""
     times: Array | None = None
+    column: str = ""
+    """The one that holds the groups or the times."""
+    repeated_id: str = ""
+    """A column that names people or things, each of which has several rows."""
 
-
-def read_roles(find: Finder, request: ReadRequest) -> Roles:
-    options, training = request.options, request.part == "train"
-    ids = groups = times = None
-    if options.id_column:
-        try:
-            texts, codes = find(options.id_column, "id_column").texts()
-            ids = np.array([*texts, ""], object)[codes]
-        except InputError as error:
-            if training:
-                raise
-            request.notices.notice(f"{error}; its rows are numbered instead")
-    if training and options.split_by_group:
-        groups = _groups(find(options.split_by_group, "split_by_group"))
-    if training and options.split_by_time:
-        times = _times(find(options.split_by_time, "split_by_time"), request)
-    return Roles(ids, groups, times)
-
-
-def _groups(cells: Cells) -> Array:
-    """A row without a group is a group of its own."""
-    texts, codes = cells.texts()
-    return np.where(codes < 0, len(texts) + np.arange(len(codes)), codes)
-
-
-def _times(cells: Cells, request: ReadRequest) -> Array:
-    if cells.holds_numbers():
-        times = cells.numbers("split_by_time needs dates or numbers")
-    else:
-        texts, codes = cells.texts()
-        order = request.options.date_order or order_shown(texts, cells.where, "set date_order")
-        times = np.append(all_seconds(texts, order), np.nan)[codes]
-    if unknown := int(np.isnan(times).sum()):
-        request.notices.warn(
-            f"{cells.where} has no date or number in {counted(unknown, 'row')}; "
-            "split_by_time leaves those in the training data"
-        )
-    return times
+    def subset(self, index: Array) -> Roles:
+        arrays: dict[str, Any] = {
+            k: v[index] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
+        return replace(self, **arrays)

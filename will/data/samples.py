@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from will.base.arrays import Array
+from will.data.roles import Roles
 from will.data.shaping import as_array
 from will.data.transform import Transform
 from will.data.written_rows import WrittenRows
@@ -58,10 +59,13 @@ class Samples:
     transforms: tuple[Transform, ...] = ()
     """Those that the reader applied. The training data's become part of the preprocessing."""
     written: WrittenRows | None = None
-    groups: Array | None = None
-    """By `split_by_group`."""
+    roles: Roles = field(default_factory=Roles)
+    from_files: bool = False
+    """Each sample is an image or a recording."""
+    refit: Callable[["Samples", Array], None] | None = None
+    """Of a table whose columns were just fitted: fits them again, on the samples of a mask."""
     held_out: Array | None = None
-    """Which samples are for validation, if the reader had to know, to fit on the others alone."""
+    """The samples that were left out of that."""
 
     def targets(self) -> Array:
         """`y` as an array with a row for each sample."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from will.base.arrays import Array
 from will.base.log import Notices
@@ -12,19 +13,20 @@ from will.data import checks, fitting
 from will.data.audio.choosing import frames_for
 from will.data.audio.loading import usual_seconds
 from will.data.chunks import chunks_of
-from will.data.context import Context
+from will.data.context import Context, ReadRequest
 from will.data.dataset import Data, Dataset
 from will.data.encoding import checked_dataset, labelled_dataset
 from will.data.ends import Ends
 from will.data.finding import read_part, unless_unasked
 from will.data.formats import read_samples
-from will.data.given import ARRAYS, Given
+from will.data.given import ARRAYS, NOTHING, Given, Handed
 from will.data.options import DataOptions
 from will.data.prepared import prepared_samples
 from will.data.preparer import DataPreparer
 from will.data.preprocessing import Preprocessing
 from will.data.samples import Samples
 from will.data.sizes import Survey, sizes_of
+from will.data.splitting.division import hold_out_rows, without_seen
 from will.errors import InputError
 from will.net import Net
 
@@ -48,9 +50,10 @@ class Sources:
         survey: Survey | None = None,
         lazy: bool = False,
         for_sound: bool = False,
+        chooses: bool = False,
     ) -> None:
         ends = replace(Ends(*shapes) if net is None else Ends.of(net), for_sound=for_sound)
-        self._context = Context(options, preparer, ends, seed, notices, threads, lazy)
+        self._context = Context(options, preparer, ends, seed, notices, threads, lazy, chooses)
         self._unfitted, self._survey = fitting.from_config(self._context), survey
 
     @property
@@ -62,28 +65,44 @@ class Sources:
         preprocessing: Preprocessing | None = None,
         training: bool = True,
         testing: bool = True,
+        handed: Handed = NOTHING,
     ) -> Data:
         """What the config names: without `training` only the test data, without `testing` none."""
         if not training:
             return self._test_data(preprocessing or self._fit_for_plain_weights())
-        checks.require_augmentable(self._context)
-        surveyed = self._survey.take(preprocessing) if self._survey else None
-        samples = surveyed or self._read("train", preprocessing) or _generated(self._context)
-        if samples and not testing:
-            return fitting.fit(self._context, samples, preprocessing)
-        return self._all_data(samples, preprocessing) if samples else self._test_data(preprocessing)
+        context = replace(self._context, is_validated=handed.validation is not None)
+        checks.require_augmentable(context)
+        samples = self._survey.take(preprocessing) if self._survey else None
+        request = context.request("train", preprocessing or self._unfitted)
+        samples = (
+            handed.train.read(request) if handed.train else samples or _training(context, request)
+        )
+        if samples is None:
+            return self._test_data(preprocessing)
+        data = fitting.fit(context, samples, preprocessing)
+        if handed.validation:
+            validation = self._labelled(handed.validation, data.preprocessing, "validation")
+            data = fitting.with_validation(context, data, validation)
+        if testing:
+            tests = self._test_data(data.preprocessing, training=True)
+            data = replace(data, test=tests.test, extra_test=tests.extra_test)
+        columns = handed.train and handed.train.columns
+        return data.with_preprocessing(data.preprocessing.adding(columns)) if columns else data
 
     def training_data(
         self, x: Array, y: Array | None, preprocessing: Preprocessing | None = None
     ) -> Data:
         """As `load`, with arrays in place of the config's training data."""
-        return self.given_training_data(Given(x, y), preprocessing)
+        return self.load(preprocessing, handed=Handed(Given(x, y)))
 
-    def given_training_data(self, given: Given, preprocessing: Preprocessing | None) -> Data:
-        checks.require_augmentable(self._context)
-        samples = given.read(self._context.request("train", preprocessing or self._unfitted))
-        data = self._all_data(samples, preprocessing)
-        return data.with_preprocessing(data.preprocessing.adding(given.columns))
+    def given_test_data(self, given: Given, preprocessing: Preprocessing | None) -> Dataset:
+        return without_seen(self._labelled(given, preprocessing, "test"), self._context.notices)
+
+    def _labelled(self, given: Given, preprocessing: Preprocessing | None, part: str) -> Dataset:
+        dataset = self.dataset(self.given_samples(given, preprocessing, part), preprocessing)
+        if not dataset.has_truth:
+            raise InputError(f"{dataset.name}: its samples have no labels; name a label file as y")
+        return dataset
 
     def given_samples(
         self, given: Given, preprocessing: Preprocessing | None, part: str
@@ -123,19 +142,15 @@ class Sources:
     def _read(self, part: str, preprocessing: Preprocessing | None) -> Samples | None:
         return read_part(self._context.request(part, preprocessing or self._unfitted))
 
-    def _all_data(self, samples: Samples, stored: Preprocessing | None) -> Data:
-        fitted = fitting.fit(self._context, samples, stored)
-        tests = self._test_data(fitted.preprocessing, training=True)
-        return replace(tests, train=fitted.train, validation=fitted.validation, folds=fitted.folds)
-
     def _test_data(self, preprocessing: Preprocessing | None, training: bool = False) -> Data:
-        tests = {}
+        tests: dict[str, Any] = {}
         for part in ("test", "extra_test"):
             with unless_unasked(self._context, part) if training else nullcontext():
                 if samples := self._read(part, preprocessing):
                     preprocessing = preprocessing or self._fit_labels(samples)
                     checks.warn_if_normalize_is_ignored(self._context, preprocessing)
-                    tests[part] = labelled_dataset(self._context, samples, preprocessing)
+                    dataset = labelled_dataset(self._context, samples, preprocessing)
+                    tests[part] = without_seen(dataset, self._context.notices)
         return Data(preprocessing or self._unfitted, **tests)
 
     def _fit_labels(self, samples: Samples) -> Preprocessing:
@@ -155,15 +170,13 @@ class Sources:
         )
 
 
-def survey(
-    context: Context, preprocessing: Preprocessing | None, given: Given | None
-) -> Survey | None:
+def survey(context: Context, preprocessing: Preprocessing | None, handed: Handed) -> Survey | None:
     """Reads the training data for the sizes that are `auto`. None if there is no such data."""
+    context, given = replace(context, is_validated=handed.validation is not None), handed.train
     request = context.request("train", preprocessing or fitting.from_config(context))
-    if not (
-        samples := given.survey(request) if given else read_part(request) or _generated(context)
-    ):
+    if not (samples := given.survey(request) if given else _training(context, request)):
         return None
+    hold_out_rows(context, samples)
     sizes = sizes_of(samples, context.ends, context.options.aem, context.notices)
     return Survey(sizes, [] if given else [(preprocessing, samples)])
 
@@ -182,7 +195,9 @@ def survey_frames(
     return frames_for(seconds) if seconds else None
 
 
-def _generated(context: Context) -> Samples | None:
-    """The first epoch's samples, if a user's preparer makes them."""
-    preparer = context.preparer
-    return prepared_samples(preparer, None, context.seed, epoch=1) if preparer.prepares else None
+def _training(context: Context, request: ReadRequest) -> Samples | None:
+    """The config's training data, or else the first epoch's samples if a preparer makes them."""
+    samples, preparer = read_part(request), context.preparer
+    if samples is None and preparer.prepares:
+        return prepared_samples(preparer, None, context.seed, epoch=1)
+    return samples

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from will.backends.base import Backend
 from will.backends.options import OF_THIS_MACHINE
+from will.base.files import same_path
 from will.base.log import Notices, to_stderr
 from will.builder.auto import (
     FRAMES,
@@ -31,9 +34,9 @@ from will.config.outline import BLOCK, VARS
 from will.config.render import merge
 from will.config.stack import Stack, is_override
 from will.data.context import Context
-from will.data.given import Given
+from will.data.given import NOTHING, Handed
 from will.data.preprocessing import Preprocessing
-from will.data.sizes import Survey
+from will.data.sizes import Sizes, Survey
 from will.data.sources import Sources, survey, survey_frames
 from will.errors import InputError
 from will.ops.registry import Registry
@@ -57,6 +60,8 @@ class Config:
     strict: bool = False
     given_survey: Survey | None = None
     """The values for `auto`, if the config's training data is not to decide them."""
+    variation: Mapping[str, Any] = field(default_factory=dict)
+    """A side run's own values of the data's options. They are no part of the stored config."""
 
     @classmethod
     def blank(cls, strict: bool = False, quiet: bool = False) -> Config:
@@ -89,30 +94,34 @@ class Config:
         """The settings as far as they are known without data: `auto` sizes are placeholders."""
         if self.stack.model and not self.stack.entries:
             raise InputError(f"{self.stack.model}: it holds no config; name the net's INI with -c")
-        stack, unsized = with_sizes(self.stack, PLACEHOLDERS), INPUTS in self.auto
-        return read_settings(stack, self.registry, self.notices, self.strict, unsized)
+        return self._sized(PLACEHOLDERS, unsized=INPUTS in self.auto)
 
     @cached_property
     def settings(self) -> Settings:
         """Unless `auto` sizes were given, this reads the training data."""
-        if self.survey is None:
-            return self.outline
-        stack = with_sizes(self.stack, self.survey.sizes)
-        return read_settings(stack, self.registry, self.notices, self.strict)
+        return self.outline if self.survey is None else self._sized(self.survey.sizes)
+
+    def _sized(self, sizes: Sizes, unsized: bool = False) -> Settings:
+        stack = with_sizes(self.stack, sizes)
+        settings = read_settings(stack, self.registry, self.notices, self.strict, unsized)
+        data = settings.data
+        vars(data).update(self.variation)
+        if settings.run.chooses_epoch and same_path(data.validation_data_file, data.test_data_file):
+            self.notices.notice("validation_data_file is the test data, so it chooses no epoch")
+            data.validation_data_file = data.validation_data_label_file = None
+        return settings
 
     @cached_property
     def survey(self) -> Survey | None:
-        return (self.given_survey or self.survey_data(None, None)) if self.auto else None
+        return (self.given_survey or self.survey_data(None, NOTHING)) if self.auto else None
 
-    def survey_data(self, preprocessing: Preprocessing | None, given: Given | None) -> Survey:
+    def survey_data(self, preprocessing: Preprocessing | None, handed: Handed) -> Survey:
         context, frames = self._open_context(self.outline), PLACEHOLDERS.frames
         if FRAMES in self.auto:  # they shape layer_in, which the recordings are then read for
-            frames = survey_frames(context, preprocessing, given) or frames
-            stack = with_sizes(self.stack, replace(PLACEHOLDERS, frames=frames))
-            unsized = INPUTS in self.auto
-            outline = read_settings(stack, self.registry, self.notices, self.strict, unsized)
+            frames = survey_frames(context, preprocessing, handed.train) or frames
+            outline = self._sized(replace(PLACEHOLDERS, frames=frames), INPUTS in self.auto)
             context = self._open_context(outline)
-        if found := survey(context, preprocessing, given):
+        if found := survey(context, preprocessing, handed):
             found.sizes = replace(found.sizes, frames=frames)
             self.notices.notice(f"from the data: {describe(found.sizes, set(self.auto))}")
             return found
@@ -125,8 +134,10 @@ class Config:
     def _open_context(self, outline: Settings) -> Context:
         ends = open_ends(outline.net, outline.run, set(self.auto))
         threads, lazy = run_threads(outline.device, self.world), self.may_cache_features
-        seed = outline.run.seed
-        return Context(outline.data, outline.preparer, ends, seed, self.notices, threads, lazy)
+        seed, chooses = outline.run.seed, outline.run.chooses_epoch
+        return Context(
+            outline.data, outline.preparer, ends, seed, self.notices, threads, lazy, chooses
+        )
 
     @cached_property
     def backend(self) -> Backend:
@@ -152,6 +163,7 @@ class Config:
             survey=self.survey,
             lazy=self.may_cache_features,
             for_sound=FRAMES in self.auto,
+            chooses=settings.run.chooses_epoch,
         )
 
     @property

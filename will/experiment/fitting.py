@@ -1,8 +1,10 @@
 """Trains an experiment, which gives a new one."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from will.base.arrays import Array
@@ -10,26 +12,27 @@ from will.base.files import write_atomically
 from will.checkpoints.format import Checkpoint
 from will.checkpoints.weights import Weights
 from will.data.dataset import Data, Preprocessing
+from will.data.given import NOTHING, Handed
 from will.errors import InputError, Interrupted, WillError, lack_of_memory
+from will.experiment import epochs
+from will.experiment.config import Config
 from will.experiment.experiment import Experiment
-from will.experiment.learner import learner_and_feed
 from will.experiment.open_run import OpenRun, open_run
-from will.experiment.predictor import Predictor
-from will.experiment.refit import head_to_refit, refit
+from will.experiment.predictor import Predictor, require_training_data
+from will.experiment.side_runs import SideRuns
 from will.experiment.start import Loader, Start, new_start
 from will.reports.ending import ending
 from will.reports.progress import Progress
 from will.reports.run_files import run_listeners
 from will.reports.scores import detailed, spread, summary
 from will.runtime.score import Score
-from will.training import resume
 from will.training.checkpointer import Checkpointer
 from will.training.evaluator import Evaluator
-from will.training.events import EpochDone, Event, Listener, TrainingDone
+from will.training.events import Event, Listener, TrainingDone
 from will.training.leader import on_leader
-from will.training.loop import Trainer
-from will.training.runs import BEST, CONFIG, LAST, REFIT
+from will.training.runs import CONFIG, LAST, REFIT
 from will.training.signals import Stop
+from will.training.state import RunState
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Fitting:
     stop: Stop = field(default_factory=Stop)
     is_kept: Callable[[TrainingDone], bool] | None = None
     """If given, the log and the report are written only at the end, and only if it says so."""
+    handed: Handed = NOTHING
 
     def run(self, load: Loader | None = None, resuming: bool = False) -> Outcome:
         config, options = self.experiment.config, self.experiment.config.settings.run
@@ -72,7 +76,8 @@ class Fitting:
                     "resume; set more epochs, or evaluate the run with --test"
                 )
             return self._only_evaluate(load)
-        with open_run(self.experiment, load or config.sources.load, resuming) as run:
+        load = load or partial(config.sources.load, handed=self.handed)
+        with open_run(self.experiment, load, resuming) as run:
             try:
                 with self._emitter(run) as emit:
                     return self._train(run, emit)
@@ -83,7 +88,8 @@ class Fitting:
         config, options = self.experiment.config, self.experiment.config.settings.run
 
         def needed(preprocessing: Preprocessing | None) -> Data:
-            return config.sources.load(preprocessing, preprocessing is None or options.test_train)
+            training = preprocessing is None or options.test_train or self.handed != NOTHING
+            return config.sources.load(preprocessing, training, handed=self.handed)
 
         start = new_start(self.experiment, load or needed)
         if (weights := start.source) is None:
@@ -97,99 +103,110 @@ class Fitting:
                 "set test_data_file, or test_train = 1"
             )
         if weights and start.fine_tuned:
-            result = self._settle(start, self._weights(start, weights.path), None)
+            result = self._settle(config, start, self._weights(config, start, weights.path), None)
         else:
             weights = weights and replace(weights, preprocessing=start.data.preprocessing)
-            result = self._settle(start, weights, self.experiment.own_run)
+            result = self._settle(config, start, weights, self.experiment.own_run)
         return Outcome(result, TrainingDone([], scores, None, weights.path if weights else None))
 
     def _train(self, run: OpenRun, emit: Listener) -> Outcome:
         config, folder, state, start = self.experiment.config, run.folder, run.state, run.start
-        was_finished = state.finished
+        was_finished = state.finished and (not state.refits or (folder / REFIT).is_file())
         path, text = folder / LAST, config.settings.text
-        on_leader(config.world, lambda: _begin_files(folder, text))
+        on_leader(config.world, lambda: _begin_files(folder, text, state))
         blank = Checkpoint({}, text, start.data.preprocessing)
-        options = config.settings.run
-        checkpointer = Checkpointer(folder, blank, start.model.parameters, options, config.world)
+        keeper = Checkpointer(folder, blank, start.model.parameters, run.options, config.world)
         # Until training ends, the model alone has the tensors.
-        self._settle(start, self._weights(start, path, {}), folder)
-        remarks = []
+        self._settle(config, start, self._weights(config, start, path, {}), folder)
+        remarks: list[str] = []
         try:
             with self.stop.on_signals(config.notices):
-                scores = self._train_stage(run, checkpointer, emit)
-                while not (state.finished or config.world.anyone(self.stop.wanted)):
-                    run.enter_next_stage(config)
-                    scores = self._train_stage(run, checkpointer, emit)
-            evaluator = run.evaluator
-            if config.world.anyone(self.stop.by_signal):
-                raise Interrupted(
-                    f"interrupted after {state.position}, and saved in {path}; "
-                    "to continue, repeat the command with --resume (in Python, resume=True)",
-                    {"epochs": state.history, "run_dir": folder, "checkpoint": path},
+                scores = epochs.train(config, run, keeper, self.stop, emit)
+                self._require_no_signal(run)
+                scores = epochs.take_result(run, keeper, scores)
+                start = replace(
+                    start, data=start.data.with_preprocessing(run.evaluator.preprocessing)
                 )
-            if state.leaves_best:
-                scores = {}
-                best = on_leader(config.world, lambda: config.read_weights(folder / BEST))
-                start.model.parameters.load(best.tensors_of(start.model.net.nodes))
-                run.head.take_weights_from(start.model)
-                evaluator.preprocessing = best.preprocessing or evaluator.preprocessing
-            if head := head_to_refit(config, run) if state.finished else None:
-                evaluator = Evaluator(head.model, head.data, options, config.world)
-                evaluator.preprocessing = run.evaluator.preprocessing
-                scores = {"validation": evaluator.at_the_end(scores)["validation"]}
-                remarks.append(refit(config, head, state.result_epoch))
-                head.give_weights_to(start.model)
-            weights = run.head.model.parameters.stored()
-            path = checkpointer.keep_result(weights, evaluator.preprocessing, state, bool(head))
+                scores = run.evaluator.at_the_end(scores)
+                how = state.stopped_early, state.metric, state.result_epoch
+                by_part = run.evaluator.by_part(state.leaves_best)
+                done = TrainingDone(state.history, scores, folder, path, *how, *by_part)
+                is_kept, refit = not self.is_kept or self.is_kept(done), None
+                if state.finished and is_kept:
+                    refit = self._after_epochs(run, scores, remarks)
+                    self._require_no_signal(run)
+            config, start = refit or (config, start)
+            tensors = start.model.parameters.stored()
+            result = Checkpoint(tensors, config.settings.text, start.data.preprocessing)
+            path = keeper.keep_result(result, state, bool(refit))
+        except BaseException:
+            start = replace(start, data=start.data.with_preprocessing(run.evaluator.preprocessing))
+            raise
         finally:
-            data = replace(start.data, preprocessing=run.evaluator.preprocessing)
-            start = replace(start, data=data)
-            result = self._settle(start, self._weights(start, path), folder)
-        scores = evaluator.at_the_end(scores)
-        how = state.stopped_early, state.metric, state.result_epoch, evaluator.of_folds()
-        emit(done := TrainingDone(state.history, scores, folder, path, *how))
-        end = ending(state, folder, was_finished, evaluator.waits_for_loss)
-        return Outcome(result, done, [*end, *remarks])
+            experiment = self._settle(config, start, self._weights(config, start, path), folder)
+        emit(done := replace(done, checkpoint=path))
+        end = ending(state, folder, was_finished, run.evaluator.waits_for_loss)
+        return Outcome(experiment, done, [*end, *remarks])
 
-    def _train_stage(
-        self, run: OpenRun, checkpointer: Checkpointer, emit: Listener
-    ) -> dict[str, Score]:
-        config, head, whole = self.experiment.config, run.head, run.start.model
-        options, world = config.settings.run, config.world
-        with config.backend.running():
-            learner, feed = learner_and_feed(config, head)
-            if last := run.take_solver_state():
-                resume.load_solver(learner.optimiser, last, config.notices)
-                last.clear()  # or the run would hold them to its end
-
-        def tell(event: Event) -> None:
-            if isinstance(event, EpochDone):  # callbacks use the whole net
-                head.give_weights_to(whole)
-            emit(event)
-
-        parts = (learner, feed, run.evaluator, checkpointer, run.state, options, self.stop, world)
+    def _after_epochs(
+        self, run: OpenRun, scores: dict[str, Score], remarks: list[str]
+    ) -> tuple[Config, Start] | None:
+        """Makes the side runs, and adds to `scores` and `remarks`. Returns the refit, if any."""
+        config, data, model = self.experiment.config, run.start.data, run.start.model
+        side = SideRuns(config, run, self.handed, self.stop)
+        if not self.is_kept and (score := side.score_of_new_ids()):
+            scores["new_ids"] = score
+            remarks.append(
+                f"validation is on known values of {data.repeated_id}, and new ids on others; "
+                f"to train for those, set split_by_group = {data.repeated_id}"
+            )
+        if not run.state.refits:
+            return None
+        config.notices.notice("refitting, to learn the held-out samples too")
+        before, refit = model.parameters.stored(), None
         try:
-            return Trainer(*parts, tell, run.stages).run()
+            refit = side.refit()
         finally:
-            head.give_weights_to(whole)
+            if refit is None:
+                model.parameters.load(before)
+        if refit is None:
+            return None
+        start = refit[1]
+        others = replace(start.data, validation=None)
+        options = copy.copy(run.options)
+        options.train_epoches = 0  # so that the thresholds stay
+        scores |= Evaluator(start.model, others, options, config.world).at_the_end({})
+        count = len(require_training_data(others))
+        remarks.append(f"the validation scores are from before the refit on all {count:,} samples")
+        return config.like(refit[0].settings.text), start
+
+    def _require_no_signal(self, run: OpenRun) -> None:
+        if self.experiment.config.world.anyone(self.stop.by_signal):
+            path = run.folder / LAST
+            raise Interrupted(
+                f"interrupted after {run.state.position}, and saved in {path}; "
+                "to continue, repeat the command with --resume (in Python, resume=True)",
+                {"epochs": run.state.history, "run_dir": run.folder, "checkpoint": path},
+            )
 
     def _weights(
-        self, start: Start, path: Path, tensors: dict[str, Array] | None = None
+        self, config: Config, start: Start, path: Path, tensors: dict[str, Array] | None = None
     ) -> Weights:
         """By default, with the tensors that the model has now."""
         source = start.source
         return Weights(
             path,
             start.model.parameters.stored() if tensors is None else tensors,
-            self.experiment.config.settings.text,
+            config.settings.text,
             start.data.preprocessing,
             start.frozen,
             base=(source.base or source.path) if source else None,
             fine_tuned=start.fine_tuned,
         )
 
-    def _settle(self, start: Start, weights: Weights | None, run: Path | None) -> Experiment:
-        config = self.experiment.config
+    def _settle(
+        self, config: Config, start: Start, weights: Weights | None, run: Path | None
+    ) -> Experiment:
         predictor = Predictor(config, start.model, start.data.preprocessing, start.data)
         load_file = config.load_file or self.experiment.load_file
         self.hold(result := Experiment(config, weights, run, load_file, predictor))
@@ -223,6 +240,7 @@ class Fitting:
             yield emit
 
 
-def _begin_files(folder: Path, config: str) -> None:
+def _begin_files(folder: Path, config: str, state: RunState) -> None:
     write_atomically(folder / CONFIG, config.encode(errors="replace"))
-    (folder / REFIT).unlink(missing_ok=True)  # it is outdated
+    if not (state.finished and state.refits):
+        (folder / REFIT).unlink(missing_ok=True)  # it is outdated

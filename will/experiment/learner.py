@@ -27,4 +27,4 @@ def learner_and_feed(config: Config, head: Head) -> tuple[Learner, Feed]:
     assert folds is not None
     rules = [] if device.kernels == "reference" else config.registry.rules
     learner = make_fold_learner(model, solver, options.seed, device, rules, world, notices)
-    return learner, FoldFeed(train, head.preparer, options.seed, folds)
+    return learner, FoldFeed(train, head.preparer, options.seed, folds, len(model.members))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from will.base.arrays import Array
@@ -13,6 +13,8 @@ from will.config.difference import in_words
 from will.config.findings import listed
 from will.data.account import account_of
 from will.data.folds import epoch_samples
+from will.data.transform import find
+from will.data.transforms.seen import Seen
 from will.data.windows import training_samples
 from will.errors import InputError
 from will.experiment.config import Config
@@ -28,6 +30,7 @@ from will.training import resume
 from will.training.checkpointer import require_outputs
 from will.training.evaluator import Evaluator
 from will.training.leader import on_leader
+from will.training.options import RunOptions
 from will.training.runs import LAST, Run, claimed
 from will.training.stages import TrainingStage, stage_after, stages_of
 from will.training.state import RunState
@@ -35,13 +38,15 @@ from will.training.state import RunState
 
 @dataclass
 class OpenRun:
-    folder: Path
     start: Start
+    options: RunOptions
     stages: list[TrainingStage]
     head: Head
     """Of the present stage, like `evaluator`."""
     evaluator: Evaluator
     state: RunState
+    folder: Path = Path()
+    """A side run has none."""
     last: dict[str, Array] = field(default_factory=dict)
     """The tensors of the checkpoint that is resumed, for the solver's state."""
 
@@ -56,9 +61,9 @@ class OpenRun:
         names = listed(dict.fromkeys(layer.partition(".")[0] for layer in thawed))
         config.notices.notice(f"from epoch {stage.start + 1} on, training includes {names}")
         self.head = head_to_train(config, self.start.model, self.start.data, stage)
-        self.evaluator = Evaluator(
-            self.head.model, self.head.data, config.settings.run, config.world
-        )
+        best = self.evaluator.best
+        self.evaluator = Evaluator(self.head.model, self.head.data, self.options, config.world)
+        self.evaluator.best = best
 
     def take_solver_state(self) -> dict[str, Array]:
         """Of the resumed run, once. A stage that is only now beginning has none."""
@@ -98,41 +103,45 @@ def open_run(experiment: Experiment, load: Loader, resuming: bool) -> Iterator[O
 
 def _new_run(experiment: Experiment, load: Loader, claim: Callable[[], Path]) -> OpenRun:
     config, start = experiment.config, new_start(experiment, load)
-    stages = stages_of(start.model.net, config.settings.run.train_epoches)
-    head, evaluator, state = _prepared(config, start, stages[0])
-    folder = on_leader(config.world, claim)
-    state.files = config.runs.files_seen_from(folder)
+    _introduce(config, start)
+    run = prepared(config, start, config.settings.run)
+    run.folder = on_leader(config.world, claim)
+    run.state.files = config.runs.files_seen_from(run.folder)
     if source := start.source:
-        state.started_from = (source.base or source.path).as_posix()
-    return OpenRun(folder, start, stages, head, evaluator, state)
+        run.state.started_from = (source.base or source.path).as_posix()
+    return run
 
 
 def _reopened(experiment: Experiment, chosen: Candidate, last: Checkpoint, load: Loader) -> OpenRun:
     config, notices = experiment.config, experiment.config.notices
-    run = Run.of(chosen.run.folder, last.config, last.progress)
-    start = resumed_start(experiment, run, last, load)
-    options = config.settings.run
-    stages = stages_of(start.model.net, options.train_epoches)
-    head, evaluator, fresh = _prepared(config, start, stage_after(stages, run.state.epoch))
-    fresh.files = config.runs.files_seen_from(run.folder)
-    if chosen.needs_same_data(config) and run.state.data.get("train") != fresh.data["train"]:
-        raise InputError(
-            f"{run.folder} was trained on other data, and may be another config's run; to "
-            f"continue it all the same, name its {LAST} with -m (in Python, with load_model)"
-        )
-    if changes := in_words(config.changes_since(run.config)):
-        notices.warn(f"the config has changed since {run.folder} was saved: {changes}")
+    earlier = Run.of(chosen.run.folder, last.config, last.progress)
+    start, options = resumed_start(experiment, earlier, last, load), config.settings.run
+    if earlier.state.data.get("train") != require_training_data(start.data).fingerprint():
+        if chosen.needs_same_data(config):
+            raise InputError(
+                f"{earlier.folder} was trained on other data, and may be another config's run; to "
+                f"continue it all the same, name its {LAST} with -m (in Python, with load_model)"
+            )
+        # Formats 1 and 2 have no record of their samples, and their split cannot be drawn again.
+        if last.preprocessing and not find(Seen, last.preprocessing.transforms):
+            start = replace(start, data=load(last.preprocessing.adding(Seen())))
+    _introduce(config, start)
+    run = prepared(config, start, options, epoch=earlier.state.epoch)
+    fresh = replace(run.state, files=config.runs.files_seen_from(earlier.folder))
+    if changes := in_words(config.changes_since(earlier.config)):
+        notices.warn(f"the config has changed since {earlier.folder} was saved: {changes}")
     state = on_leader(
-        config.world, lambda: resume.continue_state(run, fresh, options, stages[-1], notices)
+        config.world,
+        lambda: resume.continue_state(earlier, fresh, options, run.stages[-1], notices),
     )
-    return OpenRun(run.folder, start, stages, head, evaluator, state, last.tensors)
+    if (crossfit := run.evaluator.crossfit) and state.best_epoch:
+        run.evaluator.best = crossfit.loaded(last.tensors)
+    return replace(run, state=state, folder=earlier.folder, last=last.tensors)
 
 
-def _prepared(
-    config: Config, start: Start, stage: TrainingStage
-) -> tuple[Head, Evaluator, RunState]:
-    options, data = config.settings.run, start.data
-    train = require_training_data(data)
+def _introduce(config: Config, start: Start) -> None:
+    data = start.data
+    require_training_data(data)
     if not config.notices.quiet:
         config.notices.notice("\n  ".join(["the data, as read:", *account_of(data).lines()]))
     if not any(node.learns for node in start.model.net.nodes):
@@ -140,31 +149,56 @@ def _prepared(
             "there is nothing to train: no layer has weights, or need_train = 0 freezes them "
             "all; set train_epoches = 0 to evaluate only"
         )
-    Evaluator(start.model, data, options, config.world).require_data_to_choose_by(config.notices)
+    evaluator = Evaluator(start.model, data, config.settings.run, config.world)
+    evaluator.require_data_to_choose_by(config.notices)
     if start.frozen:
         config.notices.notice(f"frozen: {some(list(start.frozen), ', ')}")
+
+
+def prepared(
+    config: Config,
+    start: Start,
+    options: RunOptions,
+    stages: list[TrainingStage] | None = None,
+    epoch: int = 0,
+) -> OpenRun:
+    """With the head of the stage that follows `epoch`, and the state of a new run."""
+    data, stages = start.data, stages or stages_of(start.model.net, options.train_epoches)
+    stage = stage_after(stages, epoch)
     if stage.waiting and config.may_cache_features:
         _require_memory(config, start.model.net)
     head = head_to_train(config, start.model, data, stage)
     if config.may_cache_features:
         _require_memory(config, head.model.net)
     evaluator = Evaluator(head.model, head.data, options, config.world)
-    sets = {"train": train, "validation": data.validation, "test": data.test}
+    sets = {"train": data.train, "validation": data.validation, "test": data.test}
     fed, folds = training_samples(data)
-    samples = len(fed) if folds is None else epoch_samples(folds)
+    samples = len(fed) if folds is None else epoch_samples(folds, config.settings.data.folds)
     state = RunState(
         stack=config.runs.stack,
         overrides=config.beside_the_files,
         saved_to=options.save_file.as_posix() if options.save_file else "",
         frozen=list(start.frozen),
         data={name: each.fingerprint() for name, each in sets.items() if each},
-        epochs=options.train_epoches,
+        epochs=stages[-1].stop,
         steps_per_epoch=math.ceil(samples / options.batch),
         best_by=evaluator.best_by,
         metric=evaluator.metric,
         result=options.result,
+        refits=_refits(config, head, is_first=stage is stages[0]),
     )
-    return head, evaluator, state
+    return OpenRun(start, options, stages, head, evaluator, state)
+
+
+def _refits(config: Config, head: Head, is_first: bool) -> bool:
+    """A validation file is never trained on. Training a whole net twice would take too long."""
+    data, wanted = head.data, config.settings.run.refit
+    if data.is_time_series or not (wanted and data.is_split):
+        return data.is_time_series and wanted is not False
+    if require_training_data(data).holds_features if is_first else config.may_cache_features:
+        return True
+    config.notices.notice("there is no refit, since that is only for a head on cached features")
+    return False
 
 
 def _require_memory(config: Config, net: Net) -> None:

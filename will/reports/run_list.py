@@ -150,6 +150,7 @@ def scores_of(run: Run) -> dict[str, float]:
     """Those of the epoch whose weights are its result."""
     epoch = run.state.result_epoch
     row = run.state.history[epoch - 1] if epoch else {}
+    row = row | run.state.best_figures if run.state.leaves_best else row
     prefixes = tuple(f"{name}_" for name in (*DATA_SETS, "train"))
     scores = {key: value for key, value in row.items() if key.startswith(prefixes)}
     return {

@@ -9,17 +9,21 @@ import numpy as np
 from will.base.arrays import Array
 from will.data.dataset import Data, Dataset
 from will.data.lazy import digests, sketches
+from will.data.splitting.lookalikes import (
+    MOST_COMPARED,
+    NEAR_IN_PIXELS,
+    SMALLEST_PHOTO,
+    directions,
+    spreads,
+)
 
-_SMALLEST_PHOTO = 64  # pixels a side; of smaller images, such as digits, many look alike
-_MOST_COMPARED = 20_000  # photos of each set, evenly spaced, so that the time has a bound
 _MOST_FEATURES = 4096
 _ROWS_AT_ONCE = 256
 _RIDGE = 2.0
 _FEWEST_IN_A_CLASS = 4
 _LEAST_ODDS = 10
-# Parts of the usual squared distance between two photos of a class. Pixels show a copy that was
-# resized, compressed or mirrored, and features one that was cropped or turned.
-_NEAR_IN_PIXELS, _NEAR_IN_FEATURES = 0.05, 0.12
+# As NEAR_IN_PIXELS. Features also show a copy that was cropped or turned.
+_NEAR_IN_FEATURES = 0.12
 
 
 class Photo(NamedTuple):
@@ -53,7 +57,7 @@ class Suspects:
 def find_suspects(data: Data, on_features: Data) -> Suspects:
     """`on_features` is what training ran on. Labels are judged only if that is cached features."""
     train = data.train
-    if train is None or train.labels is None or min(train.x.shape[1:3]) < _SMALLEST_PHOTO:
+    if train is None or train.labels is None or min(train.x.shape[1:3]) < SMALLEST_PHOTO:
         return Suspects([], [])
     if train.preprocessing.spectrogram:  # steady sounds of one class all look alike
         return Suspects([], [])
@@ -63,10 +67,10 @@ def find_suspects(data: Data, on_features: Data) -> Suspects:
     copies, mislabelled = list(_exact_copies(sets)), []
     trained, *scored = (sketches(sets[part].x, chosen[part]) for part in sets)
     for mirror in (1, -1):
-        pixels = _directions([trained, *(each[:, :, ::mirror] for each in scored)])
-        copies += _near_copies(photos, pixels, _NEAR_IN_PIXELS)
+        pixels = directions([trained, *(each[:, :, ::mirror] for each in scored)])
+        copies += _near_copies(photos, pixels, NEAR_IN_PIXELS)
     if on_features.train and on_features.train.holds_features:
-        features = _directions([_pooled(getattr(on_features, p).x, chosen[p]) for p in sets])
+        features = directions([_pooled(getattr(on_features, p).x, chosen[p]) for p in sets])
         copies += _near_copies(photos, features, _NEAR_IN_FEATURES)
         mislabelled = _mislabelled(photos, features)
     first: dict[tuple[str, int], Duplicate] = {}
@@ -81,7 +85,7 @@ def label_of(photo: Photo) -> int:
 
 
 def _some_of(count: int) -> Array:
-    return np.arange(0, count, -(-count // _MOST_COMPARED))
+    return np.arange(0, count, -(-count // MOST_COMPARED))
 
 
 def _pooled(features: Array, indices: Array) -> Array:
@@ -89,15 +93,6 @@ def _pooled(features: Array, indices: Array) -> Array:
     if features[0].size <= _MOST_FEATURES:
         return features[indices]
     return np.array([features[at].mean(axis=(0, 1))[:_MOST_FEATURES] for at in indices])
-
-
-def _directions(parts: list[Array]) -> Array:
-    """A unit vector for each sample, without its own mean and scale, or what all samples share."""
-    vectors = np.vstack([each.reshape(len(each), -1) for each in parts], dtype=np.float32)
-    for axis in (1, 0):
-        vectors -= vectors.mean(axis=axis, keepdims=True)
-        vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-20)[:, None]
-    return vectors
 
 
 def _exact_copies(sets: dict[str, Dataset]) -> Iterator[Duplicate]:
@@ -112,14 +107,13 @@ def _exact_copies(sets: dict[str, Dataset]) -> Iterator[Duplicate]:
 def _near_copies(photos: list[Photo], vectors: Array, nearness: float) -> list[Duplicate]:
     """The training photos come first."""
     labels = np.array([label_of(photo) for photo in photos if photo.part == "train"])
-    known, spread = vectors[: len(labels)], np.zeros(labels.max() + 1)
-    for label in np.unique(labels):  # twice the variance is the mean squared distance
-        spread[label] = 2 * known[labels == label].var(axis=0).sum()
+    known = vectors[: len(labels)]
+    spread = spreads(known, labels)
     found = []
     for start in range(len(known), len(photos), _ROWS_AT_ONCE):
         distances = 2 - 2 * (vectors[start : start + _ROWS_AT_ONCE] @ known.T)
         for at, nearest in enumerate(distances.argmin(axis=1)):
-            if distances[at, nearest] < nearness * spread[labels[nearest]]:
+            if distances[at, nearest] < nearness * spread[nearest]:
                 found.append((distances[at, nearest], start + at, nearest))
     return [Duplicate(photos[at], photos[nearest], exact=False) for _, at, nearest in sorted(found)]
 

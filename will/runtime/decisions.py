@@ -76,13 +76,16 @@ def probability_of(number: int, chances: Array) -> Array:
     return chances[:, 0] if number else 1 - chances[:, 0].astype(float)
 
 
-def predicted_classes(net: Net, outputs: Array, preprocessing: Preprocessing) -> Array:
+def predicted_classes(
+    net: Net, outputs: Array, preprocessing: Preprocessing, threshold: Array | None = None
+) -> Array:
     """Each sample's class: by the threshold if there is one, else the likeliest."""
     outputs = outputs.reshape(len(outputs), -1)
     if thresholds := preprocessing.thresholds:
         positive = int(class_names(net, preprocessing)[1] in thresholds)
         chances = probability_of(positive, probabilities(net, outputs))
-        classes = np.where(predicted_labels(chances, preprocessing), positive, 1 - positive)
+        bar = [*thresholds.values()] if threshold is None else threshold
+        classes = np.where(chances >= bar, positive, 1 - positive)
     elif outputs.shape[1] > 1:
         classes = outputs.argmax(axis=1)
     else:

@@ -9,7 +9,6 @@ import numpy as np
 from will.base.arrays import Array
 from will.data.dataset import Dataset
 from will.data.feed import Feed
-from will.data.splitting import subset
 from will.net import Net, Node
 from will.plan.parameters import Parameters
 from will.runtime.averaging import (
@@ -128,7 +127,7 @@ class Ensemble(Model):
             values = [np.empty((count, *n.shape.chw), n.dtype or dtype) for n in results]
             for fold, member in enumerate(self.members):
                 if len(own := np.flatnonzero(folds[samples] == fold)):
-                    found = _all(member, subset(dataset, samples.start + own), results)
+                    found = _all(member, dataset.subset(samples.start + own), results)
                     for whole, part in zip(values, found, strict=True):
                         whole[own] = part
             yield samples, values
@@ -144,7 +143,7 @@ class Ensemble(Model):
             whole = samples.stop - samples.start == len(dataset)
             yield (
                 samples,
-                dataset if whole else subset(dataset, np.arange(samples.start, samples.stop)),
+                dataset if whole else dataset.subset(np.arange(samples.start, samples.stop)),
             )
 
 

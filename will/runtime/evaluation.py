@@ -1,7 +1,7 @@
 """Evaluates a model on a dataset. Every sample counts once."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +10,12 @@ from will.base.arrays import Array
 from will.data.dataset import Dataset
 from will.data.transforms.thresholds import Thresholds
 from will.errors import InputError
+from will.net import Net
 from will.runtime.model import Model
 from will.runtime.score import Mistake, Score
-from will.runtime.tallies import tally_for
+from will.runtime.tallies import Tally, tally_for
 
-__all__ = ["Mistake", "Score", "best_thresholds", "evaluate"]
+__all__ = ["Mistake", "Score", "best_thresholds", "evaluate", "outputs_and_losses", "score_of"]
 
 MOST_MISTAKES = 24
 _TALLIED_AT_ONCE = 2**15  # outputs; for a small batch, numpy's calls cost more than its work
@@ -24,13 +25,33 @@ def evaluate(model: Model, dataset: Dataset, second_pass: bool = True) -> Score:
     """Outputs that are too many to hold need `second_pass` for their AUC and average precision."""
     if not dataset.has_truth:
         raise InputError(f"{dataset.name}: it has no labels or targets to test on; use --predict")
-    loss, worst, tally = 0.0, _Worst(), tally_for(model.net, dataset)
+    again = (outputs for _, outputs, _ in _inferred(model, dataset)) if second_pass else None
+    return _tallied(tally_for(model.net, dataset), _inferred(model, dataset), again)
+
+
+def outputs_and_losses(model: Model, dataset: Dataset) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
-        for samples, outputs, losses in _inferred(model, dataset):
-            loss += losses.sum(dtype=float)
+        _, outputs, losses = zip(*_inferred(model, dataset), strict=True)
+    return np.concatenate(outputs), np.concatenate(losses)
+
+
+def score_of(
+    net: Net, dataset: Dataset, outputs: Array, losses: Array, thresholds: Array | None = None
+) -> Score:
+    """As `evaluate`, from what the net gave. `thresholds` has a row for each sample."""
+    everything = [(slice(0, len(losses)), outputs, losses)]
+    return _tallied(tally_for(net, dataset, thresholds), everything, [outputs])
+
+
+def _tallied(
+    tally: Tally, batches: Iterable[tuple[slice, Array, Array]], again: Iterable[Array] | None
+) -> Score:
+    loss, count, worst = 0.0, 0, _Worst()
+    with np.errstate(all="ignore"):
+        for samples, outputs, losses in batches:
+            loss, count = loss + losses.sum(dtype=float), samples.stop
             worst.offer(samples.start, tally.add(samples, outputs), losses, outputs)
-        again = (outputs for _, outputs, _ in _inferred(model, dataset))
-        score = tally.score(float(loss) / len(dataset), again if second_pass else None)
+        score = tally.score(float(loss) / count, again)
         return replace(score, mistakes=[tally.mistake(*each) for each in worst.ranked()])
 
 

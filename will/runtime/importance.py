@@ -6,7 +6,6 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data.dataset import Dataset
-from will.data.splitting import subset
 from will.runtime.ensemble import members_of
 from will.runtime.model import Model
 
@@ -60,7 +59,6 @@ def _donors(count: int, random: np.random.Generator) -> Array:
 def _losses(model: Model, dataset: Dataset, rows: Array, copies: Array) -> Array:
     """(copies, rows), for copies of those rows' inputs."""
     rows = np.tile(rows, len(copies))
-    folds = None if dataset.folds is None else dataset.folds[rows]
-    all_copies = replace(subset(dataset, rows), x=np.concatenate(copies), folds=folds)
+    all_copies = replace(dataset.subset(rows), x=np.concatenate(copies))
     batches = [values for _, (values,) in model.infer(all_copies, [model.net.loss])]
     return np.concatenate(batches, dtype=float).reshape(len(copies), -1)

@@ -15,7 +15,6 @@ from will.base.shape import Shape, to_nchw
 from will.data.dataset import Dataset, shape_of
 from will.data.feed import Feed
 from will.data.lazy import LazySamples
-from will.data.splitting import subset
 from will.data.windows import has_long_recordings, in_windows
 from will.lengths.resizing import resized
 from will.net import Net, Node
@@ -160,7 +159,7 @@ class Model:
         step, dataset = max(1, _VALUES_OF_WINDOWS // size), replace(dataset, names=None)
         for start in range(0, len(dataset), step):
             indices = np.arange(start, min(start + step, len(dataset)))
-            some = subset(dataset, indices)
+            some = dataset.subset(indices)
             batches = [values for _, values in self.infer(in_windows(some), once)]
             found = dict(zip(once, map(np.concatenate, zip(*batches, strict=True)), strict=True))
             over = OverWindows(some.x.firsts, some.x.windows["weight"])

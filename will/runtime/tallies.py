@@ -33,18 +33,23 @@ class Tally(ABC):
         """`again` gives all outputs once more, at the cost of running the net."""
 
 
-def tally_for(net: Net, dataset: Dataset) -> Tally:
+def tally_for(net: Net, dataset: Dataset, thresholds: Array | None = None) -> Tally:
+    """`thresholds` has a row for each sample, in place of the preprocessing's."""
     if dataset.labels is not None:
-        return _Classification(net, dataset)
+        return _Classification(net, dataset, thresholds)
     if decisions.is_multi_label(net, dataset):
-        return _MultiLabel(net, dataset)
+        return _MultiLabel(net, dataset, thresholds)
     return _Regression(dataset)
 
 
 class _Decisions(Tally):
     """What classes and labels share: the ranking and the calibration of their probabilities."""
 
-    def __init__(self, net: Net, dataset: Dataset, columns: int) -> None:
+    def __init__(self, net: Net, dataset: Dataset, thresholds: Array | None, columns: int) -> None:
+        usual = [*(dataset.preprocessing.thresholds or {"": 0.5}).values()]
+        self._thresholds = np.broadcast_to(
+            usual if thresholds is None else thresholds, (len(dataset), columns)
+        )
         self._net, self._dataset, self._preprocessing = net, dataset, dataset.preprocessing
         self._ranker, self._all_finite = Ranker(columns), True
         self._bins = np.zeros((3, _BINS))
@@ -81,17 +86,20 @@ class _Decisions(Tally):
 
 
 class _Classification(_Decisions):
-    def __init__(self, net: Net, dataset: Dataset) -> None:
+    def __init__(self, net: Net, dataset: Dataset, thresholds: Array | None) -> None:
         assert dataset.labels is not None
         self._labels = dataset.labels
         self._classes = decisions.class_names(net, dataset.preprocessing)
         self._positive = decisions.positive_class(net, dataset)
         self._predicted = np.empty(len(dataset), np.intp)
-        super().__init__(net, dataset, len(self._classes) if self._positive is None else 1)
+        super().__init__(
+            net, dataset, thresholds, len(self._classes) if self._positive is None else 1
+        )
 
     def add(self, samples: slice, outputs: Array) -> Array:
         labels, chances = self._labels[samples], self._chances(outputs)
-        predicted = decisions.predicted_classes(self._net, outputs, self._preprocessing)
+        thresholds = self._thresholds[samples, 0]
+        predicted = decisions.predicted_classes(self._net, outputs, self._preprocessing, thresholds)
         self._predicted[samples] = predicted
         if self._positive is None:
             rows = np.arange(len(labels))
@@ -140,9 +148,9 @@ class _Classification(_Decisions):
 class _MultiLabel(_Decisions):
     """It has the errors of a regression too."""
 
-    def __init__(self, net: Net, dataset: Dataset) -> None:
+    def __init__(self, net: Net, dataset: Dataset, thresholds: Array | None) -> None:
         count = net.output.shape.size
-        super().__init__(net, dataset, count)
+        super().__init__(net, dataset, thresholds, count)
         self._names = decisions.output_names(count, dataset.preprocessing.target_names)
         self._regression = _Regression(dataset)
         self._counts = np.zeros((3, count), np.int64)
@@ -151,7 +159,7 @@ class _MultiLabel(_Decisions):
         self._regression.add(samples, outputs)
         chances, truth = self._chances(outputs), self._truth(samples)
         # A NaN gets the answer that is wrong.
-        predicted = np.where(np.isnan(chances), ~truth, self._predicted(chances))
+        predicted = np.where(np.isnan(chances), ~truth, chances >= self._thresholds[samples])
         self._counts += [each.sum(axis=0) for each in (truth, predicted, truth & predicted)]
         self._rank(chances, *truth.nonzero())
         self._calibrate(chances.reshape(-1), truth.reshape(-1))
@@ -159,7 +167,7 @@ class _MultiLabel(_Decisions):
 
     def mistake(self, at: int, loss: float, output: Array) -> Mistake:
         truth, chances = self._truth(slice(at, at + 1)), self._chances(output[None])
-        said = None if np.isnan(chances).any() else self._listed(self._predicted(chances))
+        said = None if np.isnan(chances).any() else self._listed(chances >= self._thresholds[at])
         return Mistake(at, self._dataset.sample_name(at), loss, self._listed(truth), said)
 
     def score(self, loss: float, again: Iterable[Array] | None) -> Score:
@@ -177,9 +185,6 @@ class _MultiLabel(_Decisions):
 
     def _truth(self, samples: slice) -> Array:
         return self._dataset.true_values(samples).reshape(-1, len(self._names)) == 1
-
-    def _predicted(self, chances: Array) -> Array:
-        return decisions.predicted_labels(chances, self._preprocessing)
 
     def _listed(self, row: Array) -> str:
         return ", ".join(self._names[at] for at in np.flatnonzero(row)) or "(none)"

@@ -34,7 +34,10 @@ class _Page:
         study, best, parts = self._study, self._best, []
         if best:
             tiles = [
-                (figure(study.metric, best.score), f"{metric_name(study)}, trial {best.number}")
+                (
+                    figure(study.metric, study.expected_score),
+                    f"{metric_name(study)} to expect of trial {best.number}",
+                )
             ]
             tiles += [(text, name) for name, text in best.values.items()]
             cells = (f"<div><b>{escape(text)}</b>{escape(name)}</div>" for text, name in tiles)

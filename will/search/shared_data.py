@@ -14,7 +14,7 @@ from will.builder.auto import open_ends
 from will.data.checks import require_augmentable
 from will.data.dataset import Data, Preprocessing
 from will.data.ends import Ends
-from will.data.given import Given
+from will.data.given import Handed
 from will.data.options import DataOptions
 from will.data.preparer import AUGMENTATIONS, DataPreparer
 from will.data.sizes import Survey
@@ -49,11 +49,12 @@ class SharingConfig(Config):
     surveys: _Recent = field(default_factory=_Recent)
     datasets: _Recent = field(default_factory=_Recent)
 
-    def survey_data(self, preprocessing: Preprocessing | None, given: Given | None) -> Survey:
+    def survey_data(self, preprocessing: Preprocessing | None, handed: Handed) -> Survey:
         outline = self.outline
         ends = open_ends(outline.net, outline.run, set(self.auto))
-        key = _key(outline.data, outline.preparer, ends, outline.run.seed, preprocessing)
-        return self.surveys.get(key, partial(super().survey_data, preprocessing, given))
+        run = outline.run
+        key = _key(outline.data, outline.preparer, ends, run.seed, run.chooses_epoch, preprocessing)
+        return self.surveys.get(key, partial(super().survey_data, preprocessing, handed))
 
     def load(self, preprocessing: Preprocessing | None) -> Data:
         """The training and validation data. Test data is not even read."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from will.base.files import decode, read_bytes, write_atomically
 from will.errors import InputError
+from will.training.crossfit import PartScore
 from will.training.metric import HIGHER_IS_BETTER, METRICS, merit
 
 FORMAT_VERSION = 1
@@ -37,11 +38,19 @@ class Trial:
     device: str = ""
     rank: int = 0
     error: str = ""
+    parts: list[PartScore] = field(default_factory=list)
+    """Of a complete trial. An undefined score is left out, and has no samples."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Trial:
         """Raises ValueError or the like for what `vars` of a trial cannot have given."""
-        known = {key: stored[key] for key in cls.__dataclass_fields__}
+        known: dict[str, Any] = {
+            key: ({"parts": []} | stored)[key] for key in cls.__dataclass_fields__
+        }
+        known["parts"] = [
+            PartScore._make(map(_typed, part, (float, float, float, int)))
+            for part in known["parts"]
+        ]
         known["curve"] = [(_typed(at, int), _typed(y, float)) for at, y in known["curve"]]
         trial = cls(**known)
         scored = trial.state in (COMPLETE, PRUNED)
@@ -78,6 +87,17 @@ class Study:
     def best(self) -> Trial | None:
         complete = (trial for trial in self.trials if trial.state == COMPLETE)
         return min(complete, key=self._place, default=None)
+
+    @property
+    def expected_score(self) -> float | None:
+        """Of the best trial, on new data. Its own score flatters it, so each part of the
+        validation data is scored by the trial that the other parts choose."""
+        complete = [trial.parts for trial in self.ranked if trial.state == COMPLETE]
+        chosen = [min(each, key=lambda part: part[:2]) for each in zip(*complete, strict=False)]
+        power, samples = 2 if self.metric == "rmse" else 1, sum(part.samples for part in chosen)
+        if len(complete) < 2 or not samples:
+            return self.best.score if self.best else None
+        return (sum(part.score**power * part.samples for part in chosen) / samples) ** (1 / power)
 
     def would_lead(self, trial: Trial) -> bool:
         best = self.best

@@ -97,6 +97,10 @@ def run_trial(
 
     def is_kept(done: TrainingDone) -> bool:
         take(done.scores["validation"], done.metric)
+        trial.parts = [
+            part if math.isfinite(part.score) else part._replace(score=0.0, samples=0)
+            for part in done.parts
+        ]
         return would_lead()
 
     try:

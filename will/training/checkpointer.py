@@ -1,14 +1,14 @@
 """Writes a run's checkpoints."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from will.base.arrays import Array
 from will.base.files import require_writable, same_path
-from will.checkpoints.format import Checkpoint
+from will.checkpoints.format import Checkpoint, read_checkpoint, write_checkpoint
 from will.data.preprocessing import Preprocessing
 from will.errors import InputError, WillError
 from will.parallel.world import World
@@ -36,6 +36,29 @@ def require_outputs(options: RunOptions, inputs: Iterable[Path]) -> None:
             )
     if options.save_format and 0 < options.numbering_period <= options.train_epoches:
         require_writable(numbered_path(options.save_format, options.numbering_period, None))
+
+
+class InMemory:
+    """Stands in for a `Checkpointer`, in training that is never resumed."""
+
+    def keep(
+        self,
+        weights: dict[str, Array],
+        solver: dict[str, Array],
+        preprocessing: Preprocessing,
+        state: RunState,
+    ) -> None:
+        if not state.samples and state.best_epoch == state.epoch:
+            self._best = Checkpoint(weights, preprocessing=preprocessing)
+
+    def best(self) -> Checkpoint:
+        return self._best
+
+    def flushing(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def what_is_left(self) -> str:
+        return "this was after the run's own epochs, which are saved"
 
 
 class Checkpointer:
@@ -82,17 +105,15 @@ class Checkpointer:
             raise
         self._guarded(self._writer.flush)
 
-    def keep_result(
-        self,
-        weights: dict[str, Array],
-        preprocessing: Preprocessing,
-        state: RunState,
-        refitted: bool = False,
-    ) -> Path:
+    def best(self) -> Checkpoint:
+        return on_leader(self._world, lambda: read_checkpoint(self.folder / BEST))
+
+    def keep_result(self, result: Checkpoint, state: RunState, refitted: bool) -> Path:
+        """`result` has all of the net's tensors."""
         path = self.folder / (REFIT if refitted else BEST if state.leaves_best else LAST)
-        model = replace(self._blank, tensors=weights, preprocessing=preprocessing)
-        for each in filter(None, (path if refitted else None, self._options.save_file)):
-            self._guarded(partial(self._write, each, model, state.result_epoch))
+        result = replace(result, progress={"epoch": state.result_epoch})
+        for each in filter(None, (self._options.save_file, path if refitted else None)):
+            self._guarded(partial(write_checkpoint, each, result))
         return self._options.save_file or path
 
     def what_is_left(self) -> str:
@@ -127,3 +148,6 @@ class Checkpointer:
             raise WillError(
                 f"{error}\n{self.what_is_left()}; fix the cause, then continue with --resume"
             ) from error
+
+
+Keeper = Checkpointer | InMemory

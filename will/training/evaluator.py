@@ -7,20 +7,20 @@ import numpy as np
 
 from will.base.log import Notices
 from will.data.dataset import Data, Dataset
-from will.data.splitting import subset
 from will.data.transforms.thresholds import Thresholds
-from will.errors import InputError
 from will.parallel.world import World
 from will.runtime.decisions import class_names
-from will.runtime.ensemble import members_of
 from will.runtime.evaluation import Score, best_thresholds, evaluate
 from will.runtime.model import Model
+from will.training.crossfit import MOST_OUTPUTS, Crossfit, PartScore, Verdict
 from will.training.leader import on_leader
 from will.training.metric import AUTO, metric_for, require_contrast, require_metric
 from will.training.options import RunOptions
 
 
 class Evaluator:
+    """Only the leading process evaluates, and so only its verdicts are kept."""
+
     def __init__(self, model: Model, data: Data, options: RunOptions, world: World) -> None:
         self._model, self._data, self._options, self._world = model, data, options, world
         wanted = {
@@ -30,25 +30,33 @@ class Evaluator:
             "extra_test": data.extra_test,
         }
         self.sets: dict[str, Dataset] = {name: each for name, each in wanted.items() if each}
-        self.best_by = next((name for name in ("validation", "test") if name in self.sets), "train")
-        self.metric = "loss" if self.best_by == "train" else options.metric
-        self.metric = metric_for(self.metric, self.sets.get(self.best_by))
+        self.best_by = "validation" if data.validation else "train"
+        self.metric = metric_for(options.metric, data.validation) if data.validation else "loss"
         self.waits_for_loss = options.metric == AUTO and self.metric != "loss"
         """Whether epochs before the lowest loss are out: they may rank well, but are too unsure."""
         self.preprocessing = data.preprocessing
         """With the thresholds that were last chosen."""
         if options.train_epoches and not self._tunes_thresholds:
             self.preprocessing = self.preprocessing.without(Thresholds)
+        self.crossfit: Crossfit | None = None
+        if data.validation and len(data.validation) * model.net.output.shape.size <= MOST_OUTPUTS:
+            self.crossfit = Crossfit(model.net, data.validation, self.metric, self.waits_for_loss)
+        self.best: Verdict | None = None
+        self._latest: Verdict | None = None
 
     def require_data_to_choose_by(self, notices: Notices) -> None:
-        options, net = self._options, self._model.net
+        options, net, validation = self._options, self._model.net, self._data.validation
         metric, where = options.metric, options.where("metric")
-        for dataset in filter(None, (self._data.train, self.sets.get(self.best_by))):
+        for dataset in filter(None, (self._data.train, validation)):
             require_metric(metric, where, net, dataset)
-        if self.best_by != "train":
-            require_contrast(metric, where, net, self.best_by, self.sets[self.best_by])
-        if self.best_by != "validation":
-            self._explain_lack_of_validation(notices)
+        if validation:
+            require_contrast(metric, where, net, "validation", validation)
+        elif metric not in ("loss", AUTO):
+            notices.warn(
+                f"{where}metric = {metric} has no validation data, so the best epoch goes by the "
+                f"training loss{' and no threshold is chosen' * self._has_thresholds}; "
+                "set validation_split or validation_data_file"
+            )
 
     def after_epoch(self, epoch: int) -> dict[str, Score]:
         options = self._options
@@ -56,32 +64,48 @@ class Evaluator:
         if is_last or (options.test_epoch and epoch % options.test_epoch == 0):
             names = [name for name in self.sets if name != "extra_test"]
         else:
-            chooses = options.early_stop or options.result == "best" or self._tunes_thresholds
-            names = [self.best_by] if chooses and self.best_by != "train" else []
+            names = ["validation"] if options.chooses_epoch or self._tunes_thresholds else []
         if self._tunes_thresholds:
             self.preprocessing = self.preprocessing.without(Thresholds)
             validation = replace(self.sets["validation"], preprocessing=self.preprocessing)
             chosen = on_leader(self._world, lambda: best_thresholds(self._model, validation))
             self.preprocessing = self.preprocessing.adding(chosen)
-        return self._evaluate(names, second_pass=is_last or self.metric == "auc")
+        self._latest = None
+        scores = self._evaluate(names, second_pass=is_last or self.metric == "auc")
+        if self.crossfit and self._latest:
+            self.best = self.crossfit.better(self.best, self._latest)
+        return scores
+
+    def of_best_epoch(self) -> dict[str, Score]:
+        """What the validation data says of choosing one. Nothing, if that is not known."""
+
+        def scores() -> dict[str, Score]:
+            if not (self.crossfit and self.best):
+                return {}
+            return {"validation": self.crossfit.score(self.best, self.preprocessing)}
+
+        return on_leader(self._world, scores)
 
     def at_the_end(self, known: dict[str, Score]) -> dict[str, Score]:
         """Every set's score, given those already known for the present weights."""
         scores = known | self._evaluate(name for name in self.sets if name not in known)
         return {name: scores[name] for name in self.sets}
 
-    def of_folds(self) -> list[Score]:
-        """Each net's score on its own fold, if the validation scores are out of fold."""
-        whole = self.sets.get("validation")
-        if whole is None or (folds := whole.folds) is None:
-            return []
-        whole = replace(whole, folds=None, preprocessing=self.preprocessing)
+    def by_part(self, of_best: bool) -> tuple[list[Score], list[PartScore]]:
+        """Each fold's score if validation is out of fold, and each part's for a search."""
 
-        def score(fold: int, member: Model) -> Score:
-            return evaluate(member, subset(whole, np.flatnonzero(folds == fold)))
+        def scores() -> tuple[list[Score], list[PartScore]]:
+            whole, verdict = self._data.validation, (of_best and self.best) or self._latest
+            folds = () if whole is None or whole.folds is None else np.unique(whole.folds)
+            if not (self.crossfit and verdict):
+                return [self._of_fold(fold) for fold in folds], []
+            parts = self.crossfit.by_part(verdict, self.preprocessing)
+            return parts if len(folds) else [], [
+                PartScore(merit, loss, part.metrics[self.metric], part.samples)
+                for (merit, loss, _), part in zip(verdict.standings.tolist(), parts, strict=True)
+            ]
 
-        members = enumerate(members_of(self._model))
-        return on_leader(self._world, lambda: [score(*each) for each in members])
+        return on_leader(self._world, scores)
 
     @property
     def _tunes_thresholds(self) -> bool:
@@ -95,32 +119,16 @@ class Evaluator:
             return False
         return train.labels is None or len(class_names(self._model.net, train.preprocessing)) == 2
 
-    def _explain_lack_of_validation(self, notices: Notices) -> None:
-        options, remedy = self._options, "set validation_split or validation_data_file"
-
-        def lacks(key: str, value: str = "") -> str:
-            return f"{options.where(key)}{key}{value} has no validation data"
-
-        if self.best_by == "train":
-            if options.early_stop:
-                raise InputError(f"{lacks('early_stop')}; {remedy}")
-            by_loss = options.metric in ("loss", AUTO)
-            if not by_loss or options.result == "best":
-                key = "result" if by_loss else "metric"
-                start = lacks(key, f" = {getattr(options, key)}")
-                notices.warn(f"{start}, so the best epoch goes by the training loss; {remedy}")
-        elif options.early_stop or options.result == "best":
-            start = lacks("early_stop") if options.early_stop else lacks("result", " = best")
-            notices.warn(
-                f"{start}, so it watches the test {self.metric}, which flatters the result; "
-                f"{remedy}"
-            )
-        if self._has_thresholds:
-            notices.warn(f"{lacks('metric', ' = f1')}, so it chooses no threshold; {remedy}")
+    def _of_fold(self, fold: int) -> Score:
+        whole = replace(self.sets["validation"], preprocessing=self.preprocessing)
+        return evaluate(self._model, whole.subset(np.flatnonzero(whole.folds == fold)))
 
     def _evaluate(self, names: Iterable[str], second_pass: bool = True) -> dict[str, Score]:
         def score(name: str) -> Score:
             dataset = replace(self.sets[name], preprocessing=self.preprocessing)
-            return evaluate(self._model, dataset, second_pass)
+            if name != "validation" or not self.crossfit:
+                return evaluate(self._model, dataset, second_pass)
+            self._latest = self.crossfit.judge(self._model, dataset)
+            return self.crossfit.score(self._latest, self.preprocessing)
 
-        return on_leader(self._world, lambda: {name: score(name) for name in names})
+        return on_leader(self._world, lambda: {n: score(n) for n in names if n in self.sets})

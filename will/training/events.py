@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from will.runtime.evaluation import Score
+from will.training.crossfit import PartScore
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class EpochDone:
     best_epoch: int | None = None
     """The epoch with the best `metric` so far, whose weights are in best.safetensors."""
     best_by: str | None = None
-    """Whose score that is: validation, else test, else train."""
+    """Whose score that is: validation, else train."""
     metric: str = "loss"
 
     def to_json(self) -> dict[str, Any]:
@@ -79,6 +80,7 @@ class TrainingDone:
     """Whose weights the run leaves: its last or its best."""
     folds: Sequence[Score] = ()
     """Each net's score on its own fold."""
+    parts: Sequence[PartScore] = ()
 
 
 Event = EpochStarted | StepsDone | EpochDone | TrainingDone

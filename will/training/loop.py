@@ -17,8 +17,8 @@ from will.runtime.ensemble import members_of
 from will.runtime.evaluation import Score
 from will.runtime.train_step import Learner
 from will.solvers.schedules import SchedulePosition
-from will.training import divergence
-from will.training.checkpointer import Checkpointer
+from will.training import crossfit, divergence
+from will.training.checkpointer import Keeper
 from will.training.divergence import Snapshot
 from will.training.evaluator import Evaluator
 from will.training.events import EpochDone, EpochStarted, Listener, StepsDone
@@ -36,7 +36,7 @@ class Trainer:
     learner: Learner
     feed: Feed
     evaluator: Evaluator
-    checkpointer: Checkpointer
+    checkpointer: Keeper
     state: RunState
     options: RunOptions
     stop: Stop
@@ -113,6 +113,8 @@ class Trainer:
             if evaluator.waits_for_loss and score.loss < state.lowest_loss:
                 state.best_epoch = 0
             state.offer_best(epoch, score.metrics[state.metric], score.loss)
+            for name, expected in evaluator.of_best_epoch().items():
+                state.best_figures = expected.figures(name)
         done = EpochDone(
             epoch=epoch,
             epochs=state.epochs,
@@ -152,8 +154,8 @@ class Trainer:
     def _save(self) -> None:
         del self._last_good  # first, or a large net would lie in memory once more
         snapshot = self._snapshot()
-        preprocessing = self.evaluator.preprocessing
-        self.checkpointer.keep(snapshot.weights, snapshot.solver, preprocessing, self.state)
+        solver = snapshot.solver | crossfit.stored(self.evaluator.best)
+        self.checkpointer.keep(snapshot.weights, solver, self.evaluator.preprocessing, self.state)
         self._last_good, self._good_samples = snapshot, self.state.samples
         self._saved_at = time.monotonic()
 

@@ -53,10 +53,11 @@ class RunOptions(Options):
         "the default is best.",
         choices=("last", "best"),
     )
-    refit: bool = option(
-        False,
-        "After training and scoring a head on cached features, train it as long again with the "
-        "samples that validation_split held out. That is then the run's result.",
+    refit: bool | None = option(
+        None,
+        "Once it is scored, let the model learn the held-out samples too. By default only a time "
+        "series is refitted; 1 adds a head on cached features.",
+        kind=bool,
     )
     early_stop: int = option(
         0, "Stop after this many epochs without a better validation metric; 0: never.", minimum=0
@@ -103,6 +104,10 @@ class RunOptions(Options):
         "a table's columns. It is not stored with a run.",
         choices=("tensor", "raw"),
     )
+
+    @property
+    def chooses_epoch(self) -> bool:
+        return bool(self.train_epoches) and bool(self.early_stop or self.result == "best")
 
     @property
     def numbering_period(self) -> int:

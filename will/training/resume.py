@@ -29,12 +29,13 @@ def continue_state(
         notices.warn(f"the data has changed since {run.folder} was saved: {listed(changed)}")
     if state.best_epoch and (why := _why_best_is_lost(run, fresh, changed)):
         notices.warn(f"the best epoch is chosen anew from here on, since {why}")
-        state.best_epoch = 0
+        state.best_epoch, state.best_figures = 0, {}
     if state.steps_per_epoch != fresh.steps_per_epoch:  # schedules tell the epoch from the step
         state.step = state.epoch * fresh.steps_per_epoch + math.ceil(state.samples / options.batch)
     state.data, state.best_by, state.saved_to = fresh.data, fresh.best_by, fresh.saved_to
     state.epochs, state.steps_per_epoch = fresh.epochs, fresh.steps_per_epoch
     state.frozen, state.metric, state.result = fresh.frozen, fresh.metric, fresh.result
+    state.refits = fresh.refits
     if fresh.stack.lower() == state.stack.lower():  # and not the checkpoint, named with -m
         state.files, state.overrides = fresh.files, fresh.overrides
     state.stopped_early = state.out_of_patience(options.early_stop, last.start)

@@ -12,7 +12,7 @@ from will.training.metric import METRICS, merit
 
 _LARGEST = 2**53
 _NAME_LISTS = ("files", "overrides", "frozen")
-_OPTIONAL = ("files", "overrides", "metric", "result", "refits")
+_OPTIONAL = ("files", "overrides", "metric", "result", "refits", "best_figures")
 
 
 @dataclass
@@ -46,7 +46,9 @@ class RunState:
     best_loss: float = 0.0
     """The best epoch's loss."""
     best_score: float = 0.0
-    """The best epoch's `metric`. Format 1 may lack this and the next two."""
+    """The best epoch's `metric`. Earlier formats lack some of the fields from here on."""
+    best_figures: dict[str, float | None] = field(default_factory=dict)
+    """The validation figures to expect of the best epoch. Its own row flatters it."""
     metric: str = "loss"
     result: str = "last"
     best_by: str = ""
@@ -115,6 +117,7 @@ class RunState:
             **{key: all(isinstance(name, str) for name in vars(self)[key]) for key in _NAME_LISTS},
             "history": len(self.history) == self.epoch
             and all(_is_row(row, epoch) for epoch, row in enumerate(self.history, 1)),
+            "best_figures": all(v is None or type(v) is float for v in self.best_figures.values()),
             "best_epoch": self.best_epoch <= self.epoch,
             "metric": self.metric in METRICS,
         }

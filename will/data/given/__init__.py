@@ -20,7 +20,7 @@ from will.data.transforms.dialect import Dialect
 from will.errors import InputError
 from will.matrix import Matrix
 
-__all__ = ["ARRAYS", "Given", "is_path", "label_file"]
+__all__ = ["ARRAYS", "NOTHING", "Given", "Handed", "is_path", "label_file"]
 
 ARRAYS = "the arrays"
 _Y_IS_MISSING = "y is missing; only an autoencoder (aem = 1) needs no targets"
@@ -66,6 +66,17 @@ class Given:
         if y is not None and y.shape[:1] != (len(images),):
             raise InputError(f"there are {len(images):,} images, but y has the shape {y.shape}")
         return read_in_memory(images, y, request)
+
+
+@dataclass(frozen=True)
+class Handed:
+    """What takes the place of the config's data, for one training run."""
+
+    train: Given | None = None
+    validation: Given | None = None
+
+
+NOTHING = Handed()
 
 
 def label_file(y: Any) -> Path | None:

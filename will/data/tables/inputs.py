@@ -1,6 +1,6 @@
 """Decides what a training table's columns become, and warns of those that would mislead."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from will.base.log import Notices
 from will.data.context import ReadRequest
 from will.data.transforms.columns import Cells, Columns, LeftOut
 from will.data.transforms.columns.base import Column, Kind
-from will.data.transforms.columns.inference import COUNTER, counts_rows, fit_column
+from will.data.transforms.columns.inference import COUNTER, are_unix_times, counts_rows, fit_column
 from will.data.transforms.columns.numbers import NumberColumn
 from will.data.transforms.columns.one_hot import OneHotColumn, PlainColumn
 from will.data.wording import listed
@@ -21,7 +21,6 @@ _LEAK = 0.98
 """The share of the target's variation that one column must explain, to be suspect."""
 _MOST_CLASSES = 20
 _FEWEST_STEPS, _MOSTLY = 20, 0.9
-_LEAST_TIME = 1e9  # Unix seconds rise evenly too
 
 
 def fit_columns(
@@ -33,7 +32,7 @@ def fit_columns(
     title_of: Callable[[str, str], str],
     categories: Sequence[str],
 ) -> Columns:
-    """`training` marks the rows that the net learns from, and typed columns see no others.
+    """`training` marks the rows that the net learns from.
 
     `title_of(column, key)` gives the name of the column that an INI's key means. The file
     itself declares the `categories`.
@@ -47,7 +46,7 @@ def fit_columns(
                 f"{options.where(keys[0])}{keys[0]} needs a layer with type = column_embedding "
                 "after layer_in, as table.ini has"
             )
-        return Columns(tuple(_untyped(c, c.name in wanted, request.notices) for c in table))
+        return _untyped_columns(table, y, training, wanted, request)
     wanted |= {title_of(each, "column_types"): kind for each, kind in options.types_of_columns()}
     if others := wanted.keys() - {cells.name for cells in table}:
         request.notices.warn(
@@ -59,8 +58,8 @@ def fit_columns(
     for cells in table:
         own = _Rows(cells, rows)
         found = fit_column(own, wanted.get(cells.name), options.date_order, len(table) == 1)
-        if type(found) is NumberColumn and cells.name not in wanted and _even_step(cells) == 1:
-            found = COUNTER
+        if type(found) is NumberColumn and cells.name not in wanted and len(table) > 1:
+            found = COUNTER if _runs_down(cells) else found
         if isinstance(found, str):
             left_out.append(LeftOut(cells.name, found))
             continue
@@ -82,12 +81,43 @@ def fit_columns(
     return fitted
 
 
-def _untyped(cells: Cells, as_text: bool, notices: Notices) -> Column:
-    numeric = not as_text and cells.holds_numbers()
+def _untyped_columns(
+    table: Sequence[Cells],
+    y: Array | None,
+    training: Array,
+    categories: Collection[str],
+    request: ReadRequest,
+) -> Columns:
+    columns, left_out, is_sized = [], [], not request.ends.auto_inputs
+    for cells in table:
+        numeric = cells.name not in categories and cells.holds_numbers()
+        if numeric and len(table) > 1 and _is_sorted(y) and _runs_down(cells):
+            if is_sized:
+                raise InputError(
+                    f"{cells.where} runs down a table that is sorted by its target, and so gives "
+                    "that away; list it in ignore_columns, or shuffle the rows if it is an input"
+                )
+            left_out.append(LeftOut(cells.name, COUNTER))
+            continue
+        # A net of a fixed size has a node for every category of the file.
+        own = cells if is_sized and not numeric else _Rows(cells, np.flatnonzero(training))
+        columns.append(_untyped(own, numeric, request.notices))
+    return Columns(tuple(columns), tuple(left_out))
+
+
+def _is_sorted(y: Array | None) -> bool:
+    if y is None or y.size > len(y):
+        return False
+    steps = np.diff(np.unique(y.reshape(-1), return_inverse=True)[1])
+    in_blocks = np.count_nonzero(steps) < len(np.unique(y)) <= _MOST_CLASSES
+    return bool(steps.any() and (in_blocks or (steps >= 0).all() or (steps <= 0).all()))
+
+
+def _untyped(cells: Cells, numeric: bool, notices: Notices) -> Column:
     column = PlainColumn.fit(cells) if numeric else OneHotColumn.fit(cells)
     if column is None:
         raise InputError(f"{cells.where} is empty; list it in ignore_columns")
-    if numeric and (counts_rows(cells.name, cells.numbers("")) or _even_step(cells)):
+    if numeric and (counts_rows(cells.name, cells.numbers("")) or _runs_down(cells)):
         notices.warn(
             f"{cells.where} seems only to number the rows. In a sorted table that gives the "
             "target away; list it in ignore_columns"
@@ -100,15 +130,15 @@ def _untyped(cells: Cells, as_text: bool, notices: Notices) -> Column:
     return column
 
 
-def _even_step(cells: Cells) -> float:
-    """By how much whole numbers change from row to row, but for a few slips; else 0."""
+def _runs_down(cells: Cells) -> bool:
+    """Whether distinct whole numbers rise from row to row, or fall, but for a few slips."""
     values = cells.numbers(None)
-    steps = np.diff(values)
+    steps = np.sign(np.nan_to_num(np.diff(values)))
     if len(steps) < _FEWEST_STEPS or "year" in cells.name.lower() or np.any(values % 1 > 0):
-        return 0
-    step = np.median(np.nan_to_num(steps))
-    is_even = (steps == step).mean() >= _MOSTLY and len(np.unique(values)) >= _MOSTLY * len(values)
-    return abs(float(step)) if is_even and np.nanmin(values) < _LEAST_TIME else 0
+        return False
+    is_steady = max((steps > 0).mean(), (steps < 0).mean()) >= _MOSTLY
+    are_distinct = is_steady and len(np.unique(values)) >= _MOSTLY * len(values)
+    return bool(are_distinct and not are_unix_times(values))
 
 
 def _gives_away(column: Column, cells: Cells, y: Array) -> bool:

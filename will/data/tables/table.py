@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from will.base.arrays import Array
 from will.data.context import ReadRequest
-from will.data.roles import read_roles
+from will.data.roles import Roles
 from will.data.samples import Samples
-from will.data.splitting import held_out
 from will.data.storage import select
 from will.data.tables import spellings
 from will.data.tables.columns import CellReader, GridColumn
@@ -18,6 +18,7 @@ from will.data.tables.expected import Expected
 from will.data.tables.grid import Grid, in_turn, whole
 from will.data.tables.inputs import fit_columns
 from will.data.tables.matching import inputs_and_targets, names_of_training
+from will.data.tables.roles import read_roles, row_names, with_fingerprints
 from will.data.tables.scales import warn_of_other_scales
 from will.data.tables.targets import read_targets
 from will.data.transforms.columns import Columns
@@ -64,11 +65,11 @@ def _samples(grid: Grid, expected: Expected, is_chunk: bool = False) -> Samples:
     if not labelled.any():
         _rows_to_keep(grid, {}, unlabelled, request)
         raise _all_dropped(grid)
-    roles = read_roles(lambda *key: GridColumn(reader, grid.find(*key)), request)
-    aside = held_out(grid.name, request, y, labelled, roles)
+    roles, names = read_roles(reader, targets, request), row_names(reader, request)
+    refit = None
     if columns is None:
-        training = labelled if aside is None else labelled & ~aside
-        columns = _fitted(grid, table, y, training, request)
+        columns = _fitted(grid, table, y, labelled, request)
+        refit = partial(_refit, table, y, request)
         table = [cells for cells in table if cells.name in columns.places]
     else:
         warn_of_other_scales(grid.name, table, request)
@@ -79,13 +80,15 @@ def _samples(grid: Grid, expected: Expected, is_chunk: bool = False) -> Samples:
     kept = _rows_to_keep(grid, dict(zip(places, missing, strict=True)), unlabelled, request)
     if not kept.any() and not is_chunk:
         raise _all_dropped(grid)
+    if request.part != "predict":
+        roles = with_fingerprints(roles, table, columns)
     return Samples(
         grid.name,
         x if kept.all() else select(x, np.flatnonzero(kept)),
         None if y is None else y[kept],
-        names=np.flatnonzero(kept) + grid.rows_before + 1 if roles.ids is None else roles.ids[kept],
-        groups=None if roles.groups is None else roles.groups[kept],
-        written=_written(grid, targets, kept) if request.needs_labels else None,
+        names=np.flatnonzero(kept) + grid.rows_before + 1 if names is None else names[kept],
+        roles=roles.subset(kept),
+        written=_written(grid, places, kept) if request.needs_labels else None,
         kept=kept,
         ids={} if targets or not request.needs_labels else _every_column(grid),
         left_out={"with missing values": int((~kept).sum())},
@@ -94,15 +97,28 @@ def _samples(grid: Grid, expected: Expected, is_chunk: bool = False) -> Samples:
         has_amounts=bool(grid.types) and all(grid.types[at] == "number" for at in targets),
         transforms=(_dialect(reader, expected), columns),
         target_names=[grid.names[at] for at in targets] or None,
-        held_out=None if aside is None else aside[kept],
+        refit=refit,
     )
 
 
-def _written(grid: Grid, targets: list[int], kept: Array) -> WrittenRows | None:
+def _refit(
+    table: list[GridColumn], y: Array | None, request: ReadRequest, samples: Samples, learnt: Array
+) -> None:
+    assert samples.kept is not None
+    grid, rows = table[0].reader.grid, np.flatnonzero(samples.kept)
+    columns = _fitted(grid, table, y, np.isin(np.arange(len(grid.cells)), rows[learnt]), request)
+    table = [cells for cells in table if cells.name in columns.places]
+    samples.x = select(columns.apply(table, len(grid.cells), request.notices)[0], rows)
+    own = with_fingerprints(Roles(), table, columns).subset(rows)
+    samples.roles = replace(samples.roles, fingerprints=own.fingerprints, chance=own.chance)
+    samples.transforms = tuple(columns if isinstance(t, Columns) else t for t in samples.transforms)
+
+
+def _written(grid: Grid, shown: list[int], kept: Array) -> WrittenRows | None:
+    """Only of the columns that the net gets: the others may be private."""
     if math.prod(grid.cells.shape) > MOST_CELLS:
         return None
-    cells, shown = grid.cells, [at for at in range(len(grid.names)) if at not in targets]
-    names = [grid.names[at] for at in shown]
+    cells, names = grid.cells, [grid.names[at] for at in shown]
     return WrittenRows(names, lambda row: cells[row, shown].tolist(), np.flatnonzero(kept))
 
 

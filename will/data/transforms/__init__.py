@@ -7,6 +7,7 @@ from will.data.transforms.image_fit import ImageFit
 from will.data.transforms.peak import InputPeak
 from will.data.transforms.pixels import Background, ImageRange
 from will.data.transforms.scaling import InputScaling, TargetScaling
+from will.data.transforms.seen import Seen
 from will.data.transforms.spectrogram import Spectrogram
 from will.data.transforms.tags import Tags
 from will.data.transforms.targets import Classes, TargetNames
@@ -21,6 +22,7 @@ KINDS: list[type[Transform]] = [
     Columns,
     InputPeak,
     InputScaling,
+    Seen,
     TargetNames,
     Classes,
     Tags,

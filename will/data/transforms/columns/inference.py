@@ -61,6 +61,12 @@ def counts_rows(name: str, values: Array) -> bool:
     return bool(close and len(np.unique(values)) == count)
 
 
+def are_unix_times(values: Array) -> bool:
+    """In seconds or milliseconds, from 2001 to 2065."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return any(1e9 * unit <= low and high <= 3e9 * unit for unit in (1, 1000))
+
+
 def _type_of(cells: Cells, alone: bool) -> str:
     if cells.holds_numbers():
         with suppress(InputError):
