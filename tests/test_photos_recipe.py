@@ -127,7 +127,6 @@ def test_photos_are_resized_as_in_pretraining():
 def test_the_crop_and_the_filter_are_stored_and_checked():
     fitted = Preprocessing().adding(ImageFit("crop", "bicubic", 0.875))
     assert Preprocessing.from_json(fitted.to_json()) == fitted
-    assert Preprocessing().adding(ImageFit("crop")).to_json()["image_fit"] == "crop"
     for wrong in ({"crop": 0}, {"crop": "1"}, {"filter": "box"}, {"gamma": 1}, {"method": []}):
         with pytest.raises(InputError, match="cannot be read"):
             Preprocessing.from_json({"image_fit": {"method": "crop"} | wrong})

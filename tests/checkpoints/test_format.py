@@ -1,8 +1,7 @@
-import hashlib
 import json
 import pickle
 import shutil
-from dataclasses import replace
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +43,7 @@ def documented_checksum(stored, metadata):
         described = " ".join([str(values.dtype), *map(str, values.shape)])
         pieces += [name.encode(), described.encode(), values.tobytes()]
     joined = b"".join(len(piece).to_bytes(8, "little") + piece for piece in pieces)
-    return f"sha256:{hashlib.sha256(joined).hexdigest()}"
+    return f"crc32:{zlib.crc32(joined):08x}"
 
 
 def forge(path, **changes):
@@ -94,23 +93,12 @@ def test_a_checkpoint_comes_back_as_it_was_written(stored, transposed, config, c
             )
 
 
-def test_format_2_has_a_faster_checksum_that_still_finds_damage():
-    write_checkpoint(FILE, replace(SMALL, config="[vars]\nwidth = 2\n"))
-    content = FILE.read_bytes()
-    assert b'"crc32:' in content
-    assert read_checkpoint(FILE).tensors.keys() == SMALL.tensors.keys()
-    for damaged in (content[:-1] + bytes([content[-1] ^ 1]), content.replace(b"width", b"depth")):
-        FILE.write_bytes(damaged)
-        with pytest.raises(InputError, match="checksum does not match"):
-            read_checkpoint(FILE)
-
-
 def test_the_bytes_are_repeatable_and_the_checksum_is_the_documented_one():
     write_checkpoint(FILE, SMALL)
     write_checkpoint(Path("again"), SMALL)
     assert FILE.read_bytes() == Path("again").read_bytes()
     metadata = metadata_of(FILE)
-    assert metadata["will_format"] == "1"
+    assert metadata["will_format"] == "3"
     assert metadata["will_checksum"] == documented_checksum(SMALL.tensors, metadata)
 
 
@@ -126,8 +114,8 @@ def test_any_changed_byte_and_any_cut_is_refused():
 
 def test_a_newer_format_is_refused_by_name():
     write_checkpoint(FILE, SMALL)
-    forge(FILE, will_format="3")
-    with pytest.raises(InputError, match=r"model\.safetensors.*format 3.*upgrade"):
+    forge(FILE, will_format="4")
+    with pytest.raises(InputError, match=r"model\.safetensors.*format 4.*upgrade"):
         read_checkpoint(FILE)
 
 
@@ -318,18 +306,3 @@ def test_fine_tuning_needs_weights_of_which_something_fits():
     assert "no weights to start from" in refusal("-c", job("fine_tune = 1"), "--train")
     safetensors.numpy.save_file({"fc.weight": np.ones((3, 6))}, FILE)
     assert "nothing to fine-tune" in refusal(*TRAIN, "-m", FILE)
-
-
-@pytest.mark.parametrize(
-    ("config", "version"),
-    [
-        ("[will]\nbatch = 3\nwork_type = 0\n[layer_a]\nwindow = 3", "1"),
-        ("[layer_a]\ninputs = layer_c, layer_b", "2"),
-        ("[block.conv.out]\ntype = direct", "2"),
-        ("[vars]\nnode = 3", "2"),
-    ],
-)
-def test_a_config_that_the_first_release_would_misread_is_format_2(config, version):
-    write_checkpoint(FILE, Checkpoint(SMALL.tensors, config))
-    assert metadata_of(FILE)["will_format"] == version
-    assert read_checkpoint(FILE).config == config

@@ -39,13 +39,13 @@ def test_the_stored_preprocessing_keeps_its_form():
             {"name": "n", "categories": None, "fill": 0.0},
             {"name": "t", "categories": ["u", "v"], "fill": None},
         ],
-        "image_fit": "crop",
+        "image_fit": {"method": "crop", "filter": "bilinear", "crop": 1.0},
         "target_names": ["kind"],
-        "target_scaling": None,
-        "input_peak": None,
     }
     assert json.loads(json.dumps(FITTED.to_json())) == stored
     assert Preprocessing.from_json(stored) == FITTED
+    as_in_format_1 = stored | {"image_fit": "crop", "target_scaling": None, "input_peak": None}
+    assert Preprocessing.from_json(as_in_format_1) == FITTED
 
 
 @pytest.mark.parametrize(

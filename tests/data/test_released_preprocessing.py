@@ -78,13 +78,13 @@ def rounded(text):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_released_preprocessing_is_written_read_and_applied_as_it_was(case):
+def test_a_released_preprocessing_is_fitted_read_and_applied_as_it_was(case):
     released, model = RELEASED[case], trained(case)
     checkpoint = read_checkpoint(model)
     written = json.dumps(checkpoint.preprocessing.without(Dialect).to_json())
-    assert rounded(written) == rounded(json.dumps(released["will_encoding"]))
-
     stored = Preprocessing.from_json(released["will_encoding"])
+    assert rounded(written) == rounded(json.dumps(stored.to_json()))
+
     write_checkpoint(model, replace(checkpoint, preprocessing=stored))
     (row,) = will_json("-m", model, "--predict", CASES[case][-1])["predictions"]
     assert_close(row["outputs"], released["outputs"], 1e-5)

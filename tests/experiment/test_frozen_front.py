@@ -253,9 +253,6 @@ def test_large_frozen_weights_are_not_written_after_every_epoch(monkeypatch):
     monkeypatch.setattr(
         writer, "write_checkpoint", lambda *a: written.append(a[0]) or write_checkpoint(*a)
     )
-    trained("output_dir=as-released")
-    assert [path.name for path in written].count(LAST.name) == 3
-    written.clear()
     write("net.ini", NET.replace("[will]", "[will]\nmetric = accuracy"))
     assert_alike(trained(), expected)
     assert written == [BEST, LAST]

@@ -40,16 +40,6 @@ class Shape(NamedTuple):
     def chw(self) -> tuple[int, int, int]:
         return self.channels, self.height, self.width
 
-    @property
-    def inside(self) -> tuple[int, int, int]:
-        """The released name of `hwc`."""
-        return self.hwc
-
-    @property
-    def outside(self) -> tuple[int, int, int]:
-        """The released name of `chw`."""
-        return self.chw
-
     def __str__(self) -> str:
         return str(self.size) if self.is_flat else f"{self.width}x{self.height}x{self.channels}"
 

@@ -16,11 +16,11 @@ import safetensors
 
 from will.base.arrays import Array
 from will.base.files import read_bytes, write_atomically
-from will.checkpoints.versions import LATEST_FORMAT, format_for
-from will.data.dataset import Preprocessing
+from will.data.preprocessing import Preprocessing
 from will.errors import InputError
 from will.version import __version__
 
+FORMAT = 3
 SOLVER_PREFIX = "solver."
 
 _PREFIX = "will_"
@@ -50,7 +50,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         for name, values in checkpoint.tensors.items()
     }
     metadata = {
-        _FORMAT: str(format_for(checkpoint.config, checkpoint.preprocessing)),
+        _FORMAT: str(FORMAT),
         "will_version": __version__,
         "will_config": checkpoint.config.encode(errors="replace").decode(),
         "will_encoding": json.dumps(
@@ -58,8 +58,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         ),
         "will_progress": json.dumps(checkpoint.progress),
     }
-    method = "sha256" if metadata[_FORMAT] == "1" else "crc32"  # several times as fast
-    metadata[_CHECKSUM] = _checksum(tensors, metadata, method)
+    metadata[_CHECKSUM] = _checksum(tensors, metadata, "crc32")
     # The library's writer copies every tensor twice, and puts the metadata in a random order.
     described: dict[str, Any] = {"__metadata__": metadata}
     contents, end = [], 0
@@ -145,12 +144,12 @@ def _header(raw: bytes) -> dict[str, Any]:
 
 
 def _require_known_format(path: Path, version: str) -> None:
-    if version.isdecimal() and int(version) > LATEST_FORMAT:
+    if version.isdecimal() and int(version) > FORMAT:
         raise InputError(
             f"{path}: it has the newer checkpoint format {version[:9]}, and will {__version__} "
-            f"reads up to format {LATEST_FORMAT}; upgrade will"
+            f"reads up to format {FORMAT}; upgrade will"
         )
-    if version not in map(str, range(1, LATEST_FORMAT + 1)):
+    if version not in map(str, range(1, FORMAT + 1)):
         raise ValueError("its format version is missing")
 
 
@@ -174,7 +173,7 @@ def _checksum(tensors: Mapping[str, Array], metadata: Mapping[str, str], method:
         for content in (len(piece).to_bytes(_LENGTH_BYTES, "little"), piece):
             if method == "crc32":
                 crc = zlib.crc32(content, crc)
-            else:
+            else:  # format 1
                 digest.update(content)
     return f"crc32:{crc:08x}" if method == "crc32" else f"sha256:{digest.hexdigest()}"
 

@@ -21,18 +21,6 @@ from will.data.transforms.targets import Classes, TargetNames
 from will.data.transforms.thresholds import Thresholds
 from will.errors import InputError
 
-# Format 1 always has these keys. Any other is written only if its transform is in use, because a
-# release that does not know a key refuses the checkpoint.
-_FORMAT_1 = {
-    "classes": None,
-    "input_scaling": None,
-    "columns": None,
-    "image_fit": "stretch",
-    "target_names": None,
-    "target_scaling": None,
-    "input_peak": None,
-}
-
 
 @dataclass(frozen=True)
 class Preprocessing:
@@ -81,10 +69,6 @@ class Preprocessing:
     def dialect(self) -> Dialect | None:
         return find(Dialect, self.transforms)
 
-    @property
-    def fits_format_1(self) -> bool:
-        return all(each.key in _FORMAT_1 for each in self.transforms)
-
     @cached_property
     def columns(self) -> Columns | None:
         return find(Columns, self.transforms)
@@ -126,7 +110,7 @@ class Preprocessing:
             transform.require_fit(inputs, outputs, self.transforms)
 
     def to_json(self) -> dict[str, Any]:
-        return _FORMAT_1 | {each.key: each.to_json() for each in self.transforms}
+        return {each.key: each.to_json() for each in self.transforms}
 
     @classmethod
     def from_json(cls, stored: Any, name: str = "the checkpoint") -> Preprocessing:

@@ -43,8 +43,6 @@ class Parameter:
         split, order = self._arrangement()
         return stored.reshape(split).transpose(order).reshape(-1, self.shape[0])
 
-    to_inside = from_stored  # its released name
-
     def to_stored(self, values: Array) -> Array:
         return self.as_stored(values).copy()
 
@@ -80,11 +78,6 @@ class Batch:
         self.first = first
         """The place of this replica's first sample among them."""
         self.sum_over_replicas: Callable[[Array], Array] = _own_sum
-
-    @property
-    def clock(self) -> Array:
-        """The released name of `rng_key`."""
-        return self.rng_key
 
     @property
     def shared(self) -> bool:

@@ -5,7 +5,6 @@ from pathlib import Path
 from time import monotonic
 
 from will.checkpoints.format import Checkpoint, write_checkpoint
-from will.checkpoints.versions import format_for
 from will.plan.parameters import Parameters
 from will.runtime.ensemble import StackedParameters
 
@@ -21,8 +20,6 @@ class Writer:
         self._parameters = parameters
         self._of_folds = isinstance(parameters, StackedParameters)
         self._pause = min(_WAIT_OF_FOLDS if self._of_folds else _LONGEST_WAIT, 60 * save_minutes)
-        if format_for(config) == 1:  # the first release promised these a save after every epoch
-            self._pause = 0
         self._waiting: dict[Path, Checkpoint] = {}
         self._flushed_at = monotonic()
 

@@ -47,12 +47,12 @@ class ImageFit(Transform):
         padded.paste(image.resize((width, height), filter_), corner)
         return padded
 
-    def to_json(self) -> str | dict[str, Any]:
-        """The first release knows only the method, and refuses more."""
-        return self.method if self == ImageFit(self.method) else asdict(self)
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
 
     @classmethod
     def from_json(cls, stored: Any) -> Self | None:
+        """Formats 1 and 2 may hold just the method."""
         fit = cls(**stored) if isinstance(stored, dict) else cls(stored)
         if fit.method not in IMAGE_FITS or fit.filter not in IMAGE_FILTERS or not 0 < fit.crop <= 1:
             raise ValueError("unknown image_fit")
