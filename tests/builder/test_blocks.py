@@ -259,9 +259,9 @@ def test_a_mistake_in_a_block_is_told_once_with_its_line_and_its_user(old, new, 
         ("layer_stage.repeat=${-width}", "at least 0, and is -2"),
         ("layer_stage.type=residaul", "did you mean residual?"),
         ("layer_stage.type=resnet18", "add extends = resnet18.ini"),
-        ("layer_stage.chanel=4", "no such parameter; did you mean channel?"),
+        ("layer_stage.chanel=4", "has no parameter chanel; did you mean channel?"),
         ("layer_stage.3.a.window=1", "there is no layer layer_stage.3.a"),
-        ("layer_stage.1.next=layer_out", "next is ignored"),
+        ("layer_stage.1.next=layer_out", "no next of its own"),
         ("layer_out.node=${index}", "index counts the copies"),
         ("layer_out.node=${wdith}", "did you mean width?"),
         ("layer_out.node=2*width", "go inside ${...}"),
@@ -308,7 +308,7 @@ def test_the_stored_config_keeps_variables_and_blocks_as_written():
     assert settings_of(settings.text).text == settings.text
 
 
-def test_what_the_first_release_read_keeps_its_meaning():
+def test_a_path_may_hold_a_dollar_and_a_next_makes_a_layer_of_any_section():
     text = ini(
         "train_data_file=${HOME}/${1+1}.csv;[layer_in];node=4;next=vars",
         "[vars];type=fc;width=3;next=block.a;[block.a];type=fc;node=5;next=layer_out",

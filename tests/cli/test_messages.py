@@ -97,13 +97,9 @@ def test_values_are_checked_even_when_the_graph_is_broken():
 @pytest.mark.parametrize(
     ("lines", "words"),
     [
-        ("[will]\nlearn_rate = 1", "unknown key learn_rate; did you mean learn_rate_base?"),
-        ("[layer_1]\nchanel = 1", "unknown key chanel; did you mean channel?"),
-        ("[layer_1]\nbatch = 1", "belongs in [will]"),
-        ("[will]\nshuffle = 1", "belongs in [data_preparer]"),
-        ("[will]\nactive = relu", "belongs in a layer's section"),
-        ("[wil]", "did you mean will?"),
-        ("[DataPreparer]", "did you mean data_preparer?"),
+        ("[will]\nauthor = me", "unknown key author"),
+        ("[notes]", "is an unknown section"),
+        ("[will]\ndropout_rate = 0.1", "belongs in a layer's section"),
         ("[layer_in]\nnode = 35", "node = 35 is ignored"),
     ],
 )
@@ -113,10 +109,6 @@ def test_a_warning_and_under_strict_an_error(lines, words):
     assert warning.startswith(f"warning: net.ini:{text.count(chr(10))}: ")
     assert words in warning
     assert told(text, "--strict") == [warning.replace("warning", "error", 1)]
-
-
-def test_an_override_of_a_misspelt_layer_is_a_warning():
-    assert "did you mean layer_out?" in told(NET, "-s", "layer_ot.node=5", "--strict")[0]
 
 
 def test_idle_keys_share_one_notice_and_pass_strict():
@@ -179,8 +171,8 @@ def test_a_config_with_mistakes_is_printed_and_refused():
     assert result.exit_code == 2
     assert "[layer_out]" in result.stdout
     assert [line[:19] for line in result.stderr.splitlines()] == [
-        "warning: net.ini:2:",
         "error: net.ini:1: [",
+        "error: net.ini:2: [",
     ]
 
 

@@ -117,9 +117,3 @@ def test_an_overridden_search_and_its_section_leave_no_trace():
     write("more.ini", "momentum = 0.5\n[search]\ntrials = 4\n")
     facts = will_json("-c", "net.ini,more.ini", "--strict", "--train")
     assert "search" not in Path(facts["run_dir"], "config.ini").read_text()
-
-
-def test_a_layer_may_still_be_called_search():
-    text = Path(job()).read_text().replace("layer_2", "search")
-    facts = will_json("-c", write("net.ini", text), "--strict", "--train")
-    assert "[search]" in Path(facts["run_dir"], "config.ini").read_text()

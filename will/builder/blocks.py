@@ -21,6 +21,7 @@ from will.config.outline import (
     by_key,
     layer_names,
 )
+from will.config.typos import MOST_HINTS, Unread, is_near_miss
 from will.errors import InputError
 
 MOST_NESTING = 20
@@ -79,7 +80,7 @@ class Unfolder:
         self.overrides: dict[str, list[Line]] = defaultdict(list)
         """Lines for generated layers, by name. Each leaves when its layer is made."""
         self.used: dict[Block, None] = {}
-        self.warnings: dict[Entry, str] = {}
+        self.unread: dict[Entry, Unread] = {}
         self._open: list[Block] = []
         self._layers = 0
 
@@ -160,7 +161,8 @@ class Unfolder:
                 part.members[-1].last.link = repeat.entry
             part.members.append(copy)
             if link := last_line(copy.lines, NEXT):
-                self.warnings[link.entry] = f"next is ignored; set it in [{excerpt(part.name)}]"
+                message = f"a copy has no next of its own; set it in [{excerpt(part.name)}]"
+                self.unread[link.entry] = Unread(link.entry, message)
         part.entrances, part.exit = part.members[:1], part.members[-1]
 
     def _use(self, part: Part, block: Block, defaults: list[Line]) -> None:
@@ -225,8 +227,8 @@ class Unfolder:
                 own.append(Line(entry, scope))
             else:
                 scope.definitions[key] = Line(entry, scope)
-                if key not in block.mentions:
-                    self.warnings[entry] = f"nothing in the block uses ${{{excerpt(entry.key)}}}"
+                if key not in block.mentions and entry not in self.unread:
+                    self.unread[entry] = self._unused_parameter(entry, block)
         given: list[Line] = []
         for line in (line for line in part.lines if line.entry.key):
             key = fold(line.entry.key)
@@ -234,10 +236,25 @@ class Unfolder:
                 scope.definitions[key] = line if line.entry.value else Line(header[key], scope)
             elif key in self._keys.handed_down or (key in header and key != ACTIVE):
                 given.append(line)
-            elif key not in (*_STRUCTURE, ACTIVE) and line.entry not in self.warnings:
-                self.warnings[line.entry] = _no_such_parameter(line.entry, block)
+            elif key not in (*_STRUCTURE, ACTIVE) and line.entry not in self.unread:
+                self.unread[line.entry] = self._no_such_parameter(line.entry, block)
         outer = (line for line in defaults if fold(line.entry.key) in self._keys.handed_down)
         return scope, [*own, *outer, *given]
+
+    def _unused_parameter(self, entry: Entry, block: Block) -> Unread:
+        message = f"nothing in the block uses ${{{excerpt(entry.key)}}}"
+        return Unread(entry, message, self._is_slip(entry, block.mentions, self._keys.shareable))
+
+    def _no_such_parameter(self, entry: Entry, block: Block) -> Unread:
+        names = [each.key for each in by_key(block.header).values()]
+        hint = suggestion(entry.key, names[:200]) or f"; it has {listed(names, 10) or 'none'}"
+        message = f"the block {block.name} has no parameter {excerpt(entry.key)}{hint}"
+        keys = {*self._keys.handed_down, *_STRUCTURE, ACTIVE}
+        return Unread(entry, message, self._is_slip(entry, names, keys))
+
+    def _is_slip(self, entry: Entry, names: Iterable[str], keys: Iterable[str]) -> bool:
+        candidates = [*sorted(names)[:200], *keys] if len(self.unread) < MOST_HINTS else []
+        return is_near_miss(entry.key, candidates)
 
     def _entrances(self, block: Block, lines: list[Line], members: dict[str, Part]) -> list[Part]:
         if not lines and len(members) == 1:
@@ -288,9 +305,3 @@ def owners(name: str) -> Iterator[str]:
 
 def is_override(name: str, sections: dict[str, list[Line]]) -> bool:
     return any(owner in sections for owner in owners(name))
-
-
-def _no_such_parameter(entry: Entry, block: Block) -> str:
-    names = [each.key for each in by_key(block.header).values()]
-    hint = suggestion(entry.key, names[:200]) or f"; it has {listed(names, 10) or 'none'}"
-    return f"{excerpt(entry.key)} is ignored: the block {block.name} has no such parameter{hint}"

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from will.backends.options import DeviceOptions
 from will.builder.assembly import LAYER_FAMILIES, layer_options
+from will.builder.open_values import SECTION as SEARCH
+from will.builder.open_values import SearchOptions
 from will.config.ini import COMMON
 from will.config.option import InputPath, Options, option
 from will.config.vocabulary import Vocabulary
@@ -58,5 +60,6 @@ class Vocabularies(Vocabulary):
         named = {
             COMMON: common + [each for each in layer if each.inherited],
             preparer.SECTION: list(registry.options(preparer.DataPreparer)),
+            SEARCH: list(SearchOptions.declared.values()),
         }
         super().__init__(named, layer)

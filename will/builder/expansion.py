@@ -14,6 +14,7 @@ from will.config.option import InputPath, suggestion
 from will.config.outline import (
     NEXT,
     PLACEHOLDER,
+    REPEAT,
     TYPE,
     VARS,
     Outline,
@@ -23,13 +24,13 @@ from will.config.outline import (
     words,
 )
 from will.config.stack import PLUGINS, is_override, is_shipped, repeated
+from will.config.typos import MOST_HINTS, Unread, is_near_miss
 from will.config.vocabulary import Vocabulary
 from will.errors import InputError
 from will.net import FIRST, LAST, Group
 from will.ops.registry import Registry
 
 _REFERENCE = "reference"
-_MOST_HINTS = 20
 
 
 class Expansion:
@@ -48,9 +49,10 @@ class Expansion:
         """Entries whose path is found only from the folder of a variable's file."""
         self._ignored: set[Entry] = set()
         self.warnings: list[Finding] = []
+        self.unread: list[Unread] = []
         self._unfold()
         self._parts = {part.name: part for root in self._roots.values() for part in root.walk()}
-        self._warn_of_idle_lines(entries)
+        self._find_unread_lines(entries)
         if LAST in self._roots:  # the cost reads its last layer
             self._roots[LAST].last.name = LAST
         self.groups = _groups(self._roots.values())
@@ -201,31 +203,40 @@ class Expansion:
             for part in (part for part in root.walk() if not part.members):
                 yield part.name, Generated(part.path, part.block, part.heading, root.heading.origin)
 
-    def _warn_of_idle_lines(self, entries: Sequence[Entry]) -> None:
+    def _find_unread_lines(self, entries: Sequence[Entry]) -> None:
         outline, unfolder = self._outline, self._unfolder
-        for entry, message in unfolder.warnings.items():
-            self._ignored.add(entry)
-            self._warn(entry, message)
+        self._ignored.update(unfolder.unread)
+        self.unread += (line for line in unfolder.unread.values() if not line.entry.origin.stored)
         broken = any(part.mistake for part in self._parts.values())
         for name, lines in unfolder.overrides.items():
             self._ignored.update(line.entry for line in lines)
             if not broken:
-                hint = self._hint(name, self._parts)
-                self._warn(lines[0].entry, f"is ignored: there is no layer {excerpt(name)}{hint}")
+                message = f"there is no layer {excerpt(name)}"
+                self._skip(lines[0].entry, message, name, self._parts)
         used = {section for block in unfolder.used for section in block.sections}
         for section in outline.sections:
             if section in used or section in self._roots or (section == VARS and outline.variables):
                 self._warn_of_repeats(outline.sections[section])
         mentions = {name for entry in entries for name in mentioned(entry.value)}
+        in_use = [entry.key for name, entry in outline.variables.items() if name in mentions]
         for name, entry in outline.variables.items():
             if name not in mentions:
-                hint = self._hint(entry.key, (each.key for each in outline.variables.values()))
-                self._warn(entry, f"nothing uses ${{{excerpt(entry.key)}}}{hint}")
-        for block in outline.blocks.values():
-            start = outline.sections[block.sections[0]][0]
-            if block not in unfolder.used and is_override(start):
-                hint = self._hint(block.name, (each.name for each in outline.blocks.values()))
-                self._warn(start, f"is ignored: there is no block {excerpt(block.name)}{hint}")
+                self._skip(entry, f"nothing uses ${{{excerpt(entry.key)}}}", entry.key, in_use)
+        names = [block.name for block in outline.blocks.values() if block.members]
+        for block in (each for each in outline.blocks.values() if each not in unfolder.used):
+            lines_of_block = [line for name in block.sections for line in outline.sections[name]]
+            start, message = lines_of_block[0], f"there is no block {excerpt(block.name)}"
+            if is_override(start) or (not block.members and is_near_miss(block.name, names[:200])):
+                self._skip(start, message, block.name, names)
+            else:
+                self._check_overrides_of_unused(lines_of_block, {*mentions, REPEAT})
+
+    def _check_overrides_of_unused(self, lines: list[Entry], parameters: Collection[str]) -> None:
+        for entry in (each for each in lines if each.origin.exact):
+            known = self._vocabulary(entry.section)
+            if fold(entry.key) not in known and fold(entry.key) not in parameters:
+                names = [each[0].name for each in known.values()]
+                self._skip(entry, f"unknown key {excerpt(entry.key)}", entry.key, names)
 
     def _warn_of_repeats(self, entries: Iterable[Entry]) -> None:
         earlier: dict[str, Entry] = {}
@@ -234,9 +245,14 @@ class Expansion:
                 self.warnings += repeated(first, entry)
             earlier[fold(entry.key)] = entry
 
-    def _hint(self, word: str, names: Iterable[str]) -> str:
-        others = (name for name in names if name != word)
-        return suggestion(word, others) if len(self.warnings) < _MOST_HINTS else ""
+    def _skip(self, entry: Entry, message: str, word: str, names: Iterable[str]) -> None:
+        """`word` is what nothing knows, and `names` are what it could have been."""
+        if not entry.origin.stored:
+            others = (
+                [name for name in names if name != word] if len(self.unread) < MOST_HINTS else []
+            )
+            hint = suggestion(word, others)
+            self.unread.append(Unread(entry, message + hint, is_near_miss(word, others)))
 
     def _warn(self, entry: Entry, message: str) -> None:
         if not entry.origin.stored:

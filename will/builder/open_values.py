@@ -1,18 +1,14 @@
 """Finds the `search(...)` values and the `[search]` section, which only `--search` uses."""
 
 import re
-from collections.abc import Iterator
 
-from will.builder.builtins import Vocabularies
-from will.builder.topology import NEXT
-from will.config.ini import QUOTES, Entry, Finding, excerpt, fold, section_name
-from will.config.option import Options, option, split_list
+from will.config.ini import QUOTES, Entry, Finding, excerpt
+from will.config.option import Options, option
 from will.config.reader import Reader
 from will.config.render import deciding
 from will.config.stack import Stack
-from will.config.vocabulary import Vocabulary, account_for_unused
+from will.config.vocabulary import Vocabulary
 from will.errors import InputError
-from will.ops.registry import Registry
 
 SECTION = "search"
 USUAL_TRIALS = 30
@@ -65,33 +61,20 @@ def is_search(value: str) -> bool:
     return any(".." in call[1] or split_arguments(call[1])[1:] for call in calls)
 
 
-def search_section(stack: Stack) -> list[Entry]:
-    """Its entries; none if the net has a layer of that name, as the first release allowed."""
-    entries = [entry for entry in stack.entries if entry.section == SECTION]
-    return entries if entries and SECTION not in _linked(stack) else []
-
-
 def read_search_options(stack: Stack, reader: Reader) -> SearchOptions:
     """Mistakes are left with the `reader`."""
-    own = set(search_section(stack))
-    reading = Reader(stack.with_values({e: None for e in stack.entries if e not in own}))
-    options = reading.read(SearchOptions, SECTION)
-    vocabulary = Vocabulary({SECTION: SearchOptions.declared.values()}, ())
-    account_for_unused(reading, vocabulary, [SECTION])
-    reader.errors += reading.errors
-    reader.warnings += reading.warnings
-    return options
+    return reader.read(SearchOptions, SECTION)
 
 
-def without_search(stack: Stack, registry: Registry) -> Stack:
-    """Without `[search]` and the searches that later values override. An open one is an error."""
+def without_searches(stack: Stack, vocabulary: Vocabulary) -> Stack:
+    """Without the searches that later values override. An open one is an error."""
     searches = [entry for entry in stack.entries if is_search(entry.value)]
-    if not searches and not search_section(stack):
+    if not searches:
         return stack
-    decided = set(deciding(stack.entries, Vocabularies(registry)))
+    decided = set(deciding(stack.entries, vocabulary))
     if lines := [_refusal(entry) for entry in searches if entry in decided]:
         raise InputError("\n".join(lines))
-    return stack.with_values(dict.fromkeys([*searches, *search_section(stack)]))
+    return stack.with_values(dict.fromkeys(searches))
 
 
 def _refusal(entry: Entry) -> str:
@@ -100,9 +83,3 @@ def _refusal(entry: Entry) -> str:
         "choose a value with --search, add the best.ini of a search with -c, or set one with -s"
     )
     return str(Finding(entry.origin, message))
-
-
-def _linked(stack: Stack) -> Iterator[str]:
-    for entry in stack.entries:
-        if fold(entry.key) in NEXT.keys:
-            yield from map(section_name, split_list(entry.value))

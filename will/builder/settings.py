@@ -8,22 +8,23 @@ from will.base.log import Notices
 from will.builder.assembly import assemble
 from will.builder.builtins import FAMILIES, RESERVED_SECTIONS, StackOptions, Vocabularies
 from will.builder.expansion import Expansion
-from will.builder.open_values import without_search
+from will.builder.open_values import SECTION as SEARCH
+from will.builder.open_values import SearchOptions, without_searches
 from will.builder.plugins import load_plugin
+from will.builder.strays import check_other_sections, refuse_keys_of_other_ops
 from will.builder.topology import link
-from will.config.dialect import IGNORED, IGNORED_SECTIONS
 from will.config.difference import full_name
 from will.config.ini import COMMON, Entry, Origin
 from will.config.option import UnknownWordError
 from will.config.reader import Reader
 from will.config.render import merge, render
-from will.config.stack import OVERRIDE, PLUGINS, Stack
+from will.config.stack import PLUGINS, Stack
 from will.config.vocabulary import account_for_unused
 from will.data.options import DataOptions
 from will.data.preparer import SECTION as PREPARER
 from will.data.preparer import DataPreparer
 from will.errors import InputError
-from will.net import FIRST, LAST, Links, Net
+from will.net import FIRST, LAST, Net
 from will.ops.registry import Registry
 from will.training.options import OF_EXPORT, RunOptions
 from will.training.stages import stages_of
@@ -52,26 +53,34 @@ def read_settings(
     stack: Stack, registry: Registry, notices: Notices, strict: bool, unsized: bool = False
 ) -> Settings:
     """With `unsized`, layer_in's size is a placeholder, and nothing is checked against it."""
-    stack = without_search(stack, registry)
+    stack = without_searches(stack, Vocabularies(registry))
     load_plugins(stack, registry)
     vocabulary = Vocabularies(registry)
     expansion = Expansion(stack.entries, registry, vocabulary)
     reader = Reader(stack, expansion.expanded)
     reader.choosers = {family.chooser.name for family in FAMILIES}
     reader.warnings += expansion.warnings
+    for line in expansion.unread:
+        reader.skip(line)
     reader.value(_PLUGINS, COMMON)
     run = reader.read(RunOptions, COMMON)
     data = reader.read(DataOptions, COMMON)
     device = reader.read(DeviceOptions, COMMON)
+    reader.read(SearchOptions, SEARCH)
     if untrainable := _lacking_preparer(reader, registry):
         preparer = registry.members(DataPreparer)[DataPreparer.chooser.default]()
     else:
         preparer = registry.read(DataPreparer, reader, PREPARER)
-    links = replace(link(reader, RESERVED_SECTIONS), groups=expansion.groups)
+    # A checkpoint's config holds a [search] only if that is one of its layers.
+    is_layer = SEARCH in reader.sections and reader.sections[SEARCH].stored
+    reserved = [*RESERVED_SECTIONS, *([] if is_layer else [SEARCH])]
+    links = replace(link(reader, reserved), groups=expansion.groups)
     net = assemble(links, reader, registry, unsized)
-    _warn_of_stray_sections(reader, links)
-    read = [COMMON, *([] if untrainable else [PREPARER]), *links.inputs]
+    check_other_sections(reader, vocabulary, links, reserved)
+    read = [each for each in (*reserved, *links.inputs) if not (untrainable and each == PREPARER)]
     unknown = account_for_unused(reader, vocabulary, read)
+    if net is not None:
+        refuse_keys_of_other_ops(reader, registry, net, stack.entries)
     reader.report(notices, strict)
     if net is None:
         raise InputError(f"[{FIRST}] node cannot be auto, as it decides the size of {LAST}; set it")
@@ -120,17 +129,3 @@ def _lacking_preparer(reader: Reader, registry: Registry) -> str:
         assert entry is not None
         return str(reader.lacking(entry))
     return ""
-
-
-def _warn_of_stray_sections(reader: Reader, links: Links) -> None:
-    known = [*RESERVED_SECTIONS, FIRST, LAST, *links.inputs]
-    for section, origin in reader.sections.items():
-        if section in RESERVED_SECTIONS or section in links.inputs:
-            continue
-        if section not in links.readers and section in IGNORED_SECTIONS:
-            reader.warn(section, f"{IGNORED}; {IGNORED_SECTIONS[section]}")
-        elif section not in links.readers or origin == OVERRIDE:
-            hint = reader.hint(section, known)
-            reader.warn(
-                section, f"is ignored: it is an unknown section, and no next names it{hint}"
-            )

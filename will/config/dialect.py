@@ -43,6 +43,16 @@ _IGNORED = {
     "Regular": "use weight_decay",
 }
 
+# The original read these in a section where will does not. There they are no slips.
+_ELSEWHERE = {
+    "will": (
+        "bn_type bn_epsilon clipped_relu dropout_rate elu_alpha "
+        "lrn_n lrn_alpha lrn_beta lrn_k lcn_n lcn_alpha lcn_beta lcn_k dn_n dn_alpha dn_beta dn_k "
+        "rnn_num_layers rnn_type rnn_direction rnn_input"
+    ),
+    "data_preparer": "type path format mnist",
+}
+
 IGNORED = "comes from the original will, and is ignored here"
 IGNORED_SECTIONS = {
     "data_preparer_test": "test data is never augmented",
@@ -67,6 +77,10 @@ def is_harmless(key: str, value: str) -> bool:
         return float(value) == float(neutral)
     except ValueError:
         return fold(value) in ("", neutral)
+
+
+def is_the_originals(section: str, key: str) -> bool:
+    return fold(key) in map(fold, _ELSEWHERE.get(section, "").split())
 
 
 def remedy(key: str) -> str:

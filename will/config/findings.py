@@ -1,13 +1,14 @@
 """Gathers what is wrong with a config, so that all of it is told at once."""
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from typing import NamedTuple
 
 from will.base.log import Notices
 from will.config.ini import Entry, Finding, Origin, excerpt, printable
 from will.config.option import suggestion
 from will.config.stack import Stack
+from will.config.typos import Unread, is_near_miss, withdrawn
 from will.errors import InputError
 
 MOST_LISTED = 40
@@ -46,6 +47,7 @@ class Findings:
         self.notices: list[str] = []
         self.sections: dict[str, Origin] = {}
         """Each section's name, with the place where it first appears."""
+        self.withdrawn = withdrawn(stack.entries)
         self._touched: set[str] = set()
         self._sources: dict[str, int] = {}
         self._noted: set[str] = set()
@@ -66,6 +68,14 @@ class Findings:
         """Whoever trained a checkpoint was told about the sections that only it supplies."""
         if section in self._touched or section not in self.sections:
             self.warnings.append(self.locate(section, message, origin))
+
+    def skip(self, line: Unread) -> None:
+        """A slip is an error, since the run would not be the one that was asked for."""
+        entry, origin = line.entry, line.entry.origin
+        if entry.written not in self.withdrawn:
+            is_error = origin.exact or (line.is_slip and not origin.stored)
+            found = self.errors if is_error else self.warnings
+            found.append(self.locate(entry.section, line.message, origin))
 
     def note(self, section: str, message: str) -> None:
         finding = self.locate(section, message)
@@ -100,6 +110,11 @@ class Findings:
         names = [name for name in names if name != word]
         self._compared += len(names) + 1
         return suggestion(word, names)
+
+    def is_near_miss(self, word: str, names: Collection[str]) -> bool:
+        """It shares the budget of `hint`."""
+        self._compared += len(names)
+        return self._compared <= _MOST_COMPARED and is_near_miss(word, names)
 
     def report(self, notices: Notices, strict: bool) -> None:
         """Say what was gathered, and raise one error that lists every mistake."""

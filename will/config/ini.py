@@ -49,6 +49,8 @@ class Origin(NamedTuple):
     folder: Path | None = None
     stored: bool = False
     """Whether it comes from a checkpoint, which may be a stranger's."""
+    exact: bool = False
+    """Whether it takes only keys that will reads. The original will's files may hold others."""
 
     def __str__(self) -> str:
         return f"{self.source}:{self.line}" if self.line else self.source
@@ -78,6 +80,8 @@ class Entry:
     """The line that it was expanded from."""
     mistake: str = ""
     """Why that line could not be expanded. It is told when the entry is read."""
+    filled_in: bool = False
+    """Whether will chose the value, in place of `auto` or a `search(...)`."""
 
     @property
     def written(self) -> "Entry":

@@ -32,7 +32,7 @@ class Outline:
         """With their headings."""
         for entry in entries:
             self.sections.setdefault(entry.section, []).append(entry)
-        layers = self._layers()  # `next = vars` makes a layer of it, as it always has
+        layers = self._layers()  # any section that a `next` names is a layer, even [vars]
         self.definitions = {
             name
             for name in self.sections

@@ -81,6 +81,9 @@ class Reader(Findings):
             self._used.add(entry.written)
         return entry
 
+    def entries(self, section: str) -> list[Entry]:
+        return self._entries[section]
+
     def unused(self, section: str) -> list[Entry]:
         return [entry for entry in self._entries[section] if entry.written not in self._used]
 

@@ -16,7 +16,8 @@ from will.config.option import find_input, split_list, suggestion
 from will.errors import InputError
 
 INCLUDE, EXTENDS, PLUGINS = "load_ini", "extends", "plugins"
-OVERRIDE, _PYTHON, OF_TRAIN = Origin("-s"), Origin("set_options"), Origin("train()")
+OVERRIDE, OF_TRAIN = Origin("-s", exact=True), Origin("train()", exact=True)
+_PYTHON = Origin("set_options")
 
 MOST_BYTES = 2 << 20
 MOST_LINES = 100_000
@@ -104,11 +105,11 @@ class Stack:
     def with_options(
         self, section: str, text: str = "", *assignments: str, origin: Origin = _PYTHON
     ) -> "Stack":
-        """From Python: `key = value; key = value`, then single ones that may hold `;` and `#`."""
+        """From Python: `key = value; key = value`, then keywords, which may hold `;` and `#`."""
         reading = _Reading(self._read)
         entries = reading.arguments(section, ini.split_assignments(text), origin)
         for assignment in assignments:
-            entries += reading.arguments(section, [assignment], origin)
+            entries += reading.arguments(section, [assignment], origin._replace(exact=True))
         since = (*self.set_since_model, *entries)
         return self._after(reading, _loaded=(*self._loaded, *entries), set_since_model=since)
 
@@ -145,7 +146,7 @@ class Stack:
         def changed(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
             pairs = ((entry, values.get(entry, entry.value)) for entry in entries)
             return tuple(
-                entry if value == entry.value else replace(entry, value=value)
+                entry if value == entry.value else replace(entry, value=value, filled_in=True)
                 for entry, value in pairs
                 if value is not None
             )
@@ -165,7 +166,7 @@ class Stack:
 
 def is_override(entry: Entry) -> bool:
     """Whether `-s` or `set_options` gave it."""
-    return entry.origin in (OVERRIDE, _PYTHON, OF_TRAIN)
+    return entry.origin == _PYTHON or entry.origin.exact
 
 
 class _Reading:

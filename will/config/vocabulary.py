@@ -7,6 +7,7 @@ from will.config.findings import listed
 from will.config.ini import COMMON, Entry, excerpt, fold
 from will.config.option import Option
 from will.config.reader import Reader
+from will.config.typos import Unread
 
 Known = Mapping[str, list[Option]]
 """Every option that could stand in one kind of section, under each of its folded keys."""
@@ -39,7 +40,7 @@ def _by_key(options: Iterable[Option]) -> Known:
 def account_for_unused(
     reader: Reader, vocabulary: Vocabulary, sections: Iterable[str]
 ) -> set[Entry]:
-    """List idle keys in one notice, and warn of each key that will does not know. Gives those."""
+    """List idle keys in one notice, and tell of each key that will does not know. Gives those."""
     idle, obsolete, unknown = reader.idle, [], set()
     for entry in (entry for section in sections for entry in reader.unused(section)):
         declarations = vocabulary(entry.section).get(fold(entry.key))
@@ -50,8 +51,7 @@ def account_for_unused(
             obsolete.append(entry)
         else:
             unknown.add(entry.written)
-            message = _about_unknown(reader, vocabulary, entry)
-            reader.warnings.append(reader.locate(entry.section, message, entry.origin))
+            reader.skip(about_unknown(reader, vocabulary, entry))
     reasons = {"obsolete": obsolete, "not used with the chosen type, solver or other keys": idle}
     groups = [f"{names} ({why})" for why, entries in reasons.items() if (names := _names(entries))]
     if groups:
@@ -70,18 +70,20 @@ def _require_some_reading(reader: Reader, declarations: list[Option], entry: Ent
     reader.parse(declarations[0], entry)
 
 
-def _about_unknown(reader: Reader, vocabulary: Vocabulary, entry: Entry) -> str:
-    key = excerpt(entry.key)
+def about_unknown(reader: Reader, vocabulary: Vocabulary, entry: Entry) -> Unread:
+    key, known = excerpt(entry.key), vocabulary(entry.section)
     if remedy := dialect.remedy(entry.key):
-        return f"{key} {dialect.IGNORED}; {remedy}"
+        return Unread(entry, f"{key} {dialect.IGNORED}; {remedy}")
+    is_slip = not dialect.is_the_originals(entry.section, entry.key)
     if entry.section == COMMON and fold(entry.key) in reader.variables:
-        return f"unknown key {key} in this section; the variable is vars.{key}"
-    if homes := vocabulary.homes(entry.key):
-        return f"unknown key {key} in this section; it belongs in {' or '.join(homes)}"
-    names = (each[0].name for each in vocabulary(entry.section).values())
-    return (
-        f"unknown key {key}{reader.hint(entry.key, dict.fromkeys(names)) or '; see will --options'}"
-    )
+        remedy = f" in this section; the variable is vars.{key}"
+    elif homes := vocabulary.homes(entry.key):
+        remedy = f" in this section; it belongs in {' or '.join(homes)}"
+    else:
+        names = dict.fromkeys(each[0].name for each in known.values())
+        remedy = reader.hint(entry.key, names) or "; see will --options"
+        is_slip = is_slip and reader.is_near_miss(entry.key, known)
+    return Unread(entry, f"unknown key {key}{remedy}", is_slip)
 
 
 def _names(entries: list[Entry]) -> str:
