@@ -18,7 +18,7 @@ from will import Brain, InputError
 from will.base.log import Notices
 from will.checkpoints.format import Checkpoint, read_checkpoint, write_checkpoint
 from will.checkpoints.legacy import read_raw_weights, write_raw_weights
-from will.data.dataset import Preprocessing
+from will.data.preprocessing import Preprocessing
 
 FILE = Path("model.safetensors")
 FIXTURES = ROOT / "tests" / "checkpoints"
