@@ -2,11 +2,17 @@
 
 import codecs
 import os
+import shutil
+import stat
+import sys
+import tempfile
 import time
 import uuid
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from will.errors import InputError, WillError
 
@@ -65,35 +71,57 @@ def reason(error: Exception) -> str:
 
 def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
     """Replace `path` in one step, so that a crash or a full disk leaves the old file whole."""
-    write_in_turn(path, parts)
+    with drafting(path) as file:
+        file.writelines(parts)
 
 
-def write_in_turn(path: Path, parts: Iterable[bytes | memoryview]) -> None:
-    """As `write_atomically`, with parts that are made as they are written."""
+@contextmanager
+def drafting(path: Path) -> Iterator[BinaryIO]:
+    """A seekable draft, whose content goes to `path` only if the block ends without an error."""
     try:
-        if _is_stream(path):
-            with path.open("wb") as file:
-                file.writelines(parts)
-        else:
-            _replace(Path(os.path.realpath(path)), parts)
+        with _sending(path) if _is_stream(path) else _replacing(real_path(path)) as file:
+            yield file
     except (OSError, ValueError) as error:
         raise WillError(f"{path}: cannot be written: {reason(error)}") from error
 
 
+def descriptor_of(path: Path) -> int | None:
+    """The open file that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    target = path.parent / path.readlink() if path.is_symlink() else path
+    numbered = (each for each in (path, target) if each.name.isdecimal())
+    return next((int(each.name) for each in numbered if same_path(each.parent, "/dev/fd")), None)
+
+
 def _is_stream(path: Path) -> bool:
-    """A pipe or a device, such as the null device, is written to and never replaced."""
-    return path.exists() and not path.is_file() and not path.is_dir()
+    """A pipe, a device or a file that the shell has opened is written to and never replaced."""
+    is_special = path.exists() and not path.is_file() and not path.is_dir()
+    return is_special or descriptor_of(path) is not None
+
+
+@contextmanager
+def _sending(path: Path) -> Iterator[BinaryIO]:
+    with tempfile.TemporaryFile() as draft:
+        yield draft
+        draft.seek(0)
+        descriptor = descriptor_of(path)  # opening it anew would empty a file behind `>>`
+        stream = path.open("wb") if descriptor is None else os.fdopen(os.dup(descriptor), "wb")
+        with stream:
+            shutil.copyfileobj(draft, stream)
 
 
 def _draft_for(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex[:12]}{_DRAFT}")
 
 
-def _replace(path: Path, parts: Iterable[bytes | memoryview]) -> None:
-    draft = _draft_for(path)
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    if _is_read_only(path):
+        raise PermissionError("it is read-only")
+    draft, mode = _draft_for(path), 0o600 if path.exists() else 0o666
     try:
-        with draft.open("xb") as file:
-            file.writelines(parts)
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
+            _copy_access(path, draft)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         for pause in _PAUSES:
@@ -108,6 +136,25 @@ def _replace(path: Path, parts: Iterable[bytes | memoryview]) -> None:
             draft.unlink()
 
 
+def _copy_access(path: Path, draft: Path) -> None:
+    """The owner, group, mode and ACL, as far as the disk and the user's rights allow."""
+    with suppress(OSError):
+        old = path.stat()
+        if sys.platform != "win32":
+            for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+                with suppress(OSError):
+                    os.chown(draft, owner, group)
+        if draft.stat().st_gid == old.st_gid:
+            shutil.copystat(path, draft)
+        else:  # another group must not gain the old one's rights
+            draft.chmod(stat.S_IMODE(old.st_mode) & ~stat.S_IRWXG)
+
+
+def _is_read_only(path: Path) -> bool:
+    """The mode is asked too, since root has access to everything."""
+    return path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222)
+
+
 def remove_drafts(folder: Path) -> None:
     """Remove what killed processes left. Only safe if nobody else writes in the folder."""
     for draft in folder.glob(f".*{_DRAFT}"):
@@ -120,11 +167,11 @@ def require_writable(path: Path) -> None:
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder; name a file")
-        if path.exists() and not os.access(path, os.W_OK):
+        if _is_read_only(path):
             raise InputError(f"{path} is read-only; name another file")
         if not _is_stream(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            probe = _draft_for(Path(os.path.realpath(path)))
+            probe = _draft_for(real_path(path))
             probe.touch(exist_ok=False)
             probe.unlink()
     except (OSError, ValueError) as error:
@@ -133,11 +180,20 @@ def require_writable(path: Path) -> None:
         ) from error
 
 
+def real_path(path: Path | str) -> Path:
+    """Unlike `Path.resolve`, it accepts a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def same_path(first: Path | str | None, second: Path | str | None) -> bool:
-    """Whether both are given and name one file, which need not exist."""
+    """Whether both are given and name one file, by any link or spelling. It need not exist."""
     if not first or not second:
         return False
+    with suppress(OSError, ValueError):
+        one, other = Path(first).stat(), Path(second).stat()
+        if one.st_ino:  # some network disks number no files
+            return os.path.samestat(one, other)
     try:
-        return len({os.path.normcase(os.path.realpath(path)) for path in (first, second)}) == 1
+        return real_path(first) == real_path(second)
     except (OSError, ValueError):
         return False
