@@ -6,6 +6,7 @@ is never changed, so runs may share it.
 
 import hashlib
 import os
+import stat
 import time
 import uuid
 import zlib
@@ -23,19 +24,33 @@ from will.data.storage import allocate, map_new, pieces, read_block
 _STAMP, _CHECKSUM = 8, 4
 _DAY = 24 * 3600
 _KEPT_FOR = {".rows": 30 * _DAY, ".part": _DAY}
+_SECOND = 10**9
+_TICK = _SECOND // 50  # nanoseconds; a disk's clock may advance only every 10 ms
 
 Maker = Callable[[Array, Array], list[int]]
 """Fills in the rows with the given indices, and returns those that it could not make."""
 
 
 def stamp(path: str) -> int:
-    """Changes whenever the file does."""
+    """A fingerprint that changes whenever the name comes to hold other content."""
     try:
-        found = os.stat(path)  # noqa: PTH116 - a Path costs more than the call
-        state = f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+        state = _state(path)
     except (OSError, ValueError):
         state = ""
     return int(_digest(f"{path} {state}"), 16) | 1
+
+
+def _state(path: str) -> str:
+    """The inode tells files apart, and the ctime their versions. Failing those, the content."""
+    found = os.stat(path)  # noqa: PTH116 - a Path costs more than the call
+    # Windows gives the time of creation, and FAT or an old network disk only whole seconds.
+    tells_versions = os.name != "nt" and found.st_ctime_ns % _SECOND
+    if not (found.st_ino and tells_versions) and stat.S_ISREG(found.st_mode):
+        with open(path, "rb") as file:  # noqa: PTH123 - as above
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    if abs(age := time.time_ns() - found.st_ctime_ns) < _TICK:
+        time.sleep((_TICK - age) / _SECOND)  # a change within the same tick would leave no trace
+    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
 
 
 def cached_rows(key: str, stamps: Array, width: int, make: Maker, notices: Notices) -> Array:
