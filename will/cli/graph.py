@@ -1,7 +1,7 @@
 from collections.abc import Callable, Collection
 
-from will.base.files import require_writable, write_atomically
-from will.cli.outputs import by_suffix
+from will.base.files import write_atomically
+from will.cli.outputs import by_suffix, require_output
 from will.cli.request import Answer, Request
 from will.experiment.experiment import Experiment
 from will.net import Net
@@ -14,6 +14,12 @@ _PAINTERS: dict[str, Callable[[Net, Collection[str]], bytes]] = {
 }
 
 
+def require_files(experiment: Experiment, request: Request) -> None:
+    assert request.graph is not None
+    by_suffix(request.graph, "--graph", _PAINTERS)
+    require_output(request.graph, experiment, request)
+
+
 def run(experiment: Experiment, request: Request) -> Answer:
     config = experiment.config
     path = request.graph
@@ -22,6 +28,5 @@ def run(experiment: Experiment, request: Request) -> Answer:
     net = config.settings.net
     if paint is graph.png and not "".join(net.links.readers).isascii():
         config.notices.notice(f"{path}: its font has only ASCII letters; .svg shows all names")
-    require_writable(path)
     write_atomically(path, paint(net, request.expand))
     return Answer(f"saved {path}", {"graph": str(path)})

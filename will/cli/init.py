@@ -9,6 +9,7 @@ from pathlib import Path
 
 from will.base.files import reason
 from will.base.log import Notices
+from will.cli.outputs import ini_for
 from will.cli.request import Answer, Request
 from will.config.ini import COMMON, quote
 from will.config.option import split_list
@@ -110,8 +111,7 @@ _KINDS: dict[str, Callable[[Path, Config], Proposal | None]] = {
 def run(experiment: Experiment, request: Request) -> Answer:
     data = request.init
     assert data is not None
-    proposal, whole = _propose(data, experiment.config), Path(os.path.abspath(data))  # noqa: PTH100 - keeps links
-    path = Path(f"{(whole.name if data.is_dir() else whole.stem) or 'data'}.ini")
+    proposal, path = _propose(data, experiment.config), ini_for(data)
     keys = {"extends": proposal.recipe} | proposal.keys
     overrides = filter(is_override, experiment.config.stack.entries)
     keys |= {entry.key: entry.value for entry in overrides if entry.section == COMMON}
