@@ -6,22 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from will.base.files import write_in_turn
+from will.base.files import descriptor_of, drafting
 from will.cli.console import to_json
-from will.cli.outputs import require_apart, require_output
+from will.cli.outputs import require_apart, require_kept, require_output
 from will.cli.request import Answer, Request
 from will.cli.spool import Spool
 from will.errors import InputError
 from will.experiment.experiment import Experiment
 from will.experiment.predictor import Predictor
+from will.reports.prediction_files import csv_texts, writer_for
 from will.reports.predictions import Predictions, with_presumed_classes
+
+_STDOUT = 1
 
 
 def require_files(experiment: Experiment, request: Request) -> None:
     for path in request.predict:
         if not os.path.exists(path):  # noqa: PTH110 - it never raises
             raise InputError(f"{path}: it does not exist; name an image, a folder or a data file")
+    require_kept(request.predict, experiment, request)
     if request.output:
+        writer_for(request.output)
         require_output(request.output, experiment, request)
 
 
@@ -35,15 +40,16 @@ def run(experiment: Experiment, request: Request) -> Answer:
     chunks = _predictions(trained.predictor, request.predict)
     if request.as_json:
         chunks = _noted_in(facts, chunks)
-    texts = ("\n".join([*each.csv_lines(header=not at), ""]) for at, each in enumerate(chunks))
     if output:
-        write_in_turn(output, (text.encode() for text in texts))
-        return Answer(f"saved {output}", facts | {"output": str(output)})
+        with drafting(output) as file:
+            writer_for(output)(file, chunks)
+        said = "" if descriptor_of(output) == _STDOUT else f"saved {output}"
+        return Answer(said, facts | {"output": str(output)})
     if request.as_json:
         deque(chunks, maxlen=0)
         return Answer("", facts)
     csv = Spool()
-    for text in texts:
+    for text in csv_texts(chunks):
         csv.write(text)
     return Answer("", facts, long_text=csv)
 

@@ -27,7 +27,7 @@ class Predictions:
     def __init__(
         self, model: Model, preprocessing: Preprocessing, dataset: Dataset, among_others: bool
     ) -> None:
-        count = model.net.output.shape.size
+        self.shape, count = model.net.output.shape, model.net.output.shape.size
         self.classes = preprocessing.classes
         self.columns = (
             self.classes[-count:]
@@ -39,6 +39,7 @@ class Predictions:
         self.outputs = preprocessing.in_target_units(outputs).reshape(len(outputs), -1)
         self.predictions: list[str | float | None] = [None] * len(outputs)
         """A class, the labels that reach their thresholds, or the value of a single output."""
+        self.predicts_numbers = False
         if self.classes:
             chosen = predicted_classes(model.net, outputs, preprocessing).tolist()
             self.predictions = [None if at == NO_CLASS else self.classes[at] for at in chosen]
@@ -46,7 +47,7 @@ class Predictions:
             rows = predicted_labels(self.outputs, preprocessing).tolist()
             self.predictions = ["|".join(compress(self.columns, row)) for row in rows]
         elif count == 1:
-            self.predictions = self.outputs[:, 0].tolist()
+            self.predictions, self.predicts_numbers = self.outputs[:, 0].tolist(), True
 
     def to_json(self) -> dict[str, Any]:
         rows = zip(self.samples, self.predictions, self.outputs.tolist(), strict=True)
