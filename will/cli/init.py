@@ -14,6 +14,7 @@ from will.cli.request import Answer, Request
 from will.config.ini import COMMON, quote
 from will.config.option import split_list
 from will.config.stack import is_override, shipped_configs
+from will.data.given import NOTHING
 from will.data.listings.folders import files_under, only
 from will.data.listings.splits import class_level, has_classes_of, parts_of
 from will.data.media import IMAGES, MEDIA
@@ -80,7 +81,7 @@ def _table(data: Path, config: Config) -> Proposal | None:
     )
     config = replace(config.with_stack(stack), notices=Notices(config.notices.write, quiet=True))
     try:
-        [(_, samples)] = config.survey_data(None, None).read
+        [(_, samples)] = config.survey_data(None, NOTHING).read
     except InputError as error:
         if _TABLE_SUFFIXES.isdisjoint(suffix.lower() for suffix in data.suffixes):
             return None
