@@ -9,10 +9,12 @@ from pathlib import Path
 
 from will.base.files import reason
 from will.base.log import Notices
+from will.cli.outputs import ini_for
 from will.cli.request import Answer, Request
 from will.config.ini import COMMON, quote
 from will.config.option import split_list
 from will.config.stack import is_override, shipped_configs
+from will.data.given import NOTHING
 from will.data.listings.folders import files_under, only
 from will.data.listings.splits import class_level, has_classes_of, parts_of
 from will.data.media import IMAGES, MEDIA
@@ -79,7 +81,7 @@ def _table(data: Path, config: Config) -> Proposal | None:
     )
     config = replace(config.with_stack(stack), notices=Notices(config.notices.write, quiet=True))
     try:
-        [(_, samples)] = config.survey_data(None, None).read
+        [(_, samples)] = config.survey_data(None, NOTHING).read
     except InputError as error:
         if _TABLE_SUFFIXES.isdisjoint(suffix.lower() for suffix in data.suffixes):
             return None
@@ -110,8 +112,7 @@ _KINDS: dict[str, Callable[[Path, Config], Proposal | None]] = {
 def run(experiment: Experiment, request: Request) -> Answer:
     data = request.init
     assert data is not None
-    proposal, whole = _propose(data, experiment.config), Path(os.path.abspath(data))  # noqa: PTH100 - keeps links
-    path = Path(f"{(whole.name if data.is_dir() else whole.stem) or 'data'}.ini")
+    proposal, path = _propose(data, experiment.config), ini_for(data)
     keys = {"extends": proposal.recipe} | proposal.keys
     overrides = filter(is_override, experiment.config.stack.entries)
     keys |= {entry.key: entry.value for entry in overrides if entry.section == COMMON}
