@@ -10,7 +10,6 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from will.base.files import require_writable
 from will.checkpoints.format import write_checkpoint
 from will.checkpoints.pretrained import is_all_pretrained
 from will.config import ini
@@ -22,6 +21,7 @@ from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.experiment.fitting import Fitting
 from will.experiment.predictor import Predictor
+from will.experiment.protection import require_savable
 from will.experiment.sizing import sized_for_training
 from will.experiment.snapshot import Snapshot
 from will.experiment.views import DataView, NetView
@@ -131,7 +131,7 @@ class Brain:
         """Write the present weights as a checkpoint."""
         predictor = self._predictor()
         if self._config.world.leads:
-            require_writable(Path(path))
+            require_savable(Path(path), self._experiment, "save()")
             write_checkpoint(Path(path), predictor.checkpoint())
 
     @property

@@ -64,7 +64,8 @@ def test_without_tensors_a_layer_has_its_name_in_checkpoints():
     publish()
     earlier = weights_of(brain_for(job(), seed=5))
     brain = brain_for()
-    brain.set_options("layer_out", pretrained="now.safetensors", unused_tensors="layer_[12]")
+    Path("now.safetensors").rename("earlier.safetensors")
+    brain.set_options("layer_out", pretrained="earlier.safetensors", unused_tensors="layer_[12]")
     assert np.array_equal(weights_of(brain)["layer_out.weight"], earlier["layer_out.weight"])
 
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from will.base.files import same_path
@@ -91,6 +91,10 @@ class _Finder:
 
 class _Loader(SourceFileLoader):
     """A neighbour imports its own neighbours in the same way."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        """Python's cached bytecode would miss an edit that keeps the size and the second."""
+        return self.source_to_code(self.get_data(self.path), self.path)
 
     def exec_module(self, module: ModuleType) -> None:
         package = sys.modules[self.name.partition(".")[0]]

@@ -182,13 +182,6 @@ class Config:
         return Runs(files, self.outline.run.output_dir)
 
     @property
-    def input_files(self) -> list[Path]:
-        """The INI, data and pretrained files, which no output may replace."""
-        pretrained = (layer.pretrained for layer in self.outline.net.layers.values())
-        named = [*vars(self.outline.data).values(), *{p.pretrained for p in pretrained if p}]
-        return [*self.stack.files, *(each for each in named if isinstance(each, Path))]
-
-    @property
     def load_file(self) -> Path | None:
         """The weights that `load_file` names, unless a model was named above it."""
         run = self.outline.run

@@ -22,12 +22,12 @@ from will.experiment.experiment import Experiment
 from will.experiment.head import Head, head_to_train
 from will.experiment.lookup import Candidate, run_to_resume
 from will.experiment.predictor import require_training_data
+from will.experiment.protection import require_outputs
 from will.experiment.start import Loader, Start, new_start, resumed_start
 from will.net import Net
 from will.parallel.devices import samples_held
 from will.runtime.memory_estimate import require_memory
 from will.training import resume
-from will.training.checkpointer import require_outputs
 from will.training.evaluator import Evaluator
 from will.training.leader import on_leader
 from will.training.options import RunOptions
@@ -82,7 +82,7 @@ def open_run(experiment: Experiment, load: Loader, resuming: bool) -> Iterator[O
         raise InputError(config.settings.untrainable)
     if not config.may_cache_features:  # else it is not known yet how much of the net will run
         _require_memory(config, config.settings.net)
-    on_leader(world, lambda: require_outputs(config.settings.run, config.input_files))
+    on_leader(world, lambda: require_outputs(experiment))
     with ExitStack() as claims:
 
         def claim_new() -> Path:

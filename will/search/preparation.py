@@ -22,13 +22,13 @@ from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.experiment.predictor import require_training_data
+from will.experiment.protection import require_outputs
 from will.experiment.sizing import sized_for_training
 from will.parallel.devices import side_by_side
 from will.search.shared_data import SharingConfig
 from will.search.space import Parameter, Space, Values
 from will.search.study import Study
 from will.search.trial import Incomparable
-from will.training.checkpointer import require_outputs
 from will.training.leader import on_leader
 from will.training.metric import metric_for, require_contrast, require_metric
 
@@ -77,7 +77,7 @@ class Setup:
         if not run.train_epoches:
             where = run.where("train_epoches")
             raise InputError(f"{where}train_epoches = 0 leaves a trial nothing to train")
-        on_leader(world, lambda: require_outputs(run, example.input_files))
+        on_leader(world, lambda: require_outputs(replace(experiment, config=example)))
         self.worlds = side_by_side(world, self.options.parallel, example.outline.device)
         """One for each of this process's trials that run at once."""
         start = replace(experiment, config=replace(example, world=self.worlds[0]))

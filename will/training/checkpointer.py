@@ -1,41 +1,24 @@
 """Writes a run's checkpoints."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from will.base.arrays import Array
-from will.base.files import require_writable, same_path
+from will.base.files import require_writable
 from will.checkpoints.format import Checkpoint, read_checkpoint, write_checkpoint
 from will.data.preprocessing import Preprocessing
-from will.errors import InputError, WillError
+from will.errors import WillError
 from will.parallel.world import World
 from will.plan.parameters import Parameters
 from will.training.leader import on_leader
 from will.training.numbering import numbered_path
 from will.training.options import RunOptions
-from will.training.runs import BEST, CONFIG, LAST, REFIT
+from will.training.runs import BEST, LAST, REFIT
 from will.training.state import RunState
 from will.training.writer import Writer
-
-
-def require_outputs(options: RunOptions, inputs: Iterable[Path]) -> None:
-    if any(same_path(options.save_file, path) for path in inputs):
-        raise InputError(
-            f"{options.where('save_file')}save_file would overwrite {options.save_file}, "
-            "which this run reads; name another file"
-        )
-    if path := options.save_file:
-        require_writable(path)
-        if path.name == LAST and path.parent.name.isdecimal() and path.with_name(CONFIG).is_file():
-            raise InputError(
-                f"{options.where('save_file')}save_file would overwrite {path}, "
-                "which an earlier run needs to be found and resumed; name another file"
-            )
-    if options.save_format and 0 < options.numbering_period <= options.train_epoches:
-        require_writable(numbered_path(options.save_format, options.numbering_period, None))
 
 
 class InMemory:
