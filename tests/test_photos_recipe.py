@@ -70,14 +70,14 @@ def test_the_result_has_learnt_from_the_held_out_photos_and_the_scores_have_not(
     chosen = will_json("-c", "tiny.ini", "-s", "result=best", "--predict", "new")["checkpoint"]
     assert Path(chosen) == RUN / "best.safetensors"
     held_out = next(path for path in Path("photos/red").iterdir() if not trains_on(path, plain))
-    photo(CLASSES["blue"], 7).save(held_out)
+    photo(CLASSES["blue"], 777).save(held_out)
     changed = will_json(*train("output_dir=changed"))["checkpoint"]
     assert not same_bits(changed, facts["checkpoint"])
 
 
 def trains_on(path, before):
     content = path.read_bytes()
-    photo(CLASSES["blue"], 7).save(path)
+    photo(CLASSES["blue"], 777).save(path)
     after = will_json(*train("refit=0", "output_dir=probe"))
     path.write_bytes(content)
     return not same_bits(after["checkpoint"], before["checkpoint"])

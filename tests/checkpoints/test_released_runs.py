@@ -10,6 +10,9 @@ from support import assert_close, require, will
 RELEASED = Path(__file__).with_name("released")
 CASES = sorted(path.parent for path in RELEASED.glob("*/*/expected.json"))
 TOLERANCE = 1e-4  # processors round differently
+# These resume as they did, but their scores of a threshold, and their refits, are now others.
+FLATTERED = ("validation_f1", "validation_accuracy", "validation_balanced_accuracy")
+REFITTED = ("by-time", "photos")
 
 
 def run(*arguments):
@@ -19,9 +22,9 @@ def run(*arguments):
     return json.loads(result.stdout)
 
 
-def assert_predicts(model, new, expected):
+def assert_predicts(model, new, expected, tolerance=TOLERANCE):
     rows = run(*model, "--predict", new)["predictions"]
-    assert_close([row["outputs"] for row in rows], [row["outputs"] for row in expected], TOLERANCE)
+    assert_close([row["outputs"] for row in rows], [row["outputs"] for row in expected], tolerance)
     if isinstance(expected[0]["prediction"], str):
         assert [row["prediction"] for row in rows] == [row["prediction"] for row in expected]
 
@@ -38,6 +41,12 @@ def test_a_released_run_predicts_and_resumes_as_it_did(case):
         facts = run(*resumed["command"])
         history = "trials" if "trials" in resumed else "epochs"
         for row, then in zip(facts[history], resumed[history], strict=True):
+            then = {
+                k: v for k, v in then.items() if case.name != "thresholds" or k not in FLATTERED
+            }
             now = {key: row[key] for key in then}
             assert now == pytest.approx(then, rel=TOLERANCE, abs=TOLERANCE / 10)
-        assert_predicts(["-m", facts["checkpoint"]], expected["new"], resumed["predictions"])
+        tolerance = 0.02 if case.name in REFITTED else TOLERANCE
+        assert_predicts(
+            ["-m", facts["checkpoint"]], expected["new"], resumed["predictions"], tolerance
+        )

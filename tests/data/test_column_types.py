@@ -127,7 +127,7 @@ def test_a_mistyped_column_gets_a_suggestion():
 
 
 def test_the_validation_rows_decide_nothing():
-    columns = {"n": NOISE.astype(object), "c": cycled("a", "b"), "k": cycled(1)}
+    columns = {"n": NOISE[::-1].astype(object), "c": cycled("a", "b"), "k": cycled(1)}
     first, _, _ = read("validation_split = 0.25", **columns)
     held = np.array(first.validation.names) - 1
     assert len(held) == ROWS // 4

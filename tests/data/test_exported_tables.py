@@ -94,7 +94,7 @@ def test_a_code_or_a_flag_in_another_spelling():
     ],
 )
 def test_a_row_counter_with_slips_or_another_step(values, counts):
-    rows, said = (f"{at % 7},{value},{at // 30}" for at, value in enumerate(values)), []
+    rows, said = (f"{at % 7},{value},{at % 2}" for at, value in enumerate(values)), []
     loaded(save("t.csv", "\n".join(["a,b,y", *rows])), said=said)
     assert ("only to number the rows" in " ".join(said)) == counts
 

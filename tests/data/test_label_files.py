@@ -19,7 +19,7 @@ from support.data import (
 )
 from support.images import deep_png, tiff
 
-from will.data.given import Given
+from will.data.given import Given, Handed
 
 TABLE = "id,a,b\n7,1,0\n8,2,0\n9,3,5\n10,4,5\n"
 KEYS = "train_data_label_file = labels"
@@ -115,7 +115,7 @@ def test_pandas_targets_follow_their_index():
     x = pandas.DataFrame(np.eye(3, 2), index=[2, 0, 1])
     for index, expected in (([1, 2, 0], "yyx"), ([0, 1, 2], "xyy")):
         given = Given(x, pandas.Series(list("xyy"), index=index))
-        assert classes(sources_of("", said=said).given_training_data(given, None).train) == expected
+        assert classes(sources_of("", said=said).load(handed=Handed(given)).train) == expected
     assert "paired by it" in said[0] and "y.loc[x.index]" in said[-1]
 
 

@@ -163,7 +163,7 @@ def test_later_images_on_another_scale_are_warned_of():
 
 def test_weights_that_know_only_bytes():
     train = two_classes(*[tiff(np.array([[0, 255]], np.uint8))] * 2)
-    assert train.preprocessing.to_json().keys() == {"classes", "input_peak"}
+    assert train.preprocessing.to_json().keys() == {"classes", "input_peak", "seen"}
     assert later(tiff(np.array([[257, 65535]], np.uint16)), train) == ([1, 255], "")
     dim = tiff(np.array([[0, 1023]], np.uint16))
     assert "set image_range" in later(dim, train)[1]

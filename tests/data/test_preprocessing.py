@@ -19,6 +19,7 @@ from will.data.transforms.columns import Columns
 from will.data.transforms.columns.one_hot import OneHotColumn, PlainColumn
 from will.data.transforms.image_fit import ImageFit
 from will.data.transforms.scaling import InputScaling
+from will.data.transforms.seen import Seen
 from will.data.transforms.targets import Classes, TargetNames
 from will.errors import InputError
 
@@ -100,7 +101,8 @@ def test_sources_remember_no_preprocessing():
     first = sources.training_data(x, ["a", "b"] * 2).preprocessing
     second = sources.training_data(10 * x, ["c", "d"] * 2).preprocessing
     assert (second.classes, second.input_scaling.mean) == (["c", "d"], (30, 40))
-    assert sources.training_data(10 * x, ["b", "a"] * 2, first).preprocessing == first
+    kept = sources.training_data(10 * x, ["b", "a"] * 2, first).preprocessing
+    assert kept.without(Seen) == first.without(Seen)
     assert sources.from_arrays(x, None).preprocessing == Preprocessing()
     assert sources.training_data(x, ["a", "b"] * 2).preprocessing == first
 

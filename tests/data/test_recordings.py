@@ -247,7 +247,7 @@ def test_lists_label_files_and_split_folders_give_what_class_folders_do():
         found = loaded(file, INPUT, THREE, more=more)
         np.testing.assert_array_equal(found.x[:], expected.x[:])
         np.testing.assert_array_equal(found.labels, expected.labels)
-    assert len(sources_of("train_data_file = all", INPUT, THREE).load().test) == 3
+    assert sources_of("train_data_file = all", INPUT, THREE).load().test.reading.found == 3
 
 
 def test_images_beside_recordings_are_meant_unless_the_net_is_for_sound():
@@ -307,7 +307,7 @@ def test_windows_cover_all_sound_and_no_pause():
 def test_training_sees_every_window_and_no_split_parts_a_recording():
     write_tones("tones", each=4)
     for at in range(4):
-        write_sound(f"tones/low/{at}.wav", np.tile(tone(300), 6))
+        write_sound(f"tones/low/{at}.wav", np.tile(tone(300 + 150 * at), 6))
     common = f"train_data_file = tones; {KEYS}; class_weights = balanced"
     data = sources_of(f"{common}; validation_split = 0.25", INPUT, THREE).load()
     fed, _ = training_samples(data)

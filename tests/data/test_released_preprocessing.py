@@ -17,6 +17,7 @@ from support.data import save, save_image
 from will.checkpoints.format import read_checkpoint, write_checkpoint
 from will.data.preprocessing import Preprocessing
 from will.data.transforms.dialect import Dialect
+from will.data.transforms.seen import Seen
 
 RELEASED = json.loads((Path(__file__).parent / "released-preprocessing.json").read_text("utf-8"))
 IMAGE, FLAT = "width = 2; channel = 3", "node = 12"
@@ -81,7 +82,7 @@ def rounded(text):
 def test_a_released_preprocessing_is_fitted_read_and_applied_as_it_was(case):
     released, model = RELEASED[case], trained(case)
     checkpoint = read_checkpoint(model)
-    written = json.dumps(checkpoint.preprocessing.without(Dialect).to_json())
+    written = json.dumps(checkpoint.preprocessing.without(Dialect).without(Seen).to_json())
     stored = Preprocessing.from_json(released["will_encoding"])
     assert rounded(written) == rounded(json.dumps(stored.to_json()))
 

@@ -132,7 +132,7 @@ def test_missing_values_are_dropped_or_filled_on_request():
     assert flat(dropped.x) == X
     assert any("dropped 2 rows" in line and "6, 7" in line for line in said)
     filled = loaded("t.csv", NET, more="missing_values = fill")
-    assert flat(filled.x) == [*X, [1.5, 7, 0, 0]]
+    assert flat(filled.x) == [*X, [1.75, 7, 0, 0]]
 
 
 def test_cat_beside_cat_is_one_class_unless_each_has_an_output():

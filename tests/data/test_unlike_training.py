@@ -36,7 +36,7 @@ def test_pixels_on_another_scale(training, later, warning):
     model = trained("train.npz", "width = 2")
     for action in (["--predict", "later.npz"], ["--test", "-s", "test_data_file=later.npz"]):
         said = will("-m", model, *action).stderr
-        assert warning in said if warning else "warning" not in said
+        assert warning in said if warning else "scale" not in said
 
 
 def test_one_image_without_an_axis_for_samples():

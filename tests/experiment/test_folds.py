@@ -166,7 +166,7 @@ def test_validation_and_folds_take_whole_groups():
 
 @pytest.mark.parametrize("more", ["", "; folds = 2"])
 def test_validation_takes_the_latest_rows(more):
-    data, days = visits(f"split_by_time = day; validation_split = 0.1{more}")
+    data, days = visits(f"split_by_time = day; validation_split = 0.1; refit = 0{more}")
     assert sorted(days[rows_of(data.validation)]) == [27, 28, 29]
     assert len(data.train) == 27
 
@@ -215,10 +215,7 @@ def test_the_report_shows_the_worst_rows_with_their_cells(keys):
     write("net.ini", chain_ini("node = 1", "type = full_connect; node = 1", common=common))
     brain_for().run()
     page = LAST.with_name("report.html").read_text(encoding="utf-8")
-    shown = re.findall(
-        r'"text">(\d+)</td><td class="text">(\d+)<.*?&lt;r(\d+)&gt;</td><td>(\d+)<', page
-    )
+    shown = re.findall(r'"text">(\d+)</td><td class="text">(\d+)<.*?<td>(\d+)</td></tr>', page)
     assert len(shown) >= 9
-    assert all(
-        int(true) == int(row) ** 2 and row == note == size for row, true, note, size in shown
-    )
+    assert "&lt;r" not in page
+    assert all(int(true) == int(row) ** 2 and row == size for row, true, size in shown)

@@ -168,8 +168,8 @@ def test_a_damaged_cache_is_made_again(kind):
         content[20] ^= 1
         file.write_bytes(content[:-3])
     assert "is damaged; making its rows again" in will(*training()).stderr
-    assert same_bits(LAST, "runs/net/002/last.safetensors")
-    assert_alike(trained(), first)
+    assert same_bits(LAST.with_name("best.safetensors"), "runs/net/002/best.safetensors")
+    assert_alike(trained(), first, 1e-12)
     assert "damaged" not in will(*training()).stderr
 
 

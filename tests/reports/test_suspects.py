@@ -53,11 +53,11 @@ def test_exact_and_near_copies_are_found_with_features_or_without(need_train):
         ImageOps.mirror(original).save("held/blue/mirrored.png")
     lines, said = reported("-s", f"layer_1.need_train={need_train}")
     assert lines == {
-        "held/red/copy.png: exact copy of photos/red/003.png",
-        "held/blue/edit.jpg: near copy of photos/blue/007.png",
-        "held/blue/mirrored.png: near copy of photos/blue/007.png",
+        "held/blue/edit.jpg: copy of photos/blue/007.png",
+        "held/blue/mirrored.png: copy of photos/blue/007.png",
     }
-    assert "copies of 3 scored photos" in said
+    assert "copies of 2 scored photos" in said
+    assert "its scores leave out 1 sample that training saw too" in said
 
 
 @pytest.mark.parametrize("width", [4, 30], ids=["more samples", "more features"])

@@ -111,8 +111,9 @@ def test_resuming_says_what_has_changed():
     assert "solver was not set and is adam" in said
     assert "was saved: train\n" in said
     assert "state starts from zero" in said
-    save_samples("test.npz", 20, seed=9)
-    assert "chosen anew" in will(*TRAIN, "--resume", "-s", "train_epoches=5").stderr
+    save_samples("other.npz", 20, seed=10)
+    more = ("-s", "train_epoches=5", "-s", "validation_data_file=other.npz")
+    assert "chosen anew" in will(*TRAIN, "--resume", *more).stderr
     assert read_checkpoint(BEST).progress["epoch"] == 5
     result = will(*TRAIN, "--resume", "-s", "layer_2.node=7")
     assert (result.exit_code, "do not fit" in result.stderr) == (2, True)

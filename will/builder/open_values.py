@@ -61,11 +61,6 @@ def is_search(value: str) -> bool:
     return any(".." in call[1] or split_arguments(call[1])[1:] for call in calls)
 
 
-def read_search_options(stack: Stack, reader: Reader) -> SearchOptions:
-    """Mistakes are left with the `reader`."""
-    return reader.read(SearchOptions, SECTION)
-
-
 def without_searches(stack: Stack, vocabulary: Vocabulary) -> Stack:
     """Without the searches that later values override. An open one is an error."""
     searches = [entry for entry in stack.entries if is_search(entry.value)]

@@ -20,10 +20,10 @@ def run(experiment: Experiment, request: Request) -> Answer:
 
     tests_later = request.test and config.settings.run.train_epoches
     outcome = Fitting(experiment).run(load_to_test if tests_later else None, resuming)
-    done, data = outcome.done, outcome.experiment.predictor.data
+    done, data = outcome.done, outcome.data
     facts: dict[str, Any] = facts_of(config, done.scores, done.checkpoint)
     facts |= {"epochs": done.history, "run_dir": done.run_dir}
-    if data and data.train:
+    if data.train:
         facts["train_samples"] = len(data.train)
         facts["train_copies"] = data.copies
     if done.folds:

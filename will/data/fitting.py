@@ -94,7 +94,7 @@ def with_validation(context: Context, data: Data, validation: Dataset) -> Data:
             f"{validation.name} validates the folds' mean, so no score is out of fold"
         )
     validation = replace(validation, preprocessing=data.preprocessing)
-    return replace(data, validation=without_seen(validation, context.notices))
+    return replace(data, validation=without_seen(validation, context))
 
 
 def _statistics_to_fit(stored: Preprocessing | None) -> list[type[Statistic]]:

@@ -96,7 +96,7 @@ class Sources:
         return self.load(preprocessing, handed=Handed(Given(x, y)))
 
     def given_test_data(self, given: Given, preprocessing: Preprocessing | None) -> Dataset:
-        return without_seen(self._labelled(given, preprocessing, "test"), self._context.notices)
+        return without_seen(self._labelled(given, preprocessing, "test"), self._context)
 
     def _labelled(self, given: Given, preprocessing: Preprocessing | None, part: str) -> Dataset:
         dataset = self.dataset(self.given_samples(given, preprocessing, part), preprocessing)
@@ -150,7 +150,7 @@ class Sources:
                     preprocessing = preprocessing or self._fit_labels(samples)
                     checks.warn_if_normalize_is_ignored(self._context, preprocessing)
                     dataset = labelled_dataset(self._context, samples, preprocessing)
-                    tests[part] = without_seen(dataset, self._context.notices)
+                    tests[part] = without_seen(dataset, self._context)
         return Data(preprocessing or self._unfitted, **tests)
 
     def _fit_labels(self, samples: Samples) -> Preprocessing:

@@ -39,6 +39,8 @@ from will.training.state import RunState
 class Outcome:
     experiment: Experiment
     done: TrainingDone
+    data: Data
+    """As the run's own epochs had it, before any refit."""
     remarks: Sequence[str] = ()
 
     def lines(self) -> list[str]:
@@ -107,7 +109,9 @@ class Fitting:
         else:
             weights = weights and replace(weights, preprocessing=start.data.preprocessing)
             result = self._settle(config, start, weights, self.experiment.own_run)
-        return Outcome(result, TrainingDone([], scores, None, weights.path if weights else None))
+        return Outcome(
+            result, TrainingDone([], scores, None, weights.path if weights else None), start.data
+        )
 
     def _train(self, run: OpenRun, emit: Listener) -> Outcome:
         config, folder, state, start = self.experiment.config, run.folder, run.state, run.start
@@ -146,7 +150,7 @@ class Fitting:
             experiment = self._settle(config, start, self._weights(config, start, path), folder)
         emit(done := replace(done, checkpoint=path))
         end = ending(state, folder, was_finished, run.evaluator.waits_for_loss)
-        return Outcome(experiment, done, [*end, *remarks])
+        return Outcome(experiment, done, run.start.data, [*end, *remarks])
 
     def _after_epochs(
         self, run: OpenRun, scores: dict[str, Score], remarks: list[str]

@@ -34,7 +34,7 @@ def suspect_cards(suspects: Suspects) -> str:
     if copies := suspects.duplicates:
         note = f"{counted(len(copies), 'photo')} also in the training data, flattering the score"
         figures = "".join(map(_duplicate, copies[:_MOST_SHOWN]))
-        lines = [f"{_name(c.photo)}: {_kind(c)} of {_name(c.original)}" for c in copies]
+        lines = [f"{_name(c.photo)}: copy of {_name(c.original)}" for c in copies]
         body = f'<div class="gallery pairs">{figures}</div>{_listing(lines)}'
         cards += card("Duplicates", note, body)
     return cards
@@ -51,17 +51,13 @@ def _duplicate(duplicate: Duplicate) -> str:
     photos = duplicate.photo, duplicate.original
     conflict = "<span>with another label</span>" * (len(set(map(label_of, photos))) > 1)
     sides = "".join(f"<div>{_image(each)}{_PARTS[each.part]}{_file(each)}</div>" for each in photos)
-    return f"<figure>{sides}<figcaption><b>{_kind(duplicate)}</b>{conflict}</figcaption></figure>"
+    return f"<figure>{sides}<figcaption><b>copy</b>{conflict}</figcaption></figure>"
 
 
 def _listing(lines: list[str]) -> str:
     items = "".join(f"<li>{line}</li>" for line in lines[:_MOST_LISTED])
     which = "The paths" if len(lines) <= _MOST_LISTED else f"The first {_MOST_LISTED:,} paths"
     return f'<details class="paths"><summary>{which}</summary><ol>{items}</ol></details>'
-
-
-def _kind(duplicate: Duplicate) -> str:
-    return "exact copy" if duplicate.exact else "near copy"
 
 
 def _likely(suspect: Mislabelled) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data.dataset import Data, Dataset
-from will.data.lazy import digests, sketches
+from will.data.lazy import sketches
 from will.data.splitting.lookalikes import (
     MOST_COMPARED,
     NEAR_IN_PIXELS,
@@ -43,7 +43,6 @@ class Mislabelled(NamedTuple):
 class Duplicate(NamedTuple):
     photo: Photo
     original: Photo
-    exact: bool
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def find_suspects(data: Data, on_features: Data) -> Suspects:
     sets = {part: each for part in ("train", "validation", "test") if (each := getattr(data, part))}
     chosen = {part: _some_of(len(each)) for part, each in sets.items()}
     photos = [Photo(part, sets[part], at) for part in sets for at in chosen[part].tolist()]
-    copies, mislabelled = list(_exact_copies(sets)), []
+    copies, mislabelled = [], []
     trained, *scored = (sketches(sets[part].x, chosen[part]) for part in sets)
     for mirror in (1, -1):
         pixels = directions([trained, *(each[:, :, ::mirror] for each in scored)])
@@ -95,15 +94,6 @@ def _pooled(features: Array, indices: Array) -> Array:
     return np.array([features[at].mean(axis=(0, 1))[:_MOST_FEATURES] for at in indices])
 
 
-def _exact_copies(sets: dict[str, Dataset]) -> Iterator[Duplicate]:
-    places = {digest: at for at, digest in enumerate(digests(sets["train"].x))}
-    for part, dataset in sets.items():
-        for at, digest in enumerate(digests(dataset.x) if part != "train" else ()):
-            if digest in places:
-                original = Photo("train", sets["train"], places[digest])
-                yield Duplicate(Photo(part, dataset, at), original, exact=True)
-
-
 def _near_copies(photos: list[Photo], vectors: Array, nearness: float) -> list[Duplicate]:
     """The training photos come first."""
     labels = np.array([label_of(photo) for photo in photos if photo.part == "train"])
@@ -115,7 +105,7 @@ def _near_copies(photos: list[Photo], vectors: Array, nearness: float) -> list[D
         for at, nearest in enumerate(distances.argmin(axis=1)):
             if distances[at, nearest] < nearness * spread[nearest]:
                 found.append((distances[at, nearest], start + at, nearest))
-    return [Duplicate(photos[at], photos[nearest], exact=False) for _, at, nearest in sorted(found)]
+    return [Duplicate(photos[at], photos[nearest]) for _, at, nearest in sorted(found)]
 
 
 def _mislabelled(photos: list[Photo], features: Array) -> list[Mislabelled]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from will.base.log import Notices
 from will.builder.builtins import Vocabularies
-from will.builder.open_values import read_search_options
+from will.builder.open_values import SECTION, SearchOptions
 from will.builder.settings import Settings, load_plugins
 from will.config.reader import Reader
 from will.data.dataset import Data, Dataset, Preprocessing
@@ -67,7 +67,7 @@ class Setup:
         config, world = experiment.config, experiment.config.world
         self.space = space = space_of(config)
         reader = Reader(config.stack)
-        self.options = read_search_options(config.stack, reader)
+        self.options = reader.read(SearchOptions, SECTION)
         reader.report(config.notices, config.strict)
         self._values = _example_values(config, space)
         stack = space.stack_with(self._values)

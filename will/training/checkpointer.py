@@ -56,7 +56,7 @@ class Checkpointer:
         world: World,
     ) -> None:
         self.folder, self._blank, self._options, self._world = folder, blank, options, world
-        self._writer = Writer(parameters, blank.config, options.save_minutes)
+        self._writer = Writer(parameters, options.save_minutes)
 
     def keep(
         self,

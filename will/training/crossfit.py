@@ -104,6 +104,7 @@ class Crossfit:
 
     def loaded(self, tensors: Mapping[str, Array]) -> Verdict | None:
         """None unless a checkpoint holds one for this validation data."""
+        tensors = {f"{_PREFIX}thresholds": np.zeros((len(self._own), 0)), **tensors}
         found = [tensors.get(_PREFIX + name) for name in Verdict.__dataclass_fields__]
         wanted = [len(self._parts)] * 2 + [len(self._own)] * 2
         fits = [None if each is None else len(each) for each in found] == wanted
@@ -114,4 +115,5 @@ class Crossfit:
 
 
 def stored(verdict: Verdict | None) -> dict[str, Array]:
-    return {_PREFIX + name: values for name, values in vars(verdict).items()} if verdict else {}
+    arrays = vars(verdict) if verdict else {}
+    return {_PREFIX + name: values for name, values in arrays.items() if values.size}

@@ -16,7 +16,7 @@ _WAIT_OF_FOLDS = 5.0  # many nets and their solvers' states outweigh a short epo
 class Writer:
     """Training a head gives only the head's tensors. The others come from `parameters`."""
 
-    def __init__(self, parameters: Parameters, config: str, save_minutes: float) -> None:
+    def __init__(self, parameters: Parameters, save_minutes: float) -> None:
         self._parameters = parameters
         self._of_folds = isinstance(parameters, StackedParameters)
         self._pause = min(_WAIT_OF_FOLDS if self._of_folds else _LONGEST_WAIT, 60 * save_minutes)

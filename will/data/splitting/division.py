@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from will.base.arrays import Array
+from will.base.files import same_path
 from will.base.log import Notices
 from will.data import fingerprints
 from will.data.cells import distinct
@@ -17,6 +18,7 @@ from will.data.splitting.lookalikes import originals
 from will.data.splitting.sides import Pool
 from will.data.transform import find
 from will.data.transforms.seen import HELD_OUT, LEARNT, NEW, Seen
+from will.data.transforms.tags import Tags
 from will.data.wording import counted, listed, quoted
 from will.errors import InputError
 
@@ -78,7 +80,7 @@ def divided(context: Context, samples: Samples, whole: Dataset, fraction: float,
     )
 
 
-def without_seen(dataset: Dataset, notices: Notices) -> Dataset:
+def without_seen(dataset: Dataset, context: Context) -> Dataset:
     """Leaves out the copies of training samples, unless it is plainly the training data itself."""
     if (seen := find(Seen, dataset.preprocessing.transforms)) is None:
         return dataset
@@ -86,8 +88,9 @@ def without_seen(dataset: Dataset, notices: Notices) -> Dataset:
     is_new = seen.sides(keys) == NEW
     if not seen.has_copies(count := int((~is_new).sum()), len(dataset)):
         return dataset
+    notices, is_named_so = context.notices, same_path(dataset.name, context.options.train_data_file)
     if not is_new.any():
-        notices.warn(
+        (notices.notice if is_named_so else notices.warn)(
             f"{dataset.name}: training saw all of it, so its scores say nothing of new data"
         )
         return dataset
@@ -127,10 +130,10 @@ def _pool(context: Context, samples: Samples, whole: Dataset, splits: bool) -> P
 
 def _strata(samples: Samples) -> Array:
     """Of a table whose classes are not known yet."""
-    y = samples.y
+    y = fingerprints.of_rows(samples.y) if find(Tags, samples.transforms) else samples.y
     if y is not None and y.size == len(y):
         values, codes = distinct(y.reshape(-1))
-        if len(values) <= max(20, len(codes) // 10):
+        if len(values) <= max(min(20, len(codes) // 2), len(codes) // 10):
             return codes
     return np.zeros(len(samples.x), int)
 

@@ -77,7 +77,7 @@ class Pool:
             remedy = f"raise validation_split = {fraction:g}, or give more samples"
         if not held.any():
             raise InputError(
-                f"{self.name}: of its {self._units(units)}, none is set aside; {remedy}"
+                f"{self.name}: a split of its {self._units(units)} sets none aside; {remedy}"
             )
         return held
 

@@ -76,7 +76,7 @@ class Expected:
         inputs, targets = self.inputs, self.targets
         if not inputs:
             return []
-        if not self.dialect:  # the first release did not store where the targets stood
+        if not self.dialect:  # format 1 does not store where the targets stood
             found = [inputs + targets, targets + inputs, inputs]
         else:
             columns = self.request.preprocessing.columns

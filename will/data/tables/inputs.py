@@ -65,7 +65,12 @@ def fit_columns(
             continue
         columns.append(found)
         some = _Rows(own, np.searchsorted(rows, judged))
-        if y is not None and len(table) > 1 and _gives_away(found, some, y[judged]):
+        if (
+            y is not None
+            and len(table) > 1
+            and found.type != "date"
+            and _gives_away(found, some, y[judged])
+        ):
             leaks.append(cells)
     fitted = Columns(tuple(columns), tuple(left_out))
     if table and not columns:
