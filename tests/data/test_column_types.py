@@ -236,12 +236,12 @@ def test_a_sorted_table_or_a_merely_good_column_gets_no_warning():
 
 
 def test_without_types_a_counter_gets_a_warning_and_one_hot_rows_are_made_when_read():
-    table(Nr=range(1, ROWS + 1), word=[f"w{at:03}" for at in range(ROWS)], y=TARGET)
+    table(Nr=range(1, ROWS + 1), word=[f"w{at // 2:03}" for at in range(ROWS)], y=TARGET)
     said = []
-    x = loaded("t.csv", f"node = {ROWS + 1}", said=said).x
+    x = loaded("t.csv", f"node = {ROWS // 2 + 1}", said=said).x
     assert "column 'Nr' seems only to number the rows" in "\n".join(said)
     assert x._cells.shape == (ROWS, 2)
-    expected = np.column_stack([np.arange(1, ROWS + 1), np.eye(ROWS)])
+    expected = np.column_stack([np.arange(1, ROWS + 1), np.eye(ROWS // 2).repeat(2, axis=0)])
     np.testing.assert_array_equal(x[:].reshape(ROWS, -1), expected)
 
 

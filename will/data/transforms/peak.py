@@ -1,6 +1,7 @@
 """Notices inputs that are on another scale than those of training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import ROUND_DOWN, ROUND_UP, Context
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +37,11 @@ class InputPeak(Statistic):
         if training.ends.takes_ids or find(Columns, training.transforms):
             return None
         return cls(_peak(training.x))
+
+    def shareable(self) -> Self:
+        """With one digit, since it is one sample's value. Only pixels may give 1."""
+        digit = Context(prec=1, rounding=ROUND_UP if self.value > 1 else ROUND_DOWN)
+        return replace(self, value=float(digit.create_decimal(repr(self.value))))
 
     def check(self, name: str, x: Array, notices: Notices) -> None:
         peak = _peak(x)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -118,6 +118,12 @@ class Columns(Transform):
         if with_rare:
             _report_rare(with_rare, notices)
         return OneHotRows(x, self.columns) if self.text_columns and not self.typed else x, missing
+
+    def shareable(self, stds: Sequence[float]) -> Self:
+        """`stds` are those of the inputs, if they are standardised."""
+        stds = stds if len(stds) == self.width else [0.0] * self.width
+        columns = (each.shareable(stds[self.places[each.name][0]]) for each in self.columns)
+        return replace(self, columns=tuple(columns))
 
     def raw_inputs(self) -> dict[str, Any]:
         """The dtype of each column in a graph that starts from the cells."""

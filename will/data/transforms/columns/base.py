@@ -75,6 +75,10 @@ class Column(ABC):
     def describe(self) -> str:
         return self.name
 
+    def shareable(self, std: float) -> Self:
+        """Without what would give a training row away. `std` is its input's, or 0 if unknown."""
+        return self
+
     @abstractmethod
     def apply(self, cells: Cells, notices: Notices) -> tuple[Any, Array]:
         """An array over the rows for each of its inputs, and which rows lack a value."""

@@ -14,6 +14,7 @@ from will.base.log import Notices
 from will.data.cells import MISSING_SPELLINGS, Lookup, value_key
 from will.data.transform import Graph
 from will.data.transforms.columns.base import Cells, Column, Kind
+from will.data.transforms.columns.disguise import FEWEST_ROWS
 from will.data.transforms.columns.symbols import Symbol, looked_up
 from will.data.transforms.stored import read_list, read_names, read_record, read_text, require_keys
 from will.data.wording import quoted
@@ -24,7 +25,7 @@ _MOST_CATEGORIES = 100_000
 
 def fewest_rows(rows: int) -> int:
     """A value in fewer training rows than this is rare."""
-    return 1 if rows < 20 else 2 if rows < 200 else 3
+    return 1 if rows < FEWEST_ROWS else 2 if rows < 200 else 3
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from will.base.arrays import Array
 from will.base.log import Notices
 from will.data.transform import Graph
 from will.data.transforms.columns.base import Cells, Column, Kind
+from will.data.transforms.columns.disguise import FEWEST_ROWS, SLIGHT, disguised, rounded, towards
 from will.data.transforms.columns.symbols import Symbol
 from will.data.transforms.stored import (
     read_flag,
@@ -39,6 +40,8 @@ class NumberColumn(Column):
     centre: float
     scale: float
     has_missing: bool
+    exact: bool = field(default=False, kw_only=True)
+    """Whether the edges and the centre may be single rows' values, as formats 1 and 2 have them."""
 
     type = "number"
     _READERS = {
@@ -58,8 +61,23 @@ class NumberColumn(Column):
         scale = min(inliers.std(), 2 * (high - low) or np.inf)
         if inliers[0] == inliers[-1]:
             scale = present.std() if len(edges) > 1 else 1
+        if len(values) >= FEWEST_ROWS:
+            centre = disguised(float(centre), present)
+            edges = np.unique([disguised(edge, present) for edge in edges.tolist()])
         has_missing = len(present) < len(values)
         return cls(name, tuple(edges.tolist()), float(centre), float(scale) or 1.0, has_missing)
+
+    def shareable(self, std: float) -> Self:
+        """Without the data, exact values can only be rounded: by 1% of a step between edges."""
+        if not self.exact:
+            return self
+        edges, gaps = list(self.edges), np.diff(self.edges).tolist()
+        if gaps:
+            inner = zip(edges[1:-1], map(min, gaps, gaps[1:]), strict=True)
+            first, last = towards(edges[0], edges[1], SLIGHT), towards(edges[-1], edges[-2], SLIGHT)
+            edges = [first, *(rounded(edge, SLIGHT * gap) for edge, gap in inner), last]
+        centre = rounded(self.centre, SLIGHT * self.scale)
+        return replace(self, edges=tuple(edges), centre=centre, exact=False)
 
     def inputs(self) -> list[tuple[str, Kind]]:
         return [
@@ -107,13 +125,14 @@ class NumberColumn(Column):
         return [*inputs, missing.astype(float)] if self.has_missing else inputs
 
     def to_json(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in self._READERS} | {"edges": list(self.edges)}
+        stored = {key: getattr(self, key) for key in self._READERS} | {"edges": list(self.edges)}
+        return stored if self.exact else stored | {"exact": False}
 
     @classmethod
     def from_json(cls, stored: Any) -> Self:
-        record = read_record(stored, cls._READERS)
+        record = read_record(stored, cls._READERS | {"exact": read_flag})
         require_keys(record, NumberColumn._READERS)
         if record["scale"] <= 0 or (np.diff(record["edges"]) <= 0).any():
             raise ValueError("a column needs rising edges, and a scale above 0")
         del record["type"]
-        return cls(**record)
+        return cls(**{"exact": True} | record)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
-from will.data.cells import Lookup, spellings
+from will.data.cells import Lookup, spellings, value_key
 from will.data.lazy import Lazy
 from will.data.storage import select
 from will.data.transform import Graph
 from will.data.transforms.columns.base import Cells, Column, Kind
+from will.data.transforms.columns.disguise import FEWEST_ROWS, SLIGHT, disguised, rounded
 from will.data.transforms.columns.symbols import Symbol, looked_up
 from will.data.transforms.stored import (
+    read_flag,
     read_names,
     read_number,
     read_record,
@@ -25,19 +28,30 @@ from will.data.transforms.stored import (
 )
 from will.data.wording import listed, quoted
 
+_UNNAMED = "<rare {}>"
+
 
 @dataclass(frozen=True)
 class PlainColumn(Column):
     fill: float | None = None
     """What replaces a missing number, if `missing_values = fill`: the training median."""
+    exact: bool = False
+    """Whether that may be a single row's value, as formats 1 and 2 have it."""
 
     type = "number"
 
     @classmethod
     def fit(cls, cells: Cells) -> Self | None:
         values = cells.numbers("; correct it, or list the column in text_columns")
-        values = values[~np.isnan(values)]
-        return cls(cells.name, float(np.median(values))) if len(values) else None
+        if not len(present := np.sort(values[~np.isnan(values)])):
+            return None
+        median = float(np.median(present))
+        return cls(cells.name, median if len(values) < FEWEST_ROWS else disguised(median, present))
+
+    def shareable(self, std: float) -> Self:
+        if not (self.exact and self.fill):
+            return self
+        return replace(self, fill=rounded(self.fill, SLIGHT * (std or abs(self.fill))), exact=False)
 
     def inputs(self) -> list[tuple[str, Kind]]:
         return [(self.name, Kind.PLAIN)]
@@ -53,12 +67,13 @@ class PlainColumn(Column):
         return np.where(np.isnan(values), self.fill or 0, values)
 
     def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "categories": None, "fill": self.fill}
+        stored: dict[str, Any] = {"name": self.name, "categories": None, "fill": self.fill}
+        return stored if self.exact else stored | {"exact": False}
 
     @classmethod
     def from_json(cls, stored: Any) -> Self:
         record = _read(stored)
-        return cls(record["name"], record.get("fill"))
+        return cls(record["name"], record.get("fill"), record.get("exact", True))
 
 
 @dataclass(frozen=True)
@@ -66,6 +81,7 @@ class OneHotColumn(Column):
     """`apply` gives just each row's category, or -1. `OneHotRows` spells the inputs out."""
 
     categories: tuple[str, ...]
+    """One that a single row has keeps its input, but loses its name, so that no cell matches it."""
 
     type = "category"
     raw_dtype = np.str_
@@ -73,8 +89,15 @@ class OneHotColumn(Column):
     @classmethod
     def fit(cls, cells: Cells) -> Self | None:
         texts, codes = cells.texts()
-        names = spellings(texts, np.bincount(codes + 1)[1:], cells.match_case)
-        return cls(cells.name, tuple(names[key] for key in sorted(names))) if names else None
+        counts, rows = np.bincount(codes + 1)[1:].tolist(), Counter[str]()
+        for text, count in zip(texts, counts, strict=True):
+            rows[value_key(text, cells.match_case)] += count
+        names = spellings(texts, counts, cells.match_case)
+        categories = tuple(
+            names[key] if rows[key] > 1 or len(codes) < FEWEST_ROWS else _UNNAMED.format(at)
+            for at, key in enumerate(sorted(names), 1)
+        )
+        return cls(cells.name, categories) if names else None
 
     def inputs(self) -> list[tuple[str, Kind]]:
         return [(f"{self.name}={category}", Kind.PLAIN) for category in self.categories]
@@ -91,8 +114,9 @@ class OneHotColumn(Column):
         lookup = Lookup({name: at for at, name in enumerate(self.categories)}, cells.match_case)
         found = [-1 if at is None else at for at in map(lookup, texts)]
         if unknown := [text for text, at in zip(texts, found, strict=True) if at < 0]:
-            notices.warn(
-                f"{cells.where} has values that training never saw, "
+            some_rare = any(n == _UNNAMED.format(at) for at, n in enumerate(self.categories, 1))
+            (notices.notice if some_rare else notices.warn)(
+                f"{cells.where} has values that training never saw{' twice' * some_rare}, "
                 f"which count as none of its categories: {listed(map(quoted, unknown))}"
             )
         return [np.array([*found, -1])[codes]], codes < 0
@@ -111,7 +135,8 @@ class OneHotColumn(Column):
 
 
 def _read(stored: Any) -> dict[str, Any]:
-    record = read_record(stored, {"name": read_text, "categories": read_names, "fill": read_number})
+    readers = {"name": read_text, "categories": read_names, "fill": read_number, "exact": read_flag}
+    record = read_record(stored, readers)
     require_keys(record, ["name"])
     return record
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from hashlib import blake2b
 from itertools import pairwise
 from typing import Any, Self
 
@@ -38,6 +40,7 @@ _UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
 _MOST_TERMS = 30_000
 _MOST_TERMS_IN_A_ROW = 512
 _MOST_TEXTS_COUNTED = 30_000
+_MOST_HASHES_KEPT = 1 << 17
 _LENGTH = 0.04
 """Of a row's weights. Text has so many vectors that, at the other columns' pace, a net would learn
 its rows by heart within an epoch. Stored models depend on this number."""
@@ -59,6 +62,11 @@ def terms_of(text: str, by_letters: bool) -> list[str]:
     return terms
 
 
+def hash_of(term: str) -> str:
+    """With 64 bits, no other term will match by chance. Stored models depend on this function."""
+    return blake2b(term.encode(errors="surrogatepass"), digest_size=8).hexdigest()
+
+
 @dataclass(frozen=True)
 class TextColumn(Column):
     """A row has `slots` pairs of a term's id and its weight. A spare pair has the weight 0."""
@@ -68,6 +76,8 @@ class TextColumn(Column):
     """Each term's inverse document frequency."""
     slots: int
     by_letters: bool
+    hashed: bool = False
+    """Whether `terms` holds the `hash_of` each."""
 
     type = "text"
     _READERS = {
@@ -107,6 +117,18 @@ class TextColumn(Column):
     def describe(self) -> str:
         return f"{self.name} ({len(self.terms):,} terms)"
 
+    def shareable(self, std: float) -> Self:
+        if self.hashed:
+            return self
+        return replace(self, terms=tuple(map(hash_of, self.terms)), hashed=True)
+
+    def _finder(self) -> Callable[[str], int | None]:
+        """Gives a term's id."""
+        ids = self._ids
+        return (
+            lru_cache(_MOST_HASHES_KEPT)(lambda t: ids.get(hash_of(t))) if self.hashed else ids.get
+        )
+
     @cached_property
     def _ids(self) -> dict[str, int]:
         return {term: at for at, term in enumerate(self.terms)}
@@ -118,9 +140,9 @@ class TextColumn(Column):
     def apply(self, cells: Cells, notices: Notices) -> tuple[Any, Array]:
         """Of a text with too many terms, those with the largest weights are kept."""
         texts, codes = cells.texts()
-        bags = allocate((len(texts) + 1, self.slots, 2), np.float32)
+        bags, id_of = allocate((len(texts) + 1, self.slots, 2), np.float32), self._finder()
         for bag, text in zip(bags, texts, strict=False):
-            counts = Counter(map(self._ids.get, terms_of(text, self.by_letters)))
+            counts = Counter(map(id_of, terms_of(text, self.by_letters)))
             del counts[None]
             ids = np.array(list(counts), int)
             weights = (1 + np.log(list(counts.values()))) * self._rarities[ids]
@@ -145,13 +167,15 @@ class TextColumn(Column):
 
     def to_json(self) -> dict[str, Any]:
         lists = {"terms": list(self.terms), "rarities": list(self.rarities)}
-        return {key: getattr(self, key) for key in self._READERS} | lists
+        hashed = {"hashed": True} if self.hashed else {}
+        return {key: getattr(self, key) for key in self._READERS} | lists | hashed
 
     @classmethod
     def from_json(cls, stored: Any) -> Self:
-        record = read_record(stored, cls._READERS)
+        record = read_record(stored, cls._READERS | {"hashed": read_flag})
         require_keys(record, cls._READERS)
         terms, rarities, slots = record["terms"], record["rarities"], int(record["slots"])
         if len(terms) != len(rarities) or min(rarities) <= 0 or not 0 < slots <= 1 << 16:
             raise ValueError("a text column needs slots, and a rarity above 0 for each term")
-        return cls(record["name"], terms, rarities, slots, record["by_letters"])
+        hashed = record.get("hashed", False)
+        return cls(record["name"], terms, rarities, slots, record["by_letters"], hashed)
