@@ -64,7 +64,7 @@ def test_exported_weights_score_as_the_run_did(trained):
     _, run = trained
     for name in ("out/m.safetensors", "out/m.bin"):
         assert will_json("-m", run["checkpoint"], "--export", name)["export"] == str(Path(name))
-    score = will_json("-m", "out/m.safetensors", "--test")
+    score = will_json("-m", "out/m.safetensors", "-s", "test_data_file=d.npz", "--test")
     assert score["test_loss"] == pytest.approx(run["test_loss"])
     stored = safetensors.numpy.load_file("out/m.safetensors")
     assert stored.keys() == {"layer_out.weight", "layer_out.bias"}
@@ -104,3 +104,66 @@ def test_export_refuses_what_would_mislead_or_destroy(trained):
         result = will(*arguments)
         assert (result.exit_code, words in result.stderr) == (2, True), result.stderr
     assert Path(checkpoint).read_bytes() == before
+
+
+def test_every_export_is_written_and_one_name_is_not_taken_twice(trained):
+    require("onnx")
+    names = ["m.onnx", "m.safetensors", "m.bin"]
+    facts = will_json("-c", "n.ini", *(word for name in names for word in ("--export", name)))
+    assert facts["export"] == names
+    assert session_of("m.onnx").get_outputs()[0].shape == ["batch", 3]
+    assert len(safetensors.numpy.load_file("m.safetensors")) == 2
+    assert Path("m.bin").stat().st_size == 4 * (24 * 3 + 3)
+    result = will("-c", "n.ini", "--export", "a.bin", "--export", "./a.bin")
+    assert (result.exit_code, "twice" in result.stderr, Path("a.bin").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("operator", "words"), [("Neg", "differ from will's"), ("NoSuchOp", "cannot run it")]
+)
+def test_an_export_that_fails_its_check_writes_nothing(trained, monkeypatch, operator, words):
+    require("onnxruntime")
+    from will.export.net import add_net
+
+    monkeypatch.setattr(
+        "will.export.onnx.add_net", lambda add, *rest: add(operator, add_net(add, *rest))
+    )
+    write("m.onnx", "an earlier export")
+    before = set(Path().iterdir())
+    result = will("-c", "n.ini", "--export", "m.bin", "--export", "m.onnx")
+    assert result.exit_code == 1
+    assert words in result.stderr
+    assert "export .safetensors instead" in result.stderr
+    assert (set(Path().iterdir()), Path("m.onnx").read_text()) == (before, "an earlier export")
+
+
+@pytest.mark.parametrize(
+    ("layer_in", "shape"),
+    [
+        ("node = 2", (40, 2)),
+        ("width = 3; height = 1; channel = 2; padding_value = 0", (40, 2, 1, 3)),
+    ],
+)
+def test_inputs_that_float32_cannot_hold_are_taken_as_float64(layer_in, shape):
+    require("onnx")
+    x = 1.7e9 + np.random.default_rng(0).uniform(0, 100, shape)
+    if len(shape) == 4:
+        x[::2, ..., -1] = 0
+    np.savez("d.npz", x=x, y=np.arange(40) % 2)
+    pool = ["type = gru; node = 3"] * (len(shape) == 4)
+    net = chain_ini(
+        layer_in,
+        *pool,
+        "type = fc; node = 2; active = softmax",
+        common="train_data_file = d.npz; train_epoches = 1",
+    )
+    write("n.ini", net + "[data_preparer]\nnormalize = standard")
+    facts = will_json("-c", "n.ini", "--train", "--predict", "d.npz", "--export", "m.onnx")
+    (outputs,) = session_of("m.onnx").run(None, {"input": x})
+    assert_close(outputs, [row["outputs"] for row in facts["predictions"]], 1e-5)
+
+
+def test_a_large_constant_input_stays_float32():
+    model = model_of(chain_ini("node = 2", "type = fc; node = 2"))
+    proto = exported(model, Preprocessing().adding(InputScaling((202401.0, 0.0), (1.0, 2.0))))
+    assert session_of(proto.SerializeToString()).get_inputs()[0].type == "tensor(float)"

@@ -148,14 +148,14 @@ def test_a_number_that_marks_a_gap_is_filled_in_the_graph_too():
     assert metadata_of("m.onnx")["missing_words"] == ["-999"]
 
 
-def test_the_default_export_states_the_fills_and_warns_of_float32():
+def test_the_default_export_states_the_fills_and_takes_a_unix_time_as_float64():
     size = sales()["size"]
     result = will(*one_hot_job(), "--train", "--export", "m.onnx")
-    assert "too coarse for 'stamp', so" in result.stderr
-    assert "differs from will by more than rounding" in result.stderr
+    assert "its input is float64, since float32 is too coarse for 'stamp'" in result.stdout
     assert "the largest difference from will is" in result.stdout
     stated = metadata_of("m.onnx")["preprocessing"]["columns"]
-    assert stated[0] == {"name": "size", "categories": None, "fill": np.nanmedian(size)}
+    fill = pytest.approx(np.nanmedian(size), abs=0.01 * np.nanstd(size))
+    assert stated[0] == {"name": "size", "categories": None, "fill": fill, "exact": False}
     assert "warning" not in will(*one_hot_job(), *RAW, "--export", "m.onnx").stderr
 
 

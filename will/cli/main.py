@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import traceback
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         as_json = "--json" in args
         try:
+            _require_once(self.make_parser(ctx).parse_args(list(args))[2])
             rest = super().parse_args(ctx, args)
             _require_sense(ctx.params)
         except click.UsageError as error:
@@ -96,7 +98,9 @@ class _Command(click.Command):
     metavar="[LAYER]",
     help="With --summary or --graph: open this block, or all blocks.",
 )
-@click.option("--export", type=_FILE, help="Write the model: .onnx, .safetensors or .bin.")
+@click.option(
+    "--export", multiple=True, type=_FILE, help="Write the model: .onnx, .safetensors or .bin."
+)
 @click.option(
     "--print-config", is_flag=True, help="Show the merged config, as an INI to run or edit."
 )
@@ -136,6 +140,13 @@ def main(**flags: Any) -> None:
 
 def _actions(flags: dict[str, Any]) -> list[str]:
     return [name for name in _ACTIONS if flags[name] not in (False, None, ())]
+
+
+def _require_once(given: list[click.Parameter]) -> None:
+    """click would keep the last value, and drop the others in silence."""
+    for flag, count in Counter(given).items():
+        if count > 1 and isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag):
+            raise click.UsageError(f"{' or '.join(flag.opts)} takes one value; give it only once")
 
 
 def _require_sense(flags: dict[str, Any]) -> None:

@@ -20,7 +20,7 @@ class Request:
     output: Path | None = None
     graph: Path | None = None
     expand: tuple[str, ...] = ()
-    export: Path | None = None
+    export: tuple[Path, ...] = ()
     init: Path | None = None
     options: str | None = None
     runs: str | None = None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import ValueInfoProto, helper
 
+from will.base.arrays import Array
 from will.base.shape import Shape
 from will.data.cells import number_in
 from will.data.images.decoding import image_shape
@@ -43,20 +44,28 @@ def add_inputs(
         x = add_image_fit(add, x, shape, preprocessing.image_fit)
         x = add.reshape(x, *extents(net.input.shape))
     else:
-        inputs, x = [described(INPUT, net.input)], INPUT
+        dtype = tensor_dtype(net, preprocessing)
+        inputs, x = [_described(INPUT, dtype, ["batch", *extents(net.input.shape)])], INPUT
         if net.padding is not None and not net.input.dtype and not math.isnan(net.padding):
-            x = _padded_with_nan(add, x, net.padding)
+            x = _padded_with_nan(add, x, np.array(net.padding, dtype))
+        if dtype is np.float64:
+            return inputs, _scaled_in_float64(add, x, net, preprocessing)
     for transform in preprocessing.of_inputs:
         x = transform.to_onnx(add, x, net.input.shape)
     return inputs, x
 
 
-def _padded_with_nan(add: GraphBuilder, x: str, padding: float) -> str:
+def tensor_dtype(net: Net, preprocessing: Preprocessing) -> Any:
+    return net.input.dtype or (np.float64 if beyond_float32(preprocessing) else np.float32)
+
+
+def _padded_with_nan(add: GraphBuilder, x: str, padding: Array) -> str:
     """NaN in place of the steps at the end that hold only `padding`."""
     add.scope = "padding"
-    is_real = add("Where", add("Or", add("Equal", x, padding), add("IsNaN", x)), 0.0, 1.0)
+    is_nan = add("Not", add("Equal", x, x))  # not every runtime has IsNaN in float64
+    is_real = add("Where", add("Or", add("Equal", x, add.exact(padding)), is_nan), 0.0, 1.0)
     to_come = add("CumSum", add("ReduceMax", is_real, axes=[1, 2]), np.array(3), reverse=1)
-    return add("Where", add("Greater", to_come, 0.0), x, math.nan)
+    return add("Where", add("Greater", to_come, 0.0), x, add.exact(np.full_like(padding, np.nan)))
 
 
 def described(name: str, node: Node, samples: int | str = "batch") -> ValueInfoProto:
@@ -79,8 +88,10 @@ def beyond_float32(preprocessing: Preprocessing) -> list[str]:
     """The inputs that vary too little, beside their size. will scales them before it rounds."""
     if not (scaling := preprocessing.input_scaling):
         return []
-    steps = np.spacing(np.abs(scaling.mean).astype(np.float32))
-    coarse = np.flatnonzero(steps * _LEAST_LEVELS > scaling.std)
+    mean, std = np.abs(scaling.mean), np.array(scaling.std)
+    steps = np.spacing(mean.astype(np.float32))
+    is_held_constant = (std == 1) & (mean.astype(np.float32) == mean)
+    coarse = np.flatnonzero((steps * _LEAST_LEVELS > std) & ~is_held_constant)
     names = preprocessing.columns.input_names() if preprocessing.columns else []
     return [quoted(names[at]) if len(names) == len(steps) else f"input {at + 1}" for at in coarse]
 
@@ -99,12 +110,17 @@ def _add_table(
         )
     inputs = [_described(name, dtype, ["batch"]) for name, dtype in columns.raw_inputs().items()]
     x = columns.raw_to_onnx(add, _with_gaps(add, columns, missing))
-    x, shape = add.reshape(x, *extents(net.input.shape)), net.input.shape
-    if scaling := preprocessing.input_scaling:  # in float64, which a Unix time needs
+    x = add.reshape(x, *extents(net.input.shape))
+    return inputs, _scaled_in_float64(add, x, net, preprocessing)
+
+
+def _scaled_in_float64(add: GraphBuilder, x: str, net: Net, preprocessing: Preprocessing) -> str:
+    """A Unix time needs that. The result has the net's own type."""
+    if scaling := preprocessing.input_scaling:
         add.scope = "normalize"
-        mean, std = map(add.exact, scaling.per_channel(shape.is_flat))
+        mean, std = map(add.exact, scaling.per_channel(net.input.shape.is_flat))
         x = add("Div", add("Sub", x, mean), std)
-    return inputs, add("Cast", x, to=_kind(net.input.dtype or np.float32))
+    return add("Cast", x, to=_kind(net.input.dtype or np.float32))
 
 
 def _with_gaps(add: GraphBuilder, columns: Columns, missing: Sequence[str]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Runs an exported file in ONNX Runtime beside will, on made-up samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -19,7 +19,7 @@ from will.data.transforms.columns.numbers import NumberColumn
 from will.data.transforms.columns.one_hot import OneHotColumn, PlainColumn
 from will.data.transforms.columns.text import TextColumn
 from will.export.builder import extents
-from will.export.inputs import IMAGE, INPUT, shape_of_images
+from will.export.inputs import IMAGE, INPUT, shape_of_images, tensor_dtype
 from will.net import Net
 from will.runtime.model import Model
 
@@ -61,6 +61,7 @@ def _samples(net: Net, preprocessing: Preprocessing, raw: bool) -> tuple[Array, 
     """As a dataset holds them, and as the file takes them in one or more calls."""
     random, inputs = np.random.default_rng(0), net.input.shape
     if (columns := preprocessing.columns) and net.id_counts is None:
+        columns = replace(columns, columns=tuple(map(_with_made_up_terms, columns.columns)))
         table = _table(columns, preprocessing, random)
         x, _ = columns.apply(table, _ROWS, Notices(lambda _: None))
         x = to_nhwc(x[:].reshape(_ROWS, -1), inputs)
@@ -81,7 +82,14 @@ def _samples(net: Net, preprocessing: Preprocessing, raw: bool) -> tuple[Array, 
             cells = to_nchw(x).reshape(len(x), -1).T.astype(float)
             return x, [dict(zip(columns.names, cells, strict=True))]
     tensor = to_nchw(x).reshape(len(x), *extents(inputs))
-    return x, [{INPUT: tensor.astype(net.input.dtype or np.float32)}]
+    return x, [{INPUT: tensor.astype(tensor_dtype(net, preprocessing))}]
+
+
+def _with_made_up_terms(column: Column) -> Column:
+    """No text can be made from hashes."""
+    if not isinstance(column, TextColumn):
+        return column
+    return replace(column, terms=tuple(map(str, range(column.id_count))), hashed=False)
 
 
 def _photo(size: tuple[int, int], channels: int, random: np.random.Generator) -> Image.Image:
