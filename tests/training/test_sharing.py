@@ -1,9 +1,11 @@
 """What a model that is handed on holds, and that it still answers as its run does."""
 
 import json
+import pickle
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from support.exports import session_of
 from will.checkpoints.format import Checkpoint, read_checkpoint, write_checkpoint
 from will.data.preprocessing import Preprocessing
 from will.data.transforms.columns.numbers import NumberColumn
-from will.data.transforms.columns.text import hash_of
+from will.data.transforms.columns.text import TextColumn, hash_of
 from will.data.transforms.dialect import Dialect
 from will.data.transforms.peak import InputPeak
 from will.training.sharing import comparable, shareable, without_paths
@@ -133,6 +135,16 @@ def test_edges_rise_and_keep_only_the_values_that_rows_share(values):
     single = {value for value in values if values.count(value) == 1 and not 1 <= value < 1.001}
     assert not single & {column.centre, *column.edges}
     assert (0 in column.edges) == (values.count(0) > 1)
+
+
+def test_hashed_terms_give_the_same_ids_in_a_copy_and_when_few_are_remembered(monkeypatch):
+    monkeypatch.setattr("will.data.transforms.columns.text._MOST_HASHES_KEPT", 2)
+    plain = TextColumn("note", ("late", "late parcel", "box"), (1.0, 2.0, 3.0), 4, False)
+    cells = SimpleNamespace(texts=lambda: (["a late parcel", "box late"], np.arange(2)))
+    hashed, expected = plain.shareable(0), list(plain.apply(cells, None)[0])
+    np.testing.assert_array_equal(list(hashed.apply(cells, None)[0]), expected)
+    copy = pickle.loads(pickle.dumps(hashed))
+    np.testing.assert_array_equal(list(copy.apply(cells, None)[0]), expected)
 
 
 def test_a_terms_hash_never_changes():

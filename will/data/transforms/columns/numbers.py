@@ -135,4 +135,5 @@ class NumberColumn(Column):
         if record["scale"] <= 0 or (np.diff(record["edges"]) <= 0).any():
             raise ValueError("a column needs rising edges, and a scale above 0")
         del record["type"]
-        return cls(**{"exact": True} | record)
+        record.setdefault("exact", True)
+        return cls(**record)

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from hashlib import blake2b
 from itertools import pairwise
 from typing import Any, Self
@@ -40,7 +40,8 @@ _UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
 _MOST_TERMS = 30_000
 _MOST_TERMS_IN_A_ROW = 512
 _MOST_TEXTS_COUNTED = 30_000
-_MOST_HASHES_KEPT = 1 << 17
+_MOST_HASHES_KEPT = 1 << 18
+_BLANK_DIGEST = blake2b(digest_size=8)
 _LENGTH = 0.04
 """Of a row's weights. Text has so many vectors that, at the other columns' pace, a net would learn
 its rows by heart within an epoch. Stored models depend on this number."""
@@ -64,7 +65,22 @@ def terms_of(text: str, by_letters: bool) -> list[str]:
 
 def hash_of(term: str) -> str:
     """With 64 bits, no other term will match by chance. Stored models depend on this function."""
-    return blake2b(term.encode(errors="surrogatepass"), digest_size=8).hexdigest()
+    digest = _BLANK_DIGEST.copy()  # quicker than making one
+    digest.update(term.encode("utf-8", "surrogatepass"))
+    return digest.hexdigest()
+
+
+class _IdsByHash(dict[str, int | None]):
+    """Remembers the id of each term that it is asked for, so that few are hashed twice."""
+
+    def __init__(self, ids: dict[str, int]) -> None:
+        self._ids = ids
+
+    def __missing__(self, term: str) -> int | None:
+        if len(self) >= _MOST_HASHES_KEPT:
+            self.clear()
+        found = self[term] = self._ids.get(hash_of(term))
+        return found
 
 
 @dataclass(frozen=True)
@@ -122,12 +138,9 @@ class TextColumn(Column):
             return self
         return replace(self, terms=tuple(map(hash_of, self.terms)), hashed=True)
 
-    def _finder(self) -> Callable[[str], int | None]:
-        """Gives a term's id."""
-        ids = self._ids
-        return (
-            lru_cache(_MOST_HASHES_KEPT)(lambda t: ids.get(hash_of(t))) if self.hashed else ids.get
-        )
+    @cached_property
+    def _id_of(self) -> Callable[[str], int | None]:
+        return _IdsByHash(self._ids).__getitem__ if self.hashed else self._ids.get
 
     @cached_property
     def _ids(self) -> dict[str, int]:
@@ -140,9 +153,9 @@ class TextColumn(Column):
     def apply(self, cells: Cells, notices: Notices) -> tuple[Any, Array]:
         """Of a text with too many terms, those with the largest weights are kept."""
         texts, codes = cells.texts()
-        bags, id_of = allocate((len(texts) + 1, self.slots, 2), np.float32), self._finder()
+        bags = allocate((len(texts) + 1, self.slots, 2), np.float32)
         for bag, text in zip(bags, texts, strict=False):
-            counts = Counter(map(id_of, terms_of(text, self.by_letters)))
+            counts = Counter(map(self._id_of, terms_of(text, self.by_letters)))
             del counts[None]
             ids = np.array(list(counts), int)
             weights = (1 + np.log(list(counts.values()))) * self._rarities[ids]
