@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import blake2b
 from itertools import pairwise
 from typing import Any, Self
 
@@ -38,6 +40,8 @@ _UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
 _MOST_TERMS = 30_000
 _MOST_TERMS_IN_A_ROW = 512
 _MOST_TEXTS_COUNTED = 30_000
+_MOST_HASHES_KEPT = 1 << 18
+_BLANK_DIGEST = blake2b(digest_size=8)
 _LENGTH = 0.04
 """Of a row's weights. Text has so many vectors that, at the other columns' pace, a net would learn
 its rows by heart within an epoch. Stored models depend on this number."""
@@ -59,6 +63,26 @@ def terms_of(text: str, by_letters: bool) -> list[str]:
     return terms
 
 
+def hash_of(term: str) -> str:
+    """With 64 bits, no other term will match by chance. Stored models depend on this function."""
+    digest = _BLANK_DIGEST.copy()  # quicker than making one
+    digest.update(term.encode("utf-8", "surrogatepass"))
+    return digest.hexdigest()
+
+
+class _IdsByHash(dict[str, int | None]):
+    """Remembers the id of each term that it is asked for, so that few are hashed twice."""
+
+    def __init__(self, ids: dict[str, int]) -> None:
+        self._ids = ids
+
+    def __missing__(self, term: str) -> int | None:
+        if len(self) >= _MOST_HASHES_KEPT:
+            self.clear()
+        found = self[term] = self._ids.get(hash_of(term))
+        return found
+
+
 @dataclass(frozen=True)
 class TextColumn(Column):
     """A row has `slots` pairs of a term's id and its weight. A spare pair has the weight 0."""
@@ -68,6 +92,8 @@ class TextColumn(Column):
     """Each term's inverse document frequency."""
     slots: int
     by_letters: bool
+    hashed: bool = False
+    """Whether `terms` holds the `hash_of` each."""
 
     type = "text"
     _READERS = {
@@ -107,6 +133,15 @@ class TextColumn(Column):
     def describe(self) -> str:
         return f"{self.name} ({len(self.terms):,} terms)"
 
+    def shareable(self, std: float) -> Self:
+        if self.hashed:
+            return self
+        return replace(self, terms=tuple(map(hash_of, self.terms)), hashed=True)
+
+    @cached_property
+    def _id_of(self) -> Callable[[str], int | None]:
+        return _IdsByHash(self._ids).__getitem__ if self.hashed else self._ids.get
+
     @cached_property
     def _ids(self) -> dict[str, int]:
         return {term: at for at, term in enumerate(self.terms)}
@@ -120,7 +155,7 @@ class TextColumn(Column):
         texts, codes = cells.texts()
         bags = allocate((len(texts) + 1, self.slots, 2), np.float32)
         for bag, text in zip(bags, texts, strict=False):
-            counts = Counter(map(self._ids.get, terms_of(text, self.by_letters)))
+            counts = Counter(map(self._id_of, terms_of(text, self.by_letters)))
             del counts[None]
             ids = np.array(list(counts), int)
             weights = (1 + np.log(list(counts.values()))) * self._rarities[ids]
@@ -145,13 +180,15 @@ class TextColumn(Column):
 
     def to_json(self) -> dict[str, Any]:
         lists = {"terms": list(self.terms), "rarities": list(self.rarities)}
-        return {key: getattr(self, key) for key in self._READERS} | lists
+        hashed = {"hashed": True} if self.hashed else {}
+        return {key: getattr(self, key) for key in self._READERS} | lists | hashed
 
     @classmethod
     def from_json(cls, stored: Any) -> Self:
-        record = read_record(stored, cls._READERS)
+        record = read_record(stored, cls._READERS | {"hashed": read_flag})
         require_keys(record, cls._READERS)
         terms, rarities, slots = record["terms"], record["rarities"], int(record["slots"])
         if len(terms) != len(rarities) or min(rarities) <= 0 or not 0 < slots <= 1 << 16:
             raise ValueError("a text column needs slots, and a rarity above 0 for each term")
-        return cls(record["name"], terms, rarities, slots, record["by_letters"])
+        hashed = record.get("hashed", False)
+        return cls(record["name"], terms, rarities, slots, record["by_letters"], hashed)
