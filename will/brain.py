@@ -28,6 +28,7 @@ from will.experiment.views import DataView, NetView
 from will.reports.history import History
 from will.runtime.evaluation import evaluate
 from will.training.events import Listener
+from will.training.sharing import shareable
 from will.training.signals import Stop
 
 T = TypeVar("T", bound=type)
@@ -132,7 +133,7 @@ class Brain:
         predictor = self._predictor()
         if self._config.world.leads:
             require_savable(Path(path), self._experiment, "save()")
-            write_checkpoint(Path(path), predictor.checkpoint())
+            write_checkpoint(Path(path), shareable(predictor.checkpoint()))
 
     @property
     def classes(self) -> list[str] | None:

@@ -75,7 +75,7 @@ def test_a_checkpoint_names_its_plugin_and_never_runs_it(key):
     result = will("-m", "model.safetensors", "--summary")
     assert result.exit_code == 2
     (error,) = result.stderr.splitlines()
-    for words in ("needs a plugin", "project/my_ops.py", "--plugin"):
+    for words in ("needs a plugin", "with my_ops.py", "--plugin"):
         assert words in error
     assert not Path("ran").exists()
     will_json("-m", "model.safetensors", "--plugin", "project/my_ops.py", "--summary", "--strict")
@@ -92,10 +92,11 @@ def test_prediction_needs_neither_the_training_data_nor_its_preparer():
 
 def test_training_on_does_need_the_preparer():
     train("data_preparer.mode=mine")
-    result = will("-m", "model.safetensors", "--train")
+    again = "-m", "model.safetensors", "-s", "train_data_file=data.npz", "--train"
+    result = will(*again)
     assert result.exit_code == 2
     assert "mode = mine: this checkpoint needs a plugin" in result.stderr
-    will_json("-m", "model.safetensors", "-s", "data_preparer.mode=image", "--train")
+    will_json(*again, "-s", "data_preparer.mode=image")
     assert not Path("ran").exists()
 
 

@@ -141,7 +141,7 @@ def test_an_id_may_cover_several_rows_or_span_two_columns():
     ("labels", "words"),
     [
         ("id,label\n1,x\n2,x\n3,y\n4,y\n", "none of its ids"),
-        ("id,label\n7,x\n8,x\n9,y\n7,y\n", "labels:5: '7' has another label on line 2"),
+        ("id,label\n7,x\n8,x\n9,y\n7,y\n", "labels:5: this id has another label on line 2"),
     ],
 )
 def test_ids_that_do_not_fit_are_refused(labels, words):

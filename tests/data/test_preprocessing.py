@@ -37,7 +37,7 @@ def test_the_stored_preprocessing_keeps_its_form():
         "classes": ["a", "b"],
         "input_scaling": {"mean": [0.1, 2.0, 3.0], "deviation": [1.0, 0.5, 3.0]},
         "columns": [
-            {"name": "n", "categories": None, "fill": 0.0},
+            {"name": "n", "categories": None, "fill": 0.0, "exact": False},
             {"name": "t", "categories": ["u", "v"], "fill": None},
         ],
         "image_fit": {"method": "crop", "filter": "bilinear", "crop": 1.0},

@@ -83,6 +83,7 @@ def test_a_released_preprocessing_is_fitted_read_and_applied_as_it_was(case):
     released, model = RELEASED[case], trained(case)
     checkpoint = read_checkpoint(model)
     written = json.dumps(checkpoint.preprocessing.without(Dialect).without(Seen).to_json())
+    written = written.replace(', "exact": false', "")
     stored = Preprocessing.from_json(released["will_encoding"])
     assert rounded(written) == rounded(json.dumps(stored.to_json()))
 

@@ -255,10 +255,13 @@ def test_a_number_that_runs_down_a_sorted_table_is_no_input():
 
 def test_too_few_different_samples_are_refused_with_the_cause():
     Path("d/a").mkdir(parents=True)
-    for at in range(6):
+    for at in range(1):
         Image.new("L", (4, 4), 9).save(f"d/a/{at}.png")
     shutil.copytree("d/a", "d/b")
-    assert "only 1 sample that differ" in refusal("d", "image_width = 4", more="folds = 2")
+    shutil.copytree("d/a", "d/c")
+    assert "only 1 sample without copies" in refusal(
+        "d", "image_width = 4", AUTO[1], more="folds = 2"
+    )
 
 
 def test_fingerprints_never_change():

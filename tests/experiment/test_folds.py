@@ -211,11 +211,14 @@ def test_the_report_ranks_the_columns_that_the_model_relies_on(folds):
 def test_the_report_shows_the_worst_rows_with_their_cells(keys):
     rows = "".join(f"<r{at}>,{'' if at == 3 else at},{at * at}\n" for at in range(1, 21))
     write("table.csv", f"note,size,target\n{rows}")
-    common = f"train_data_file = table.csv; ignore_columns = note; missing_values = drop; {keys}"
+    common = f"train_data_file = table.csv; id_column = note; missing_values = drop; {keys}"
     write("net.ini", chain_ini("node = 1", "type = full_connect; node = 1", common=common))
     brain_for().run()
     page = LAST.with_name("report.html").read_text(encoding="utf-8")
-    shown = re.findall(r'"text">(\d+)</td><td class="text">(\d+)<.*?<td>(\d+)</td></tr>', page)
+    shown = re.findall(
+        r'"text">&lt;r(\d+)&gt;</td><td class="text">(\d+)<.*?&lt;r(\d+)&gt;</td><td>(\d+)<', page
+    )
     assert len(shown) >= 9
-    assert "&lt;r" not in page
-    assert all(int(true) == int(row) ** 2 and row == size for row, true, size in shown)
+    assert all(
+        int(true) == int(row) ** 2 and row == note == size for row, true, note, size in shown
+    )

@@ -107,7 +107,8 @@ def test_a_runs_overrides_of_the_net_come_with_its_weights():
     trained = will_json(*TRAIN, *own, "-s", "layer_2.active=relu")
     result = will("-c", "net.ini", "--export", "m.safetensors", "--quiet")
     assert "layer_out.node = 2" in result.stderr
-    assert will_json("-m", "m.safetensors", "--test")["test_loss"] == trained["test_loss"]
+    tested = will_json("-m", "m.safetensors", "-stest_data_file=pets.npz", "--test")
+    assert tested["test_loss"] == trained["test_loss"]
     assert will_json("-c", "net.ini", "--test")["test_loss"] == trained["test_loss"]
     assert "do not fit" in refusal("-c", "net.ini", "-slayer_out.node=3", "--test")
     require("onnx")

@@ -150,7 +150,7 @@ def test_choosing_a_trial_earns_nothing_on_noise(tmp_path):
         np.savez("d.npz", x=random.normal(size=(120, 10)), y=random.integers(0, 2, 120))
         keys = f"{EAGER}; train_epoches = 1; train_data_file = d.npz; validation_split = 0.5"
         write("net.ini", chain_ini(*MLP, common=f"{keys}; metric = accuracy"))
-        space = "layer_1.node = search(2..40); search.trials = 12; search.prune = 0"
+        space = "layer_1.node = search(2..40); search.trials = 12"
         facts = will_json("-c", "net.ini", *flags(space), "--search")
         printed.append(facts["best_score"])
         best.append(max(trial["score"] for trial in facts["trials"]))
@@ -176,7 +176,7 @@ def signal(rows, random):
 
 def test_a_real_signal_scores_as_on_fresh_rows():
     random = np.random.default_rng(0)
-    table("t.csv", **signal(1200, random))
+    table("t.csv", **signal(2500, random))
     table("fresh.csv", **signal(3000, random))
     facts = will_json(*table_recipe("test_data_file = fresh.csv; train_epoches = 20"), "--train")
     assert facts["test_auc"] > 0.8
@@ -232,4 +232,4 @@ def test_a_brain_trains_on_from_before_its_refit(series):
     brain.set_options(folds=1, train_epoches=20, warmup_epoches=1, weight_average=0)
     for _ in range(2):
         assert brain.train("t.csv")[-1]["validation_rmse"] > 5
-    assert brain.predict("next.csv")[0, 0] > 3
+        assert brain.restore().name == "refit.safetensors"

@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ import safetensors.numpy
 from support import assert_close, chain_ini, require, will, will_json, write
 from support.exports import session_of
 
+from will import Brain
 from will.checkpoints.format import Checkpoint, read_checkpoint, write_checkpoint
 from will.data.preprocessing import Preprocessing
 from will.data.transforms.columns.numbers import NumberColumn
@@ -231,3 +233,31 @@ def test_what_a_config_keeps(config, kept):
     shared = without_paths(config)
     assert shared.partition("\n")[2].removeprefix("[will]\n") == f"{kept}\n"
     assert (comparable(config, shared), comparable(config, config)) == (shared, config)
+
+
+def test_the_files_that_training_and_a_brain_save_are_fit_to_hand_on():
+    people()
+    saving = *job(True), "-ssave_file=s.safetensors", "-ssave_format=e{epoch}.safetensors"
+    expected = predictions(*saving, "-ssave_epoch=2", "--train")
+    brain = Brain(quiet=True)
+    brain.load_model("runs/table/001/last.safetensors")
+    brain.save("b.safetensors")
+    for name in ("s.safetensors", "b.safetensors", "e2.safetensors"):
+        assert_holds_no_secret(name)
+    assert predictions("-m", "s.safetensors") == expected
+    shutil.rmtree("runs")  # so that save_file serves, and its config is compared with the INI
+    result = will(*saving, "-ssave_epoch=2", "--predict", "secret-merger/t.csv")
+    assert (result.exit_code, "warning" in result.stderr) == (0, False), result.stderr
+
+
+def test_the_file_that_a_search_saves_is_fit_to_hand_on():
+    require("optuna")
+    people()
+    keys = (
+        "-ssave_file=s.safetensors",
+        "-slearn_rate_base=search(0.01, 0.1)",
+        "-ssearch.trials=2",
+        "-sfolds=2",
+    )
+    will_json(*job(False), *keys, "--search")
+    assert_holds_no_secret("s.safetensors")

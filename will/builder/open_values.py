@@ -4,7 +4,6 @@ import re
 
 from will.config.ini import QUOTES, Entry, Finding, excerpt
 from will.config.option import Options, option
-from will.config.reader import Reader
 from will.config.render import deciding
 from will.config.stack import Stack
 from will.config.vocabulary import Vocabulary

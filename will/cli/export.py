@@ -5,13 +5,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from will.base.files import same_path, write_atomically
+from will.base.files import write_atomically
 from will.checkpoints.format import write_checkpoint
 from will.checkpoints.legacy import write_raw_weights
 from will.cli.outputs import by_suffix, require_apart, require_output
 from will.cli.request import Answer, Request
 from will.data.transform import find
 from will.data.transforms.pixels import ImageRange
+from will.data.transforms.seen import Seen
 from will.data.wording import listed
 from will.errors import InputError, WillError
 from will.experiment.experiment import Experiment
@@ -30,11 +31,9 @@ class _Export:
 
 
 def require_files(experiment: Experiment, request: Request) -> None:
-    for at, path in enumerate(request.export):
+    for path in request.export:
         if by_suffix(path, "--export", _FORMATS) is _onnx and not find_spec("onnx"):
             raise InputError(f"{path}: ONNX needs will-nn[onnx]; run: pip install onnx")
-        if any(same_path(path, earlier) for earlier in request.export[:at]):
-            raise InputError(f"{path}: --export names this file twice; give each its own name")
         require_output(path, experiment, request)
 
 
@@ -60,7 +59,7 @@ def _onnx(predictor: Predictor, path: Path) -> _Export:
     config, preprocessing = predictor.config, predictor.preprocessing
     # Plain weights bring no classes or normalisation, so the config's data has to tell them.
     preprocessing = preprocessing or config.sources.load(None, training=False).preprocessing
-    preprocessing = shareable_preprocessing(preprocessing)
+    preprocessing = shareable_preprocessing(preprocessing.without(Seen))
     raw = config.settings.run.onnx_input == "raw"
     missing_words = config.settings.data.missing_words
     file = to_onnx(predictor.model, preprocessing, raw, missing_words).SerializeToString()

@@ -38,7 +38,7 @@ def require_output(output: Path, experiment: Experiment, request: Request) -> No
     require_harmless([output], experiment, _WRITER)
     require_unread([output], filter(None, (*request.predict, request.init)), _WRITER)
     ini = request.init and ini_for(request.init)
-    written = (request.output, request.graph, request.export, ini, *_saved(experiment, request))
+    written = (request.output, request.graph, *request.export, ini, *_saved(experiment, request))
     places = [_place(path) for path in written if path]
     if places.count(_place(output)) > 1 and not output.is_char_device():
         raise InputError(f"{_WRITER} would write {output} twice; choose another name for one")

@@ -76,13 +76,16 @@ def label_rows(
     for row, name in enumerate(label_ids):
         looseness, found = index.find(name)
         if len({_exact(ids[at]) for at in found}) > 1:
-            raise ambiguous(f"{file}:{lines[row]}", name, (ids[at] for at in found))
+            raise InputError(
+                f"{file}:{lines[row]}: this id may mean any of the samples "
+                f"{listed(at + 1 for at in found)}; write more of its name"
+            )
         for at in found:
             if looseness < how_loose[at]:
                 rows[at], how_loose[at] = row, looseness
             elif looseness == how_loose[at] and np.any(y[rows[at]] != y[row]):
                 raise InputError(
-                    f"{file}:{lines[row]}: {quoted(name)} has another label on line "
+                    f"{file}:{lines[row]}: this id has another label on line "
                     f"{lines[rows[at]]}; keep one, or if they are tags, set "
                     "tag_separator = semicolon"
                 )

@@ -13,8 +13,10 @@ from will.data.joining import NameIndex, is_id_name, label_rows, labelled_only, 
 from will.data.label_cells import is_row_index, label_places, read_labels
 from will.data.samples import Samples
 from will.data.tables.grid import Grid
-from will.data.tables.matching import LABEL_NAMES
+from will.data.tables.matching import LABEL_NAMES, possible_targets
 from will.data.tables.text import content_lines, grid_for, grid_of
+from will.data.transform import find
+from will.data.transforms.columns import Columns
 from will.data.wording import listed, quoted
 from will.errors import InputError
 
@@ -42,15 +44,19 @@ def with_labels(samples: Samples, labels: LabelFile, request: ReadRequest) -> Sa
         lines = np.arange(1, len(y) + 1) if labels.lines is None else labels.lines
         rows = label_rows(labels.name, ids, label_ids, y, lines)
         unlabelled = (rows < 0) if samples.kept is None else (rows < 0) & samples.kept
+        shown, label_shown = ids, label_ids
+        if request.options.ignore_columns:  # the ids may be among them
+            shown = [f"row {at + 1}" for at in range(len(ids))]
+            label_shown = [f"line {line}" for line in lines]
         if unlabelled.sum() == len(samples.x):
             raise InputError(
-                f"{labels.name}: none of its ids ({listed(label_ids[:3])}) is among those of "
-                f"{samples.name} ({listed(ids[:3])}); correct them, or remove that column to "
+                f"{labels.name}: none of its ids ({listed(label_shown[:3])}) is among those of "
+                f"{samples.name} ({listed(shown[:3])}); correct them, or remove that column to "
                 "pair labels and samples by order"
             )
         used = {label_ids[row] for row in rows[rows >= 0]}
-        unused = [name for name in label_ids if name not in used]
-        missed = [ids[at] for at in np.flatnonzero(unlabelled).tolist()]
+        unused = [label_shown[at] for at, name in enumerate(label_ids) if name not in used]
+        missed = [shown[at] for at in np.flatnonzero(unlabelled).tolist()]
         request.notices.notice(f"{labels.name}: its labels are matched to the samples by id")
         report_unpaired(samples, missed, unused, request.notices)
     elif len(y) != count:
@@ -108,6 +114,8 @@ def labels_of_grid(grid: Grid, samples: Samples, request: ReadRequest) -> LabelF
     pairs = _id_columns(grid, samples, request)
     aside = [at for at, _ in pairs] or _named_as_ids(grid, request)[:1]
     places = [at for at in range(len(grid.names)) if at not in aside]
+    if not find(Columns, samples.transforms):  # or else ignore_columns counts the table's columns
+        places = possible_targets(grid, request, places) or places
     places = label_places(grid, places, request)
     if not pairs:
         labels = read_labels(grid, places, None, request)

@@ -46,6 +46,7 @@ from will.parallel.world import World
 from will.plan.frozen import frozen_front
 from will.training.options import OF_ONE_RUN
 from will.training.runs import Runs
+from will.training.sharing import comparable
 from will.training.stages import stages_of
 
 
@@ -203,7 +204,8 @@ class Config:
         return sorted(self.given | stored)
 
     def changes_since(self, stored_config: str) -> list[Difference]:
-        found = differences(stored_config, self.outline.text, self._vocabulary)
+        text = comparable(self.outline.text, stored_config)
+        found = differences(stored_config, text, self._vocabulary)
         return [each for each in found if (each.section, each.key) not in self.auto]
 
     def is_of_layers(self, change: Difference) -> bool:

@@ -1,6 +1,5 @@
 """Finds photos that deserve a look: wrong labels, and copies of training photos in scored data."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from will.checkpoints.format import SOLVER_PREFIX, read_checkpoint, write_checkpoint
+from will.checkpoints.format import read_checkpoint, write_checkpoint
 from will.config.stack import Stack
 from will.errors import Interrupted, WillError
 from will.experiment.experiment import Experiment
@@ -26,6 +26,7 @@ from will.search.study import Study, Trial
 from will.search.trial import TrialConfig, run_trial
 from will.training.leader import on_leader
 from will.training.runs import Run, Runs, claimed
+from will.training.sharing import shareable
 from will.training.signals import Stop
 
 
@@ -157,8 +158,8 @@ def _result(setup: Setup, folder: SearchFolder, interrupted: bool) -> Path:
     path, save_file = folder.checkpoint, setup.example.settings.run.save_file
     if interrupted or not save_file:
         return path
-    result = read_checkpoint(path)
-    weights = {k: v for k, v in result.tensors.items() if not k.startswith(SOLVER_PREFIX)}
     epoch = Run.read(folder.best_run).state.result_epoch
-    write_checkpoint(save_file, replace(result, tensors=weights, progress={"epoch": epoch}))
+    write_checkpoint(
+        save_file, shareable(replace(read_checkpoint(path), progress={"epoch": epoch}))
+    )
     return save_file

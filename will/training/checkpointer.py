@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from will.base.arrays import Array
@@ -17,6 +16,7 @@ from will.training.leader import on_leader
 from will.training.numbering import numbered_path
 from will.training.options import RunOptions
 from will.training.runs import BEST, LAST, REFIT
+from will.training.sharing import shareable
 from will.training.state import RunState
 from will.training.writer import Writer
 
@@ -95,8 +95,10 @@ class Checkpointer:
         """`result` has all of the net's tensors."""
         path = self.folder / (REFIT if refitted else BEST if state.leaves_best else LAST)
         result = replace(result, progress={"epoch": state.result_epoch})
-        for each in filter(None, (self._options.save_file, path if refitted else None)):
-            self._guarded(partial(write_checkpoint, each, result))
+        if save_file := self._options.save_file:
+            self._guarded(lambda: write_checkpoint(save_file, shareable(result)))
+        if refitted:
+            self._guarded(lambda: write_checkpoint(path, result))
         return self._options.save_file or path
 
     def what_is_left(self) -> str:
@@ -122,7 +124,9 @@ class Checkpointer:
             self._write(path, model, epoch)
 
     def _write(self, path: Path, model: Checkpoint, epoch: int) -> None:
-        self._writer.write(path, replace(model, progress={"epoch": epoch}))
+        """A file outside the run's folder is one that the user named, and may hand on."""
+        model = replace(model, progress={"epoch": epoch})
+        self._writer.write(path, model if path.parent == self.folder else shareable(model))
 
     def _guarded(self, write: Callable[[], None]) -> None:
         try:

@@ -15,6 +15,7 @@ from will.data.options import DataOptions
 from will.data.preprocessing import Preprocessing
 from will.data.transform import find
 from will.data.transforms.peak import InputPeak
+from will.data.transforms.seen import Seen
 from will.layers.pretrained import HUB
 from will.training.options import RunOptions
 
@@ -45,10 +46,12 @@ def shareable(checkpoint: Checkpoint) -> Checkpoint:
 def shareable_preprocessing(preprocessing: Preprocessing) -> Preprocessing:
     columns, table = preprocessing.columns, preprocessing.dialect
     peak, scaling = find(InputPeak, preprocessing.transforms), preprocessing.input_scaling
+    seen = find(Seen, preprocessing.transforms)
     return preprocessing.adding(
         columns and columns.shareable(scaling.std if scaling else ()),
         table and replace(table, sheet=None),
         peak and peak.shareable(),
+        seen and seen.coarse(),
     )
 
 

@@ -20,6 +20,7 @@ from will.data.listings.paths import common_folder, finder, is_file, locator
 from will.data.media import IMAGE_SUFFIX, IMAGES, NAMED_AS_MEDIA, SUFFIX
 from will.data.samples import Samples
 from will.data.tables.grid import BLANKS, Grid
+from will.data.tables.matching import possible_targets
 from will.data.tables.table import say_remarks
 from will.data.tables.text import content_lines, grid_for, grid_of
 from will.data.wording import counted, listed, quoted
@@ -103,7 +104,7 @@ def _labels_beside(
     grid: Grid, column: int, request: ReadRequest
 ) -> tuple[Array, Array | None, LabelCells | None]:
     """The rows that are samples, their labels, and all that was read. `column` has the paths."""
-    others = [at for at in range(len(grid.names)) if at != column]
+    others = possible_targets(grid, request, [at for at in range(len(grid.names)) if at != column])
     if not (request.needs_labels and others):
         return np.arange(len(grid.cells)), None, None
     places = others if grid.delimiter == BLANKS else label_places(grid, others, request)
@@ -146,6 +147,8 @@ def _as_table(
         if grid.header and any(is_file(locate(cell)) for cell in grid.header):
             grid = grid_for(str(source), text, request, may_have_header=False)
     except InputError:
+        if request.options.ignore_columns and re.search("[,;|\t]", text):
+            raise  # read as lines, it would have the ignored cells in its labels
         return None
     column = _path_column(grid, locate)
     return None if column is None else (grid, column)

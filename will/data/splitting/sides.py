@@ -138,7 +138,7 @@ class Pool:
         count = len(np.unique(units))
         if self.roles.groups is not None:
             return counted(count, "group")
-        return counted(count, "sample") + " that differ" * (count < len(units))
+        return counted(count, "sample") + " without copies" * (count < len(units))
 
 
 def parts_of(units: Array, seed: int) -> Array:

@@ -46,7 +46,8 @@ def arff_chunks(name: str, blocks: Iterator[list[str]]) -> Iterator[Grid]:
                     types.append(kind)
                     omitted.append(value)
             except ValueError as error:
-                raise InputError(f"{name}:{number}: {error}: {quoted(line)}") from error
+                shown = "" if in_data else f": {quoted(line)}"  # a row may hold ignored cells
+                raise InputError(f"{name}:{number}: {error}{shown}") from error
         if rows:
             any_rows = True
             cells = CellStore.of_rows(rows)

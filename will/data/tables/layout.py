@@ -11,7 +11,7 @@ from will.data.cells import is_missing, is_number, key_of
 from will.data.tables.expected import Expected
 from will.data.tables.grid import Grid
 from will.data.tables.store import CellStore
-from will.data.wording import counted, quoted
+from will.data.wording import counted
 from will.errors import InputError
 
 ROWS_JUDGED = 200
@@ -210,7 +210,7 @@ def _uneven(name: str, line: int, cells: list[str], width: int) -> InputError:
     remedy = "look for a stray quote mark" if '"' in "".join(cells) else "correct it"
     return InputError(
         f"{name}:{line}: this row has {counted(len(cells), 'cell')}, but the others have "
-        f"{width}: {quoted(' | '.join(cells))}; {remedy}, or set delimiter"
+        f"{width}; {remedy}, or set delimiter"
     )
 
 

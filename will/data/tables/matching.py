@@ -54,7 +54,8 @@ def inputs_and_targets(grid: Grid, expected: Expected) -> tuple[list[int], list[
     """The places of the input columns, and of the target columns."""
     everything, request = list(range(len(grid.names))), expected.request
     if not expected.inputs:
-        targets = label_columns(grid, request, everything) if expected.has_labels else []
+        candidates = possible_targets(grid, request, everything)
+        targets = label_columns(grid, request, candidates) if expected.has_labels else []
         return _input_places(grid, request, targets), targets
     keys = {key_of(name): at for at, name in enumerate(grid.names)}
     if lacking := [name for name in expected.inputs if key_of(name) not in keys]:
@@ -69,6 +70,17 @@ def inputs_and_targets(grid: Grid, expected: Expected) -> tuple[list[int], list[
         return places, []
     others = sorted(set(everything) - set(places))
     return places, label_columns(grid, request, others, expected.targets)
+
+
+def ignored_places(names: Sequence[str], request: ReadRequest) -> set[int]:
+    places = (place_among(names, name) for name in request.options.ignore_columns)
+    return {at for at in places if at is not None}
+
+
+def possible_targets(grid: Grid, request: ReadRequest, places: list[int]) -> list[int]:
+    """An ignored column is never guessed to be the target."""
+    ignored = set() if request.options.label_column else ignored_places(grid.names, request)
+    return [at for at in places if at not in ignored]
 
 
 def label_columns(

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from will.base.arrays import Array
+from will.data.cells import key_of
 from will.data.context import ReadRequest
 from will.data.roles import Roles
 from will.data.samples import Samples
@@ -15,9 +16,9 @@ from will.data.storage import select
 from will.data.tables import spellings
 from will.data.tables.columns import CellReader, GridColumn
 from will.data.tables.expected import Expected
-from will.data.tables.grid import Grid, in_turn, whole
+from will.data.tables.grid import Grid, in_turn, place_among, whole
 from will.data.tables.inputs import fit_columns
-from will.data.tables.matching import inputs_and_targets, names_of_training
+from will.data.tables.matching import ignored_places, inputs_and_targets, names_of_training
 from will.data.tables.roles import read_roles, row_names, with_fingerprints
 from will.data.tables.scales import warn_of_other_scales
 from will.data.tables.targets import read_targets
@@ -82,13 +83,16 @@ def _samples(grid: Grid, expected: Expected, is_chunk: bool = False) -> Samples:
         raise _all_dropped(grid)
     if request.part != "predict":
         roles = with_fingerprints(roles, table, columns)
+    id_place = place_among(grid.names, request.options.id_column or "\0")
+    if request.needs_labels and id_place in ignored_places(grid.names, request):
+        names = None
     return Samples(
         grid.name,
         x if kept.all() else select(x, np.flatnonzero(kept)),
         None if y is None else y[kept],
         names=np.flatnonzero(kept) + grid.rows_before + 1 if names is None else names[kept],
         roles=roles.subset(kept),
-        written=_written(grid, places, kept) if request.needs_labels else None,
+        written=_written(grid, targets, kept, expected) if request.needs_labels else None,
         kept=kept,
         ids={} if targets or not request.needs_labels else _every_column(grid),
         left_out={"with missing values": int((~kept).sum())},
@@ -114,11 +118,16 @@ def _refit(
     samples.transforms = tuple(columns if isinstance(t, Columns) else t for t in samples.transforms)
 
 
-def _written(grid: Grid, shown: list[int], kept: Array) -> WrittenRows | None:
-    """Only of the columns that the net gets: the others may be private."""
+def _written(grid: Grid, targets: list[int], kept: Array, expected: Expected) -> WrittenRows | None:
     if math.prod(grid.cells.shape) > MOST_CELLS:
         return None
-    cells, names = grid.cells, [grid.names[at] for at in shown]
+    # A later table may have its columns in another order, and more of them.
+    known = expected.dialect.columns if expected.dialect else expected.inputs or grid.names
+    ignored = ignored_places(known, expected.request)
+    keys = {key_of(name) for at, name in enumerate(known) if at not in ignored}
+    shown = [at for at, n in enumerate(grid.names) if key_of(n) in keys and at not in targets]
+    cells = grid.cells
+    names = [grid.names[at] for at in shown]
     return WrittenRows(names, lambda row: cells[row, shown].tolist(), np.flatnonzero(kept))
 
 
@@ -164,7 +173,7 @@ def _dialect(reader: CellReader, expected: Expected) -> Dialect:
     grid, trained = reader.grid, expected.dialect
     places = range(len(grid.names))
     dialect = Dialect(
-        tuple(grid.names),
+        tuple(_storable_names(grid, expected.request)),
         bool(grid.header),
         tuple(grid.marks.get(at, "") for at in places),
         tuple(reader.not_missing.get(at, "") for at in places),
@@ -179,6 +188,14 @@ def _dialect(reader: CellReader, expected: Expected) -> Dialect:
     ):
         expected.request.notices.notice(f"{grid.name}: read with {dialect.account()}")
     return dialect
+
+
+def _storable_names(grid: Grid, request: ReadRequest) -> Iterator[str]:
+    """An ignored column's name may be a cell, if the first sample was taken for a header."""
+    ignored, given = ignored_places(grid.names, request), request.options.ignore_columns
+    for at, name in enumerate(grid.names):
+        is_private = at in ignored and key_of(name) not in map(key_of, given)
+        yield f"column {at + 1}" if is_private and f"column {at + 1}" not in grid.names else name
 
 
 def _require_width(grid: Grid, columns: Columns, request: ReadRequest) -> None:
