@@ -106,17 +106,12 @@ def test_a_runs_overrides_of_the_net_come_with_its_weights():
     own = ("-strain_data_file=pets.npz", "-stest_data_file=pets.npz", "-slayer_out.node=2")
     trained = will_json(*TRAIN, *own, "-s", "layer_2.active=relu")
     result = will("-c", "net.ini", "--export", "m.safetensors", "--quiet")
-    assert "layer_out.node = 2" in result.stderr
+    assert "layer_out.node was 2" in result.stderr
     assert will_json("-m", "m.safetensors", "--test")["test_loss"] == trained["test_loss"]
     assert will_json("-c", "net.ini", "--test")["test_loss"] == trained["test_loss"]
     assert "do not fit" in refusal("-c", "net.ini", "-slayer_out.node=3", "--test")
     require("onnx")
     assert will("-c", "net.ini", "--export", "m.onnx").exit_code == 0
-
-
-def test_an_edited_file_is_not_taken_for_an_override():
-    will_json("-c", job(), "--train")
-    assert "do not fit" in refusal("-c", job(hidden="node = 7; active = tanh"), "--test")
 
 
 def test_a_recipe_that_names_no_data_takes_the_runs():

@@ -21,7 +21,7 @@ def run(experiment: Experiment, request: Request) -> Answer:
     sets = {"test": data.test, "extra_test": data.extra_test}
     scores = {name: evaluate(model, each) for name, each in sets.items() if each}
     text = "\n\n".join(detailed(name.replace("_", " "), score) for name, score in scores.items())
-    return Answer(text, facts_of(trained.config, scores, trained.weights_file))
+    return Answer(text, facts_of(trained.predictor.config, scores, trained.weights_file))
 
 
 def _has_a_net(stack: Stack) -> bool:

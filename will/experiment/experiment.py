@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +10,14 @@ from pathlib import Path
 from will.base.files import same_path
 from will.checkpoints.format import is_safetensors, read_checkpoint
 from will.checkpoints.weights import Weights
+from will.config.difference import Difference, in_words
 from will.config.stack import Stack
+from will.errors import Diverged
 from will.experiment import lookup
 from will.experiment.config import Config
 from will.experiment.predictor import Predictor, loads_chosen_layers
+from will.experiment.trained import TARGET, has_target, names_data
+from will.training.runs import Run, Standing
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +25,7 @@ class Experiment:
     """All that a Brain or a command holds. Each step gives a new one, or fails and changes none."""
 
     config: Config
+    """As the user gave it. Trained weights are used with their own, which is the predictor's."""
     weights: Weights | None = None
     run: Path | None = None
     """The folder of the run that made `weights`, if this experiment trained them."""
@@ -27,6 +33,8 @@ class Experiment:
     """The last `load_file` that was obeyed. Only another one replaces the weights."""
     loaded: Predictor | None = None
     """`weights` on the device. It goes when they or the config do."""
+    failed: bool = False
+    """Whether `run` ended in an error."""
 
     def with_stack(self, stack: Stack) -> Experiment:
         config = self.config.with_stack(stack).like(self.weights.config if self.weights else "")
@@ -36,6 +44,14 @@ class Experiment:
         """As `-m`. A raw file is read later, as only the net can tell what its numbers are."""
         weights = Weights.of(read_checkpoint(path), path) if is_safetensors(path) else None
         return Experiment(self.config.on_model(path, weights.config if weights else ""), weights)
+
+    def after(self, error: BaseException, before: Experiment) -> Experiment:
+        """What is left when training has raised. Weights that have diverged are of no use."""
+        if self is before:
+            return self
+        if isinstance(error, Diverged):
+            return replace(before, loaded=None)
+        return replace(self, failed=True)
 
     @property
     def own_run(self) -> Path | None:
@@ -59,7 +75,8 @@ class Experiment:
         """After `named_weights`, which one process may read for all."""
         load_file = self.config.load_file or self.load_file
         if named is None:
-            return replace(self, load_file=load_file)
+            can_train = self.loaded and self.loaded.config is self.config
+            return replace(self, load_file=load_file, loaded=self.loaded if can_train else None)
         return Experiment(self.config.like(named.config), named, load_file=load_file)
 
     def ready(self) -> Experiment:
@@ -68,24 +85,39 @@ class Experiment:
             return self
         held = self.holding(self.named_weights())
         config, weights = held.config, held.weights
-        tunes = weights and config.settings.run.fine_tune and not weights.fit(config.settings.net)
-        if weights and (tunes or loads_chosen_layers(config, weights)):
+        if weights and (_awaits_tuning(config, weights) or loads_chosen_layers(config, weights)):
             return replace(held, loaded=Predictor.before_fine_tuning(config, weights))
-        return replace(held, loaded=Predictor.of(config, weights))
+        predictor = Predictor.of(config, weights)
+        if weights and not config.outline.run.fine_tune:
+            _warn_of(filter(config.is_of_layers, _changes(config, weights)), config, weights)
+        return replace(held, loaded=predictor)
 
     @cached_property
     def restored(self) -> Experiment:
         """With a `predictor` of the trained weights that testing, predicting and exporting use."""
-        if self.weights and self.own_run and not self.config.changes_since(self.weights.config):
+        config, own = self.config, self.own_run
+        run = Run.glance(own) if own else None
+        if self.failed or (run and run.standing == Standing.DIVERGED):
+            own = None
+        if self.weights and own and not config.changes_since(self.weights.config):
             result = self.ready()
         else:
-            config, weights, is_own = lookup.trained_weights(
-                self.config, self.weights, self.own_run
-            )
-            run, load_file = self.run if is_own else None, config.load_file or self.load_file
-            result = Experiment(config, weights, run, load_file, Predictor.of(config, weights))
-        self.config.notices.notice(f"using the weights in {result.weights_file}")
+            result = self._with_trained_weights(own)
+        config.notices.notice(f"using the weights in {result.weights_file}")
         return result
+
+    def _with_trained_weights(self, own: Path | None) -> Experiment:
+        held = self.weights if own == self.own_run else None
+        weights, chosen = lookup.trained_weights(self.config, held, own)
+        config = self.config.like(weights.config)
+        changes = _changes(config, weights)
+        if not chosen and _awaits_tuning(config, weights):
+            weights.for_all_of(config.settings.net, config.notices)  # they are not its result yet
+        own_data = bool(chosen and chosen.keeps_its_data(config, weights))
+        predictor = Predictor.of(config, weights, own_data)
+        _warn_of((c for c in changes if chosen or config.is_of_layers(c)), config, weights)
+        run = self.run if chosen and chosen.is_own else None
+        return Experiment(config, weights, run, config.load_file or self.load_file, predictor)
 
     @property
     def predictor(self) -> Predictor:
@@ -96,3 +128,24 @@ class Experiment:
     def weights_file(self) -> Path:
         assert self.weights is not None
         return self.weights.path
+
+
+def _awaits_tuning(config: Config, weights: Weights) -> bool:
+    """Whether the config is about to fit the weights to another net or target."""
+    if not config.outline.run.fine_tune:
+        return False
+    return not (weights.fit(config.settings.net) and has_target(config, weights))
+
+
+def _changes(config: Config, weights: Weights) -> list[Difference]:
+    """How the weights' training differed. A recipe that names no data leaves that to the run."""
+    changes = lookup.training_changes(config, weights.config) if weights.config else []
+    of_the_run = set() if names_data(config) else lookup.TRAINING_DATA - config.given
+    return [each for each in changes if each.name not in {*of_the_run, TARGET}]
+
+
+def _warn_of(changes: Iterable[Difference], config: Config, weights: Weights) -> None:
+    if words := in_words(changes):
+        config.notices.warn(
+            f"{weights.path} was trained differently, and is used as it was trained: {words}"
+        )

@@ -9,16 +9,16 @@ from will.backends.options import DeviceOptions
 from will.base.files import decode, read_bytes, same_path
 from will.checkpoints.pretrained import FirstTensors, is_all_pretrained
 from will.checkpoints.weights import Weights
-from will.config.difference import Difference, in_words, sections_of
-from will.config.ini import COMMON, Entry, Origin, fold
+from will.config.difference import Difference
+from will.config.ini import COMMON, fold
 from will.data.options import DataOptions
 from will.errors import InputError
 from will.experiment.config import Config
-from will.training.runs import CONFIG, LAST, Run, Runs
+from will.experiment.trained import DATA_FILES, TARGET, has_target, names_data, stored_config
+from will.training.runs import CONFIG, LAST, REFIT, Run, Runs, Standing
 
 _TEST_DATA = frozenset({"test_data_file", "test_data_label_file", "extra_test_data_file"})
-_DATA = frozenset(DataOptions.declared)
-TRAINING_DATA = _DATA - _TEST_DATA
+TRAINING_DATA = frozenset(DataOptions.declared) - _TEST_DATA
 _LENGTH = frozenset({"train_epoches", "early_stop"})
 _NOT_OF_TRAINING = _TEST_DATA | {
     *DeviceOptions.declared,
@@ -41,12 +41,24 @@ class Candidate:
     def rank(self, given: frozenset[str], resuming: bool) -> tuple[int, ...]:
         """The lowest wins, and of equals the latest."""
         disagreeing = {change.name for change in self.changes if change.name in given}
-        if resuming and self.run.state.finished:  # a finished run is resumed to make it longer
+        if resuming and self.run.complete:  # a finished run is resumed to make it longer
             disagreeing |= given & _LENGTH
         others = [c for c in self.changes if c.name not in given and c.name not in _LENGTH]
         other_job = any(map(_changes_the_job, others)) and (resuming or not self.is_certain)
         unexplained = 0 if self.is_certain else len(others)
         return "save_file" in disagreeing, not self.is_own, other_job, len(disagreeing), unexplained
+
+    @property
+    def standing(self) -> Standing:
+        return Standing.GOOD if self.run.falls_back else self.run.standing
+
+    def keeps_its_data(self, config: Config, weights: Weights) -> bool:
+        """Whether `-s` gave it other data, for a net of other sizes than the files describe."""
+        state, changed = self.run.state, {change.name for change in self.changes} & DATA_FILES
+        overridden = changed & set(state.overrides) if state.files else changed
+        if not overridden or config.given & DATA_FILES or not names_data(config):
+            return False
+        return not weights.fit(config.settings.net)
 
     def needs_same_data(self, config: Config) -> bool:
         """Whether other training data would mark this as another stack's run."""
@@ -56,56 +68,85 @@ class Candidate:
 
 def trained_weights(
     config: Config, held: Weights | None, own: Path | None
-) -> tuple[Config, Weights, bool]:
-    """The config to use them with, the weights, and whether they are those of the `own` run."""
-    config, weights, is_own = _trained_weights(config, held, own)
-    return config.like(weights.config), weights, is_own
-
-
-def _trained_weights(
-    config: Config, held: Weights | None, own: Path | None
-) -> tuple[Config, Weights, bool]:
-    plain = config.stack.with_run_overrides([])
-    if plain.entries != config.stack.entries:
-        config = config.with_stack(plain)
+) -> tuple[Weights, Candidate | None]:
+    """The weights to test, predict or export with, and the run whose result they are."""
     model, start = config.stack.model, config.load_file
-    chosen = _best(config, config.runs, own) if own or start or not model else None
-    if model and not start and not (chosen and chosen.is_own):
+    runs = _to_use(config, config.runs, own) if own or start or not model else []
+    if model and not start and not (runs and runs[0].is_own):
         is_held = held and held.path == model and not own
-        return config, held if held and is_held else config.read_weights(model), False
-    if start and not (chosen and chosen.run.fine_tuned(start)):
-        if not chosen and (part := _of_a_leading_part(config, own)) and part.run.fine_tuned(start):
+        return held if held and is_held else config.read_weights(model), None
+    if start and not (runs and runs[0].run.fine_tuned(start)):
+        part = [] if runs else _of_a_leading_part(config, own)
+        if part and (run := part[0].run).fine_tuned(start):
             config.notices.warn(
-                f"load_net = 1 chooses {start}, and not what {part.run.folder} made of it; "
-                f"for that, add -m {part.run.result}"
+                f"load_net = 1 chooses {start}, and not what {run.folder} made of it; "
+                f"for that, add -m {run.result}"
             )
-        return config, config.read_weights(start), False
-    if saved := _save_file_instead(config, chosen):
-        weights = config.read_weights(saved)
-        _warn_of_changes(config, saved, weights.config)
-        return config, weights, False
-    chosen = chosen or _of_a_leading_part(config, own)
-    if chosen is None and is_all_pretrained(config.outline.net):
+        return config.read_weights(start), None
+    if saved := _save_file_instead(config, runs):
+        return config.read_weights(saved), None
+    runs = runs or _of_a_leading_part(config, own)
+    if not runs and is_all_pretrained(config.outline.net):
         tensors = FirstTensors(config.settings.net, config.notices, {})
-        return config, Weights(tensors.files[0], dict(tensors)), False
-    if chosen is None:
+        return Weights(tensors.files[0], dict(tensors)), None
+    if not runs:
         raise _no_weights(config)
-    run = chosen.run
-    if not run.state.finished:
-        config.notices.notice(
-            f"the run in {run.folder} is unfinished: it is at {run.state.position}"
-        )
-    weights = config.read_weights(_result_of(run, config))
+    chosen = _last_good(config, runs)
+    weights = config.read_weights(_result_of(chosen.run, config))
     if chosen.is_own and held:
         weights = replace(weights, frozen=held.frozen, base=held.base, fine_tuned=held.fine_tuned)
-    return _with_overrides_of(chosen, weights, config), weights, chosen.is_own
+    return weights, chosen
+
+
+def _to_use(config: Config, runs: Runs, own: Path | None) -> list[Candidate]:
+    """The runs that suit the config equally well, latest first. The target counts most."""
+    ranked: dict[tuple[int, ...], list[Candidate]] = {}
+    for each in _candidates(config, runs, own, resuming=False):
+        others = [change for change in each.changes if change.name != TARGET]
+        asks_another = config.outline.data.label_column and others != each.changes
+        wrong = asks_another and not has_target(config, config.read_weights(each.run.folder / LAST))
+        rank = replace(each, changes=others).rank(config.given, resuming=False)
+        ranked.setdefault((bool(wrong), *rank), []).append(each)
+    return [_expecting_refit(config, each) for each in ranked[min(ranked)]] if ranked else []
+
+
+def _last_good(config: Config, runs: list[Candidate]) -> Candidate:
+    """Or else the last that is merely unfinished."""
+    chosen, warn = min(runs, key=lambda each: each.standing), config.notices.warn
+    run = chosen.run
+    if chosen.standing == Standing.DIVERGED:
+        raise InputError(
+            f"the run in {run.folder} has diverged, and there is no good one before it; train "
+            "again with a lower learn_rate_base, or name the weights that you want with -m"
+        )
+    if (folders := config.runs.folders()) and _died_early(folders[0], config):
+        warn(f"passing over the run in {folders[0]}, which has no checkpoint")
+    for later in runs[: runs.index(chosen)]:
+        warn(f"passing over the run in {later.run.folder}, which {later.run.failure}")
+    if run.falls_back:
+        warn(f"the resumed run in {run.folder} {run.failure}; taking its result from before")
+    elif chosen.standing != Standing.GOOD:
+        warn(f"the run in {run.folder} {run.failure}; to finish it, use --train --resume")
+    return chosen
+
+
+def _expecting_refit(config: Config, candidate: Candidate) -> Candidate:
+    """For a run that did not record whether a refit follows, its config has to tell."""
+    run = candidate.run
+    if run.tells_of_refit or "refit" not in run.config or (run.folder / REFIT).is_file():
+        return candidate
+    stored = stored_config(config, run.folder / LAST, run.config)
+    data = stored.outline.data
+    was_split = data.held_out_fraction and not data.validation_data_file and data.folds <= 1
+    refits = bool(stored.outline.run.refit and was_split and stored.may_cache_features)
+    return replace(candidate, run=replace(run, state=replace(run.state, refits=refits)))
 
 
 def _result_of(run: Run, config: Config) -> Path:
     """`result` can still be chosen after training, since a run keeps both files."""
     options, name = config.outline.run, "result"
     chosen = name in config.given or (name in options.origins and name not in run.state.overrides)
-    if chosen and options.result != run.state.result:
+    if chosen and options.result != run.state.result and not run.falls_back:
         return replace(run, state=replace(run.state, result=options.result)).before_refit
     return run.result
 
@@ -113,12 +154,13 @@ def _result_of(run: Run, config: Config) -> Path:
 def run_to_resume(config: Config, own: Path | None) -> Candidate | None:
     """None if the latest run ended before its first checkpoint, and so starts again."""
     runs, model, notices = config.runs, config.stack.model, config.notices
-    chosen = _best(config, runs, own, resuming=True)
+    candidates = (_expecting_refit(config, c) for c in _candidates(config, runs, own, True))
+    chosen = min(candidates, key=lambda each: each.rank(config.given, resuming=True), default=None)
     if model and model.name == LAST and not (chosen and chosen.run.started_from(model)):
         return Candidate(Run.read(model.parent), [], is_own=False, is_certain=True)
     folders = runs.folders()
     if folders and _died_early(folders[0], config) and not (chosen and chosen.is_own):
-        if chosen is None or chosen.run.state.finished:
+        if chosen is None or chosen.run.complete:
             notices.notice(f"the run in {folders[0]} has no checkpoint; starting it again")
             return None
         notices.notice(f"the run in {folders[0]} has no checkpoint; taking one before it")
@@ -128,11 +170,6 @@ def run_to_resume(config: Config, own: Path | None) -> Candidate | None:
             "name the INI files that the run had, or leave out --resume to start a new one"
         )
     return chosen
-
-
-def _best(config: Config, runs: Runs, own: Path | None, resuming: bool = False) -> Candidate | None:
-    candidates = _candidates(config, runs, own, resuming)
-    return min(candidates, key=lambda each: each.rank(config.given, resuming), default=None)
 
 
 def _candidates(
@@ -163,22 +200,23 @@ def _died_early(folder: Path, config: Config) -> bool:
     return not any(map(_changes_the_job, changes))
 
 
-def _save_file_instead(config: Config, chosen: Candidate | None) -> Path | None:
-    """`save_file`, if there is no run, or if `-s` names it and no run saved it."""
+def _save_file_instead(config: Config, runs: list[Candidate]) -> Path | None:
+    """`save_file`, if no run came as far as saving it, or if `-s` names it and no run saved it."""
     path = config.outline.run.save_file
-    saved_elsewhere = chosen and any(change.name == "save_file" for change in chosen.changes)
-    wanted = chosen is None or (saved_elsewhere and "save_file" in config.given)
+    saved_elsewhere = runs and any(change.name == "save_file" for change in runs[0].changes)
+    none_saved = not any(each.run.complete or each.run.falls_back for each in runs)
+    wanted = none_saved or (saved_elsewhere and "save_file" in config.given)
     return path if wanted and path and path.is_file() else None
 
 
-def _of_a_leading_part(config: Config, own: Path | None) -> Candidate | None:
+def _of_a_leading_part(config: Config, own: Path | None) -> list[Candidate]:
     files = config.stack.files
     for count in reversed(range(1, len(files))):
         folders = [config.outline.run.output_dir, _output_dir_below(files[count], config)]
         for folder in dict.fromkeys(folders):
-            if chosen := _best(config, Runs(files[:count], folder), own):
-                return chosen
-    return None
+            if runs := _to_use(config, Runs(files[:count], folder), own):
+                return runs
+    return []
 
 
 def _output_dir_below(file: Path, config: Config) -> Path | None:
@@ -188,42 +226,6 @@ def _output_dir_below(file: Path, config: Config) -> Path | None:
         if entry.section == COMMON and fold(entry.key) == fold("output_dir"):
             named = entry.value
     return Path(named.replace("\\", "/")) if named else None
-
-
-def _with_overrides_of(chosen: Candidate, weights: Weights, config: Config) -> Config:
-    """A run's weights need the net that its overrides made. Says how else it differed."""
-    run, data, fit = chosen.run, config.outline.data, _fit(weights, config)
-    changes = [c for c in config.changes_since(run.config) if c.name not in config.given]
-    if run.state.files:
-        overridden = [change for change in changes if change.name in run.state.overrides]
-    else:  # the first release did not record them
-        overridden = [] if fit else changes
-    sections = sections_of(run.config) - {COMMON}
-    layers = [change for change in overridden if change.section in sections]
-    keeps_data = fit and (data.use_mnist or data.train_data_file or data.test_data_file)
-    taken = layers + [change for change in overridden if change.name in _DATA and not keeps_data]
-    if layers:
-        values = ", ".join(f"{change.name} = {change.before}" for change in layers)
-        config.notices.warn(f"{run.folder} was trained with {values}, so that holds here too")
-    if taken:
-        origin = Origin(str(run.folder / CONFIG), stored=True)
-        entries = [Entry(change.section, change.key, change.before, origin) for change in taken]
-        config = config.with_stack(config.stack.with_run_overrides(entries))
-    _warn_of_changes(config, run.folder, run.config)
-    return config
-
-
-def _fit(weights: Weights, config: Config) -> bool:
-    return weights.fit(config.like(weights.config).settings.net)
-
-
-def _warn_of_changes(config: Config, source: Path, stored: str) -> None:
-    """Changes of layers are left to the warning that all weights get."""
-    changes = training_changes(config, stored) if stored else []
-    if words := in_words(change for change in changes if not config.is_of_layers(change)):
-        config.notices.warn(
-            f"{source} was trained differently: {words}; to use other weights, name them with -m"
-        )
 
 
 def _no_weights(config: Config) -> InputError:

@@ -22,6 +22,7 @@ from will.data.media import NAMED_AS_MEDIA
 from will.data.samples import Samples
 from will.errors import InputError
 from will.experiment.config import Config
+from will.experiment.trained import as_trained
 from will.plan.frozen import constant_nodes
 from will.runtime.ensemble import Ensemble, folds_in
 from will.runtime.memory_estimate import require_memory
@@ -31,17 +32,20 @@ from will.runtime.model import Model
 @dataclass(frozen=True, eq=False)
 class Predictor:
     config: Config
+    """The one that the model was built from, which for trained weights is their own."""
     model: Model
     preprocessing: Preprocessing | None = None
     data: Data | None = None
     """What the model was trained on, if that happened under this config."""
 
     @classmethod
-    def of(cls, config: Config, weights: Weights | None) -> Predictor:
-        """With all of the weights, or else as training would start."""
+    def of(cls, config: Config, weights: Weights | None, own_data: bool = False) -> Predictor:
+        """The model that the weights were trained as. Without any, as training would start."""
         if weights is None:
             return cls(config, build_model(config, {}))
-        return cls(config, build_model(config, all_tensors(config, weights)), weights.preprocessing)
+        config = as_trained(config, weights, own_data)
+        tensors = weights.for_all_of(config.settings.net, config.notices)
+        return cls(config, build_model(config, tensors), weights.preprocessing)
 
     @classmethod
     def before_fine_tuning(cls, config: Config, weights: Weights) -> Predictor:
@@ -145,11 +149,11 @@ def build_model(
 def loads_chosen_layers(config: Config, weights: Weights) -> bool:
     """Whether `load_all_layers = 0` applies. It never does to weights that this process trained."""
     is_named = weights.path in (config.load_file, config.stack.model) and not weights.fine_tuned
-    return is_named and not config.settings.run.load_all_layers
+    return is_named and not config.outline.run.load_all_layers
 
 
 def all_tensors(config: Config, weights: Weights) -> dict[str, Array]:
-    """Every tensor of the net. A layer that has changed in other ways gets a warning."""
+    """To train the config's net from. A layer that has changed in other ways gets a warning."""
     net = config.settings.net
     tensors = weights.for_all_of(net, config.notices)
     changes = config.changes_since(weights.config) if weights.config else []

@@ -27,13 +27,14 @@ class Snapshot:
     load_file: Path | None
     registered: tuple[type, ...]
     """Without the classes of plugin files, which no other process could import by name."""
+    failed: bool = False
 
     @classmethod
     def of(cls, experiment: Experiment) -> Snapshot:
         config, weights, loaded = experiment.config, experiment.weights, experiment.loaded
         if weights and not weights.tensors and loaded:  # in training, only the model has them
             weights = replace(weights, tensors=loaded.model.parameters.stored())
-        survey = config.survey if loaded else config.given_survey
+        survey = config.survey if loaded and loaded.config is config else config.given_survey
         classes = config.registry.users_classes()
         return cls(
             config.stack,
@@ -44,6 +45,7 @@ class Snapshot:
             experiment.run,
             experiment.load_file,
             tuple(each for each in classes if not each.__module__.startswith(PREFIX)),
+            experiment.failed,
         )
 
     def experiment(self, original: Config | None = None) -> Experiment:
@@ -63,4 +65,4 @@ class Snapshot:
             self.strict,
             self.survey,
         )
-        return Experiment(config, self.weights, self.run, self.load_file)
+        return Experiment(config, self.weights, self.run, self.load_file, failed=self.failed)

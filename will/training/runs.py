@@ -6,22 +6,34 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from will.base.files import reason, remove_drafts, same_path
+from will.base.files import read_bytes, reason, remove_drafts, same_path, write_atomically
 from will.base.log import Notices
 from will.checkpoints.format import read_checkpoint, read_record
 from will.config.stack import shipped_configs
-from will.errors import InputError
+from will.errors import Diverged, InputError
 from will.training.state import RunState
 
 LAST, BEST, CONFIG = "last.safetensors", "best.safetensors", "config.ini"
-REFIT = "refit.safetensors"
+REFIT, PREVIOUS, DIVERGED = "refit.safetensors", "previous.safetensors", "diverged"
 SEARCH_PREFIX, STUDY, BEST_INI, BEST_RUN = "search-", "study.json", "best.ini", "best"
 _LOCK = ".lock"
 _LONGEST_NAME = 80  # characters; even in Chinese, that stays within a file system's 255 bytes
 _SHIPPED = "will:"
+_BLOWN_UP = 100
+"""A loss that is this many times an untrained net's shows a run that has diverged."""
+
+
+class Standing(IntEnum):
+    """How a run has ended, from the best to the worst."""
+
+    GOOD = 0
+    UNFINISHED = 1
+    DIVERGED = 2
 
 
 @dataclass(frozen=True)
@@ -31,18 +43,55 @@ class Run:
     folder: Path
     config: str
     state: RunState
+    tells_of_refit: bool = True
+    """False if it was saved without `refits`, as in formats 1 and 2."""
 
     @classmethod
     def of(cls, folder: Path, config: str, progress: dict[str, Any]) -> "Run":
-        return cls(folder, config, RunState.from_json(progress, folder / LAST))
+        state = RunState.from_json(progress, folder / LAST)
+        return cls(folder, config, state, "refits" in progress)
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
         last = read_checkpoint(folder / LAST)
         return cls.of(folder, last.config, last.progress)
 
+    @classmethod
+    def glance(cls, folder: Path) -> "Run | None":
+        """From the checkpoint's header alone, if there is one to read."""
+        with suppress(InputError):
+            return cls.of(folder, *read_record(folder / LAST))
+        return None
+
+    @property
+    def complete(self) -> bool:
+        """Whether nothing is left to train, not even a refit."""
+        return self.state.finished and (not self.state.refits or (self.folder / REFIT).is_file())
+
+    @cached_property
+    def standing(self) -> Standing:
+        """Of its latest training, whatever it had reached before it was resumed."""
+        if self._blew_up() or (not self.complete and (self.folder / DIVERGED).is_file()):
+            return Standing.DIVERGED
+        return Standing.GOOD if self.complete else Standing.UNFINISHED
+
+    @property
+    def falls_back(self) -> bool:
+        """Whether its result is still the one from before it was resumed."""
+        return (self.folder / PREVIOUS).is_file() and self.standing != Standing.GOOD
+
+    @property
+    def failure(self) -> str:
+        """In words, for a run whose standing is not good."""
+        if self.standing == Standing.DIVERGED:
+            return "has diverged"
+        stage = "its refit is missing" if self.state.finished else f"it is at {self.state.position}"
+        return f"is unfinished: {stage}"
+
     @property
     def result(self) -> Path:
+        if self.falls_back:
+            return self.folder / PREVIOUS
         return self.folder / REFIT if (self.folder / REFIT).is_file() else self.before_refit
 
     @property
@@ -55,6 +104,26 @@ class Run:
     def fine_tuned(self, file: Path) -> bool:
         """Whether it started from that file and saved elsewhere."""
         return self.started_from(file) and not same_path(self.state.saved_to, file)
+
+    def _blew_up(self) -> bool:
+        """Whether the loss of its result is finite, yet far above an untrained net's."""
+        rows = self.state.history[: self.state.result_epoch]
+
+        def grew(key: str, factor: float) -> bool:
+            losses = [row[key] for row in rows if row.get(key) is not None]
+            return bool(losses) and losses[-1] > factor * max(losses[0], 1)
+
+        # Only other data shows what the last step did, but there one stray row may do much.
+        held_out = (grew(f"{name}_loss", _BLOWN_UP**3) for name in ("validation", "test"))
+        if grew("train_loss", _BLOWN_UP) or any(held_out):
+            return True
+        if not rows or (loss := rows[-1]["train_loss"]) <= _BLOWN_UP:
+            return False
+        # It may have blown up within the first epoch. Then only the targets' scale can tell.
+        known = read_checkpoint(self.folder / LAST).preprocessing
+        is_scaled = known and (known.classes or known.tags or known.target_scaling)
+        outputs = (known.classes or known.target_names) if known and is_scaled else None
+        return outputs is not None and loss > _BLOWN_UP * len(outputs)
 
 
 class Runs:
@@ -180,11 +249,45 @@ def claimed(folder: Path) -> Iterator[None]:
         else:
             remove_drafts(folder)
         try:
-            yield
+            with _recording_failure(folder):
+                yield
         finally:
             file.close()
             with suppress(OSError):
                 (folder / _LOCK).unlink()
+
+
+@contextmanager
+def _recording_failure(folder: Path) -> Iterator[None]:
+    """Marks a run that diverges. One that was good keeps its result until it is good again."""
+    previous = folder / PREVIOUS
+    if before := _good_result(folder):
+        _keep(before, previous)
+    try:
+        yield
+        (folder / DIVERGED).unlink(missing_ok=True)
+    except Diverged:
+        with suppress(OSError):
+            (folder / DIVERGED).touch()
+        raise
+    finally:
+        lost_refit = before and not before.is_file() and (folder / DIVERGED).is_file()
+        if previous.is_file() and _good_result(folder) and not lost_refit:
+            previous.unlink()
+
+
+def _good_result(folder: Path) -> Path | None:
+    run = Run.glance(folder)
+    return run.result if run and run.standing == Standing.GOOD and run.result.is_file() else None
+
+
+def _keep(file: Path, copy: Path) -> None:
+    """A link is enough, since a checkpoint is replaced and never written over."""
+    try:
+        copy.unlink(missing_ok=True)
+        os.link(file, copy)
+    except OSError:  # some file systems have no links
+        write_atomically(copy, read_bytes(file))
 
 
 def _lock(descriptor: int) -> None:

@@ -79,10 +79,11 @@ def label_columns(
     if known and all(key_of(name) in keys for name in known):
         dialect = request.preprocessing.dialect
         tables = [grid.names, *([dialect.columns] if dialect else [])]
-        if named and not any(_same_columns(names, named, known) for names in tables):
-            request.notices.warn(
-                f"label_column is ignored: the weights were trained to predict {listed(known)}; "
-                "to learn another column, set fine_tune = 1"
+        if named and not any(same_columns(names, named, known) for names in tables):
+            raise InputError(
+                f"{request.options.where('label_column')}label_column = {listed(named)}, but the "
+                f"weights were trained to predict {listed(known)}; to learn another column from "
+                "them, start a new run with fine_tune = 1"
             )
         return [keys[key_of(name)] for name in known]
     if named:
@@ -106,7 +107,7 @@ def label_columns(
     return chosen
 
 
-def _same_columns(names: Sequence[str], named: Sequence[str], known: Sequence[str]) -> bool:
+def same_columns(names: Sequence[str], named: Sequence[str], known: Sequence[str]) -> bool:
     return {place_among(names, name) for name in named} == {place_among(names, n) for n in known}
 
 

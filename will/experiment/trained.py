@@ -1,0 +1,141 @@
+"""A checkpoint is used as it was trained. The user's config says only how, and on what data."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from will.backends.options import DeviceOptions
+from will.base.arrays import Array
+from will.base.log import Notices
+from will.builder.auto import PLACEHOLDERS, with_sizes
+from will.builder.builtins import Vocabularies
+from will.builder.expansion import Expansion
+from will.builder.open_values import without_search
+from will.checkpoints.weights import Weights
+from will.config.difference import full_name
+from will.config.findings import listed
+from will.config.ini import Entry, fold
+from will.config.render import deciding
+from will.config.stack import Stack, is_override, is_shipped
+from will.data.finding import read_part
+from will.data.options import DataOptions
+from will.data.preprocessing import Preprocessing
+from will.data.tables.matching import same_columns
+from will.errors import InputError
+from will.experiment.config import Config
+from will.net import FIRST
+from will.training.options import OF_EXPORT
+
+TARGET = "label_column"
+DATA_FILES = frozenset(
+    {"use_mnist", "mnist_path", *(key for key in DataOptions.declared if key.endswith("_file"))}
+)
+_OF_READING = {
+    *("delimiter", "header", "quotes", "encoding", "sheet", "decimal_mark", "date_order"),
+    *("missing_values", "missing_words", "tag_separator", "skip_bad_images", "class_level"),
+    *("id_column", "ignore_columns", TARGET),
+}
+_OF_RUNNING = {"batch", "plugins", *DeviceOptions.declared, *OF_EXPORT}
+_INPUT_SIZE = {full_name(FIRST, key) for key in ("node", "image_width", "image_height")}
+
+
+def as_trained(config: Config, weights: Weights, own_data: bool = False) -> Config:
+    """The weights' own config, below those keys of the user's that cannot change the model.
+
+    It keeps its data files if the user's config names none, or with `own_data`.
+    """
+    config = config.like(weights.config)
+    changes = config.changes_since(weights.config)
+    if not weights.config or not (changes or (config.auto and not config.given_survey)):
+        return config
+    if not has_target(config, weights):
+        raise _other_target(config, weights)
+    asked_for = any(each.name in config.given and config.is_of_layers(each) for each in changes)
+    if asked_for and not weights.fit(config.settings.net):
+        weights.for_all_of(config.settings.net, config.notices)  # it names what does not fit
+    vocabulary = Vocabularies(config.registry)
+
+    def names(entry: Entry) -> set[str]:
+        options = vocabulary(entry.section).get(fold(entry.key), [])
+        return {full_name(entry.section, each.name) for each in options}
+
+    def applies(entry: Entry) -> bool:
+        keys = set(_OF_RUNNING)
+        if entry.value and not own_data:
+            keys |= DATA_FILES
+        if not is_shipped(entry.origin):  # a recipe may have changed since
+            keys |= _OF_READING
+        if is_override(entry):
+            keys |= _INPUT_SIZE
+        return not keys.isdisjoint(names(entry))
+
+    stored = stored_config(config, weights.path, weights.config)
+    stack = stored.stack
+    if names_data(config) and not own_data:
+        stack = stack.with_values({e: None for e in stack.entries if names(e) & DATA_FILES})
+    return stored.with_stack(stack.with_run_overrides(filter(applies, _written_out(config))))
+
+
+def names_data(config: Config) -> bool:
+    data = config.outline.data
+    return bool(data.use_mnist or data.train_data_file or data.test_data_file)
+
+
+def has_target(config: Config, weights: Weights) -> bool:
+    """Whether the weights predict the config's `label_column`, if it names one."""
+    named, preprocessing = config.outline.data.label_column, weights.preprocessing
+    change = next((c for c in config.changes_since(weights.config) if c.name == TARGET), None)
+    if not (named and preprocessing and change):
+        return True
+    if known := preprocessing.label_columns:
+        dialect = preprocessing.dialect
+        same = same_columns(dialect.columns if dialect else known, named, known)
+        if same or dialect:
+            return same
+    # The weights do not tell which column of a list they learnt, but the list may.
+    silent = replace(config, notices=Notices(lambda _: None))
+    stored = stored_config(silent, weights.path, weights.config)
+    if (learnt := _labels(stored, stored.outline.data.label_column)) is None:
+        return not (known or change.before)
+    asked = _labels(stored, named)
+    return asked is not None and np.array_equal(asked, learnt)
+
+
+def stored_config(config: Config, path: Path, text: str) -> Config:
+    """A checkpoint's config alone, with the plugins that `config` has loaded."""
+    blank = replace(config, stack=Stack(plugins=config.stack.plugins), strict=False)
+    return blank.on_model(path, text)
+
+
+def _written_out(config: Config) -> Iterable[Entry]:
+    """The deciding entries, with their own variables filled in, as the checkpoint has others."""
+    sizes = config.given_survey.sizes if config.given_survey else PLACEHOLDERS
+    stack = without_search(with_sizes(config.stack, sizes), config.registry)
+    vocabulary = Vocabularies(config.registry)
+    expanded = Expansion(stack.entries, config.registry, vocabulary).expanded
+    return deciding(expanded.entries, vocabulary)
+
+
+def _labels(config: Config, columns: tuple[str, ...]) -> Array | None:
+    """The training data's labels in these columns. None if they cannot be read."""
+    stack = config.stack.with_override(f"{TARGET}={', '.join(columns)}")
+    try:
+        request = config.with_stack(stack).sources.context.request("train", Preprocessing())
+        samples = read_part(replace(request, only_names=True))
+    except InputError:
+        return None
+    return samples.y if samples else None
+
+
+def _other_target(config: Config, weights: Weights) -> InputError:
+    data, preprocessing = config.outline.data, weights.preprocessing
+    known = preprocessing and preprocessing.label_columns
+    stored = stored_config(config, weights.path, weights.config).outline.data
+    learnt = known or stored.label_column or ["another column"]
+    return InputError(
+        f"{data.where(TARGET)}{TARGET} = {listed(data.label_column)}, but {weights.path} was "
+        f"trained to predict {listed(learnt)}; run --train for this target first, "
+        f"or leave {TARGET} out"
+    )
