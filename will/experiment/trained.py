@@ -39,6 +39,7 @@ _OF_READING = {
 }
 _OF_RUNNING = {"batch", "plugins", *DeviceOptions.declared, *OF_EXPORT}
 _INPUT_SIZE = {full_name(FIRST, key) for key in ("node", "image_width", "image_height")}
+_PADDING = full_name(FIRST, "padding_value")
 
 
 def as_trained(config: Config, weights: Weights, own_data: bool = False) -> Config:
@@ -69,6 +70,8 @@ def as_trained(config: Config, weights: Weights, own_data: bool = False) -> Conf
             keys |= _OF_READING
         if is_override(entry):
             keys |= _INPUT_SIZE
+        if is_override(entry) or fold(entry.value) == "nan":  # no sample could hold NaN before
+            keys.add(_PADDING)
         return not keys.isdisjoint(names(entry))
 
     stored = stored_config(config, weights.path, weights.config)
