@@ -12,7 +12,7 @@ from will.base.log import Notices
 from will.builder.auto import PLACEHOLDERS, with_sizes
 from will.builder.builtins import Vocabularies
 from will.builder.expansion import Expansion
-from will.builder.open_values import without_search
+from will.builder.open_values import is_search
 from will.checkpoints.weights import Weights
 from will.config.difference import full_name
 from will.config.findings import listed
@@ -115,10 +115,9 @@ def stored_config(config: Config, path: Path, text: str) -> Config:
 def _written_out(config: Config) -> Iterable[Entry]:
     """The deciding entries, with their own variables filled in, as the checkpoint has others."""
     sizes = config.given_survey.sizes if config.given_survey else PLACEHOLDERS
-    stack = without_search(with_sizes(config.stack, sizes), config.registry)
+    entries = [e for e in with_sizes(config.stack, sizes).entries if not is_search(e.value)]
     vocabulary = Vocabularies(config.registry)
-    expanded = Expansion(stack.entries, config.registry, vocabulary).expanded
-    return deciding(expanded.entries, vocabulary)
+    return deciding(Expansion(entries, config.registry, vocabulary).expanded.entries, vocabulary)
 
 
 def _labels(config: Config, columns: tuple[str, ...]) -> Array | None:
