@@ -130,7 +130,7 @@ def test_a_searchs_best_trial_keeps_its_net():
 
 
 def sales(target):
-    rows = "".join(f"{size},{2 * size},{90 * size}\n" for size in range(30))
+    rows = "".join(f"{size},{2 * size},{90 * size}\n" for size in 3 * [4, 1, 7, 3, 9, 2])
     write("sales.csv", f"size,cost,price\n{rows}")
     keys = f"train_data_file = sales.csv; label_column = {target}; train_epoches = 1"
     return write("net.ini", chain_ini("node = auto", "type = full_connect; node = 1", common=keys))
