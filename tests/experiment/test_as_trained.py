@@ -21,7 +21,7 @@ test_data_file = test.npz
 train_epoches = 2
 batch = ${4 * size}
 save_file = saved
-need_bias = 1
+cost = cross_entropy
 [data_preparer]
 normalize = standard
 [block.unit.in]
@@ -54,7 +54,7 @@ EDITS = {
     "a size": ("width = 5", "width = 9"),
     "the input": ("size = 4", "size = 6"),
     "a block": ("softplus", "sigmoid"),
-    "a key for all layers": ("need_bias = 1", "need_bias = 0"),
+    "the cost": ("cross_entropy", "mse"),
     "a key added": ("window = 2", "window = 2\nactive = sigmoid"),
     "a layer removed": ("next = layer_unit", "next = layer_out"),
     "layers added": ("type = unit", "type = unit\nrepeat = 2"),

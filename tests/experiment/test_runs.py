@@ -36,8 +36,8 @@ def test_training_reports_and_keeps_its_results():
     assert (first["epoch"], first["learn_rate"], last["epoch"]) == (1, 0.1, 30)
     assert last["train_loss"] < first["train_loss"] / 2
     assert last["test_accuracy"] == facts["test_accuracy"] == np.trace(facts["confusion"]) / 20
-    best = min(facts["epochs"], key=lambda row: row["test_loss"])
-    assert (facts["best_epoch"], facts["best_by"]) == (best["epoch"], "test")
+    best = min(facts["epochs"], key=lambda row: row["train_loss"])
+    assert (facts["best_epoch"], facts["best_by"]) == (best["epoch"], "train")
     assert will_json("-m", BEST, "--test")["test_loss"] == best["test_loss"]
     assert will_json("-c", RUN / "config.ini", "--train")["test_loss"] == facts["test_loss"]
     assert not [path for path in RUN.iterdir() if path.name.startswith(".")]
@@ -49,7 +49,7 @@ def test_progress_goes_to_stderr_without_bars_and_results_to_stdout():
     assert re.findall(r"epoch (\d)/3 .* samples/s", result.stderr) == ["1", "2", "3"]
     assert "\r" not in result.stderr
     assert re.search(r"^2 +\d+ .*%", result.stdout, re.MULTILINE)
-    assert "best by test loss" in result.stdout
+    assert "best by train loss" in result.stdout
     assert not will(*TRAIN, "--quiet").stderr
 
 
@@ -136,11 +136,9 @@ def test_an_early_stop_comes_at_the_same_epoch_after_resuming():
     assert same_bits(BEST, "runs/net/002/best.safetensors")
 
 
-def test_early_stopping_says_when_it_lacks_validation_data():
-    assert "watches the test loss" in will("-c", job("early_stop = 2"), "--train").stderr
-    result = will(*TRAIN, "-s", "test_data_file=")
-    assert result.exit_code == 2
-    assert "validation_split" in result.stderr
+def test_early_stopping_without_validation_data_holds_out_a_fifth():
+    facts = will_json("-c", job("early_stop = 2"), "--train")
+    assert (facts["best_by"], facts["validation_samples"]) == ("validation", 10)
 
 
 def test_the_same_file_to_load_and_save_works_on_the_first_run_and_the_second():
