@@ -92,7 +92,8 @@ def test_a_resumed_run_refits_to_the_same_bits_and_keeps_no_outdated_refit():
     assert same_bits(will_json(*train(), "--resume")["checkpoint"], whole["checkpoint"])
     run_until(12, "tiny.ini", resume=True, train_epoches=20)
     used = will_json("-c", "tiny.ini", "--predict", "photos")["checkpoint"]
-    assert Path(used) == RUN / "last.safetensors"
+    assert not (RUN / "refit.safetensors").exists()
+    assert same_bits(used, whole["checkpoint"])
 
 
 def test_a_validation_file_is_never_trained_on():

@@ -25,6 +25,7 @@ from will.experiment.protection import require_savable
 from will.experiment.sizing import sized_for_training
 from will.experiment.snapshot import Snapshot
 from will.experiment.views import DataView, NetView
+from will.net import Net
 from will.reports.history import History
 from will.runtime.evaluation import evaluate
 from will.training.events import Listener
@@ -119,7 +120,7 @@ class Brain:
             dataset = predictor.test_data().test
             assert dataset is not None
         else:
-            dataset = self._config.sources.given_test_data(Given(x, y), predictor.preprocessing)
+            dataset = predictor.config.sources.given_test_data(Given(x, y), predictor.preprocessing)
         return evaluate(predictor.model, dataset).to_json()
 
     def predict(self, x: Any) -> NDArray[np.floating[Any]]:
@@ -144,7 +145,7 @@ class Brain:
 
     @property
     def net(self) -> NetView:
-        return NetView(lambda: self._config.settings.net, self._predictor)
+        return NetView(self._net, self._predictor)
 
     @property
     def train_data_cpu_(self) -> DataView:
@@ -159,6 +160,11 @@ class Brain:
     @property
     def _config(self) -> Config:
         return self._experiment.config
+
+    def _net(self) -> Net:
+        """Trained weights bring their own."""
+        has_weights = self._experiment.weights or self._config.load_file
+        return (self._predictor().config if has_weights else self._config).settings.net
 
     def _predictor(self) -> Predictor:
         self.init()
@@ -189,9 +195,12 @@ class Brain:
         self._require_idle()
         experiment = sized_for_training(experiment, resume, handed)
         fitting = Fitting(experiment, list(callbacks), self._hold, handed=handed)
-        self._training = fitting.stop
+        self._training, before = fitting.stop, self._experiment
         try:
             outcome = fitting.run(resuming=resume)
+        except BaseException as error:
+            self._experiment = self._experiment.after(error, before)
+            raise
         finally:
             self._training = None
         if not self._config.notices.quiet:

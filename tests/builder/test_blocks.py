@@ -388,7 +388,7 @@ def test_a_run_keeps_its_variables_and_its_checkpoint_needs_no_file():
     result = will("-c", "net.ini", "--test")
     assert result.exit_code == 0
     (warning,) = (line for line in result.stderr.splitlines() if "warning" in line)
-    assert "trained with vars.width = 8" in warning
+    assert "vars.width was 8" in warning
     will_json("-c", "net.ini", "--train")
     chosen = will_json("-c", "net.ini", "-s", "vars.width=8.0", "--test")
     assert chosen["checkpoint"] == trained["checkpoint"]
@@ -396,7 +396,7 @@ def test_a_run_keeps_its_variables_and_its_checkpoint_needs_no_file():
     Path("blocks.ini").unlink()
     model = ("-m", trained["checkpoint"], "-s", "kernels=reference", "--test")
     assert will_json(*model, "--strict")["parameters"] == 58
-    assert "layers have changed" in will(*model, "-s", "vars.act=tanh").stderr
+    assert "used as it was trained" in will(*model, "-s", "vars.act=tanh").stderr
 
 
 BRANCHES = ini(

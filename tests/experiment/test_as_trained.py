@@ -76,6 +76,7 @@ def test_an_edit_of_the_ini_does_not_change_the_model(edit):
     trained.restore()
     outputs = trained.predict(X)
     write("net.ini", NET.replace(*edit))
+    Path("train.npz").unlink()
     for named in ([], ["-m", LAST], ["-sload_net=1", "-sload_file=saved"], ["-soutput_dir=none"]):
         assert predictions("-c", "net.ini", *named) == before
     assert will_json("-c", "net.ini", "--test")["test_loss"] == pytest.approx(loss)
@@ -86,6 +87,8 @@ def test_an_edit_of_the_ini_does_not_change_the_model(edit):
     loaded.load_model(LAST)
     assert np.allclose(restored.predict(X), outputs, atol=1e-6)
     assert np.allclose(loaded.predict(X), outputs, atol=1e-6)
+    assert repr(restored.net) == repr(loaded.net) == repr(trained.net)
+    assert restored.test(*samples(20, 1))["test_loss"] == pytest.approx(loss)
 
 
 def test_the_ini_still_says_what_is_tested_and_how():

@@ -136,3 +136,21 @@ def test_the_config_tells_of_a_refit_that_the_run_did_not_record(frozen, expecte
     SECOND.with_name("refit.safetensors").unlink(missing_ok=True)
     rewrite(SECOND, refits=None)
     assert scored()[0].parent == expected
+
+
+@pytest.mark.parametrize("error", [RuntimeError, Diverged])
+def test_a_brain_whose_training_raised_restores_the_good_run(error):
+    job()
+    brain, x = brain_for(), np.ones((2, 1, 4, 4))
+    brain.run()
+    good = brain.predict(x)
+
+    def watch(event):
+        if isinstance(event, EpochDone):
+            raise error
+
+    with pytest.raises(error):
+        brain.run(callbacks=[watch])
+    assert (brain.predict(x) == good).all() == (error is Diverged)
+    assert brain.restore() == LAST
+    assert (brain.predict(x) == good).all()

@@ -33,7 +33,7 @@ def require_files(experiment: Experiment, request: Request) -> None:
 def run(experiment: Experiment, request: Request) -> Answer:
     """The results wait on disk until all are in, so a bad row leaves no part of them behind."""
     trained, output = experiment.restored, request.output
-    config, checkpoint = trained.config, trained.weights_file
+    config, checkpoint = trained.predictor.config, trained.weights_file
     if output:
         require_apart(output, [checkpoint])
     facts: dict[str, Any] = {"checkpoint": str(checkpoint), "device": config.backend.device}

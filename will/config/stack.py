@@ -127,7 +127,7 @@ class Stack:
         reading = _Reading(self._read, _STORED_ALLOWANCE)
         entries = reading.text(text, str(model), stored=True)
         named = _common(entries, PLUGINS)
-        return self.with_run_overrides([])._after(
+        return self.with_entries([])._after(
             reading,
             model=model,
             set_since_model=(),
@@ -135,7 +135,7 @@ class Stack:
             _stored=tuple(e for e in entries if e.section != COMMON or fold(e.key) not in banned),
         )
 
-    def with_run_overrides(self, entries: Iterable[Entry]) -> "Stack":
+    def with_entries(self, entries: Iterable[Entry]) -> "Stack":
         """Stored entries that a run was trained with, above the files, in place of another's."""
         own = (entry for entry in self._loaded if not entry.origin.stored)
         return replace(self, _loaded=(*own, *entries))

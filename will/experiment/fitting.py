@@ -13,7 +13,7 @@ from will.checkpoints.format import Checkpoint
 from will.checkpoints.weights import Weights
 from will.data.dataset import Data, Preprocessing
 from will.data.given import NOTHING, Handed
-from will.errors import InputError, Interrupted, WillError, lack_of_memory
+from will.errors import Diverged, InputError, Interrupted, WillError, lack_of_memory
 from will.experiment import epochs
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
@@ -27,10 +27,11 @@ from will.reports.run_files import run_listeners
 from will.reports.scores import detailed, spread, summary
 from will.runtime.score import Score
 from will.training.checkpointer import Checkpointer
+from will.training.divergence import REMEDIES
 from will.training.evaluator import Evaluator
 from will.training.events import Event, Listener, TrainingDone
 from will.training.leader import on_leader
-from will.training.runs import CONFIG, LAST, REFIT
+from will.training.runs import CONFIG, LAST, REFIT, Run
 from will.training.signals import Stop
 from will.training.state import RunState
 
@@ -127,6 +128,7 @@ class Fitting:
             with self.stop.on_signals(config.notices):
                 scores = epochs.train(config, run, keeper, self.stop, emit)
                 self._require_no_signal(run)
+                on_leader(config.world, lambda: _require_sane_loss(folder))
                 scores = epochs.take_result(run, keeper, scores)
                 start = replace(
                     start, data=start.data.with_preprocessing(run.evaluator.preprocessing)
@@ -242,6 +244,13 @@ class Fitting:
                     listener(event)
 
             yield emit
+
+
+def _require_sane_loss(folder: Path) -> None:
+    if (run := Run.glance(folder)) and run.blew_up():
+        raise Diverged(
+            f"training has diverged: its loss is far above an untrained net's\n{REMEDIES}"
+        )
 
 
 def _begin_files(folder: Path, config: str, state: RunState) -> None:

@@ -78,7 +78,7 @@ def as_trained(config: Config, weights: Weights, own_data: bool = False) -> Conf
     stack = stored.stack
     if names_data(config) and not own_data:
         stack = stack.with_values({e: None for e in stack.entries if names(e) & DATA_FILES})
-    return stored.with_stack(stack.with_run_overrides(filter(applies, _written_out(config))))
+    return stored.with_stack(stack.with_entries(filter(applies, _written_out(config))))
 
 
 def names_data(config: Config) -> bool:

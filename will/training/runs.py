@@ -71,7 +71,7 @@ class Run:
     @cached_property
     def standing(self) -> Standing:
         """Of its latest training, whatever it had reached before it was resumed."""
-        if self._blew_up() or (not self.complete and (self.folder / DIVERGED).is_file()):
+        if self.blew_up() or (not self.complete and (self.folder / DIVERGED).is_file()):
             return Standing.DIVERGED
         return Standing.GOOD if self.complete else Standing.UNFINISHED
 
@@ -105,7 +105,7 @@ class Run:
         """Whether it started from that file and saved elsewhere."""
         return self.started_from(file) and not same_path(self.state.saved_to, file)
 
-    def _blew_up(self) -> bool:
+    def blew_up(self) -> bool:
         """Whether the loss of its result is finite, yet far above an untrained net's."""
         rows = self.state.history[: self.state.result_epoch]
 

@@ -40,13 +40,15 @@ def fit_columns(
     options = request.options
     named = [title_of(each, "text_columns") for each in options.text_columns]
     wanted = dict.fromkeys([*categories, *named], "category")
+    counters = {cells.name for cells in table if cells.holds_numbers() and _runs_down(cells)}
+    counters = counters if len(counters) < len(table) else set()  # it is sorted by its inputs
     if not request.ends.typed_columns:
         if keys := [key for key in ("column_types", "date_order") if getattr(options, key)]:
             raise InputError(
                 f"{options.where(keys[0])}{keys[0]} needs a layer with type = column_embedding "
                 "after layer_in, as table.ini has"
             )
-        return _untyped_columns(table, y, training, wanted, request)
+        return _untyped_columns(table, training, wanted, counters if _is_sorted(y) else (), request)
     wanted |= {title_of(each, "column_types"): kind for each, kind in options.types_of_columns()}
     if others := wanted.keys() - {cells.name for cells in table}:
         request.notices.warn(
@@ -58,8 +60,8 @@ def fit_columns(
     for cells in table:
         own = _Rows(cells, rows)
         found = fit_column(own, wanted.get(cells.name), options.date_order, len(table) == 1)
-        if type(found) is NumberColumn and cells.name not in wanted and len(table) > 1:
-            found = COUNTER if _runs_down(cells) else found
+        if type(found) is NumberColumn and cells.name in counters - wanted.keys():
+            found = COUNTER
         if isinstance(found, str):
             left_out.append(LeftOut(cells.name, found))
             continue
@@ -88,15 +90,15 @@ def fit_columns(
 
 def _untyped_columns(
     table: Sequence[Cells],
-    y: Array | None,
     training: Array,
     categories: Collection[str],
+    telling_counters: Collection[str],
     request: ReadRequest,
 ) -> Columns:
     columns, left_out, is_sized = [], [], not request.ends.auto_inputs
     for cells in table:
         numeric = cells.name not in categories and cells.holds_numbers()
-        if numeric and len(table) > 1 and _is_sorted(y) and _runs_down(cells):
+        if numeric and cells.name in telling_counters:
             if is_sized:
                 raise InputError(
                     f"{cells.where} runs down a table that is sorted by its target, and so gives "
@@ -137,7 +139,10 @@ def _untyped(cells: Cells, numeric: bool, notices: Notices) -> Column:
 
 def _runs_down(cells: Cells) -> bool:
     """Whether distinct whole numbers rise from row to row, or fall, but for a few slips."""
-    values = cells.numbers(None)
+    try:
+        values = cells.numbers(None)
+    except InputError:  # whatever reads the column says more
+        return False
     steps = np.sign(np.nan_to_num(np.diff(values)))
     if len(steps) < _FEWEST_STEPS or "year" in cells.name.lower() or np.any(values % 1 > 0):
         return False
