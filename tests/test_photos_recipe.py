@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from support import assert_close, require, will, will_json, write
 from support.photos import CLASSES, photo, write_photos
-from support.runs import run_until, same_bits, tensors
+from support.runs import brain_for, run_until, same_bits, tensors
 
 from will.base.shape import Shape
 from will.data.images.decoding import decode_image
@@ -69,18 +69,11 @@ def test_the_result_has_learnt_from_the_held_out_photos_and_the_scores_have_not(
     assert tested["test_loss"] != pytest.approx(plain["test_loss"])
     chosen = will_json("-c", "tiny.ini", "-s", "result=best", "--predict", "new")["checkpoint"]
     assert Path(chosen) == RUN / "best.safetensors"
-    held_out = next(path for path in Path("photos/red").iterdir() if not trains_on(path, plain))
+    brain = brain_for(write("tiny.ini", TINY))
+    held_out = next(n for n in brain._config.sources.load().validation.names if "red" in n)
     photo(CLASSES["blue"], 777).save(held_out)
     changed = will_json(*train("output_dir=changed"))["checkpoint"]
     assert not same_bits(changed, facts["checkpoint"])
-
-
-def trains_on(path, before):
-    content = path.read_bytes()
-    photo(CLASSES["blue"], 777).save(path)
-    after = will_json(*train("refit=0", "output_dir=probe"))
-    path.write_bytes(content)
-    return not same_bits(after["checkpoint"], before["checkpoint"])
 
 
 def test_a_resumed_run_refits_to_the_same_bits_and_keeps_no_outdated_refit():

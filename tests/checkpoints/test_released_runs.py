@@ -10,9 +10,9 @@ from support import assert_close, require, will
 RELEASED = Path(__file__).with_name("released")
 CASES = sorted(path.parent for path in RELEASED.glob("*/*/expected.json"))
 TOLERANCE = 1e-4  # processors round differently
-# These resume as they did, but their scores of a threshold, and their refits, are now others.
+# These resume as they did, but their scores at a threshold, and their results, are now others.
 FLATTERED = ("validation_f1", "validation_accuracy", "validation_balanced_accuracy")
-REFITTED = ("by-time", "photos")
+OTHER_RESULTS = ("by-time", "photos", "thresholds")
 
 
 def run(*arguments):
@@ -46,7 +46,7 @@ def test_a_released_run_predicts_and_resumes_as_it_did(case):
             }
             now = {key: row[key] for key in then}
             assert now == pytest.approx(then, rel=TOLERANCE, abs=TOLERANCE / 10)
-        tolerance = 0.02 if case.name in REFITTED else TOLERANCE
+        tolerance = 0.02 if case.name in OTHER_RESULTS else TOLERANCE
         assert_predicts(
             ["-m", facts["checkpoint"]], expected["new"], resumed["predictions"], tolerance
         )

@@ -131,7 +131,7 @@ def test_the_validation_rows_decide_nothing():
     first, _, _ = read("validation_split = 0.25", **columns)
     held = np.array(first.validation.names) - 1
     assert len(held) == ROWS // 4
-    columns["n"][held], columns["c"][held], columns["k"][held] = 1e9, "only here", NOISE[held]
+    columns["n"][held], columns["c"][held], columns["k"][held] = 1e9, "only here", NOISE[::-1][held]
     second, _, _ = read("validation_split = 0.25", **columns)
     assert second.preprocessing.columns == first.preprocessing.columns
     np.testing.assert_array_equal(second.train.x, first.train.x)

@@ -61,5 +61,5 @@ def test_a_table_model_refuses_images(table_model):
 
 @pytest.mark.parametrize("key", ["label_column=a", "data_preparer.normalize=none"])
 def test_keys_that_training_has_settled_are_not_ignored_silently(table_model, key):
-    assert "is ignored" not in will("-m", table_model, "--test").stderr
-    assert "is ignored" in will("-m", table_model, "--test", "-s", key).stderr
+    assert "was trained" not in will("-m", table_model, "--test").stderr
+    assert "was trained" in will("-m", table_model, "--test", "-s", key).stderr

@@ -45,16 +45,13 @@ def diverge():
     assert (result.exit_code, "is whole" in result.stderr) == (1, True)
 
 
-def blow_up():
-    facts = will_json(*TRAIN, *LINEAR, "-slearn_rate_base=3", "-sbatch=50", "-strain_epoches=2")
-    assert facts["test_loss"] > 1e9
+def blow_up(settings=("-sbatch=50", "-strain_epoches=2")):
+    result = will(*TRAIN, *LINEAR, "-slearn_rate_base=3", *settings)
+    assert (result.exit_code, "far above an untrained" in result.stderr) == (1, True)
 
 
 def blow_up_at_once():
-    facts = will_json(
-        *TRAIN, *LINEAR, "-slearn_rate_base=3", "-sbatch=17", "-strain_epoches=1", "-stest_test=0"
-    )
-    assert facts["epochs"][0]["train_loss"] > 1e9
+    blow_up(("-sbatch=17", "-strain_epoches=1", "-stest_test=0"))
 
 
 def lose_the_refit():

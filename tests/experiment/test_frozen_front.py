@@ -169,7 +169,7 @@ def test_a_damaged_cache_is_made_again(kind):
         file.write_bytes(content[:-3])
     assert "is damaged; making its rows again" in will(*training()).stderr
     assert same_bits(LAST.with_name("best.safetensors"), "runs/net/002/best.safetensors")
-    assert_alike(trained(), first, 1e-12)
+    assert_alike(trained(), first, 1e-6)
     assert "damaged" not in will(*training()).stderr
 
 

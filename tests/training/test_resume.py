@@ -239,6 +239,7 @@ def overflowing_job(common=""):
 def test_nan_names_the_step_and_the_first_layer_and_overwrites_nothing(looks, mp, monkeypatch):
     monkeypatch.setattr(Backend, "steps_between_looks", looks)
     overflowing_job(f"train_data_file = train.npz; train_epoches = 1; save_file = w; mp = {mp}")
+    monkeypatch.setattr("will.training.runs._BLOWN_UP", 1e30)  # its loss is huge from the start
     will_json(*TRAIN)
     before = [path.read_bytes() for path in (LAST, BEST, Path("w"))]
     more = ("-s", "train_data_file=huge.npz", "-s", "train_epoches=2", "--resume")

@@ -12,6 +12,7 @@ from will.checkpoints.format import is_safetensors, read_checkpoint
 from will.checkpoints.weights import Weights
 from will.config.difference import Difference, in_words
 from will.config.stack import Stack
+from will.data.preparer import SECTION as PREPARER
 from will.errors import Diverged
 from will.experiment import lookup
 from will.experiment.config import Config
@@ -115,7 +116,8 @@ class Experiment:
             weights.for_all_of(config.settings.net, config.notices)  # they are not its result yet
         own_data = bool(chosen and chosen.keeps_its_data(config, weights))
         predictor = Predictor.of(config, weights, own_data)
-        _warn_of((c for c in changes if chosen or config.is_of_layers(c)), config, weights)
+        of_the_model = (c for c in changes if config.is_of_layers(c) or c.section == PREPARER)
+        _warn_of(changes if chosen else of_the_model, config, weights)
         run = self.run if chosen and chosen.is_own else None
         return Experiment(config, weights, run, config.load_file or self.load_file, predictor)
 

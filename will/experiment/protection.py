@@ -24,6 +24,7 @@ from will.experiment.experiment import Experiment
 from will.training.numbering import numbered_path
 from will.training.options import OF_ONE_RUN, RunOptions
 from will.training.runs import BEST, BEST_INI, CONFIG, LAST, REFIT, STUDY
+from will.training.sharing import was_trained_on
 
 _OF_A_RUN = {LAST, BEST, REFIT, CONFIG, "log.csv", "report.html"}
 _OF_A_SEARCH = {STUDY, BEST_INI, "search.html"}
@@ -89,7 +90,8 @@ def require_untrained_on(outputs: list[Path], checkpoints: Iterable[Path], write
     for checkpoint in checkpoints:
         names = _stored_names(checkpoint)
         places = (place for name in names for place in _places_of(name, checkpoint, outputs))
-        if output := _first_among(outputs, places):
+        by_name = (each for each in outputs if was_trained_on(each, _stored_text(checkpoint)))
+        if output := _first_among(outputs, chain(places, by_name)):
             raise _refusal(writer, output, f"{checkpoint} was trained with")
 
 
@@ -115,6 +117,12 @@ def _named_by(config: Config) -> Iterator[Path]:
         yield Path("mnist")
     plugins = (module for name, module in list(sys.modules.items()) if name.startswith(PREFIX))
     yield from (Path(file) for each in plugins if (file := getattr(each, "__file__", None)))
+
+
+def _stored_text(checkpoint: Path) -> str:
+    with suppress(InputError):
+        return read_record(checkpoint)[0] if is_safetensors(checkpoint) else ""
+    return ""
 
 
 def _stored_names(checkpoint: Path) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """Makes a model fit to hand on: no words of its training texts, no one row's value, no path."""
 
 import re
+import zlib
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
@@ -28,6 +29,7 @@ _PATH_KEYS = frozenset(
     if option.kind in (Path, InputPath)
     for key in option.keys
 )
+_DATA_KEYS = {key for each in DataOptions.declared.values() for key in each.keys} & _PATH_KEYS
 _PRETRAINED = "pretrained"
 _ROOTED = re.compile(r"(/|~/|\.\.?/|[A-Za-z]:[\\/])\w")
 
@@ -71,7 +73,19 @@ def without_paths(config: str) -> str:
     merged: Merged = {entry.section: [] for entry in written}
     for entry in (each for each in entries if each.key):
         merged[entry.section].append(replace(entry, value=_without_path(entry, paths)))
-    return _HEADING + render(merged)
+    named = (e.value for e in written if e.section == COMMON and fold(e.key) in _DATA_KEYS)
+    marks = "".join(sorted({_mark_of(name) for name in named if name}))
+    return _HEADING + marks + render(merged)
+
+
+def was_trained_on(file: Path, stored_config: str) -> bool:
+    """Whether a model without its paths had a data file of this name."""
+    return _mark_of(file.name) in stored_config
+
+
+def _mark_of(path: str) -> str:
+    """Too short to tell a name, but enough to keep an output off that file."""
+    return f"# data file {zlib.crc32(_file_name(path).casefold().encode()) & 0xFFFF:04x}\n"
 
 
 def _is_dropped(entry: Entry, unwanted: set[str]) -> bool:

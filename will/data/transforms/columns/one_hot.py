@@ -46,7 +46,8 @@ class PlainColumn(Column):
         if not len(present := np.sort(values[~np.isnan(values)])):
             return None
         median = float(np.median(present))
-        return cls(cells.name, median if len(values) < FEWEST_ROWS else disguised(median, present))
+        is_harmless = len(values) < FEWEST_ROWS or median == float(f"{median:.2g}")
+        return cls(cells.name, median if is_harmless else disguised(median, present))
 
     def shareable(self, std: float) -> Self:
         if not (self.exact and self.fill):
