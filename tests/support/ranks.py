@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,11 @@ def two_hosts():
             hosts.ip(host, "address", "add", f"{address}/24", "dev", "wire")
             for link in ("lo", "wire"):
                 hosts.ip(host, "link", "set", link, "up")
+        # The link takes up to a second to come up, and MPICH would not see it.
+        deadline = time.monotonic() + 10
+        while not all("state UP" in hosts.ip(host, "link", "show", "wire") for host in ADDRESSES):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
         yield hosts
 
 
