@@ -231,7 +231,7 @@ def test_paths_go_from_keys_variables_and_parameters_and_the_net_works_alone():
 )
 def test_what_a_config_keeps(config, kept):
     shared = without_paths(config)
-    assert shared.partition("\n")[2].removeprefix("[will]\n") == f"{kept}\n"
+    assert re.sub(r"(?m)^#.*\n", "", shared).removeprefix("[will]\n") == f"{kept}\n"
     assert (comparable(config, shared), comparable(config, config)) == (shared, config)
 
 

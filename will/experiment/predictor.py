@@ -27,6 +27,7 @@ from will.plan.frozen import constant_nodes
 from will.runtime.ensemble import Ensemble, folds_in
 from will.runtime.memory_estimate import require_memory
 from will.runtime.model import Model
+from will.training.sharing import marks_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,8 @@ class Predictor:
     preprocessing: Preprocessing | None = None
     data: Data | None = None
     """What the model was trained on, if that happened under this config."""
+    marks: str = ""
+    """What the weights' own config has in place of its data files, if it has lost its paths."""
 
     @classmethod
     def of(cls, config: Config, weights: Weights | None, own_data: bool = False) -> Predictor:
@@ -45,7 +48,8 @@ class Predictor:
             return cls(config, build_model(config, {}))
         config = as_trained(config, weights, own_data)
         tensors = weights.for_all_of(config.settings.net, config.notices)
-        return cls(config, build_model(config, tensors), weights.preprocessing)
+        marks = "".join(marks_in(weights.config))
+        return cls(config, build_model(config, tensors), weights.preprocessing, marks=marks)
 
     @classmethod
     def before_fine_tuning(cls, config: Config, weights: Weights) -> Predictor:
@@ -58,7 +62,7 @@ class Predictor:
     def checkpoint(self) -> Checkpoint:
         """The present weights, with what is needed to use them elsewhere."""
         tensors = self.model.parameters.stored()
-        return Checkpoint(tensors, self.config.settings.text, self.preprocessing)
+        return Checkpoint(tensors, self.marks + self.config.settings.text, self.preprocessing)
 
     def inputs(self, x: Any) -> Dataset:
         return self._dataset(self._samples(x))

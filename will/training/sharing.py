@@ -74,8 +74,13 @@ def without_paths(config: str) -> str:
     for entry in (each for each in entries if each.key):
         merged[entry.section].append(replace(entry, value=_without_path(entry, paths)))
     named = (e.value for e in written if e.section == COMMON and fold(e.key) in _DATA_KEYS)
-    marks = "".join(sorted({_mark_of(name) for name in named if name}))
-    return _HEADING + marks + render(merged)
+    marks = {_mark_of(name) for name in named if name} | set(marks_in(config))
+    return _HEADING + "".join(sorted(marks)) + render(merged)
+
+
+def marks_in(config: str) -> list[str]:
+    """The lines that stand for the data files of a config without paths."""
+    return re.findall(r"(?m)^# data file [0-9a-f]{4}\n", config)
 
 
 def was_trained_on(file: Path, stored_config: str) -> bool:
