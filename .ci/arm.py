@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from will.data.arrays.idx import read_idx
+from will.data.read.arrays.idx import read_idx
 
 ROOT = Path(__file__).resolve().parents[1]
 ARM, HERE = ROOT / ".ci" / "arm-python", sys.executable

@@ -9,7 +9,7 @@ import timeit
 import numpy as np
 
 from will import Brain, Matrix
-from will.data.feed import Feed
+from will.data.feed import Feed, Room
 from will.data.preparer import ImagePreparer
 
 CASES = {
@@ -23,9 +23,10 @@ CASES = {
 
 def fill_seconds(dataset, batch, keys):
     feed = Feed(dataset, ImagePreparer(trans=True, **keys))
-    buffers = Matrix(3, 32, 32, batch), Matrix(10, 1, 1, batch), Matrix(1, 1, 1, batch)
+    x, y, weights = Matrix(3, 32, 32, batch), Matrix(10, 1, 1, batch), Matrix(1, 1, 1, batch)
+    room = Room({"layer_in": x}, {"layer_out": y}, {"layer_out": weights})
     indices = feed.begin_epoch(1)[:batch]
-    return np.median(timeit.repeat(lambda: feed.fill(indices, *buffers), number=1, repeat=200))
+    return np.median(timeit.repeat(lambda: feed.fill(indices, room), number=1, repeat=200))
 
 
 def main():

@@ -10,7 +10,7 @@ import nets
 import numpy as np
 
 import will
-from will.data.arrays.idx import read_idx
+from will.data.read.arrays.idx import read_idx
 
 HERE = Path(__file__).resolve().parent
 ON_MNIST = ("mnist_cv", "mlp")

@@ -20,7 +20,7 @@ from turns import KEEP_MEMORY
 
 import will
 from will.base.resources import usable_cores
-from will.data.arrays.idx import read_idx
+from will.data.read.arrays.idx import read_idx
 
 TRIALS, EPOCHS = 30, 3
 NAMES = ("cold", "will", "pytorch", "will-2", "pytorch-2", "overhead")

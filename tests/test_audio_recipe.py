@@ -150,7 +150,7 @@ def test_fine_tuning_keeps_the_spectrogram(run):
     result = will("-m", run["checkpoint"], *training("other", *keys, "test_data_file=other"))
     assert result.exit_code == 0, result.output
     assert "sample_rate = 8000, clip_seconds = 0.3" in result.stderr
-    assert "since some recordings have several windows" in result.stderr
+    assert "running the frozen layers once" in result.stderr
 
 
 def test_init_recognises_recordings_and_their_splits():

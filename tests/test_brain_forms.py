@@ -1,7 +1,6 @@
 """A Brain takes what the command line takes, and travels to other processes."""
 
 import copy
-import json
 import pickle
 import subprocess
 import sys
@@ -155,8 +154,8 @@ def test_chunks_give_the_same_rows_and_a_late_error_leaves_no_file(monkeypatch):
     np.save("x.npy", x)
     both = (*model, "--predict", "photos", "--predict", "x.npy")
     whole = will_json(*both)["predictions"]
-    monkeypatch.setattr("will.data.chunks.CHUNK_VALUES", 1)
-    chunked = json.loads(will(*both, "--json", "-o", "p.csv").stdout)["predictions"]
+    monkeypatch.setattr("will.data.sources.CHUNK_VALUES", 1)
+    chunked = will_json(*both, "-o", "p.csv")["predictions"]
     assert [row["sample"] for row in chunked] == [row["sample"] for row in whole]
     assert_close(*([row["outputs"] for row in rows] for rows in (chunked, whole)), 1e-5)
     good = Path("p.csv").read_text()

@@ -86,7 +86,7 @@ def test_each_column_has_the_range_of_the_embeddings_that_read_it():
     more += "next = layer_b\n[layer_b]\ntype = embedding\nnum_embeddings = 5\nnode = 3\n"
     text = chain_ini("node = 3", "type = extract", EMBEDDING, "type = combine")
     model = model_of(text.replace("next = layer_1\n", "") + more + "next = layer_out\n")
-    assert model.net.id_counts.ravel().tolist() == [256, 5, 2**63 - 1]
+    assert model.net.id_counts["layer_in"].ravel().tolist() == [256, 5, 2**63 - 1]
 
 
 @pytest.mark.parametrize("key", ["normalize = standard", "trans = 1\nd_noise = 0.1"])

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import assert_close, require, will, will_json, write
+from support.data import schema_of
 from support.photos import CLASSES, photo, write_photos
 from support.runs import brain_for, run_until, same_bits, tensors
 
 from will.base.shape import Shape
-from will.data.images.decoding import decode_image
-from will.data.preprocessing import Preprocessing
-from will.data.transforms.image_fit import ImageFit
+from will.data.media.images.decoding import decode_image
+from will.data.media.images.fit import ImageFit
 from will.errors import InputError
 
 TINY = """
@@ -119,11 +119,12 @@ def test_photos_are_resized_as_in_pretraining():
 
 
 def test_the_crop_and_the_filter_are_stored_and_checked():
-    fitted = Preprocessing().adding(ImageFit("crop", "bicubic", 0.875))
-    assert Preprocessing.from_json(fitted.to_json()) == fitted
+    fitted = schema_of({"image_fit": {"method": "crop", "filter": "bicubic", "crop": 0.875}})
+    assert fitted.input.image.fit == ImageFit("crop", "bicubic", 0.875)
+    assert schema_of(fitted.to_json()) == fitted
     for wrong in ({"crop": 0}, {"crop": "1"}, {"filter": "box"}, {"gamma": 1}, {"method": []}):
-        with pytest.raises(InputError, match="cannot be read"):
-            Preprocessing.from_json({"image_fit": {"method": "crop"} | wrong})
+        with pytest.raises(InputError, match="damaged"):
+            schema_of({"image_fit": {"method": "crop"} | wrong})
 
 
 def test_a_whole_net_is_not_trained_twice():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import ROOT, will_json
 
-from will.data.arrays.idx import find_mnist, read_idx
+from will.data.read.arrays.idx import find_mnist, read_idx
 
 RECIPES = {"lenet": 431_080, "keras": 34_826}  # with the parameters of the published nets
 SOLVER = ",solver-adam.ini"

@@ -8,6 +8,7 @@ from will.base.shape import Shape
 from will.brain import Brain
 from will.config.option import option
 from will.costs.base import Cost, ElementwiseCost
+from will.data.features.base import Feature
 from will.data.preparer import DataPreparer
 from will.errors import InputError, OptionError, WillError
 from will.layers.base import IdLayer, Layer
@@ -33,6 +34,7 @@ __all__ = [
     "ElementwiseCost",
     "EpochDone",
     "EpochStarted",
+    "Feature",
     "IdLayer",
     "InputError",
     "Layer",

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from will.builder.ends import head_names
 from will.checkpoints.format import write_checkpoint
 from will.checkpoints.pretrained import is_all_pretrained
 from will.config import ini
 from will.config.stack import OF_TRAIN, is_shipped
 from will.data.given import NOTHING, Given, Handed, is_path, label_file
-from will.data.tables.frames import is_frame
+from will.data.read.grids.frames import is_frame
+from will.data.schema import Schema
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
@@ -120,14 +121,24 @@ class Brain:
             dataset = predictor.test_data().test
             assert dataset is not None
         else:
-            dataset = predictor.config.sources.given_test_data(Given(x, y), predictor.preprocessing)
+            dataset = predictor.config.sources.given(Given(x, y), predictor.schema, "test")
         return evaluate(predictor.model, dataset).to_json()
 
-    def predict(self, x: Any) -> NDArray[np.floating[Any]]:
-        """layer_out's A: (N, outputs), or (N, C, H, W) for images; regression in its own units."""
+    def predict(self, x: Any) -> Any:
+        """layer_out's A: (N, outputs), or (N, C, H, W) for images; regression in its own units.
+
+        With several outputs, a dict of those by target.
+        """
         predictor = self._predictor()
-        outputs = predictor.predict(x)
-        return outputs[:, :, 0, 0] if predictor.model.net.output.shape.is_flat else outputs
+        layers, schema = predictor.model.net.layers, predictor.schema or Schema()
+        outputs = {
+            schema.title_of(name): values[:, :, 0, 0] if layers[name].shape.is_flat else values
+            for name, values in predictor.predict(x).items()
+        }
+        amounts = [not (each.classes or each.tags) for each in schema.outputs.values()]
+        if amounts[1:] and all(amounts) and list(schema.outputs) == head_names(len(amounts)):
+            return np.hstack(list(outputs.values()))  # as if no row had lacked one of them
+        return outputs if len(outputs) > 1 else next(iter(outputs.values()))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the present weights as a checkpoint."""
@@ -138,10 +149,10 @@ class Brain:
 
     @property
     def classes(self) -> list[str] | None:
-        """The name of each class, in the order of the outputs."""
+        """The name of each class, in the order of the values; of the first output that has any."""
         self.init()
-        preprocessing = self._experiment.predictor.preprocessing
-        return list(preprocessing.classes) if preprocessing and preprocessing.classes else None
+        schema = self._experiment.predictor.schema or Schema()
+        return next((list(each.classes) for each in schema.outputs.values() if each.classes), None)
 
     @property
     def net(self) -> NetView:

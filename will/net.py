@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import zlib
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -54,17 +55,22 @@ class Group:
 @dataclass(frozen=True)
 class Links:
     order: list[str]
-    """The layers between layer_in and layer_out, each after its inputs. Empty after a mistake."""
+    """The layers from the inputs to the outputs, each after its own. Empty after a mistake."""
     inputs: Edges
     """Of the layers that are kept; after a mistake, of those that were probably meant to be."""
     readers: Edges
     """Of every layer, pruned or not."""
     groups: Mapping[str, Group] = field(default_factory=dict)
     """Each comes before those inside it."""
+    firsts: Collection[str] = (FIRST,)
+    lasts: Collection[str] = (LAST,)
+    """The net's outputs, as `firsts` are its inputs."""
+    dormant: Collection[str] = ()
+    """The inputs that have no column, and the layers that only they feed."""
 
     @property
     def pruned(self) -> list[str]:
-        return [name for name in self.readers if name not in self.inputs]
+        return [n for n in self.readers if n not in self.inputs and n not in self.dormant]
 
 
 @dataclass(eq=False)
@@ -79,6 +85,8 @@ class Node:
     frozen: bool = False
     dtype: str | None = None
     """Of its value: `IDS`, or None for the net's float type. The builder settles it."""
+    tied_to: str = ""
+    """The node whose tensors it uses, if it has none of its own."""
 
     @property
     def shape(self) -> Shape:
@@ -87,6 +95,11 @@ class Node:
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         return self.op.parameters()
+
+    @cached_property
+    def tensors(self) -> dict[str, str]:
+        """What a checkpoint calls each of its parameters."""
+        return {key: f"{self.tied_to or self.name}.{key}" for key in self.parameters}
 
     @property
     def learns(self) -> bool:
@@ -116,6 +129,12 @@ class NetLayer:
     """Whether it takes its weights from `load_file` or `-m`."""
     freeze_fraction: float = 0.0
     """The share of a run's epochs that pass before it learns."""
+    tied_to: str = ""
+    """The layer that it repeats for another column, with the same weights."""
+    cost: Cost | None = None
+    """Only an output has one. The next two are an output's too."""
+    cost_weight: float = 1.0
+    target: tuple[str, ...] = ()
 
     @property
     def shape(self) -> Shape:
@@ -128,12 +147,13 @@ class NetLayer:
             f"{node.name}.{key}".removeprefix(f"{self.name}."): parameter
             for node in self.nodes
             for key, parameter in node.parameters.items()
+            if not node.tied_to
         }
 
     @property
     def parameter_count(self) -> int:
         """Without running statistics, as PyTorch counts."""
-        return sum(p.size for node in self.nodes for p in node.parameters.values() if p.trainable)
+        return sum(each.size for each in self.parameters.values() if each.trainable)
 
     def link(self) -> None:
         """Infer shapes from the inputs, which are linked already."""
@@ -150,6 +170,8 @@ class NetLayer:
             name = f"{self.name}.{activation.name}{repeat}"
             if not activation.is_identity(training=True):
                 nodes.append(Node(name, self.name, activation, (nodes[-1],)))
+        for node in nodes if self.tied_to else ():
+            node.tied_to = self.tied_to + node.name.removeprefix(self.name)
         self.nodes = nodes
 
     def _earlier(self, name: str) -> NetLayer:
@@ -169,33 +191,90 @@ class NetLayer:
         return earlier[section_name(name)]
 
 
+@dataclass(frozen=True, eq=False)
+class Output:
+    """A layer whose value is predicted, and scored against a target."""
+
+    name: str
+    node: Node
+    target: Node
+    loss: Node
+    cost: Cost
+    weight: float
+
+    @classmethod
+    def of(cls, layer: NetLayer, cost: Cost) -> Output:
+        node, suffix = layer.nodes[-1], f" of {layer.name}" * (layer.name != LAST)
+        target = Node(f"target{suffix}", layer.name, Op())
+        target.op.link(node.shape)
+        scored = node.inputs[0] if cost.absorbs(last_activation(layer)) else node
+        cost.link(scored.shape, target.shape)
+        loss = Node(f"cost{suffix}", layer.name, cost, (scored, target))
+        return cls(layer.name, node, target, loss, cost, layer.cost_weight)
+
+    @property
+    def scored(self) -> Node:
+        """What the cost reads: the output, or its logits."""
+        return self.loss.inputs[0]
+
+
 class Net:
-    def __init__(self, layers: list[NetLayer], links: Links, cost: Cost) -> None:
+    """`input`, `output`, `target`, `cost`, `loss` and `padding` are those of the first ports."""
+
+    def __init__(self, layers: list[NetLayer], links: Links) -> None:
         self.layers = {layer.name: layer for layer in layers}
         """In the order in which they run."""
         self.links = links
         self.nodes = _with_unlisted([node for layer in layers for node in layer.nodes])
         """The layers' nodes, and those that `will.lengths` has put between them."""
-        self.input, self.output = self.nodes[0], self.nodes[-1]
-        self.target = Node("target", "", Op())
-        self.target.op.link(self.output.shape)
-        scored = self.output.inputs[0] if cost.absorbs(last_activation(layers[-1])) else self.output
-        cost.link(scored.shape, self.target.shape)
-        self.cost = cost
-        self.loss = Node("cost", self.output.layer, cost, (scored, self.target))
+        self.inputs = {name: self.layers[name].nodes[0] for name in links.firsts}
+        lasts = (self.layers[name] for name in links.lasts)
+        self.outputs = {each.name: Output.of(each, each.cost) for each in lasts if each.cost}
+        self.input = next(iter(self.inputs.values()))
+        self._lead(next(iter(self.outputs.values())))
+
+    def _lead(self, first: Output) -> None:
+        self.output, self.target, self.loss = first.node, first.target, first.loss
+        self.cost = first.cost
+
+    def of_output(self, name: str) -> Net:
+        """The same nodes, as if that were the only output."""
+        other = copy.copy(self)
+        other.outputs = {name: self.outputs[name]}
+        other._lead(self.outputs[name])
+        return other
+
+    @property
+    def losses(self) -> list[Node]:
+        return [each.loss for each in self.outputs.values()]
+
+    @property
+    def results(self) -> list[Node]:
+        return [each.node for each in self.outputs.values()]
+
+    @property
+    def weighted(self) -> list[Node]:
+        """The nodes that have tensors of their own."""
+        return [node for node in self.nodes if node.parameters and not node.tied_to]
+
+    def counterparts(self, nodes: Iterable[Node]) -> list[Node]:
+        """This net's nodes with the names of another's."""
+        named = {node.name: node for node in (*self.nodes, *self.losses)}
+        return [named[node.name] for node in nodes]
 
     def with_frozen(self, names: Collection[str]) -> Net:
         """A copy in which the nodes of these names do not learn. It shares this net's ops."""
         nodes: dict[Node, Node] = {}
         for node in self.nodes:
             inputs = tuple(nodes[each] for each in node.inputs)
-            nodes[node] = replace(node, inputs=inputs, frozen=node.frozen or node.name in names)
+            frozen = node.frozen or (node.tied_to or node.name) in names
+            nodes[node] = replace(node, inputs=inputs, frozen=frozen)
         layers = {name: replace(layer) for name, layer in self.layers.items()}
         for layer in layers.values():
             layer.nodes = [nodes[node] for node in layer.nodes]
             layer.inputs = [layers[each.name] for each in layer.inputs]
             layer.readers = [layers[each.name] for each in layer.readers]
-        return Net(list(layers.values()), self.links, self.cost)
+        return Net(list(layers.values()), self.links)
 
     @property
     def parameter_count(self) -> int:
@@ -204,16 +283,17 @@ class Net:
     @property
     def flops(self) -> int:
         """Of one sample's forward pass."""
-        return sum(node.op.flops() for node in self.nodes[1:])
+        return sum(node.op.flops() for node in self.nodes if node.inputs)
 
     @cached_property
-    def id_counts(self) -> Array | None:
-        """If the input holds ids, how many each of its places allows, as (H, W, C)."""
-        if self.input.dtype != IDS:
-            return None
-        shape, most = self.input.shape, np.iinfo(IDS).max
+    def id_counts(self) -> dict[str, Array | None]:
+        """For each input that holds ids, how many each of its places allows, as (H, W, C)."""
+        return {k: self._id_counts(v) if v.dtype == IDS else None for k, v in self.inputs.items()}
+
+    def _id_counts(self, first: Node) -> Array:
+        shape, most = first.shape, np.iinfo(IDS).max
         counts = np.full(shape.size, most)
-        places = {self.input: np.arange(shape.size).reshape(1, *shape.hwc)}
+        places = {first: np.arange(shape.size).reshape(1, *shape.hwc)}
         for node in self.nodes:
             for source in filter(places.__contains__, node.inputs):
                 if isinstance(node.op, Selection):
@@ -223,19 +303,19 @@ class Net:
                     counts[read] = np.minimum(counts[read], min(node.op.id_count(), most))
         return counts.reshape(shape.hwc)
 
-    def random_input(self, random: np.random.Generator, samples: int) -> Array:
-        """(N, H, W, C) values that the net can take: ids within range, or floats from 0 to 1."""
-        size = (samples, *self.input.shape.hwc)
-        counts = self.id_counts
+    def random_input(self, random: np.random.Generator, samples: int, name: str = FIRST) -> Array:
+        """(N, H, W, C) values that an input can take: ids within range, or floats from 0 to 1."""
+        shape, padding = self.inputs[name].shape, padding_of(self.inputs[name].op)
+        size, counts = (samples, *shape.hwc), self.id_counts[name]
         x = (
             random.random(size, np.float32)
             if counts is None
             else random.integers(counts, size=size)
         )
-        if self.padding is not None:
-            for steps in x.reshape(samples, 1, -1, 1) if self.input.shape.is_flat else x:
+        if padding is not None:
+            for steps in x.reshape(samples, 1, -1, 1) if shape.is_flat else x:
                 length = random.integers(1, steps.shape[1] + 1)
-                steps[:, length:] = np.nan if counts is None else self.padding
+                steps[:, length:] = np.nan if counts is None else padding
         return x
 
     @property

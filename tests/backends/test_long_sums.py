@@ -113,7 +113,7 @@ def test_the_statistics_over_replicas():
         model, part = models[place], parts[place]
         model.batch.sum_over_replicas, model.batch.total = sum_over_replicas, len(x)
         program = model.program([model.net.loss], len(part), training=True)
-        program.x.tensor[...] = part.transpose(0, 2, 3, 1)
+        program.inputs["layer_in"].tensor[...] = part.transpose(0, 2, 3, 1)
         program.run()
 
     with ThreadPoolExecutor(2) as pool:

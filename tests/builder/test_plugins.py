@@ -57,7 +57,7 @@ def final_loss(ini, *flags):
 def test_the_public_names():
     assert set(package.__all__) == {
         *("Brain", "Matrix", "WillError", "InputError", "__version__"),
-        *("IdLayer", "onnx_converter"),
+        *("Feature", "IdLayer", "onnx_converter"),
         *("CUDA_CPU", "CUDA_GPU", "MATRIX_DATA_INSIDE", "MATRIX_DATA_OUTSIDE"),
         *("EpochStarted", "StepsDone", "EpochDone", "TrainingDone"),
         *("register", "rule", "option", "OptionError", "Parameter", "Saved", "Shape", "Tensors"),

@@ -12,20 +12,20 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from support import ROOT, assert_close, chain_ini, settings_of, will, will_json, write
+from support.data import schema_of
 from support.runs import LAST, TRAIN, job, same_bits, samples, tensors
 
 from will import Brain, InputError
 from will.base.log import Notices
 from will.checkpoints.format import Checkpoint, read_checkpoint, write_checkpoint
 from will.checkpoints.legacy import read_raw_weights, write_raw_weights
-from will.data.preprocessing import Preprocessing
 
 FILE = Path("model.safetensors")
 FIXTURES = ROOT / "tests" / "checkpoints"
 SMALL = Checkpoint(
     {"a.weight": np.ones((2, 1), np.float32)},
     "[will]\n",
-    Preprocessing.from_json({"classes": ["x", "y"]}),
+    schema_of({"classes": ["x", "y"]}),
 )
 
 
@@ -75,13 +75,11 @@ any_tensor = arrays.arrays(
 )
 def test_a_checkpoint_comes_back_as_it_was_written(stored, transposed, config, classes, progress):
     stored = {name: values.T if transposed else values for name, values in stored.items()}
-    write_checkpoint(
-        FILE, Checkpoint(stored, config, Preprocessing.from_json({"classes": classes}), progress)
-    )
+    write_checkpoint(FILE, Checkpoint(stored, config, schema_of({"classes": classes}), progress))
     back = read_checkpoint(FILE)
-    assert (back.config, back.preprocessing, back.progress) == (
+    assert (back.config, back.schema, back.progress) == (
         config,
-        Preprocessing.from_json({"classes": classes}),
+        schema_of({"classes": classes}),
         progress,
     )
     for found in (back.tensors, safetensors.numpy.load(FILE.read_bytes())):
@@ -143,7 +141,10 @@ def test_keys_that_a_later_release_or_another_tool_adds_are_harmless():
     write_checkpoint(FILE, SMALL)
     forge(FILE, will_novelty="1")
     FILE.write_bytes(safetensors.numpy.save(SMALL.tensors, metadata_of(FILE) | {"format": "pt"}))
-    assert read_checkpoint(FILE).preprocessing.classes == ["x", "y"]
+    assert read_checkpoint(FILE).schema.output.classes == (
+        "x",
+        "y",
+    )
 
 
 def test_format_1_still_predicts_and_resumes():
@@ -274,7 +275,10 @@ def test_other_classes_need_fine_tuning():
     result = will("-c", "new.ini", "-s", "fine_tune=1", "-s", "freeze_loaded=1", "--train")
     assert "loaded layer_1, layer_2; reset layer_out" in result.stderr
     tuned = read_checkpoint(Path("runs/new/001/last.safetensors"))
-    assert tuned.preprocessing.classes == ["0", "1"]
+    assert tuned.schema.output.classes == (
+        "0",
+        "1",
+    )
     for name in ("layer_1.weight", "layer_2.bias"):
         assert (tuned.tensors[name] == tensors("base")[name]).all()
     assert tuned.tensors["layer_out.bias"].any()

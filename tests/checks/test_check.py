@@ -158,7 +158,12 @@ NETS = [path for path in sorted(ROOT.glob("configs/*.ini")) if "[layer_in]" in p
 def test_every_shipped_net_passes(path):
     rows = "".join(f"{at * 7 % 11}.5,{'ab'[at % 2]},{at % 3}\n" for at in range(30))
     table = "train_data_file=" + write("table.csv", f"size,kind,label\n{rows}")
-    small = ["layer_out.node=2", "layer_backbone.type=direct", "layer_in.image_width=8"]
+    small = [
+        "layer_out.node=2",
+        "layer_out.active=softmax",
+        "layer_backbone.type=direct",
+        "layer_in.image_width=8",
+    ]
     overrides = {"table.ini": [table], "photos.ini": small}.get(path.name, [])
     if path.name == "audio.ini":
         overrides = [f"train_data_file={write_tones('tones', each=1)}", "vars.width=2"]

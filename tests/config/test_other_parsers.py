@@ -8,7 +8,8 @@ from support import ROOT, will, write
 
 from will.config.ini import parse
 
-CONFIGS = sorted((ROOT / "configs").glob("*.ini"))
+CONFIGS = sorted({*(ROOT / "configs").glob("*.ini")} - {ROOT / "configs/table-sizes.ini"})
+"""That one is printed with table.ini, which uses its variables."""
 
 
 def read_by_will(text):

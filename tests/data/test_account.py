@@ -7,7 +7,7 @@ import pytest
 from support import chain_ini, will, will_json, write
 from support.data import IMAGE_INPUT, loaded, save, save_image
 
-from will.data import formats
+from will.data import sources
 from will.data.account import account_of
 from will.data.dataset import Data
 from will.reports.samples_read import examples
@@ -29,7 +29,7 @@ def test_training_the_summary_and_the_report_agree(photos):
     report = Path("runs/net/001/report.html").read_text()
     for text in (trained.stderr.partition("epoch 1/1")[0], summary.stdout, report):
         assert "train       4 samples from pets" in text and "cat (2), dog (2)" in text
-        assert "left out of 7: 1 unreadable, 1 outside the class folders" in text
+        assert "left out of 7: 1 outside the class folders, 1 unreadable" in text
         assert "validation  1 sample, held out" in text
     assert "as the net sees them" in summary.stdout and "pets/dog/1.png (dog)" in summary.stdout
     assert "counting &#x27;Cat&#x27; as" in report and 'title="pets/dog/1.png: values' in report
@@ -45,7 +45,7 @@ def test_a_summary_needs_no_data(photos):
 def test_a_table_is_shown_as_the_net_gets_it():
     save("t.csv", "size,coat,price\n1,long,5\n,long,6\n3,short,70\n")
     train = loaded("t.csv", "node = 3", "node = 1; active = none", more="missing_values = drop")
-    text = "\n".join(account_of(Data(train.preprocessing, train)).lines())
+    text = "\n".join(account_of(Data(train.schema, train)).lines())
     assert "left out of 3: 1 with missing values" in text and "price (5 to 70)" in text
     assert "number:   size" in text and "category: coat" in text
     first, second = examples(train, 5)
@@ -53,14 +53,12 @@ def test_a_table_is_shown_as_the_net_gets_it():
 
 
 def test_a_reader_that_loses_a_sample_is_caught(monkeypatch):
-    def lossy(*arguments, read=formats.read_table):
-        samples = read(*arguments)
-        samples.x, samples.y = samples.x[1:], samples.y[1:]
-        return samples
+    def lossy(request, read=sources.read_part):
+        return read(request).subset(np.arange(1, 3))
 
-    monkeypatch.setattr(formats, "read_table", lossy)
-    with pytest.raises(AssertionError, match="of 3 samples, 2 are used and 0 are reported"):
-        loaded(save("t.csv", "a,b,label\n1,2,x\n3,4,y\n5,6,x\n"))
+    monkeypatch.setattr(sources, "read_part", lossy)
+    with pytest.raises(AssertionError, match="a sample has vanished"):
+        loaded(save("t.csv", "a,b,y\n1,2,0\n2,1,1\n3,3,0\n"))
 
 
 def test_flags_saved_as_bytes_are_warned_of():

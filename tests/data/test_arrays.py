@@ -158,7 +158,7 @@ def test_keras_and_medmnist_bring_their_other_parts():
     sources = sources_of("train_data_file = med.npz; test_data_file = med.npz", IMAGE_INPUT)
     data = sources.load()
     assert [len(data.train), len(data.validation), len(data.test)] == [5, 3, 2]
-    tested = sources.load(data.preprocessing, training=False)
+    tested = sources.load(data.schema, training=False)
     assert (tested.train, len(tested.test)) == (None, 2)
     np.savez("odd.npz", pics=X, tags=Y)
     assert "pics, tags" in refusal("odd.npz", IMAGE_INPUT)
@@ -201,7 +201,7 @@ def test_cifar():
     save("cifar/batches.meta.txt", "\n".join("jihgfedcba") + "\n\n")
     data = sources_of("train_data_file = cifar", *net).load()
     assert (data.train.x[10:] == pixels).all() and data.train.labels.tolist() == [*range(10)] * 2
-    assert (data.preprocessing.classes[0], len(data.test)) == ("j", 10)
+    assert (data.schema.output.classes[0], len(data.test)) == ("j", 10)
     like_idx = b"\0\0\x08\x03" + content[4:]
     assert (loaded(save("one", like_idx), *net).x[1:] == pixels[1:]).all()
     save("cifar/data_batch_2.bin", content[:-5])
@@ -259,9 +259,11 @@ def test_the_originals_binary(dtype):
 @pytest.mark.parametrize("kind", ["npy", "npz", "compressed", "idx", "folder"])
 def test_large_data_is_mapped_from_disk(kind, monkeypatch):
     def is_mapped(array):
-        return isinstance(array, mmap.mmap) or (array is not None and is_mapped(array.base))
+        holder = getattr(array, "source", getattr(array, "base", None))
+        return isinstance(array, mmap.mmap) or (holder is not None and is_mapped(holder))
 
     monkeypatch.setattr(storage, "MOST_IN_MEMORY", 100)
+    monkeypatch.setattr(storage, "_PIECE", 100)
     x, labels = X, WITH_LABELS
     save("y", LABELS)
     if kind == "folder":
@@ -272,6 +274,6 @@ def test_large_data_is_mapped_from_disk(kind, monkeypatch):
         with Path("x").open("wb") as file:
             (np.savez if kind == "npz" else np.savez_compressed)(file, x=X)
     train = loaded("x", IMAGE_INPUT, more=labels)
-    assert is_mapped(train.x) and (train.x == x).all()
+    assert is_mapped(train.x) and (train.x[:] == x).all()
     part = loaded("x", IMAGE_INPUT, more=f"{labels}; validation_split = 0.2")
     assert is_mapped(part.x) and len(part) == 4

@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import chain_ini, require, will, will_json, write
-from support.data import loaded, sources_of
+from support.data import loaded, schema_of, sources_of, to_predict
 
 from will import Brain, InputError
 from will.data.account import account_of
 from will.data.dates import all_seconds, seconds_in
-from will.data.preprocessing import Preprocessing
-from will.data.transforms.columns.dates import _places_in_cycles
-from will.data.transforms.columns.text import terms_of
+from will.data.features.date import _places_in_cycles
+from will.data.features.text import terms_of
 
 ROWS = 240
 RANDOM = np.random.default_rng(0)
@@ -49,14 +48,14 @@ def read(keys="", **columns):
 
 def inputs(dataset):
     rows = np.reshape(dataset.x[:], (len(dataset), -1))
-    return dict(zip(dataset.preprocessing.columns.input_names(), rows.T, strict=True))
+    return dict(zip(dataset.schema.input.row.input_names(), rows.T, strict=True))
 
 
 def later(data, sources, **columns):
 
     count = len(next(iter(columns.values())))
     file = table("new.csv", noise=NOISE[:count], **columns)
-    return inputs(sources.for_prediction(Path(file), data.preprocessing))
+    return inputs(to_predict(sources, file, data.schema))
 
 
 def cycled(*values):
@@ -91,18 +90,17 @@ def cycled(*values):
 )
 def test_a_type_is_inferred_printed_and_stored(name, cells, expected):
     data, _, said = read(**{name: cells})
-    columns = data.preprocessing.columns
-    found = {c.name: c.type for c in columns.columns} | {c.name: c.reason for c in columns.left_out}
+    found = {each.column: each.name for each in data.schema.features} | data.schema.left_out
     assert found[name].startswith(expected)
     assert expected in "\n".join([*said, *account_of(data).lines()])
-    stored = json.loads(json.dumps(data.preprocessing.to_json()))
-    assert Preprocessing.from_json(stored) == data.preprocessing
+    stored = json.loads(json.dumps(data.schema.to_json()))
+    assert schema_of(stored) == data.schema
 
 
 def test_the_ini_corrects_a_type():
     columns = {"a": range(ROWS), "b": cycled(1, 2, 3), "c": cycled("a b", "b c"), "d": cycled(4, 5)}
     data, _, _ = read("column_types = a: number, B:category, c: Text; text_columns = d", **columns)
-    kinds = [column.type for column in data.preprocessing.columns.columns]
+    kinds = [each.name for each in data.schema.features]
     assert kinds == ["number", "number", "category", "text", "category"]
 
 
@@ -110,7 +108,7 @@ def test_the_ini_corrects_a_type():
     ("keys", "words"),
     [
         ("column_types = c", "write COLUMN: TYPE"),
-        ("column_types = c: colour", "number, category, date, text"),
+        ("column_types = c: colour", "the types are .*category"),
         ("column_types = d: number", "column_types = d, but its columns"),
         ("column_types = c: number", "column 'c' holds no numbers"),
         ("column_types = c: date", "column 'c' holds no dates"),
@@ -133,7 +131,7 @@ def test_the_validation_rows_decide_nothing():
     assert len(held) == ROWS // 4
     columns["n"][held], columns["c"][held], columns["k"][held] = 1e9, "only here", NOISE[::-1][held]
     second, _, _ = read("validation_split = 0.25", **columns)
-    assert second.preprocessing.columns == first.preprocessing.columns
+    assert second.schema.input.row == first.schema.input.row
     np.testing.assert_array_equal(second.train.x, first.train.x)
     assert not inputs(second.validation)["c"].any()
 
@@ -249,8 +247,12 @@ def run_raw(columns, cells):
     onnx, runtime = require("onnx"), require("onnxruntime")
     from will.export.builder import IR_VERSION, OPSET, GraphBuilder
 
-    add, helper, kinds = GraphBuilder(), onnx.helper, columns.raw_inputs()
-    y = columns.raw_to_onnx(add, {name: name for name in kinds})
+    add, helper, kinds = (
+        GraphBuilder(),
+        onnx.helper,
+        {f.column: f.raw_dtype for f in columns.features},
+    )
+    y = columns.to_onnx(add, {name: name for name in kinds})
     types = {np.float64: onnx.TensorProto.DOUBLE, np.str_: onnx.TensorProto.STRING}
     ends = [helper.make_tensor_value_info(name, types[kind], ["N"]) for name, kind in kinds.items()]
     output = helper.make_tensor_value_info(y, types[np.float64], None)
@@ -270,28 +272,28 @@ def test_each_types_onnx_form_gives_the_same_inputs():
     cells |= {"two": cycled(0, 5), "e": [*cycled("u", "v")[1:], "rare"]}
     data, _, _ = read(**cells, d=np.where(gaps, "", list(map(str, times))))
     seconds = np.where(gaps, np.nan, [time.replace(tzinfo=UTC).timestamp() for time in times])
-    raw = run_raw(data.preprocessing.columns, cells | {"d": seconds, "noise": NOISE})
+    raw = run_raw(data.schema.input.row, cells | {"d": seconds, "noise": NOISE})
     np.testing.assert_allclose(raw, data.train.x.reshape(ROWS, -1), atol=1e-6)
 
     table(n=cells["n"], c=cells["c"], y=TARGET)
     train = sources_of("train_data_file = t.csv; missing_values = fill", "node = 3").load().train
-    raw = run_raw(train.preprocessing.columns, cells)
+    raw = run_raw(train.schema.input.row, cells)
     np.testing.assert_array_equal(raw, train.x[:].reshape(ROWS, -1))
 
     data, _, _ = read("column_types = notes: text", notes=cycled("a b", "b c"))
-    with pytest.raises(InputError, match="free text in the column 'notes'"):
-        data.preprocessing.columns.raw_inputs()
+    with pytest.raises(InputError, match="the text column 'notes'"):
+        run_raw(data.schema.input.row, {})
 
 
 @pytest.mark.parametrize(
     "damage",
-    [{"type": "later"}, {"scale": 0}, {"edges": [2, 1]}, {"has_missing": None}, {"cycles": ["x"]}],
+    [{"type": 7}, {"scale": 0}, {"edges": [2, 1]}, {"has_missing": None}, {"cycles": ["x"]}],
 )
 def test_a_damaged_column_is_refused(damage):
-    stored = read(d=TIMES)[0].preprocessing.to_json()
+    stored = read(d=TIMES)[0].schema.to_json()
     stored["columns"][-1] |= damage
-    with pytest.raises(InputError, match="damaged, or made by a newer will"):
-        Preprocessing.from_json(stored)
+    with pytest.raises(InputError, match="damaged"):
+        schema_of(stored)
 
 
 def test_the_recipe_learns_from_every_type_and_predicts_new_rows():

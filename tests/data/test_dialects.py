@@ -5,11 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import chain_ini, will, will_json, write
-from support.data import loaded, refusal, save, save_image, sources_of
+from support.data import loaded, refusal, save, save_image, schema_of, sources_of, to_predict
 
-from will.data import streams
-from will.data.formats import read_chunks
-from will.data.preprocessing import Preprocessing
+from will.data.read import streams
 from will.errors import InputError
 
 THREE = "node = 3; active = softmax"
@@ -25,8 +23,8 @@ def flat(values):
 def predicted(train, later, *ini, more="", said=None):
     """The inputs that a later table gives, with the preprocessing as a checkpoint stores it."""
     sources = sources_of(f"train_data_file = {save('t.csv', train)}; {more}", *ini, said=said)
-    stored = Preprocessing.from_json(sources.load().preprocessing.to_json())
-    return flat(sources.for_prediction(Path(save("new.csv", later)), stored).x)
+    stored = schema_of(sources.load().schema.to_json())
+    return flat(to_predict(sources, save("new.csv", later), stored).x)
 
 
 @pytest.mark.parametrize(
@@ -204,7 +202,7 @@ def test_a_quoted_cell_may_hold_what_looks_like_a_row():
 )
 def test_a_table_is_never_the_originals_text(text, inputs, rows):
     train = loaded(save("t.txt", text), f"node = {inputs}")
-    assert len(train) == rows and train.preprocessing.columns
+    assert len(train) == rows and train.schema.input.row
 
 
 def auto(text, more="", later=None):
@@ -223,7 +221,11 @@ def test_na_is_a_class_or_a_category_where_the_net_has_a_node_for_it():
     text = "region,label\nEU,cat\nNA,NA\nAS,dog\n"
     save("t.csv", text)
     data = sources_of("train_data_file = t.csv; test_data_file = t.csv", "node = 3", THREE).load()
-    assert data.preprocessing.classes == ["cat", "dog", "NA"]
+    assert data.schema.output.classes == (
+        "cat",
+        "dog",
+        "NA",
+    )
     assert data.test.labels.tolist() == [0, 2, 1]
     assert flat(data.test.x) == [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
     assert len(loaded("t.csv", more="missing_values = drop")) == 2
@@ -243,7 +245,11 @@ def test_merges_of_case_are_reported_and_can_be_turned_off():
     assert any("'AA' as 'aa', 'Aa' as 'aa'; match_case = 1" in line for line in said)
     assert predicted(text, "Aa,5\n", "node = 4") == [[0, 1, 0, 5]]
     apart = loaded("t.csv", "node = 4", THREE, more="match_case = 1")
-    assert apart.preprocessing.classes == ["P", "p", "q"]
+    assert apart.schema.output.classes == (
+        "P",
+        "p",
+        "q",
+    )
     assert "node = 4" in refusal("t.csv", more="match_case = 1")
 
 
@@ -261,8 +267,8 @@ def test_each_tag_gets_a_sigmoid(spell):
     save("t.csv", f"a,b,tags\n{rows}")
     save("u.csv", "tags,b,a\nSky,1,1\n")
     data = sources_of("train_data_file = t.csv; test_data_file = u.csv", outputs=TAGS).load()
-    names = data.preprocessing.target_names
-    assert (names, data.preprocessing.classes) == (["sea", "sky", "sun"], None)
+    names = data.schema.output.names
+    assert (names, data.schema.output.classes) == (("sea", "sky", "sun"), ())
     assert flat(data.train.targets) == [[name in each for name in names] for each in tags]
     assert flat(data.test.targets) == [[0, 1, 0]]
     assert "node = 3 and active = sigmoid" in refusal("t.csv")
@@ -292,12 +298,12 @@ def test_a_list_of_images_may_have_tags():
 def test_chunks_give_the_rows_and_the_numbers_of_the_whole(monkeypatch):
     monkeypatch.setattr(streams, "_BLOCK", 256)
     sources = sources_of(f"train_data_file = {save('t.csv', GERMAN)}; missing_values = drop")
-    request = sources._context.request("predict", sources.load().preprocessing)
+    schema = sources.load().schema
     rows = [f"{1 + at}.000;{'' if 300 <= at < 400 else 3}\n" for at in range(600)]
-    chunks = list(read_chunks(Path(save("new.csv", "".join(rows))), request))
+    chunks = list(sources.to_predict(Path(save("new.csv", "".join(rows))), schema))
     numbers = [*range(1, 301), *range(401, 601)]
     assert len(chunks) > 5
     assert np.concatenate([chunk.names for chunk in chunks]).tolist() == numbers
     assert [row[0] / 1000 for chunk in chunks for row in flat(chunk.x)] == numbers
     with pytest.raises(InputError, match=r"new\.csv:601: row 601.*decimal point"):
-        list(read_chunks(Path(save("new.csv", "".join(rows) + "2.5;3\n")), request))
+        list(sources.to_predict(Path(save("new.csv", "".join(rows) + "2.5;3\n")), schema))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import require
-from support.data import loaded, refusal, save, sources_of
+from support.data import loaded, refusal, save, sources_of, to_predict
 
 from will import Brain
 from will.data.cells import Lookup
@@ -41,7 +41,7 @@ def column_of(labels):
 def test_layouts(text, first):
     train = loaded(save("t", text))
     assert rows_of(train) == [[2, 2], [3, 4]]
-    assert (train.preprocessing.classes[0], train.labels.tolist()) == (first, [0, 1])
+    assert (train.schema.output.classes[0], train.labels.tolist()) == (first, [0, 1])
 
 
 @pytest.mark.parametrize("cells", ["1.234 987", "\u20ac1.200 \u20ac24.500"])
@@ -53,7 +53,7 @@ def test_more_points_that_may_separate_thousands(cells):
 @pytest.mark.parametrize("labels", [["Asia", "EU", "NA"], ["alt", "null"], ["1", "2", "3+"]])
 def test_classes_that_look_like_something_else(labels):
     train = loaded(column_of(labels), **AUTO)
-    assert (train.preprocessing.classes, len(train)) == (labels, 24)
+    assert (train.schema.output.classes, len(train)) == (tuple(labels), 24)
 
 
 def test_a_word_that_drops_rows_names_its_key():
@@ -75,7 +75,7 @@ def test_a_word_that_drops_rows_names_its_key():
     ],
 )
 def test_tags_are_told_from_classes(labels, tags):
-    found = loaded(column_of(labels), **AUTO).preprocessing.tags
+    found = loaded(column_of(labels), **AUTO).schema.output.tags
     assert (found and "".join(found.names)) == tags
 
 
@@ -115,7 +115,7 @@ def test_a_later_table_on_another_scale(typed, factor, words, capsys):
         brain.load("table.ini")
         brain.set_options(train_data_file="t.csv")
         sources = brain._config.sources
-    sources.for_prediction(Path("new.csv"), sources.load().preprocessing)
+    to_predict(sources, "new.csv", sources.load().schema)
     told = " ".join(said) + capsys.readouterr().err
     assert f"'a', 'b' are {words}" in told if words else "those in training" not in told
 
@@ -137,10 +137,14 @@ def test_arff_declares_its_types():
     head = "@relation r\n@attribute a {1,2}\n@attribute b {NA,x}\n@attribute flag {0,1}\n"
     rows = "@inputs a, b\n@data\n" + "1,NA,0,1\n2,x,1,2\n2,x,1,3\n" * 2
     amounts = loaded(save("t.arff", f"{head}@attribute y numeric\n{rows}"), **AUTO)
-    assert amounts.preprocessing.columns.input_names() == ["a=1", "a=2", "b=NA", "b=x", "flag"]
-    assert amounts.preprocessing.classes is None
+    assert amounts.schema.input.row.input_names() == ["a=1", "a=2", "b=NA", "b=x", "flag"]
+    assert amounts.schema.output.classes == ()
     nominal = f"{head}@attribute y {{1,2,30}}\n{rows}".replace(",3\n", ",30\n")
-    assert loaded(save("t.arff", nominal), **AUTO).preprocessing.classes == ["1", "2", "30"]
+    assert loaded(save("t.arff", nominal), **AUTO).schema.output.classes == (
+        "1",
+        "2",
+        "30",
+    )
 
 
 @pytest.mark.parametrize("name", ["sales.xls", "sales.xlsb"])
@@ -149,7 +153,7 @@ def test_excels_binary_formats(name):
     train = loaded(WORKBOOKS / name, **AUTO)
     days = [f"day=2020-01-0{day}" for day in range(1, 5)]
     others = ["size", "town=K\u00f6ln", "town=\u6771\u4eac", "paid=False", "paid=True"]
-    assert train.preprocessing.columns.input_names() == days + others
+    assert train.schema.input.row.input_names() == days + others
     assert [row[4:6] for row in rows_of(train)] == [[1.25, 1], [24000, 0], [-0.5, 1], [3, 0]]
     assert train.labels.tolist() == [0, 1, 0, 1]
 

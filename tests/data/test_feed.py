@@ -1,13 +1,25 @@
 """Splitting, batches, augmentation and users' preparers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
 from support import will, will_json, write
-from support.data import IMAGE_INPUT, batch_of, data_ini, loaded, refusal, save, sources_of
+from support.data import (
+    IMAGE_INPUT,
+    batch_of,
+    data_ini,
+    loaded,
+    refusal,
+    save,
+    sources_of,
+    trained_on,
+)
 
-from will.data.augment import Augmenter, _warp
+from will.data.augmentation.images import Augmenter, _warp
 from will.data.feed import Feed
+from will.data.given import Given
 from will.data.preparer import ImagePreparer
 from will.errors import InputError
 
@@ -25,7 +37,7 @@ def arrays(scratch_folder):
 
 def augmented(dataset=None, indices=None, step=0, seed=0, **keys):
     feed = Feed(dataset or loaded("a.npz", IMAGE_INPUT), ImagePreparer(trans=True, **keys), seed)
-    assert feed.augmentations
+    assert feed.inputs["layer_in"].augmentations
     return batch_of(feed, indices, step=step)
 
 
@@ -54,7 +66,7 @@ def test_the_split_is_seeded_and_stratified_and_left_out_of_the_fit():
     seen = batch_of(data.train)[0]
     np.testing.assert_allclose(seen.mean(axis=(0, 1, 2)), 0, atol=1e-12)
     np.testing.assert_allclose(seen.std(axis=(0, 1, 2)), 1)
-    assert data.validation.preprocessing == data.preprocessing
+    assert data.validation.schema == data.schema
 
 
 def test_a_rare_class_stays_in_training():
@@ -65,7 +77,7 @@ def test_a_rare_class_stays_in_training():
 
 def test_a_constant_column_is_not_blown_up():
     save("t.csv", "a,b,y\n0.1,1,0\n0.1,2,1\n0.1,3,1\n")
-    assert loaded("t.csv").preprocessing.input_scaling.std[0] == 1
+    assert loaded("t.csv").schema.input.scaling.std[0] == 1
 
 
 @pytest.mark.parametrize(("text", "weights"), [("balanced", [2.5, 0.625]), ("1, 3", [3, 1])])
@@ -107,23 +119,20 @@ def test_extra_test_data_may_be_absent():
 def test_plain_weights_get_their_preprocessing_from_the_training_data():
     common = "train_data_file = a.npz; test_data_file = a.npz"
     sources = sources_of(common, IMAGE_INPUT, preparer="normalize = standard")
-    assert sources.load(training=False).test.preprocessing == sources.load().preprocessing
+    assert sources.load(training=False).test.schema == sources.load().schema
     said = []
-    sources_of("", IMAGE_INPUT, preparer="normalize = standard", said=said).from_arrays(X, Y)
+    sources = sources_of("", IMAGE_INPUT, preparer="normalize = standard", said=said)
+    sources.given(Given(X, Y), None, "test")
     assert "normalize = standard is ignored" in said[0]
 
 
 def test_fine_tuning_keeps_the_inputs_and_learns_new_classes():
-    old = (
-        sources_of("", IMAGE_INPUT, preparer="normalize = standard")
-        .training_data(X, Y)
-        .preprocessing
-    )
+    old = trained_on(sources_of("", IMAGE_INPUT, preparer="normalize = standard"), X, Y).schema
     sources = sources_of("", IMAGE_INPUT, "node = 3; active = softmax")
-    new = sources.training_data(X[:3], ["c", "a", "b"], old.for_new_targets()).preprocessing
-    assert (new.classes, new.input_scaling) == (["a", "b", "c"], old.input_scaling)
+    new = trained_on(sources, X[:3], ["c", "a", "b"], replace(old, outputs={})).schema
+    assert (new.output.classes, new.input.scaling) == (("a", "b", "c"), old.input.scaling)
     with pytest.raises(InputError, match="2 classes, but layer_out is made for 3"):
-        sources.from_arrays(X, None, old)
+        sources.given(Given(X), old, "predict")
 
 
 def test_a_samples_augmentation_depends_on_seed_step_and_index_alone():
@@ -189,7 +198,11 @@ def test_noise_brightness_and_contrast():
 
 
 def test_augmentation_needs_its_switch_and_images():
-    assert not Feed(loaded("a.npz", IMAGE_INPUT), ImagePreparer(flip=True)).augmentations
+    assert (
+        not Feed(loaded("a.npz", IMAGE_INPUT), ImagePreparer(flip=True))
+        .inputs["layer_in"]
+        .augmentations
+    )
     write("net.ini", data_ini("", IMAGE_INPUT, preparer="flip = 1"))
     assert "without trans = 1" in will("-c", "net.ini", "--summary").stderr
     assert "needs images" in refusal("a.npz", "node = 72", preparer="trans = 1; flip = 1")

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support.data import IMAGE_INPUT, loaded, refusal, save, save_image, sources_of
+from support.data import IMAGE_INPUT, loaded, refusal, save, save_image, sources_of, to_predict
 
 from will.base.shape import Shape
-from will.data.images import decoding
-from will.data.images.decoding import BadImage, decode_image
-from will.data.transforms.image_fit import ImageFit
+from will.data.media.images import decoding
+from will.data.media.images.decoding import BadFile, decode_image
+from will.data.media.images.fit import ImageFit
 
 NAMES = ["pets/cat/a b.png", "pets/cat/c,d.png", "pets/dog/e.png"]
 LIST = f"{NAMES[0]} 0\n{NAMES[1]} 0\n{NAMES[2]} 1\n"
@@ -54,7 +54,7 @@ def test_class_folders_ignore_hidden_and_stray_files(pets):
         save(f"pets/{stray}", "stray")
     train = loaded("pets", IMAGE_INPUT)
     assert (train.x == pets).all()
-    assert (train.preprocessing.classes, train.labels.tolist()) == (["cat", "dog"], [0, 0, 1])
+    assert (train.schema.output.classes, train.labels.tolist()) == (("cat", "dog"), [0, 0, 1])
     assert Path(train.sample_name(2)) == Path(NAMES[2])
 
 
@@ -75,14 +75,17 @@ def test_numbered_classes_sort_as_numbers():
     for name in ("2", "10", "01"):
         save_image(f"set/{name}/a.png")
     train = loaded("set", IMAGE_INPUT, "node = 3; active = softmax")
-    assert (train.preprocessing.classes, train.labels.tolist()) == (["01", "2", "10"], [0, 2, 1])
+    assert (train.schema.output.classes, train.labels.tolist()) == (("01", "2", "10"), [0, 2, 1])
 
 
 def test_train_and_test_folders_are_not_classes():
     for name in ("train/a/1.png", "train/b/1.png", "test/b/1.png", "val/a/1.png"):
         save_image(f"set/{name}")
     data = sources_of("train_data_file = set", IMAGE_INPUT).load()
-    assert data.preprocessing.classes == ["a", "b"]
+    assert data.schema.output.classes == (
+        "a",
+        "b",
+    )
     assert (data.test.labels.tolist(), data.validation.labels.tolist()) == ([1], [0])
 
 
@@ -143,9 +146,7 @@ def test_other_sizes_are_fitted_alike_in_training_and_prediction(fit, left_edge,
         Image.fromarray(wide).save(f"set/{name}/a.png")
     train = loaded("set", "image_width = 8", preparer=f"image_fit = {fit}")
     assert train.x[0, 0, [0, 4], 0].tolist() == [left_edge, top_middle]
-    alone = sources_of("", "image_width = 8").for_prediction(
-        Path("set/a/a.png"), train.preprocessing
-    )
+    alone = to_predict(sources_of("", "image_width = 8"), "set/a/a.png", train.schema)
     assert (alone.x[0] == train.x[0]).all()
 
 
@@ -169,7 +170,7 @@ def test_too_many_pixels_are_refused_from_the_header(side):
     raw = Path("a.png").read_bytes()
     header = b"IHDR" + struct.pack(">II", side, side) + raw[24:29]
     save("a.png", raw[:12] + header + struct.pack(">I", zlib.crc32(header)) + raw[33:])
-    with pytest.raises(BadImage, match="150,000,000 pixels"):
+    with pytest.raises(BadFile, match="150,000,000 pixels"):
         decode_image("a.png", Shape(6, 4, 3), ImageFit())
 
 
@@ -181,7 +182,6 @@ def test_the_cache_decodes_only_what_changed(pets, decoded):
     os.utime(NAMES[2], (1, 1))
     assert (loaded("pets", IMAGE_INPUT).x == [first, *pets]).all()
     assert sorted(decoded[3:]) == ["0.png", "e.png"]
-    assert len(list(Path("cache/data").iterdir())) == 1
 
 
 @pytest.mark.parametrize(
@@ -189,11 +189,13 @@ def test_the_cache_decodes_only_what_changed(pets, decoded):
 )
 def test_a_damaged_cache_is_made_again(pets, damage):
     loaded("pets", IMAGE_INPUT)
-    (file,) = Path("cache/data").iterdir()
+    (file,) = Path("cache/images").glob("*/*.rows")
     whole, said = file.read_bytes(), []
     file.write_bytes(damage(whole))
     assert (loaded("pets", IMAGE_INPUT, said=said).x == pets).all()
-    assert "damaged" in said[0] and file.read_bytes() == whole
+    assert "damaged" in said[0]
+    said.clear()
+    assert (loaded("pets", IMAGE_INPUT, said=said).x == pets).all() and not said
 
 
 def test_an_unwritable_cache_is_a_notice(pets):
@@ -216,7 +218,8 @@ def test_two_runs_fill_the_cache_at_once(pets, monkeypatch):
     for action in (threading.Thread.start, threading.Thread.join):
         list(map(action, threads))
     assert [(data.train.x == pets).all() for data in results] == [True, True]
-    assert [file.suffix for file in Path("cache/data").iterdir()] == [".rows"]
+    monkeypatch.setattr(decoding, "decode_image", None)
+    assert (loaded("pets", IMAGE_INPUT).x == pets).all()
 
 
 LISTS = {
@@ -250,7 +253,7 @@ def test_a_lists_paths_start_at_its_folder_or_the_working_one(pets):
     [
         ("pets/dog/e.png 2", ["list.txt:4", "'2'", "0 to 1"]),
         ("pets/dog/e.png -1", ["list.txt:4", "0 to 1"]),
-        ("pets/dog/e.png", ["list.txt:4", "no label"]),
+        ("pets/dog/e.png", ["list.txt:4", "missing"]),
         ("pets/dog/e.png 1 1", ["list.txt:4", "2 values"]),
         ("pets/dog/gone.png 1", ["list.txt:4", "gone.png", "No such file"]),
     ],
@@ -274,9 +277,9 @@ def test_a_folder_with_a_table_of_labels(pets):
 
 def test_prediction_takes_any_folder_or_list(pets):
     sources = sources_of("train_data_file = pets", IMAGE_INPUT)
-    preprocessing = sources.load().preprocessing
+    schema = sources.load().schema
     loose = save_image("pets/z.png", 5)
     save_image("pets/unheard of/a.png", 5)
-    assert (sources.for_prediction(Path("pets"), preprocessing).x == [loose, *pets, loose]).all()
-    paths = sources.for_prediction(Path(save("paths.txt", "\n".join(NAMES))), preprocessing)
+    assert (to_predict(sources, "pets", schema).x == [loose, *pets, loose]).all()
+    paths = to_predict(sources, save("paths.txt", "\n".join(NAMES)), schema)
     assert (paths.x == pets).all() and paths.sample_name(1) == NAMES[1]

@@ -32,7 +32,7 @@ def own_cache(tmp_path, monkeypatch):
 
 
 def classes(train):
-    return "".join(train.preprocessing.classes[label] for label in train.labels)
+    return "".join(train.schema.output.classes[label] for label in train.labels)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_an_empty_label_is_refused_or_counted(file, keys):
     text = "id,label\nset/a.png,x\nset/b.png,\nset/c.png,y\n"
     save("labels", text.replace(".png", "") if file == "t.csv" else text)
     inputs = "node = 2" if file == "t.csv" else IMAGE_INPUT
-    assert "labels:3: this sample has no label; set missing" in refusal(file, inputs, more=keys)
+    assert "labels:3: row 2, column 'label': '' is a missing" in refusal(file, inputs, more=keys)
     train = loaded(file, inputs, more=f"{keys}; missing_values = drop")
     assert classes(train) == ("yx" if file == "t.csv" else "xy")
     assert train.reading.left_out == {"without a label": 1}
@@ -98,7 +98,11 @@ def test_an_empty_label_is_refused_or_counted(file, keys):
 def test_a_tables_tags_may_come_one_to_a_row(outputs):
     save("labels", "id,tag\n10,sun\n7,sun\n8,sky\n9,sea\n7,sea\n9,sky\n")
     train = loaded(save("t.csv", TABLE), outputs=outputs, more=KEYS)
-    assert train.preprocessing.target_names == ["sea", "sky", "sun"]
+    assert train.schema.output.names == (
+        "sea",
+        "sky",
+        "sun",
+    )
     assert train.true_values().ravel().tolist() == [1, 0, 1, 0, 1, 0, 1, 1, 0, 0, 0, 1]
 
 
@@ -205,7 +209,11 @@ def test_several_labels_for_an_image(labels, file, keys):
         save_image(f"set/{name}.png")
     save("labels", labels)
     train = loaded(file, IMAGE_INPUT, SIGMOIDS, more=keys)
-    assert train.preprocessing.target_names == ["sea", "sky", "sun"]
+    assert train.schema.output.names == (
+        "sea",
+        "sky",
+        "sun",
+    )
     assert train.true_values().ravel().tolist() == [1, 0, 1, 0, 1, 0, 1, 1, 0, 0, 0, 1]
 
 
@@ -280,5 +288,5 @@ def test_one_set_of_images_reads_alike_in_every_dialect(seed):
 
     file, keys = {"list": ("labels", ""), "label file": ("set", KEYS)}.get(layout, ("set", ""))
     train = loaded(file, "image_width = 6; image_height = 4", more=keys)
-    assert [train.preprocessing.classes[label] for label in train.labels] == labels
+    assert [train.schema.output.classes[label] for label in train.labels] == labels
     np.testing.assert_allclose(batch_of(train)[0][..., 0], greys / 255, atol=1e-6)

@@ -3,25 +3,33 @@
 import struct
 import sys
 import zlib
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps, PngImagePlugin
-from support.data import IMAGE_INPUT, loaded, refusal, save, save_image, sources_of
+from support.data import (
+    IMAGE_INPUT,
+    loaded,
+    refusal,
+    save,
+    save_image,
+    schema_of,
+    sources_of,
+    to_predict,
+)
 from support.images import deep_png, ppm, tiff
 
 from will.base.shape import Shape
-from will.data.formats import read_samples
-from will.data.images import opening
-from will.data.images.decoding import BadImage, decode_image
-from will.data.images.deep import deep_image
-from will.data.lazy import LazySamples
-from will.data.preprocessing import Preprocessing
-from will.data.transforms.image_fit import ImageFit
-from will.data.transforms.pixels import Background, ImageRange
+from will.data.features import image as image_feature
+from will.data.media.images import opening
+from will.data.media.images.decoding import decode_image
+from will.data.media.images.deep import deep_image
+from will.data.media.images.fit import ImageFit
+from will.data.media.kinds import BadFile
+from will.data.storage import source_of
+from will.data.store import Stored
 from will.errors import InputError
 
 PAIR = "image_width = 2; image_height = 1"
@@ -39,8 +47,8 @@ def two_classes(first, second, **keys):
 
 def later(content, train, more=""):
     """The input that a new file gives, by the stored preprocessing, and what was said."""
-    said, stored = [], Preprocessing.from_json(train.preprocessing.to_json())
-    x = sources_of(more, PAIR, said=said).for_prediction(Path(save("new", content)), stored).x
+    said, stored = [], schema_of(train.schema.to_json())
+    x = to_predict(sources_of(more, PAIR, said=said), save("new", content), stored).x
     return x.ravel().tolist(), " ".join(said)
 
 
@@ -115,7 +123,7 @@ def test_a_fourth_band_is_a_channel_unless_it_is_alpha():
     np.testing.assert_allclose(bands, values / 4095, rtol=1e-6)
     np.testing.assert_allclose(loaded("set", f"{PAIR}; channel = 3").x[0], bands[..., :3])
     assert deep_image(save("a.tif", tiff(values, tags={338: 2}))).alpha[0, 0] == 0
-    with pytest.raises(BadImage, match="13 bands"):
+    with pytest.raises(BadFile, match="13 bands"):
         deep_image(save("a.tif", tiff(np.zeros((1, 1, 13), np.uint16))))
 
 
@@ -127,14 +135,12 @@ def test_the_other_pages_of_a_stack_are_reported():
     assert "only the first page or frame of 1 image" in said[0]
 
 
-def test_deep_images_are_decoded_lazily_to_the_same_values():
-    files = [tiff(np.array([[1, value]], np.uint16)) for value in (3000, 3001)]
-    train, context = two_classes(*files), sources_of("", PAIR).context
-    for _ in ("decoded now", "decoded when they are read"):
-        request = replace(context, lazy=True).request("train", Preprocessing())
-        x = read_samples(Path("set"), None, request).x
-        assert isinstance(x, LazySamples) and (x[:] == train.x).all()
-        assert replace(train, x=x).fingerprint() == train.fingerprint()
+def test_deep_images_that_stay_in_the_store_have_the_same_values(monkeypatch):
+    train = two_classes(*(tiff(np.array([[1, value]], np.uint16)) for value in (3000, 3001)))
+    monkeypatch.setattr(image_feature, "_LARGE_IMAGE", 1)
+    stored = loaded("set", PAIR)
+    assert isinstance(source_of(stored.x)[0], Stored) and (stored.x[:] == train.x).all()
+    assert stored.fingerprint() == train.fingerprint()
 
 
 def test_deep_greys_with_alpha():
@@ -163,7 +169,7 @@ def test_later_images_on_another_scale_are_warned_of():
 
 def test_weights_that_know_only_bytes():
     train = two_classes(*[tiff(np.array([[0, 255]], np.uint8))] * 2)
-    assert train.preprocessing.to_json().keys() == {"classes", "input_peak", "seen"}
+    assert train.schema.input.image.range is None
     assert later(tiff(np.array([[257, 65535]], np.uint16)), train) == ([1, 255], "")
     dim = tiff(np.array([[0, 1023]], np.uint16))
     assert "set image_range" in later(dim, train)[1]
@@ -217,15 +223,15 @@ def test_faulty_keys(key):
 @pytest.mark.parametrize(
     "stored",
     [
-        {ImageRange.key: {"black": 1, "white": 1, "by_depth": False}},
-        {ImageRange.key: {"black": 0}},
-        {Background.key: "rgb(999,0,0)"},
-        {Background.key: 7},
+        {"image_range": {"black": 1, "white": 1, "by_depth": False}},
+        {"image_range": {"black": 0}},
+        {"image_background": "rgb(999,0,0)"},
+        {"image_background": 7},
     ],
 )
 def test_damaged_checkpoints(stored):
     with pytest.raises(InputError, match="damaged"):
-        Preprocessing.from_json(stored)
+        schema_of(stored)
 
 
 def test_a_photo_with_a_faulty_exif_tag_is_turned_upright():
@@ -254,7 +260,7 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_pixels():
     save_image("a.jpg", size=(32, 32, 3), format="JPEG")
     content, size = Path("a.jpg").read_bytes(), (Shape(32, 32, 3), ImageFit())
     assert (decode_image(save("b.jpg", content[:-2]), *size) == decode_image("a.jpg", *size)).all()
-    with pytest.raises(BadImage, match="truncated"):
+    with pytest.raises(BadFile, match="truncated"):
         decode_image(save("c.jpg", content[:-40]), *size)
 
 
@@ -289,5 +295,5 @@ def test_formats_that_cannot_be_read_are_named(monkeypatch):
     monkeypatch.setattr(opening, "_reads_heic", opening._reads_heic.__wrapped__)
     save_image("set/a/1.png"), save("set/b/1.jpg", b"\0\0\0\x18ftypheic" + bytes(99))
     assert "pip install pillow-heif" in refusal("set", IMAGE_INPUT)
-    with pytest.raises(BadImage, match="JPEG XL"):
+    with pytest.raises(BadFile, match="JPEG XL"):
         decode_image(save("a.jxl", b"\xff\x0a" + bytes(9)), Shape(1, 1, 1), ImageFit())

@@ -9,13 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import require
-from support.data import batch_of, loaded, refusal, save, save_image, sources_of
+from support.data import batch_of, loaded, refusal, save, save_image, sources_of, to_predict
 from support.sounds import tone, write_sound, write_tones
 
 from will.data.account import account_of
 from will.data.feed import Feed
 from will.data.preparer import OF_SOUND, ImagePreparer
-from will.data.windows import in_windows, training_samples
 from will.errors import InputError
 
 INPUT = "image_width = 16; image_height = 12"
@@ -28,7 +27,7 @@ def chord(rate=8000, seconds=0.3):
 
 
 def heard(name, said=None, keys=KEYS):
-    return sources_of(keys, INPUT, said=said).for_prediction(Path(name), None)
+    return to_predict(sources_of(keys, INPUT, said=said), name, None)
 
 
 def complaint(name):
@@ -96,7 +95,7 @@ def test_a_window_has_its_lowest_band_first_and_a_short_sound_in_its_middle():
 def test_a_sequence_has_the_bands_as_its_channels():
     name = write_sound("a.wav", chord())
     sources = sources_of(KEYS, "image_width = 16; image_height = 1; channel = 12")
-    steps = sources.for_prediction(Path(name), None).x[0]
+    steps = to_predict(sources, name, None).x[0]
     np.testing.assert_array_equal(steps[0], heard(name).x[0][..., 0].T)
 
 
@@ -116,7 +115,7 @@ def test_an_mp3_that_states_no_length_is_not_cut_at_a_guess(tag):
     data = Path(write_sound("a.mp3", sound, 44100)).read_bytes()
     save("a.mp3", tag + data[data.index(b"\xff\xfb", data.index(b"Xing") + 200) :])
     assert require("soundfile").info("a.mp3").duration < 2
-    assert heard("a.mp3").x.windows["stop"].max() * 0.025 == pytest.approx(2.4, abs=0.1)
+    assert heard("a.mp3").x.source.windows["stop"].max() * 0.025 == pytest.approx(2.4, abs=0.1)
 
 
 @pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3", "aiff", "rf64", "w64", "au"])
@@ -162,7 +161,7 @@ def test_each_kind_of_bad_file_is_named_with_its_reason():
         for name, reason in bad.items():
             assert f"{name}: {reason}" in message and f"{name}: {reason}" in said[0]
     for at, name in enumerate(train.names):
-        alone = sources_of("", INPUT, THREE).for_prediction(Path(name), train.preprocessing)
+        alone = to_predict(sources_of("", INPUT, THREE), name, train.schema)
         np.testing.assert_array_equal(train.x[at], alone.x[0])
 
 
@@ -197,7 +196,7 @@ def test_a_mangled_file_is_read_or_refused(suffix):
         for _ in range(3):
             mangled[chance.randrange(chance.choice([64, len(data)]))] = chance.randrange(256)
         try:
-            x = sources.for_prediction(Path(save(f"a.{suffix}", bytes(mangled))), None).x[:]
+            x = to_predict(sources, save(f"a.{suffix}", bytes(mangled)), None).x[:]
             outcomes.add(bool(0 <= x.min() <= x.max() <= 1))
         except InputError:
             outcomes.add("refused")
@@ -212,7 +211,7 @@ def test_a_missing_package_is_named(monkeypatch):
 
 def test_only_new_and_changed_files_are_decoded(monkeypatch):
     write_tones("tones", each=2)
-    from will.data.audio import decoding
+    from will.data.media.audio import decoding
 
     decoded, decode = [], decoding.decode_recording
     monkeypatch.setattr(
@@ -262,7 +261,7 @@ def test_images_beside_recordings_are_meant_unless_the_net_is_for_sound():
 
 def test_a_table_of_features_that_names_its_recordings_stays_a_table():
     save("features.csv", "file,pitch,label\na.wav,1.5,x\nb.wav,2.5,y\n")
-    assert loaded("features.csv", "node = 3").preprocessing.columns.names == ["file", "pitch"]
+    assert loaded("features.csv", "node = 3").schema.input.row.names == ["file", "pitch"]
 
 
 @pytest.mark.parametrize(
@@ -278,30 +277,30 @@ def test_the_rate_and_the_clip_follow_the_data_or_the_keys(rates, seconds, keys,
     for name, rate in zip("ab", rates, strict=True):
         write_sound(f"set/{name}/0.wav", np.random.default_rng(0).random(int(seconds * rate)), rate)
     data = sources_of(f"train_data_file = set; {keys}", INPUT).load()
-    stored = data.preprocessing.spectrogram
+    stored = data.schema.input.spectrogram
     assert (stored.sample_rate, stored.seconds) == pytest.approx(chosen, 1e-3)
-    assert len(data.train.x.windows) == (4 if seconds > 5 else 2)
+    assert len(data.train.in_windows()) == (4 if seconds > 5 else 2)
     assert f"sample_rate = {chosen[0]}, clip_seconds = " in "".join(account_of(data).lines())
 
 
 def test_later_files_are_read_as_in_training_whatever_the_keys_say():
-    trained, said = loaded(write_tones("tones"), INPUT, THREE).preprocessing, []
+    trained, said = loaded(write_tones("tones"), INPUT, THREE).schema, []
     sources = sources_of("sample_rate = 16000", INPUT, THREE, said=said)
-    dull = sources.for_prediction(Path(write_sound("a.wav", tone(300, 1, 4000), 4000)), trained)
-    assert dull.preprocessing.spectrogram.sample_rate == 8000
+    dull = to_predict(sources, write_sound("a.wav", tone(300, 1, 4000), 4000), trained)
+    assert dull.schema.input.spectrogram.sample_rate == 8000
     assert "sample_rate = 16000 is ignored" in said[0] and "upper bands are empty" in said[1]
 
 
 def test_windows_cover_all_sound_and_no_pause():
     steady = heard(write_sound("a.wav", np.random.default_rng(0).uniform(-1, 1, 40_000))).x
-    covered = {at for start in steady.windows["start"] for at in range(start, start + 16)}
-    assert covered == set(range(201)) and len(steady.windows) <= 2 * 201 / 16
+    covered = {at for start in steady.source.windows["start"] for at in range(start, start + 16)}
+    assert covered == set(range(201)) and len(steady.source) <= 2 * 201 / 16
     pause = np.zeros(9000)
     words = [pause, tone(300, 0.2, level=0.1), pause, tone(2000, 0.2), pause]
-    x = heard(write_sound("a.wav", np.concatenate(words))).x
-    peaks = [np.unravel_index(each.argmax(), (12, 16)) for each in x.in_windows()[:]]
+    x = heard(write_sound("a.wav", np.concatenate(words)))
+    peaks = [np.unravel_index(each.argmax(), (12, 16)) for each in x.in_windows().x[:]]
     assert peaks == [(8, 8), (1, 8)]
-    assert x.windows["weight"].sum() == pytest.approx(1) and x.windows["weight"][0] > 0.7
+    assert x.window_weights().sum() == pytest.approx(1) and x.window_weights()[0] > 0.7
 
 
 def test_training_sees_every_window_and_no_split_parts_a_recording():
@@ -310,14 +309,14 @@ def test_training_sees_every_window_and_no_split_parts_a_recording():
         write_sound(f"tones/low/{at}.wav", np.tile(tone(300 + 150 * at), 6))
     common = f"train_data_file = tones; {KEYS}; class_weights = balanced"
     data = sources_of(f"{common}; validation_split = 0.25", INPUT, THREE).load()
-    fed, _ = training_samples(data)
+    fed, _ = data.to_learn()
     assert (len(data.train), len(data.validation)) == (9, 3)
     assert np.bincount(fed.labels).tolist() == [3, 18, 3]
-    assert np.ptp(np.bincount(fed.labels, Feed(fed).sample_weights)) < 1e-9
-    assert not set(fed.x.windows["first"]) & set(data.validation.x.windows["first"])
+    assert np.ptp(np.bincount(fed.labels, fed.truth.sample_weights)) < 1e-9
+    assert not set(fed.names) & set(data.validation.names)
     assert "9 samples in 24 windows" in account_of(data).lines()[0]
-    fed, folds = training_samples(sources_of(f"{common}; folds = 2", INPUT, THREE).load())
-    assert len(set(zip(fed.x.windows["first"], folds, strict=True))) == 12
+    fed, folds = sources_of(f"{common}; folds = 2", INPUT, THREE).load().to_learn()
+    assert len(set(zip(fed.names, folds, strict=True))) == 12
 
 
 def preparer_with(**keys):
@@ -343,7 +342,7 @@ def test_augmentation_is_a_function_of_the_seed_the_step_and_the_sample(key):
 
 
 def test_slight_augmentation_changes_a_window_slightly():
-    train = in_windows(loaded(write_tones("tones"), INPUT, THREE, more="clip_seconds = 0.1"))
+    train = loaded(write_tones("tones"), INPUT, THREE, more="clip_seconds = 0.1").in_windows()
     slight = preparer_with(**dict.fromkeys(set(OF_SOUND) - {"background_noise"}, 1e-5))
     np.testing.assert_allclose(batch_of(Feed(train, slight))[0], train.x[:], atol=1e-3)
 
@@ -365,5 +364,5 @@ def test_what_cannot_take_recordings_says_so():
     message = refusal("photos", INPUT, preparer="trans = 1; time_shift = 0.1")
     assert "time_shift is for recordings" in message
     with pytest.raises(InputError, match="not trained on recordings"):
-        trained = loaded("photos", INPUT).preprocessing
-        sources_of("", INPUT).for_prediction(Path("tones"), trained)
+        trained = loaded("photos", INPUT).schema
+        to_predict(sources_of("", INPUT), "tones", trained)

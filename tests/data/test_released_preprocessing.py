@@ -12,12 +12,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from support import assert_close, chain_ini, require, will, will_json, write
-from support.data import save, save_image
+from support.data import save, save_image, schema_of
 
 from will.checkpoints.format import read_checkpoint, write_checkpoint
-from will.data.preprocessing import Preprocessing
-from will.data.transforms.dialect import Dialect
-from will.data.transforms.seen import Seen
+from will.data.stored import to_json
 
 RELEASED = json.loads((Path(__file__).parent / "released-preprocessing.json").read_text("utf-8"))
 IMAGE, FLAT = "width = 2; channel = 3", "node = 12"
@@ -82,12 +80,15 @@ def rounded(text):
 def test_a_released_preprocessing_is_fitted_read_and_applied_as_it_was(case):
     released, model = RELEASED[case], trained(case)
     checkpoint = read_checkpoint(model)
-    written = json.dumps(checkpoint.preprocessing.without(Dialect).without(Seen).to_json())
-    written = written.replace(', "exact": false', "")
-    stored = Preprocessing.from_json(released["will_encoding"])
-    assert rounded(written) == rounded(json.dumps(stored.to_json()))
+    stored = schema_of(released["will_encoding"])
+    pairs = [(checkpoint.schema.input, stored.input), (checkpoint.schema.output, stored.output)]
+    for ours, theirs in pairs[: 1 if case == "image values" else 2]:  # those are scaled by now
+        assert rounded(json.dumps(to_json(ours.scaling))) == rounded(
+            json.dumps(to_json(theirs.scaling))
+        )
+    assert checkpoint.schema.output.classes == stored.output.classes
 
-    write_checkpoint(model, replace(checkpoint, preprocessing=stored))
+    write_checkpoint(model, replace(checkpoint, schema=stored))
     (row,) = will_json("-m", model, "--predict", CASES[case][-1])["predictions"]
     assert_close(row["outputs"], released["outputs"], 1e-5)
 

@@ -2,19 +2,19 @@
 
 import datetime
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 from support import require
-from support.data import refusal, save, sources_of
+from support.data import refusal, save, schema_of, sources_of
 from support.photos import photo
 from support.sounds import write_sound
 
 from will.data import fingerprints
-from will.data.preprocessing import Preprocessing
-from will.data.transforms.seen import HELD_OUT, LEARNT, NEW, Seen
+from will.data.seen import HELD_OUT, LEARNT, NEW, Seen
 
 AUTO = ("node = auto", "node = auto; active = auto")
 SPLITS = ["validation_split = 0.3", "folds = 3", "early_stop = 2"]
@@ -32,8 +32,8 @@ def noise(rows, seed=0):
     return columns | {"y": random.choice(["no", "yes"], rows)}
 
 
-def load(keys, preprocessing=None, file="t.csv", ends=AUTO, said=None):
-    return sources_of(f"train_data_file = {file}; {keys}", *ends, said=said).load(preprocessing)
+def load(keys, schema=None, file="t.csv", ends=AUTO, said=None):
+    return sources_of(f"train_data_file = {file}; {keys}", *ends, said=said).load(schema)
 
 
 def sides(data):
@@ -125,11 +125,13 @@ def test_a_row_keeps_its_side_when_others_come_and_go(keys, coarse, digits):
     columns = {k: v if k == "y" else v.round(digits) + 0 for k, v in noise(260).items()}
     table(**{name: values[:200] for name, values in columns.items()})
     first = load(keys)
-    stored = Preprocessing.from_json(first.preprocessing.to_json())
-    (seen,) = (each for each in stored.transforms if isinstance(each, Seen))
+    stored = schema_of(first.schema.to_json())
+    seen = stored.seen
     order = RANDOM.permutation(np.arange(20, 260)) if digits else np.arange(260)
     table(**{name: values[order] for name, values in columns.items()})
-    later = by_row(load(f"{keys}; seed = 5", stored.adding(seen.coarse() if coarse else seen)))
+    later = by_row(
+        load(f"{keys}; seed = 5", replace(stored, seen=seen.coarse() if coarse else seen))
+    )
     pairs = [
         (by_row(first)[row], side) for row, side in zip(order, later, strict=True) if row < 200
     ]
@@ -144,13 +146,13 @@ def test_a_new_visit_joins_its_patient_even_if_the_old_ones_are_gone():
     table(patient=patients, **noise(40))
     first = load(keys := "split_by_group = patient")
     table(patient=[name.upper() for name in patients[::-1]], **noise(40, seed=1))
-    assert by_row(load(keys, first.preprocessing)) == by_row(first)[::-1]
+    assert by_row(load(keys, first.schema)) == by_row(first)[::-1]
 
 
 def test_weights_that_learnt_everything_get_no_validation_data():
     table(**noise(50))
     said = []
-    data = load("validation_split = 0.2", load("").preprocessing, said=said)
+    data = load("validation_split = 0.2", load("").schema, said=said)
     assert (len(data.train), data.validation) == (50, None)
     assert "have learnt the samples that would be for validation" in said[-1]
 
@@ -243,13 +245,13 @@ def test_a_stray_label_is_named_and_learnt_but_never_scored_or_weighted():
     data = load("folds = 4; class_weights = balanced", said=said)
     assert [row for row, side in enumerate(by_row(data), 1) if side == "learnt"] == [8]
     assert "'yse' (sample 8)" in "".join(said)
-    assert data.train.class_weights.max() < 1.5
+    assert data.train.truth.class_weights.max() < 1.5
 
 
 def test_a_number_that_runs_down_a_sorted_table_is_no_input():
     columns = noise(60)
     table(invoice=RANDOM.integers(1, 900, 60).cumsum(), **columns | {"y": np.sort(columns["y"])})
-    assert load("").preprocessing.columns.names == ["a", "b", "c"]
+    assert load("").schema.input.row.names == ["a", "b", "c"]
     assert "'invoice' runs down a table that is sorted" in refusal("t.csv", "node = 4")
 
 
@@ -294,11 +296,11 @@ def test_a_record_knows_its_samples_and_a_coarse_one_many_others():
 
 
 def test_a_full_record_takes_what_it_cannot_hold_as_learnt(monkeypatch):
-    monkeypatch.setattr("will.data.transforms.seen._MOST_ENTRIES", 50)
+    monkeypatch.setattr("will.data.seen._MOST_ENTRIES", 50)
     columns = noise(130)
     table(**{name: values[:100] for name, values in columns.items()})
     first = load(keys := "validation_split = 0.3")
-    assert by_row(load(keys, first.preprocessing)) == by_row(first)
+    assert by_row(load(keys, first.schema)) == by_row(first)
     table(**columns)
-    pairs = set(zip(by_row(first), by_row(load(keys, first.preprocessing)), strict=False))
+    pairs = set(zip(by_row(first), by_row(load(keys, first.schema)), strict=False))
     assert pairs == {("learnt", "learnt"), ("held", "held"), ("held", "learnt")}

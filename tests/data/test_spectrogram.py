@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from support import require
+from support.data import schema_of
 from support.sounds import tone
 
-from will.data.preprocessing import Preprocessing
-from will.data.transforms.spectrogram import Spectrogram
+from will.data.media.audio.spectrogram import Spectrogram
+from will.data.stored import to_json
 from will.errors import InputError
 
 SPECTROGRAMS = [
@@ -64,7 +65,7 @@ def test_no_band_and_no_moment_is_left_out(rate, seconds, bands):
 @pytest.mark.parametrize("rate", [11025, 44100, 48000])
 def test_resampling_keeps_what_fits_and_folds_nothing_back(rate):
     require("soxr"), require("soundfile")
-    from will.data.audio.decoding import resampled
+    from will.data.media.audio.decoding import resampled
 
     def at_8000(hertz):
         blocks = np.array_split(tone(hertz, 0.4, rate).astype(np.float32), 3)
@@ -79,8 +80,8 @@ def test_resampling_keeps_what_fits_and_folds_nothing_back(rate):
     [{"n_fft": 2**40}, {"hop_length": 0}, {"hop_length": 999}, {"sample_rate": 1}, {"frames": 1.5}],
 )
 def test_a_stored_spectrogram_is_checked(damage):
-    stored = Preprocessing().adding(SPECTROGRAMS[0]).to_json()
-    assert Preprocessing.from_json(stored).spectrogram == SPECTROGRAMS[0]
+    stored = {"spectrogram": to_json(SPECTROGRAMS[0])}
+    assert schema_of(stored).input.spectrogram == SPECTROGRAMS[0]
     stored["spectrogram"] |= damage
     with pytest.raises(InputError, match="damaged"):
-        Preprocessing.from_json(stored)
+        schema_of(stored)

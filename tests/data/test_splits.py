@@ -25,7 +25,7 @@ def tree(*folders):
 def read(more="", said=None):
     data = sources(f"train_data_file = set; {more}", IMAGE_INPUT, said=said).load()
     sizes = [len(each or ()) for each in (data.train, data.validation, data.test)]
-    return data.preprocessing.classes, sizes
+    return list(data.schema.output.classes), sizes
 
 
 @pytest.mark.parametrize(

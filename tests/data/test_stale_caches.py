@@ -13,8 +13,7 @@ from support.data import IMAGE_INPUT, loaded
 from support.runs import job
 from support.sounds import tone, write_sound
 
-from will.data import row_cache
-from will.data.row_cache import stamp
+from will.data import store
 
 SECOND = 10**9
 
@@ -40,7 +39,7 @@ def report_as(monkeypatch, **changes):
         def __getattr__(self, name):
             return getattr(os, name)
 
-    monkeypatch.setattr(row_cache, "os", System())
+    monkeypatch.setattr(store, "os", System())
 
 
 def in_steps_of(step, offset=0):
@@ -62,6 +61,10 @@ def put(name, shade):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Image.new("L", (6, 4), shade).save(name)
     os.utime(name, (1, 1))
+
+
+def stamp(path):
+    return int(store.stamps([path])[0])
 
 
 def swap(first, second):

@@ -5,18 +5,19 @@ import datetime
 import gzip
 import io
 import random
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import chain_ini, require, settings_of
+from support import chain_ini, require, write
 from support.data import loaded, refusal, save, sources_of
 
 from will.base.log import Notices
-from will.data.context import ReadRequest
-from will.data.ends import Ends
-from will.data.formats import read_frame, read_samples
-from will.data.preprocessing import Preprocessing
+from will.data.given import Given, Handed
+from will.data.schema import Schema
+from will.experiment.config import Config
 
 WORDS = ["red", "dark blue", "gr\u00fcn", "a, b", 'say "hi"', "x;y", "it's"]
 
@@ -82,25 +83,32 @@ def as_xlsx(columns, name="t.xlsx", **others):
     return name
 
 
-def read(source, preprocessing=None, keys=""):
+def read(source, schema=None, keys=""):
     """As a net with typed columns reads a file or a frame."""
-    net = chain_ini("node = 1", "type = fc; node = 2", common=f"missing_values = fill; {keys}")
-    settings = settings_of(net, strict=False)
-    shapes = settings.net.input.shape, settings.net.output.shape
-    ends = Ends(*shapes, auto_inputs=True, auto_outputs=True, layout=())
-    quiet = Notices(lambda _: None)
-    request = ReadRequest(settings.data, ends, quiet, 1, preprocessing or Preprocessing(), "train")
-    if isinstance(source, str):
-        return read_samples(Path(source), None, request)
-    return read_frame("the frame", source, request, has_labels=True)
+    is_file = isinstance(source, str)
+    common = f"missing_values = fill; {keys}" + f"; train_data_file = {source if is_file else ''}"
+    layers = (
+        "node = auto",
+        "type = column_embedding; layout = auto; node = 2",
+        "type = fc; node = auto; active = auto",
+    )
+    config = replace(Config.blank(), notices=Notices(lambda _: None))
+    config = config.with_stack(
+        config.stack.with_file(Path(write("net.ini", chain_ini(*layers, common=common))))
+    )
+    [(*_, samples)] = config.survey_data(schema, Handed(None if is_file else Given(source))).read
+    schema = Schema(samples.features, dialect=samples.table.dialect())
+    return SimpleNamespace(
+        x=samples.inputs["layer_in"], y=samples.y, schema=schema, samples=samples
+    )
 
 
 def assert_same(source, columns, first):
     """Both as the training table, and as a later one."""
-    for samples in (read(source), read(source, Preprocessing().adding(*first.transforms))):
-        np.testing.assert_array_equal(samples.x, first.x)
-        assert samples.y.tolist() == columns["label"]
-        assert samples.transforms[1] == first.transforms[1]
+    for found in (read(source), read(source, first.schema)):
+        np.testing.assert_array_equal(found.x, first.x)
+        assert found.y.tolist() == columns["label"]
+        assert found.schema.features == first.schema.features
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -108,7 +116,7 @@ def test_every_dialect_gives_the_same_arrays(seed):
     columns, draw = random_table(seed), random.Random(seed)
     records = [dict(zip(columns, row, strict=True)) for row in rows_of(columns)[1:]]
     first = read(as_text(columns, draw))
-    types = {column.name: column.type for column in first.transforms[1].columns}
+    types = {each.column: each.name for each in first.schema.features}
     assert [types[name] for name in ("ratio", "colour", "day")] == ["number", "category", "date"]
     for _ in range(8):
         assert_same(as_text(columns, draw), columns, first)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.data import batch_of, loaded, refusal, save, sources_of
+from support.data import batch_of, loaded, refusal, save, sources_of, to_predict
 
 from will.data.cells import number_in
 from will.errors import InputError
@@ -63,8 +63,11 @@ def test_a_table_reads_alike_however_it_is_saved(way):
     train = loaded(save("t.dat", SAVED[way]), NET)
     assert flat(train.x) == X
     assert train.labels.tolist() == [0, 1, 0, 1]
-    assert train.preprocessing.classes == ["cat", "dog"]
-    assert train.preprocessing.columns.input_names() == [
+    assert train.schema.output.classes == (
+        "cat",
+        "dog",
+    )
+    assert train.schema.input.row.input_names() == [
         "size",
         "weight",
         "colour=blue",
@@ -139,7 +142,11 @@ def test_cat_beside_cat_is_one_class_unless_each_has_an_output():
     save("t.csv", "a,b,kind\n1,2,Cat\n3,4,cat \n5,6,cat\n7,8,dog\n")
     assert loaded("t.csv").labels.tolist() == [0, 0, 0, 1]
     three = loaded("t.csv", outputs="node = 3; active = softmax")
-    assert three.preprocessing.classes == ["Cat", "cat", "dog"]
+    assert three.schema.output.classes == (
+        "Cat",
+        "cat",
+        "dog",
+    )
 
 
 def test_a_second_table_means_what_the_first_did():
@@ -162,7 +169,7 @@ def test_a_second_table_means_what_the_first_did():
 )
 def test_prediction_needs_no_labels(text):
     sources = sources_of(f"train_data_file = {save('t.csv', CLEAN)}", NET)
-    dataset = sources.for_prediction(Path(save("new.csv", text)), sources.load().preprocessing)
+    dataset = to_predict(sources, save("new.csv", text), sources.load().schema)
     assert (flat(dataset.x), dataset.sample_name(0)) == ([[1, 2.5, 1, 0]], "1")
 
 
@@ -184,10 +191,13 @@ def test_a_table_without_a_header():
     save("new.csv", "3,4\n")
     sources = sources_of("train_data_file = t.csv; test_data_file = t.csv; label_column = 1")
     data = sources.load()
-    assert data.preprocessing.classes == ["1", "2"]
+    assert data.schema.output.classes == (
+        "1",
+        "2",
+    )
     assert flat(data.test.x) == [[0.5, 7], [0.25, 8], [0.75, 9]]
     assert data.test.labels.tolist() == [0, 1, 0]
-    assert flat(sources.for_prediction(Path("new.csv"), data.preprocessing).x) == [[3, 4]]
+    assert flat(to_predict(sources, "new.csv", data.schema).x) == [[3, 4]]
     assert "counting from 1" in refusal("t.csv", more="label_column = 0")
 
 
@@ -197,8 +207,8 @@ def test_regression_scales_its_targets_and_gives_them_back():
     x, targets, _ = batch_of(train, dtype=np.float32)
     np.testing.assert_allclose(x.ravel(), np.array([-1, 0, 1]) * 1.5**0.5, rtol=1e-6)
     np.testing.assert_allclose(targets.std(axis=0), 1, rtol=1e-6)
-    assert (train.preprocessing.classes, train.preprocessing.target_names) == (None, ["q", "p"])
-    back = train.preprocessing.in_target_units(targets[:, 0, 0])
+    assert (train.schema.output.classes, train.schema.output.names) == ((), ("q", "p"))
+    back = train.schema.output.in_own_units(targets[:, 0, 0])
     np.testing.assert_allclose(back, [[1, 100], [2, 300], [6, 800]], rtol=1e-5)
 
 
@@ -215,7 +225,7 @@ def test_one_target_column_is_never_broadcast():
 def test_one_output_classifies_two_classes_or_regresses():
     save("t.csv", "a,b,y\n1,2,1\n3,4,0\n5,6,1\n")
     binary = loaded("t.csv", outputs="node = 1; active = sigmoid")
-    assert (binary.preprocessing.classes, binary.preprocessing.target_scaling) == (["0", "1"], None)
+    assert (binary.schema.output.classes, binary.schema.output.scaling) == (("0", "1"), None)
     assert batch_of(binary, outputs=(1, 1, 1))[1].ravel().tolist() == [1, 0, 1]
     assert loaded("t.csv", outputs=LINE).labels is None
     assert (
@@ -253,7 +263,7 @@ def test_rows_of_pixels_fill_an_image():
     save("t.csv", "label,p0,p1,p2,p3\n0,1,2,3,4\n1,5,6,7,8\n")
     train = loaded("t.csv", "image_width = 2")
     assert train.x[1, :, :, 0].tolist() == [[5, 6], [7, 8]]
-    assert train.preprocessing.input_scaling.mean == (4.5,)
+    assert train.schema.input.scaling.mean == (4.5,)
 
 
 def test_text_past_the_limit_is_refused_unread():

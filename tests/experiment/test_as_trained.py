@@ -181,7 +181,7 @@ def test_weights_learn_another_target_only_by_fine_tuning():
     brain.set_options(fine_tune=1, label_column="cost", ignore_columns="price")
     brain.init()
     brain.train("sales.csv")
-    assert read_checkpoint(brain.restore()).preprocessing.label_columns == ["cost"]
+    assert read_checkpoint(brain.restore()).schema.output.columns == ("cost",)
 
 
 @pytest.mark.parametrize("trained_with", [[], ["-slabel_column=size"]])

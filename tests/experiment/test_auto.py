@@ -102,7 +102,11 @@ def test_class_folders_give_the_number_of_classes():
         Image.new("L", (6, 6), 40 * at).save(f"pets/{at % 3 * 10}/{at}.png")
     net(first="image_width = 4", common="train_data_file = pets")
     will_json(*TRAIN)
-    assert read_checkpoint(LAST).preprocessing.classes == ["0", "10", "20"]
+    assert read_checkpoint(LAST).schema.output.classes == (
+        "0",
+        "10",
+        "20",
+    )
     assert "set image_width" in will("-c", net(common="train_data_file = pets"), "--train").stderr
 
 

@@ -28,7 +28,7 @@ def member(path, fold):
     """One net of a checkpoint, as a Brain of its own."""
     whole = read_checkpoint(Path(path))
     own = {k: v[fold] for k, v in whole.tensors.items() if not k.startswith("solver.")}
-    write_checkpoint(Path("member"), Checkpoint(own, whole.config, whole.preprocessing))
+    write_checkpoint(Path("member"), Checkpoint(own, whole.config, whole.schema))
     brain = Brain(quiet=True)
     brain.load_model("member")
     return brain
@@ -156,7 +156,7 @@ def rows_of(dataset):
 
 def test_validation_and_folds_take_whole_groups():
     data, _ = visits("split_by_group = patient; ignore_columns = day")
-    assert data.preprocessing.columns.names == ["dose"]
+    assert data.schema.input.row.names == ["dose"]
     assert len(data.validation) == 6
     assert set(rows_of(data.validation) % 10).isdisjoint(rows_of(data.train) % 10)
     data, _ = visits("split_by_group = patient; ignore_columns = day; folds = 5")

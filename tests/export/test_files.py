@@ -17,34 +17,34 @@ from support import (
     will_json,
     write,
 )
+from support.data import schema_of
 from support.exports import exported, run_onnx, session_of
 
 from will.base.log import Notices
 from will.checkpoints.legacy import read_raw_weights
-from will.data.preprocessing import Preprocessing
-from will.data.transforms.scaling import InputScaling, TargetScaling
 
 
 @pytest.mark.parametrize("shape", ["node = 2", "image_width = 2; channel = 2"])
 def test_scalings_are_inside(shape):
     model = model_of(chain_ini(shape, "type = direct; active = tanh"))
-    preprocessing = Preprocessing().adding(
-        InputScaling((1.0, -2.0), (2.0, 3.0)), TargetScaling((5, 7), (10, 0.5))
+    schema = schema_of(
+        {
+            "input_scaling": {"mean": [1, -2], "deviation": [2, 3]},
+            "target_scaling": {"mean": [5, 7], "deviation": [10, 0.5]},
+        }
     )
     x, _ = random_batch(model.net, 3)
     expected = np.stack(
         [np.tanh((x[:, 0] - 1) / 2) * 10 + 5, np.tanh((x[:, 1] + 2) / 3) / 2 + 7], 1
     )
-    assert_close(run_onnx(exported(model, preprocessing), x).reshape(x.shape), expected, 1e-5)
+    assert_close(run_onnx(exported(model, schema), x).reshape(x.shape), expected, 1e-5)
 
 
 def test_names_are_in_the_metadata():
     model = model_of(chain_ini("node = 3", "type = fc; node = 2"))
     columns = [{"name": "age"}, {"name": "sex", "categories": ["f", "m"]}]
-    preprocessing = Preprocessing.from_json({"classes": ["猫", "a,b"], "columns": columns})
-    metadata = {
-        each.key: json.loads(each.value) for each in exported(model, preprocessing).metadata_props
-    }
+    schema = schema_of({"classes": ["猫", "a,b"], "columns": columns})
+    metadata = {each.key: json.loads(each.value) for each in exported(model, schema).metadata_props}
     assert metadata["classes"] == ["猫", "a,b"]
     assert metadata["input_names"] == ["age", "sex=f", "sex=m"]
 
@@ -126,7 +126,8 @@ def test_an_export_that_fails_its_check_writes_nothing(trained, monkeypatch, ope
     from will.export.net import add_net
 
     monkeypatch.setattr(
-        "will.export.onnx.add_net", lambda add, *rest: add(operator, add_net(add, *rest))
+        "will.export.onnx.add_net",
+        lambda add, *rest: {k: add(operator, v) for k, v in add_net(add, *rest).items()},
     )
     write("m.onnx", "an earlier export")
     before = set(Path().iterdir())
@@ -165,5 +166,7 @@ def test_inputs_that_float32_cannot_hold_are_taken_as_float64(layer_in, shape):
 
 def test_a_large_constant_input_stays_float32():
     model = model_of(chain_ini("node = 2", "type = fc; node = 2"))
-    proto = exported(model, Preprocessing().adding(InputScaling((202401.0, 0.0), (1.0, 2.0))))
+    proto = exported(
+        model, schema_of({"input_scaling": {"mean": [202401, 0], "deviation": [1, 2]}})
+    )
     assert session_of(proto.SerializeToString()).get_inputs()[0].type == "tensor(float)"

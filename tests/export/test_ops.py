@@ -129,7 +129,7 @@ def test_branches_match(shape, keys):
 
 
 CONFIGS = sorted((ROOT / "configs").glob("*.ini"))
-SIZED = [path for path in CONFIGS if "node = auto" not in path.read_text(encoding="utf-8")]
+SIZED = [path for path in CONFIGS if "= auto" not in path.read_text(encoding="utf-8")]
 """The others need data, and are exported in the tests of their recipes."""
 
 

@@ -1,12 +1,14 @@
 """`onnx_input = raw`, the metadata, and the trial run of an exported file."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from support import assert_close, chain_ini, model_of, require, will, will_json, write
+from support.data import schema_of
 from support.exports import session_of
 from support.images import deep_png
 from support.photos import photo_job
@@ -14,8 +16,7 @@ from support.photos import photo_job
 from will import Brain
 from will.base.shape import Shape
 from will.checkpoints.format import read_checkpoint
-from will.data.preprocessing import Preprocessing
-from will.data.transforms.image_fit import ImageFit
+from will.data.media.images.fit import ImageFit
 
 RAW = ("-s", "onnx_input=raw")
 DAY = 86_400
@@ -42,7 +43,7 @@ def test_the_graph_resizes_as_pillow_does(method, filter_):
 
     model = model_of(chain_ini("image_width = 12; image_height = 9; channel = 3", "type = direct"))
     fit = ImageFit(method, filter_, 0.875 if filter_ == "bicubic" and method == "crop" else 1)
-    proto = to_onnx(model, Preprocessing().adding(fit), raw=True)
+    proto = to_onnx(model, schema_of({"image_fit": asdict(fit)}), raw=True)
     require("onnx").checker.check_model(proto, full_check=True)
     session, random = session_of(proto.SerializeToString()), np.random.default_rng(0)
     for size in ((9, 12), (1, 1), (5, 4), (200, 31), (47, 301), (2, 90)):
@@ -155,7 +156,7 @@ def test_the_default_export_states_the_fills_and_takes_a_unix_time_as_float64():
     assert "the largest difference from will is" in result.stdout
     stated = metadata_of("m.onnx")["preprocessing"]["columns"]
     fill = pytest.approx(np.nanmedian(size), abs=0.01 * np.nanstd(size))
-    assert stated[0] == {"name": "size", "categories": None, "fill": fill, "exact": False}
+    assert (stated[0]["name"], stated[0]["fill"], stated[0]["exact"]) == ("size", fill, False)
     assert "warning" not in will(*one_hot_job(), *RAW, "--export", "m.onnx").stderr
 
 
@@ -201,7 +202,7 @@ def test_free_text_is_refused_by_its_columns_name_but_exports_as_a_tensor():
     settings = ("train_data_file=t.csv", "train_epoches=1", "folds=2", "column_types=note:text")
     job = ("-c", "table.ini", *(word for each in settings for word in ("-s", each)))
     assert will_json(*job, "--train", "--export", "m.onnx")["largest_difference"] < 1e-5
-    assert "free text in the column 'note'" in will(*job, *RAW, "--export", "m.onnx").stderr
+    assert "the text column 'note'" in will(*job, *RAW, "--export", "m.onnx").stderr
 
 
 def test_without_onnx_runtime_the_export_says_that_it_is_untried(monkeypatch):

@@ -63,7 +63,7 @@ def test_every_form_and_amount_of_padding_trains_the_same_net(expected, x, optio
 
 
 def test_only_real_steps_are_standardised():
-    scaling = trained()._experiment.predictor.preprocessing.input_scaling
+    scaling = trained()._experiment.predictor.schema.input.scaling
     assert_close(scaling.mean, np.hstack(SERIES).mean(axis=1), 1e-12)
     assert_close(scaling.std, np.hstack(SERIES).std(axis=1), 1e-12)
 

@@ -185,7 +185,7 @@ def test_dropout_keeps_the_mean_changes_each_step_and_rests_outside_training():
     program = model.program([model.net.output], 3, training=True)
     masks = []
     for step in (0, 1):
-        model.batch.rng_key[...], program.x.tensor[...] = key_for_step(0, step), 1
+        model.batch.rng_key[...], program.inputs["layer_in"].tensor[...] = key_for_step(0, step), 1
         program.run()
         masks += list(program.value(model.net.output).tensor.reshape(3, -1).copy())
     assert np.unique(masks).tolist() == [0, 1.25]

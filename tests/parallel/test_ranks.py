@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 import pytest
 from safetensors.numpy import load_file
-from support import ROOT, require, will_json, will_process, write
+from support import ROOT, assert_close, ports, require, will, will_json, will_process, write
 from support.parallel import SAMPLES, assert_same_training, outcome, trained, training, write_job
 from support.runs import same_bits
 
@@ -109,6 +109,17 @@ def is_running(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("more", ["layer_backbone.need_train=0", "layer_photo.trans=1", "folds=2"])
+def test_ranks_agree_on_several_inputs_and_outputs(mpiexec, more):
+    ports.pets(columns="photo,side,age,weight,price,kind", gaps={(1, "photo"), (2, "kind")})
+    arguments = ports.job("layer_photo.columns=photo, side", "layer_photo.flip=1", more)
+    stdout, _ = finish(mpiexec(on(2, *WILL, *arguments, "--json")))
+    actual, expected = outcome(stdout), outcome(will(*arguments, "--json").stdout)
+    for name in expected:
+        assert_close(actual[name], expected[name], 1e-9, name)
 
 
 @pytest.mark.parametrize(("ranks", "mp"), [(2, 1), (3, 1), (2, 2)])

@@ -38,7 +38,7 @@ def learner_of(model, mp):
     learner = make_learner(model, Optimiser(model), 0, options, World(), Notices())
     random = np.random.default_rng(2)
     x, labels = random.normal(size=(BATCH, 5, 6, 2)), random.integers(0, 3, BATCH)
-    learner.begin(Feed(Dataset("samples", x, labels)))
+    learner.begin(Feed(Dataset.of("samples", x, labels)))
     return learner
 
 

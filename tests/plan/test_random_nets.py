@@ -154,10 +154,10 @@ def spoil_dead_buffers(program, time):
 def planned_pass(model, x, y, results, training):
     net, parameters = model.net, model.parameters
     program = model.program(results, len(x), training)
-    program.x.tensor[...] = to_nhwc(x, net.input.shape)
-    program.target.tensor[...] = to_nhwc(y, net.output.shape)
+    program.inputs["layer_in"].tensor[...] = to_nhwc(x, net.input.shape)
+    program.targets["layer_out"].tensor[...] = to_nhwc(y, net.output.shape)
     if training:
-        program.sample_weight.tensor[...] = 1 / len(x)
+        program.weights["layer_out"].tensor[...] = 1 / len(x)
     for slot in parameters.learning():
         slot.view(parameters.gradients)[:] = np.nan
     spoil_dead_buffers(program, -1)

@@ -8,7 +8,7 @@ import pytest
 from support import chain_ini, will, will_json, write
 from support.runs import TRAIN, brain_for, job
 
-from will.data import chunks
+from will.data import sources
 
 PREDICT = ("-c", "net.ini", "--predict", "test.npz")
 
@@ -16,7 +16,7 @@ PREDICT = ("-c", "net.ini", "--predict", "test.npz")
 @pytest.fixture
 def trained(monkeypatch):
     """The 20 samples of test.npz are predicted in three chunks."""
-    monkeypatch.setattr(chunks, "_MOST_SAMPLES", 7)
+    monkeypatch.setattr(sources, "_MOST_SAMPLES", 7)
     will_json("-c", job(), "--train")
 
 

@@ -8,9 +8,10 @@ import pytest
 import safetensors.numpy
 from PIL import Image
 from support import assert_close, chain_ini, model_of, will, will_json, write
+from support.data import schema_of
 
 from will.data.dataset import Dataset
-from will.data.preprocessing import Preprocessing
+from will.data.options import DataOptions
 from will.reports.predictions import Predictions
 
 
@@ -20,10 +21,10 @@ def rows_of(text):
 
 def predicted(outputs, names=None, **keys):
     """The CSV of a net that passes its input on."""
-    x, preprocessing = np.array(outputs, float)[:, None, None], Preprocessing.from_json(keys)
+    x, schema = np.array(outputs, float)[:, None, None], schema_of(keys)
     model = model_of(chain_ini(f"node = {x.shape[-1]}", "type = direct"), batch=2)
     predictions = Predictions(
-        model, preprocessing, Dataset("d", x, preprocessing=preprocessing, names=names), False
+        model, schema, Dataset.of("d", x, schema=schema, names=names), False, DataOptions()
     )
     return rows_of("\n".join(predictions.csv_lines()))
 

@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from support import chain_ini, model_of, require, settings_of, will_json, write
+from support.data import schema_of
 
 from will.base.log import Notices
 from will.data.dataset import Data, Dataset
-from will.data.preprocessing import Preprocessing
 from will.errors import InputError
 from will.reports import run_files
 from will.reports.chart import chart
@@ -52,13 +52,13 @@ class Run:
         text = chain_ini(first, f"type = fc; {last}", common=common)
         model, random = model_of(text), np.random.default_rng(0)
         self.x = random.integers(0, 256, (30, *model.net.input.shape.hwc), np.uint8)
-        preprocessing = Preprocessing.from_json({"classes": classes and list(classes)})
+        schema = schema_of({"classes": classes and list(classes)})
         labels, targets = (np.arange(30) % len(classes), None) if classes else (None, self.x)
         names = [f"{HOSTILE}{at}\udcff" for at in range(30)]
-        dataset = Dataset("d", self.x, labels, targets, preprocessing, names)
+        dataset = Dataset.of("d", self.x, labels, targets, schema=schema, names=names)
         self.score, self.rows, self.said = evaluate(model, dataset), list(earlier), []
         settings = replace(settings_of(text), text=f"[will]\n# {HOSTILE}")
-        data, notices = Data(preprocessing, dataset, test=dataset), Notices(self.said.append)
+        data, notices = Data(schema, dataset, test=dataset), Notices(self.said.append)
         self.listeners = run_files.run_listeners(Path(), settings, model, data, notices)
 
     def epoch(self, *judged):

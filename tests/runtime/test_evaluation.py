@@ -4,9 +4,9 @@ import pickle
 import numpy as np
 import pytest
 from support import chain_ini, model_of
+from support.data import schema_of
 
 from will.data.dataset import Dataset
-from will.data.preprocessing import Preprocessing
 from will.errors import InputError
 from will.reports.scores import brief, detailed
 from will.runtime.evaluation import MOST_MISTAKES, evaluate
@@ -18,7 +18,7 @@ def score_of(inputs, last="", batch=3, labels=None, targets=None, **stored):
     model = model_of(chain_ini(f"node = {x.shape[-1]}", f"type = direct; {last}"), batch)
     labels = None if labels is None else np.array(labels)
     targets = None if targets is None else np.array(targets).reshape(x.shape)
-    return evaluate(model, Dataset("d", x, labels, targets, Preprocessing.from_json(stored)))
+    return evaluate(model, Dataset.of("d", x, labels, targets, schema=schema_of(stored)))
 
 
 CHANCES = [[0.8, 0.1, 0.1], [0.6, 0.3, 0.1], [0.2, 0.7, 0.1], [0.9, 0.05, 0.05], [0.1, 0.5, 0.4]]

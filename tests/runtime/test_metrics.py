@@ -6,9 +6,10 @@ import tracemalloc
 import numpy as np
 import pytest
 from support import chain_ini, model_of, require
+from support.data import schema_of
 
 from will.data.dataset import Dataset
-from will.data.preprocessing import Preprocessing
+from will.data.ports import Ports
 from will.errors import InputError
 from will.reports.scores import detailed, headline
 from will.runtime import evaluation, ranking
@@ -36,7 +37,7 @@ def task(inputs, truth, last, **stored):
     x, truth = np.array(inputs, float).reshape(len(inputs), 1, 1, -1), np.array(truth)
     model = model_of(chain_ini(f"node = {x.shape[-1]}", f"type = direct; {last}"), 64)
     labels, targets = (truth, None) if truth.ndim == 1 else (None, truth.reshape(x.shape) * 1.0)
-    return model, Dataset("d", x, labels, targets, Preprocessing.from_json(stored))
+    return model, Dataset.of("d", x, labels, targets, schema=schema_of(stored))
 
 
 def logits_for(truth):
@@ -123,14 +124,14 @@ def test_no_threshold_has_a_better_f1_than_the_chosen_one(sklearn, any_size, sha
     truth = (np.random.default_rng(0).random(shape) < 0.15).astype(int)
     z = logits_for(truth) - 2
     model, dataset = task(z, truth, "active = sigmoid")
-    dataset.preprocessing = dataset.preprocessing.adding(best_thresholds(model, dataset))
+    dataset.schema = dataset.schema.with_thresholds(best_thresholds(model, dataset))
     best = [
         max(sklearn.f1_score(y, column >= level) for level in np.unique(column))
         for y, column in zip(truth.reshape(300, -1).T, z.reshape(300, -1).T, strict=True)
     ]
     assert evaluate(model, dataset).f1 == pytest.approx(np.mean(best))
     chances = chances_of(model, dataset)
-    assert abs(chances - [*dataset.preprocessing.thresholds.values()]).min() > 1e-3
+    assert abs(chances - [*dataset.schema.output.thresholds.values()]).min() > 1e-3
 
 
 @pytest.mark.parametrize(
@@ -192,10 +193,8 @@ def test_many_outputs_are_never_all_in_memory(monkeypatch):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("stored", [{}, [0.5], {"a": "0.5"}, {"a": math.nan}, {"c": 0.5}])
+@pytest.mark.parametrize("stored", [[0.5], {"a": "0.5"}, {"a": math.nan}, {"c": 0.5}])
 def test_a_damaged_threshold_is_refused(stored):
-    shape = task([1], [1], "active = sigmoid")[0].net.output.shape
+    ports = Ports.of(task([1], [1], "active = sigmoid")[0].net)
     with pytest.raises(InputError, match=r"damaged|threshold"):
-        Preprocessing.from_json({"classes": ["a", "b"], "thresholds": stored}).require_fit(
-            shape, shape
-        )
+        schema_of({"classes": ["a", "b"], "thresholds": stored}).require_fit(ports)

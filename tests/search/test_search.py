@@ -18,7 +18,7 @@ from support.search import FOLDER, RATES, outcomes, refusal, search_job, searche
 from will.base.resources import Threads
 from will.builder.builtins import Vocabularies, built_in_registry
 from will.config.stack import Stack
-from will.data import fitting, sources
+from will.data import sources
 from will.search import searching as searching_module
 from will.search.folder import SearchFolder
 from will.search.sampler import Sampler
@@ -103,11 +103,11 @@ def test_a_search_is_not_an_ordinary_run():
 def test_the_data_is_read_once_and_test_data_never(monkeypatch):
     search_job(f"{RATES}; batch = search(4 .. 9)")
     write("test.npz", "not data at all")
-    reads, fits, read, fit = [], [], sources.read_part, fitting.fit
+    reads, fits, read, fit = [], [], sources.read_part, sources.with_statistics
     monkeypatch.setattr(sources, "read_part", lambda r: reads.append(r.part) or read(r))
-    monkeypatch.setattr(fitting, "fit", lambda *given: fits.append(1) or fit(*given))
+    monkeypatch.setattr(sources, "with_statistics", lambda *given: fits.append(1) or fit(*given))
     searched("layer_out.node=auto", "data_preparer.trans=1", "data_preparer.shift=search(0, 1)")
-    assert (reads, fits) == (["train"], [1])
+    assert (reads, fits) == (["train", "validation"], [1])
 
 
 def test_variables_and_block_parameters_are_searched():

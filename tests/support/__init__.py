@@ -55,7 +55,7 @@ def model_of(text, batch=3, backend=None):
 def random_batch(net, samples, seed=0):
     """Inputs and targets, as (N, C, H, W)."""
     random = np.random.default_rng(seed)
-    if net.id_counts is None:
+    if not net.input.dtype:
         x = random.normal(size=(samples, *net.input.shape.chw))
     else:
         x = to_nchw(net.random_input(random, samples))
@@ -68,9 +68,9 @@ def training_pass(model, x, y):
     with model.backend.running():
         program = model.program([net.loss], len(x), training=True)
         model.batch.total = len(x)
-        program.x.tensor[...] = to_device(to_nhwc(x, net.input.shape), device)
-        program.target.tensor[...] = to_device(to_nhwc(y, net.output.shape), device)
-        program.sample_weight.tensor[...] = 1 / len(x)
+        program.inputs["layer_in"].tensor[...] = to_device(to_nhwc(x, net.input.shape), device)
+        program.targets["layer_out"].tensor[...] = to_device(to_nhwc(y, net.output.shape), device)
+        program.weights["layer_out"].tensor[...] = 1 / len(x)
         program.run()
     block = model.parameters.gradients
     gradients = {slot.name: slot.fetch(block) for slot in model.parameters.learning()}
@@ -82,7 +82,7 @@ def output_of(model, x):
     with model.backend.running():
         program = model.program([model.net.output], len(x))
         inside = to_nhwc(x, model.net.input.shape)
-        program.x.tensor[...] = to_device(inside, model.backend.device)
+        program.inputs["layer_in"].tensor[...] = to_device(inside, model.backend.device)
         program.run()
     return to_nchw(to_host(program.value(model.net.output).tensor)).copy()
 

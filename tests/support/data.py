@@ -1,6 +1,5 @@
 """Data files for tests, and a way to load them without training."""
 
-import re
 import struct
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support import chain_ini, settings_of
+from support import chain_ini
 from will.base.log import Notices
-from will.data.feed import Feed
-from will.data.sources import Sources
+from will.checkpoints.format import FORMAT, read_schema
+from will.data.feed import Feed, Room
+from will.data.given import Given, Handed
 from will.errors import InputError
 from will.experiment.config import Config
 from will.matrix import Matrix
@@ -27,15 +27,19 @@ def data_ini(common, inputs="node = 2", outputs="node = 2; active = softmax", pr
 
 def sources_of(*ini, said=None, threads=2, **keys):
     text, notices = data_ini(*ini, **keys), Notices(([] if said is None else said).append)
-    if re.search("(node|active) = auto", text):
-        config = replace(Config.blank(), notices=notices)
-        return config.with_stack(config.stack.with_file(Path(save("auto.ini", text)))).sources
-    settings = settings_of(text, strict=False)
-    net = settings.net
-    shapes = (net.input.shape, net.output.shape)
-    return Sources(
-        settings.data, settings.preparer, shapes, settings.run.seed, notices, net, threads
-    )
+    config = replace(Config.blank(), notices=notices)
+    sources = config.with_stack(config.stack.with_file(Path(save("net.ini", text)))).sources
+    sources.context = replace(sources.context, threads=threads)
+    return sources
+
+
+def schema_of(stored):
+    """From `to_json`, or the short form of format 2, such as {"classes": ["a", "b"]}."""
+    return read_schema(Path("m.safetensors"), stored, FORMAT if "inputs" in stored else 2)
+
+
+def trained_on(sources, x, y, schema=None):
+    return sources.load(schema, handed=Handed(Given(x, y)))
 
 
 def loaded(file, *ini, more="", **keys):
@@ -43,10 +47,21 @@ def loaded(file, *ini, more="", **keys):
     return sources_of(f"train_data_file = {file}; {more}", *ini, **keys).load().train
 
 
+def to_predict(sources, file, schema):
+    (dataset,) = sources.to_predict(Path(file), schema)
+    return dataset
+
+
 def refusal(file, *ini, **keys):
     with pytest.raises(InputError) as error:
         loaded(file, *ini, **keys)
     return str(error.value)
+
+
+def room_of(x, target=None, weights=None):
+    """For a net with one input and one output."""
+    of_output = ({} if each is None else {"layer_out": each} for each in (target, weights))
+    return Room({"layer_in": x}, *of_output)
 
 
 def batch_of(feed, indices=None, outputs=None, step=0, dtype=np.float64):
@@ -56,9 +71,9 @@ def batch_of(feed, indices=None, outputs=None, step=0, dtype=np.float64):
     indices = np.arange(len(dataset)) if indices is None else np.array(indices)
     if dataset.targets is not None:
         outputs = dataset.targets.shape[1:]
-    shapes = dataset.x.shape[1:], outputs or (1, 1, len(dataset.preprocessing.classes)), (1, 1, 1)
+    shapes = dataset.x.shape[1:], outputs or (1, 1, len(dataset.schema.output.classes)), (1, 1, 1)
     matrices = [Matrix.sharing(np.full((len(indices), *each), np.nan, dtype)) for each in shapes]
-    feed.fill(indices, *matrices, step, len(indices))
+    feed.fill(indices, room_of(*matrices), step, len(indices))
     return [matrix.tensor for matrix in matrices]
 
 

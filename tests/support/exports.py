@@ -5,11 +5,11 @@ from support import assert_close, output_of, random_batch, require
 IMAGE, FLAT = "image_width = 7; image_height = 6; channel = 4", "node = 6"
 
 
-def exported(model, preprocessing=None):
+def exported(model, schema=None):
     onnx = require("onnx")
     from will.export.onnx import to_onnx
 
-    proto = to_onnx(model, preprocessing)
+    proto = to_onnx(model, schema)
     onnx.checker.check_model(proto, full_check=True)
     return proto
 

@@ -119,7 +119,7 @@ def test_another_metric_chooses_the_best_anew_and_drops_the_threshold():
     assert "was the best by f1, not by auc" in result.stderr
     assert facts["best_epoch"] == best_row({"epochs": facts["epochs"][8:]}, "auc")["epoch"]
     assert "thresholds" not in facts
-    assert read_checkpoint(BEST).preprocessing.thresholds is None
+    assert read_checkpoint(BEST).schema.output.thresholds == {}
 
 
 def test_a_run_of_the_first_release_keeps_its_best_epoch():
@@ -163,7 +163,7 @@ def test_each_label_gets_its_own_threshold():
 def test_a_threshold_is_never_chosen_on_test_data():
     result = will("-c", job("metric = f1", validation=False), "--train")
     assert "no threshold is chosen" in result.stderr
-    assert read_checkpoint(BEST).preprocessing.thresholds is None
+    assert read_checkpoint(BEST).schema.output.thresholds == {}
 
 
 def test_with_nothing_to_score_the_training_loss_decides():

@@ -12,15 +12,16 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from support import assert_close, chain_ini, require, will, will_json, write
+from support.data import schema_of
 from support.exports import session_of
 
 from will import Brain
 from will.checkpoints.format import Checkpoint, read_checkpoint, write_checkpoint
-from will.data.preprocessing import Preprocessing
-from will.data.transforms.columns.numbers import NumberColumn
-from will.data.transforms.columns.text import TextColumn, hash_of
-from will.data.transforms.dialect import Dialect
-from will.data.transforms.peak import InputPeak
+from will.data.dialect import Dialect
+from will.data.features.number import Number
+from will.data.features.text import Text, hash_of
+from will.data.schema import Input, Schema
+from will.data.stored import from_json, to_json
 from will.training.sharing import comparable, shareable, without_paths
 
 ROWS = 101
@@ -75,7 +76,7 @@ def test_an_export_gives_no_row_away_and_answers_as_its_run(typed):
     expected = predictions(
         *job(typed), "--train", "--export", "m.safetensors", "--export", "m.onnx"
     )
-    stored = json.dumps(read_checkpoint(Path("m.safetensors")).preprocessing.to_json())
+    stored = json.dumps(read_checkpoint(Path("m.safetensors")).schema.to_json())
     stated = " ".join(each.value for each in onnx.load("m.onnx").metadata_props)
     for name, text in (("m.safetensors", stored), ("m.onnx", stated)):
         assert_holds_no_secret(name)
@@ -103,21 +104,21 @@ def test_the_exact_values_of_a_released_checkpoint_are_rounded(typed):
     private = people()
     path = Path(will_json(*job(typed), "--train")["checkpoint"])
     checkpoint = read_checkpoint(path)
-    stored = checkpoint.preprocessing.to_json()
+    stored = checkpoint.schema.to_json()
     salary = next(column for column in stored["columns"] if column["name"] == "salary")
     salaries = np.sort([value for value in private if value % 1])
-    del salary["exact"]
+    salary["exact"] = True
     median = float(salaries[len(salaries) // 2])
     salary |= (
-        {"edges": [*salaries[:-1:2].tolist(), 987654.32], "centre": median}
+        {"edges": [*salaries[:-1:2].tolist(), 987654.32], "fill": median}
         if typed
         else {"fill": median}
     )
-    write_checkpoint(path, replace(checkpoint, preprocessing=Preprocessing.from_json(stored)))
-    assert private & numbers_in(json.dumps(read_checkpoint(path).preprocessing.to_json()))
+    write_checkpoint(path, replace(checkpoint, schema=schema_of(stored)))
+    assert private & numbers_in(json.dumps(read_checkpoint(path).schema.to_json()))
     expected = predictions("-m", path, "--export", "m.safetensors")
     assert_holds_no_secret("m.safetensors")
-    exported = read_checkpoint(Path("m.safetensors")).preprocessing.to_json()
+    exported = read_checkpoint(Path("m.safetensors")).schema.to_json()
     assert private & numbers_in(json.dumps(exported)) <= {82319.2}  # it is round as it is
     assert_close(predictions("-m", "m.safetensors"), expected, 2e-3)
 
@@ -132,21 +133,21 @@ def test_the_exact_values_of_a_released_checkpoint_are_rounded(typed):
     ],
 )
 def test_edges_rise_and_keep_only_the_values_that_rows_share(values):
-    column = NumberColumn.fit("n", np.array(values, float))
-    assert NumberColumn.from_json(column.to_json()) == column
+    column = Number.ranked("n", np.array(values, float))
+    assert from_json(Number, to_json(column)) == column
     single = {value for value in values if values.count(value) == 1 and not 1 <= value < 1.001}
-    assert not single & {column.centre, *column.edges}
+    assert not single & {column.fill, *column.edges}
     assert (0 in column.edges) == (values.count(0) > 1)
 
 
 def test_hashed_terms_give_the_same_ids_in_a_copy_and_when_few_are_remembered(monkeypatch):
-    monkeypatch.setattr("will.data.transforms.columns.text._MOST_HASHES_KEPT", 2)
-    plain = TextColumn("note", ("late", "late parcel", "box"), (1.0, 2.0, 3.0), 4, False)
+    monkeypatch.setattr("will.data.features.text._MOST_HASHES_KEPT", 2)
+    plain = Text("note", ("late", "late parcel", "box"), (1.0, 2.0, 3.0), 4, False)
     cells = SimpleNamespace(texts=lambda: (["a late parcel", "box late"], np.arange(2)))
-    hashed, expected = plain.shareable(0), list(plain.apply(cells, None)[0])
-    np.testing.assert_array_equal(list(hashed.apply(cells, None)[0]), expected)
+    hashed, expected = plain.shareable(0), list(plain.read(cells, None)[0])
+    np.testing.assert_array_equal(list(hashed.read(cells, None)[0]), expected)
     copy = pickle.loads(pickle.dumps(hashed))
-    np.testing.assert_array_equal(list(copy.apply(cells, None)[0]), expected)
+    np.testing.assert_array_equal(list(copy.read(cells, None)[0]), expected)
 
 
 def test_a_terms_hash_never_changes():
@@ -158,11 +159,11 @@ def test_a_terms_hash_never_changes():
 )
 def test_the_peak_the_sheet_the_progress_and_the_solver_are_not_handed_on(peak, kept):
     dialect = Dialect(("a",), True, ("",), ("",), sheet="Layoffs")
-    preprocessing = Preprocessing().adding(InputPeak(peak), dialect)
+    schema = Schema({"layer_in": Input(peak=peak)}, dialect=dialect)
     tensors = {"a.weight": np.ones(1), "solver.velocity.a.weight": np.ones(1)}
-    shared = shareable(Checkpoint(tensors, "", preprocessing, {"epoch": 3, "files": ["x.ini"]}))
-    assert shared.preprocessing == Preprocessing().adding(
-        InputPeak(kept), replace(dialect, sheet=None)
+    shared = shareable(Checkpoint(tensors, "", schema, {"epoch": 3, "files": ["x.ini"]}))
+    assert shared.schema == Schema(
+        {"layer_in": Input(peak=kept)}, dialect=replace(dialect, sheet=None)
     )
     assert (list(shared.tensors), shared.progress) == (["a.weight"], {"epoch": 3})
 

@@ -48,7 +48,7 @@ class Harness:
         self.nodes = [node for kernel in kernels for node in kernel.nodes]
         self.inputs = list(dict.fromkeys(self._sources(self.nodes)))
         self.parameters: dict[str, Parameter] = {
-            f"{node.name}.{key}": parameter
+            node.tensors[key]: parameter
             for node in self.nodes
             for key, parameter in node.parameters.items()
         }
@@ -109,7 +109,7 @@ class Harness:
                 gradients[self.inputs[0]] = gradients[last]
         for node in self.nodes:
             for key, parameter in node.parameters.items():
-                name = f"{node.name}.{key}"
+                name = node.tensors[key]
                 matrices[name] = self._new_parameter(parameter)
                 if dy is not None and parameter.trainable and not node.frozen:
                     gradients[name] = self._new_parameter(parameter)
@@ -187,10 +187,10 @@ class _OwnParameters(Parameters):
         self._values, self._gradients = values, gradients
 
     def of(self, node: Node) -> dict[str, Matrix]:
-        return {key: self._values[f"{node.name}.{key}"] for key in node.parameters}
+        return {key: self._values[node.tensors[key]] for key in node.parameters}
 
     def gradients_of(self, node: Node) -> dict[str, Matrix]:
-        names = {key: f"{node.name}.{key}" for key in node.parameters}
+        names = {key: node.tensors[key] for key in node.parameters}
         return {key: self._gradients[n] for key, n in names.items() if n in self._gradients}
 
 

@@ -1,20 +1,25 @@
 """Builds a Net from its sections, and records what is wrong with them."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 from will.activations.base import Activation
 from will.base.shape import Shape
 from will.builder.dtypes import settle_dtypes
+from will.builder.ends import COST_WEIGHT, TARGET, is_input
 from will.builder.joins import INPUTS, check_join
 from will.builder.topology import NEXT
 from will.builder.transfer import TRANSFER_OPTIONS, read_transfer_keys
+from will.builder.twins import Twin, with_twins
 from will.config.findings import listed
 from will.config.ini import COMMON
 from will.config.option import Option, option
 from will.config.reader import Reader
 from will.costs.base import Cost, default_cost
 from will.costs.formula import FormulaCost
+from will.data.features.base import BaseFeature
 from will.errors import OptionError
 from will.layers.base import Layer
 from will.layers.conv import Conv
@@ -23,7 +28,7 @@ from will.layers.initialisers import Initialiser
 from will.layers.null import Null
 from will.layers.recurrent import RecurrentOp
 from will.lengths.masking import PaddingError, mask_padding
-from will.net import FIRST, LAST, Links, Net, NetLayer, Node, last_activation
+from will.net import Links, Net, NetLayer, Node, Output, last_activation
 from will.ops.base import Op
 from will.ops.registry import Registry, chosen_by
 from will.solvers.base import Solver
@@ -48,52 +53,70 @@ LAYER_FAMILIES = (Layer, Activation, Solver, Schedule, Initialiser, Cost)
 
 def layer_options(registry: Registry) -> Iterator[Option]:
     """Everything that may stand in a layer's section."""
-    yield from (NEXT, INPUTS, REPEAT, NEED_TRAIN, *TRANSFER_OPTIONS)
+    yield from (NEXT, INPUTS, REPEAT, NEED_TRAIN, TARGET, COST_WEIGHT, *TRANSFER_OPTIONS)
     for family in LAYER_FAMILIES:
         yield from registry.options(family)
 
 
-def assemble(links: Links, reader: Reader, registry: Registry, unsized: bool = False) -> Net | None:
+def assemble(
+    links: Links, reader: Reader, registry: Registry, unsized: Collection[str] = ()
+) -> Net | None:
     """The net, or None if it has mistakes; those are left with the reader."""
     errors_before = len(reader.errors)
-    builder = _Assembler(reader, registry)
+    for name in (name for name in links.dormant if is_input(name, reader.entries(name))):
+        reader.value(registry.chooser(BaseFeature), name)
+    links, twins = with_twins(links, reader, registry)
+    builder = _Assembler(links, reader, registry)
     for name in links.order:
-        builder.add(name, links.inputs[name])
-        if unsized and name == FIRST:
+        builder.add(name, twins.get(name))
+        if name in unsized:
             builder.forget_shape(name)
-    net = builder.finish(links) if links.order else None
+    net = builder.finish() if links.order else None
     if links.pruned:
         kept = set(map(reader.outermost, links.inputs))
         shown = (name if (top := reader.outermost(name)) in kept else top for name in links.pruned)
         names = listed(dict.fromkeys(shown))
-        reader.notices.append(f"pruned, being on no path from {FIRST} to {LAST}: {names}")
+        ends = f"{' or '.join(links.firsts)} to {' or '.join(links.lasts)}"
+        reader.notices.append(f"pruned, being on no path from {ends}: {names}")
     return net if len(reader.errors) == errors_before else None
 
 
 class _Assembler:
-    def __init__(self, reader: Reader, registry: Registry) -> None:
-        self._reader, self._registry = reader, registry
+    def __init__(self, links: Links, reader: Reader, registry: Registry) -> None:
+        self._links, self._reader, self._registry = links, reader, registry
         self._choosers = {family: registry.chooser(family) for family in LAYER_FAMILIES}
         self._layers: dict[str, NetLayer] = {}
         self._shapeless: set[str] = set()
         """Layers that a mistake, theirs or one upstream, has left with a made-up shape."""
         self._owners: dict[str, str] = {}
 
-    def add(self, name: str, sources: list[str]) -> None:
-        reader = self._reader
+    def add(self, name: str, twin: Twin | None) -> None:
+        reader, inputs = self._reader, [self._layers[each] for each in self._links.inputs[name]]
         errors_before = len(reader.errors)
-        connection = self._read(Layer, name)
-        valid = len(reader.errors) == errors_before
-        inputs = [self._layers[source] for source in sources]
-        layer = self._layers[name] = NetLayer(name, connection, self._activations(name), inputs)
+        if twin and twin.column:
+            layer = _repeat(self._layers[twin.original], name, inputs)
+            valid = twin.original not in self._shapeless
+        else:
+            connection = self._read(Layer, name)
+            if isinstance(connection, Null) and self._is_input(name):
+                connection.feature = reader.value(self._registry.chooser(BaseFeature), name)
+            valid = len(reader.errors) == errors_before
+            layer = NetLayer(name, connection, self._activations(name), inputs)
+            check_join(layer, reader, self._links)
+        if twin and isinstance(layer.connection, Null):
+            columns = reader.value(Null.declared["columns"], twin.original)
+            layer.connection.columns = columns[twin.column : twin.column + 1]
+        self._layers[name] = layer
         for source in inputs:
             source.readers.append(layer)
-        check_join(layer, reader)
         if not (valid and self._link(layer)):
             self._shapeless.add(name)
             layer.nodes = [Node(name, name, Op())]
             layer.nodes[0].op.link(Shape.flat(1))
-        if name in self._shapeless or any(node.parameters for node in layer.nodes):
+        if layer.tied_to:
+            for node, original in zip(layer.nodes, self._layers[layer.tied_to].nodes, strict=True):
+                node.frozen = original.frozen
+        elif name in self._shapeless or any(node.parameters for node in layer.nodes):
             layer.solver = self._read(Solver, name)
             layer.initialiser = self._read(Initialiser, name)
             read_transfer_keys(layer, reader)
@@ -103,31 +126,44 @@ class _Assembler:
     def forget_shape(self, name: str) -> None:
         self._shapeless.add(name)
 
-    def finish(self, links: Links) -> Net | None:
-        reader, layers = self._reader, list(self._layers.values())
+    def finish(self) -> Net | None:
         self._freeze()
         if not self._shapeless:
             self._settle_dtypes()
             self._mask_padding()
-        errors_before = len(reader.errors)
-        chosen = reader.value(self._choosers[Cost], LAST)
-        kind = self._registry.members(Cost)[chosen or default_cost(last_activation(layers[-1]))]
-        cost = reader.read(kind, _cost_section(kind, reader))
-        if len(reader.errors) > errors_before or LAST in self._shapeless:
-            return None
+        are_sound = [self._read_cost(self._layers[name]) for name in self._links.lasts]
+        return Net(list(self._layers.values()), self._links) if all(are_sound) else None
+
+    def _read_cost(self, layer: NetLayer) -> bool:
+        """Whether that made the layer an output."""
+        reader, name, errors_before = self._reader, layer.name, len(self._reader.errors)
+        chosen = reader.value(self._choosers[Cost], name) or default_cost(last_activation(layer))
+        kind = self._registry.members(Cost)[chosen]
+        layer.cost = cost = reader.read(kind, _cost_section(kind, reader, name))
+        layer.cost_weight = reader.value(COST_WEIGHT, name)
+        if not any(
+            TARGET.name in op.declared for op in (layer.connection, *layer.activations, cost)
+        ):
+            layer.target = reader.value(TARGET, name)
+        if len(reader.errors) > errors_before or name in self._shapeless:
+            return False
         try:
-            return Net(layers, links, cost)
+            Output.of(layer, cost)
         except OptionError as error:
-            origin = cost.origins.get(error.key) or reader.origin(Cost.chooser, LAST)
-            reader.refuse(LAST, str(error), origin)
-            return None
+            origin = cost.origins.get(error.key) or reader.origin(Cost.chooser, name)
+            reader.refuse(name, str(error), origin)
+            return False
+        return True
+
+    def _is_input(self, name: str) -> bool:
+        return name in self._links.firsts
 
     def _read(self, family: Any, section: str) -> Any:
         """After a wrong choice its keys are left unread, since what they mean is unknown."""
         reader = self._reader
         errors_before = len(reader.errors)
         kind = self._registry.members(family)[reader.value(self._choosers[family], section)]
-        wrong = len(reader.errors) > errors_before or (kind is Null and section != FIRST)
+        wrong = len(reader.errors) > errors_before or (kind is Null and not self._is_input(section))
         return kind() if wrong else reader.read(kind, section)
 
     def _activations(self, section: str) -> list[Op]:
@@ -148,7 +184,7 @@ class _Assembler:
     def _link(self, layer: NetLayer) -> bool:
         """Infer the layer's shape, if that can be done."""
         known = [source for source in layer.inputs if source.name not in self._shapeless]
-        if message := _misplaced(layer):
+        if message := _misplaced(layer, self._is_input(layer.name)):
             self._reader.refuse(layer.name, message, self._reader.origin(Layer.chooser, layer.name))
             return False
         if isinstance(layer.connection, FullConnect):  # its shape does not depend on its input's
@@ -175,20 +211,21 @@ class _Assembler:
 
     def _require_own_names(self, layer: NetLayer) -> None:
         for node in layer.nodes:
-            for tensor in (f"{node.name}.{key}" for key in node.parameters):
+            for tensor in () if node.tied_to else node.tensors.values():
                 if (owner := self._owners.setdefault(tensor, layer.name)) != layer.name:
                     raise OptionError(f"and {owner} would both save {tensor}; rename one of them")
 
     def _settle_dtypes(self) -> None:
         nodes = [node for layer in self._layers.values() for node in layer.nodes]
-        for node, message in settle_dtypes(nodes):
+        firsts = [self._layers[name].nodes[0] for name in self._links.firsts]
+        for node, message in settle_dtypes(nodes, firsts):
             origin = self._reader.origin(node.op.chooser, node.layer)
             self._reader.refuse(node.layer, message, origin)
 
     def _mask_padding(self) -> None:
         try:
             if not self._reader.errors:
-                mask_padding(list(self._layers.values()))
+                mask_padding(list(self._layers.values()), self._links)
         except PaddingError as error:
             op, layer = error.node.op, error.node.layer
             origin = op.origins.get(error.key) or self._reader.origin(op.chooser, layer)
@@ -197,20 +234,29 @@ class _Assembler:
     def _freeze(self) -> None:
         frozen: set[str] = set()
         for name, layer in reversed(self._layers.items()):
-            if not self._reader.value(NEED_TRAIN, name) or name in frozen:
+            if not self._reader.value(NEED_TRAIN, layer.tied_to or name) or name in frozen:
                 frozen.update(source.name for source in layer.inputs)
                 for node in layer.nodes:
                     node.frozen = True
 
 
-def _misplaced(layer: NetLayer) -> str:
+def _repeat(original: NetLayer, name: str, inputs: list[NetLayer]) -> NetLayer:
+    connection, *activations = map(copy.copy, (original.connection, *original.activations))
+    assert isinstance(connection, Layer)
+    own: dict[str, Any] = {"inputs": inputs, "readers": [], "tied_to": original.name}
+    return replace(original, name=name, connection=connection, activations=activations, **own)
+
+
+def _misplaced(layer: NetLayer, holds_data: bool) -> str:
     is_null = isinstance(layer.connection, Null)
-    if layer.name == FIRST:
+    if holds_data and layer.inputs:
+        return f"is an input, so it cannot be in the next of {layer.inputs[0].name}"
+    if holds_data:
         return "" if is_null else "holds the data, so its type must be null"
     if len(layer.inputs) > 1 and not layer.connection.several_inputs:
         names = listed(source.name for source in layer.inputs)
         return f"has several inputs ({names}); join them in a layer with type = combine first"
-    return f"needs a type, such as full_connect or conv; only {FIRST} is null" if is_null else ""
+    return "needs a type, such as full_connect or conv; only an input is null" if is_null else ""
 
 
 def _hardly_meant(layer: NetLayer) -> str:
@@ -247,7 +293,7 @@ def _require_modest_shape(layer: NetLayer) -> None:
         )
 
 
-def _cost_section(kind: type[Cost], reader: Reader) -> str:
+def _cost_section(kind: type[Cost], reader: Reader, output: str) -> str:
     """Where a cost's options are read. The last layer's `formula` may be its activation's."""
-    chosen_for_all = reader.origin(Cost.chooser, LAST) is reader.origin(Cost.chooser, COMMON)
-    return COMMON if kind is FormulaCost and chosen_for_all else LAST
+    chosen_for_all = reader.origin(Cost.chooser, output) is reader.origin(Cost.chooser, COMMON)
+    return COMMON if kind is FormulaCost and chosen_for_all else output

@@ -1,100 +1,156 @@
 """The keys that may be `auto`, and how a stack gets values for them."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from will.activations.base import Activation
 from will.base.shape import Shape
+from will.builder.ends import TARGET, head_names, is_input
 from will.config import ini
 from will.config.ini import Entry, fold, without_comment
-from will.config.outline import VARS
+from will.config.option import split_list
+from will.config.outline import COLUMNS, FEATURE, TYPE, VARS, by_key
 from will.config.stack import Stack
-from will.data.ends import Ends
-from will.data.sizes import Sizes
+from will.data.features.audio import Audio
+from will.data.inference.sizes import Sizes
+from will.data.ports import OutputPort, Ports
+from will.layers.column_embedding import ColumnEmbedding
 from will.net import FIRST, LAST, Net
 from will.training.metric import AUTO
 from will.training.options import RunOptions
 
-INPUTS, OUTPUTS, ACTIVATION = (FIRST, "node"), (LAST, "node"), (LAST, "active")
-VARIABLES = [(VARS, name) for name in ("rows", "columns", "frames", "windows", "classes")]
-"""Each is the field of `Sizes` with its name."""
-FRAMES = (VARS, "frames")
-LAYOUT = "layout"
-"""It may be `auto` in a `column_embedding` of any name."""
 Place = tuple[str, str]
-_KEYS = {"node": "node"} | dict.fromkeys(Activation.chooser.keys, "active")
+"""A section and a key."""
 
-PLACEHOLDERS = Sizes(inputs=1, outputs=2, activation="sigmoid")
-"""With these, the rest of a config can be checked before any data is read."""
-
-
-def auto_entries(stack: Stack) -> dict[Place, Entry]:
-    """The deciding entries that say `auto`."""
-    last = _last(stack.entries)
-    return {at: entry for at, entry in last.items() if fold(without_comment(entry.value)) == "auto"}
+NODE, ACTIVE, LAYOUT = "node", "active", "layout"
+FRAMES = (VARS, "frames")
+_OF_VARS = {"rows": "1000", "columns": "1", "frames": "128", "windows": "1000", "classes": "0"}
+_OF_INPUTS, _OF_OUTPUTS = {NODE: "1"}, {NODE: "2", ACTIVE: "sigmoid"}
 
 
-def with_sizes(stack: Stack, sizes: Sizes) -> Stack:
-    return stack.with_values({e: _value(sizes, at) for at, e in auto_entries(stack).items()})
+class Auto:
+    """A stack's deciding entries that say `auto`.
+
+    Until the data decides, each has a placeholder, so that the rest of the config can be checked.
+    """
+
+    def __init__(self, stack: Stack) -> None:
+        self._stack = stack
+        self.entries: dict[Place, Entry] = {}
+        self._placeholders = Sizes()
+        self.inputs: list[str] = []
+        """Those whose size is open."""
+        self.waiting: dict[str, str] = {}
+        """The `feature` of each input whose columns are open."""
+        for name, entries in _sections(stack.entries).items():
+            keys, placeholders = _by_name(entries), _placeholders(name, entries)
+            for key in (key for key in placeholders if _word(keys.get(key)) == AUTO):
+                self.entries[name, key], self._placeholders[name, key] = (
+                    keys[key],
+                    placeholders[key],
+                )
+                if key == NODE and is_input(name, entries):
+                    self.inputs.append(name)
+                elif key == COLUMNS and name != VARS:
+                    self.waiting[name] = _word(keys[FEATURE])
+
+    def __bool__(self) -> bool:
+        return bool(self.entries)
+
+    def values(self, sizes: Sizes) -> Sizes:
+        """Just those that are wanted. If layer_out stands for several layers, it gets lists."""
+        heads = [name for name in head_names(len(sizes)) if (name, ACTIVE) in sizes]
+        for key in _OF_OUTPUTS if heads[1:] and not self._has(heads[1]) else ():
+            sizes = sizes | {(LAST, key): ", ".join(sizes[name, key] for name in heads)}
+        return {at: sizes.get(at, usual) for at, usual in self._placeholders.items()}
+
+    def filled(self, sizes: Sizes) -> Stack:
+        return self._stack.with_values(
+            {self.entries[at]: v for at, v in self.values(sizes).items()}
+        )
+
+    def describe(self, sizes: Sizes) -> str:
+        shown = {at: v for at, v in self.values(sizes).items() if at[0] != VARS and at[1] != LAYOUT}
+        return ", ".join(f"{'.'.join(at)} = {value}" for at, value in shown.items() if value)
+
+    def stored_in(self, config: str) -> Sizes | None:
+        """The values of a checkpoint's config, unless it gives a wanted one in some other way."""
+        sections = {k: _by_name(v) for k, v in _sections(ini.parse(config, "")[0]).items()}
+        layouts = [keys[LAYOUT].value for keys in sections.values() if LAYOUT in keys]
+        sizes = Sizes()
+        for (section, key), usual in self._placeholders.items():
+            entry = sections.get(section, {}).get(key)
+            lacking = {ACTIVE: "none", LAYOUT: next(iter(layouts), usual)}.get(key, "")
+            value = sizes[section, key] = (entry and entry.value) or lacking
+            is_count = key == NODE or section == VARS
+            if "${" in value or (is_count and not _are_counts(value)):
+                return None
+        return sizes if config else None
+
+    def ports(self, net: Net, options: RunOptions, are_open: bool) -> Ports:
+        """With `are_open`, those of a net that was built with placeholders."""
+        ports, metric = Ports.of(net), options.metric if len(net.outputs) == 1 else AUTO
+        inputs = {
+            k: replace(v, is_open=are_open and k in self.inputs) for k, v in ports.inputs.items()
+        }
+        if FRAMES in self.entries and FIRST in inputs:
+            inputs[FIRST] = replace(inputs[FIRST], feature=Audio.name)
+        outputs = {}
+        for name, port in ports.outputs.items():
+            section = LAST if name in head_names(len(net.outputs)) and not self._has(name) else name
+            keys = {key for key in _OF_OUTPUTS if (section, key) in self.entries}
+            port = replace(port, follows_data=ACTIVE in keys)
+            outputs[name] = (
+                _opened(port, keys, metric, net.outputs[name].cost.name) if are_open else port
+            )
+        return Ports(inputs, outputs)
+
+    def _has(self, section: str) -> bool:
+        return any(entry.section == section for entry in self._stack.entries)
 
 
-def describe(sizes: Sizes, wanted: set[Place]) -> str:
-    return ", ".join(f"{'.'.join(at)} = {v}" for at, v in _values(sizes).items() if at in wanted)
-
-
-def open_ends(net: Net, options: RunOptions, wanted: set[Place]) -> Ends:
-    """What the readers may know of a net that was built with the placeholders."""
-    ends, metric = Ends.of(net), getattr(options, "metric", "loss")
-    classifies: bool | None = ends.probabilities
-    if ACTIVATION in wanted and metric not in ("loss", AUTO):
+def _opened(port: OutputPort, keys: Collection[str], metric: str, cost: str) -> OutputPort:
+    classifies: bool | None = port.probabilities
+    if ACTIVE in keys and metric not in ("loss", AUTO):
         classifies = metric not in ("rmse", "mae")
-    elif ACTIVATION in wanted:  # the placeholder's own cost is cross_entropy
-        classifies = None if net.cost.name == "cross_entropy" else False
+    elif ACTIVE in keys:  # the placeholder's own cost is cross_entropy
+        classifies = None if cost == "cross_entropy" else False
     return replace(
-        ends,
-        outputs=Shape.flat(1) if OUTPUTS in wanted else ends.outputs,
-        auto_inputs=INPUTS in wanted,
-        auto_outputs=OUTPUTS in wanted,
-        auto_activation=ACTIVATION in wanted,
-        auto_layout=any(key == LAYOUT for _, key in wanted),
-        for_sound=FRAMES in wanted,
+        port,
+        shape=Shape.flat(1) if NODE in keys else port.shape,
+        is_open=NODE in keys,
+        open_activation=ACTIVE in keys,
         classifies=classifies,
     )
 
 
-def stored_sizes(config: str, wanted: set[Place]) -> Sizes | None:
-    """Those of a checkpoint's config, unless it gives a wanted one in some other way."""
-    found = {at: entry.value for at, entry in _last(tuple(ini.parse(config, "")[0])).items()}
-    counts = [found.get(at, "") if at in wanted else "1" for at in (INPUTS, OUTPUTS, *VARIABLES)]
-    layout = next((value for (_, key), value in found.items() if key == LAYOUT), Sizes.layout)
-    activation = found.get(ACTIVATION) or "none"
-    if not config or "${" in activation or not all(c.isdecimal() and len(c) < 20 for c in counts):
-        return None
-    inputs, outputs, rows, columns, frames, windows, classes = map(int, counts)
-    return Sizes(inputs, outputs, activation, rows, columns, layout, frames, windows, classes)
+def _placeholders(section: str, entries: list[Entry]) -> dict[str, str]:
+    """For each key that may be `auto` there."""
+    keys = by_key(entries)
+    if section == VARS:
+        return _OF_VARS
+    if is_input(section, entries):
+        return _OF_INPUTS | ({COLUMNS: ""} if FEATURE in keys and section != FIRST else {})
+    if section == LAST or TARGET.name in keys:
+        return _OF_OUTPUTS
+    return {LAYOUT: "0, 0, 0, 0, 0"} if _word(keys.get(TYPE)) == fold(ColumnEmbedding.name) else {}
 
 
-def _value(sizes: Sizes, at: Place) -> str:
-    others = {each: str(getattr(sizes, each[1])) for each in VARIABLES}
-    return (_values(sizes) | others).get(at, sizes.layout)
-
-
-def _values(sizes: Sizes) -> dict[Place, str]:
-    return {INPUTS: str(sizes.inputs), OUTPUTS: str(sizes.outputs), ACTIVATION: sizes.activation}
-
-
-def _last(entries: tuple[Entry, ...]) -> dict[Place, Entry]:
-    ends = (entry for entry in entries if entry.section in (FIRST, LAST))
-    last = {(entry.section, _KEYS.get(fold(entry.key), "")): entry for entry in ends}
-    found = {at: last[at] for at in (INPUTS, OUTPUTS, ACTIVATION) if at in last}
-    embeddings = {e.section for e in entries if _is_column_embedding(e)}
+def _sections(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    sections: dict[str, list[Entry]] = {}
     for entry in entries:
-        at = (entry.section, fold(entry.key))
-        if at in VARIABLES or (at[1] == LAYOUT and at[0] in embeddings):
-            found[at] = entry
-    return found
+        sections.setdefault(entry.section, []).append(entry)
+    return sections
 
 
-def _is_column_embedding(entry: Entry) -> bool:
-    return fold(entry.key) == "type" and fold(without_comment(entry.value)) == fold(
-        "column_embedding"
-    )
+def _by_name(entries: list[Entry]) -> dict[str, Entry]:
+    """The last entry for each key. `active` has several spellings."""
+    return {ACTIVE if fold(e.key) in Activation.chooser.keys else fold(e.key): e for e in entries}
+
+
+def _word(entry: Entry | None) -> str:
+    return fold(without_comment(entry.value)) if entry else ""
+
+
+def _are_counts(text: str) -> bool:
+    return all(each.isdecimal() and len(each) < 20 for each in split_list(text) or [""])

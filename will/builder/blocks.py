@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from will.builder.layer_keys import ACTIVE, LayerKeys
+from will.builder.ends import TARGET
+from will.builder.layer_keys import ACTIVE, OF_AN_OUTPUT, LayerKeys
 from will.builder.variables import BadValueError, Budget, Line, Scope
 from will.config.findings import listed
 from will.config.ini import Entry, Finding, excerpt, fold, without_comment
@@ -51,6 +52,8 @@ class Part:
     """The `next` that gave the targets."""
     appended: list[Line] = field(default_factory=list)
     """Of a layer: the `active` of the blocks that it ends."""
+    of_the_output: list[Line] = field(default_factory=list)
+    """Of a section that has members: the lines that make its last layer an output of the net."""
     mistake: BadValueError | None = None
 
     @property
@@ -124,7 +127,7 @@ class Unfolder:
         line = last_line(lines, REPEAT)
         if line is None or not line.entry.value:
             return None
-        is_an_option = self._keys.takes_repeat(each.entry for each in lines)
+        is_an_option = self._keys.takes(REPEAT, (each.entry for each in lines))
         return None if is_an_option and not self._block(lines) else line
 
     def _block(self, lines: Sequence[Line]) -> Block | None:
@@ -149,7 +152,10 @@ class Unfolder:
             part.lines = [Line(passing, self._variables), *links]
             return
         self._reserve(part.copies - 1, repeat.entry, part.name)
-        kept = [line for line in part.lines if fold(line.entry.key) not in (REPEAT, NEXT)]
+        if len(part.path) == 1 and not self._has_own_target(part.lines):
+            part.of_the_output = [e for e in part.lines if fold(e.entry.key) in OF_AN_OUTPUT]
+        others = (line for line in part.lines if line not in part.of_the_output)
+        kept = [line for line in others if fold(line.entry.key) not in (REPEAT, NEXT)]
         self._budget.require(repeat.entry, part.copies * len(kept))
         heading = Line(Entry(part.heading.section, "", "", part.heading.origin), self._variables)
         for index in range(part.copies):
@@ -164,6 +170,11 @@ class Unfolder:
                 message = f"a copy has no next of its own; set it in [{excerpt(part.name)}]"
                 self.unread[link.entry] = Unread(link.entry, message)
         part.entrances, part.exit = part.members[:1], part.members[-1]
+
+    def _has_own_target(self, lines: Sequence[Line]) -> bool:
+        if block := self._block(lines):
+            return not OF_AN_OUTPUT.isdisjoint(by_key(block.header))
+        return self._keys.takes(TARGET.name, (each.entry for each in lines))
 
     def _use(self, part: Part, block: Block, defaults: list[Line]) -> None:
         self._require_sound(part, block)
@@ -236,6 +247,8 @@ class Unfolder:
                 scope.definitions[key] = line if line.entry.value else Line(header[key], scope)
             elif key in self._keys.handed_down or (key in header and key != ACTIVE):
                 given.append(line)
+            elif key in OF_AN_OUTPUT and len(part.path) == 1:
+                part.of_the_output.append(line)
             elif key not in (*_STRUCTURE, ACTIVE) and line.entry not in self.unread:
                 self.unread[line.entry] = self._no_such_parameter(line.entry, block)
         outer = (line for line in defaults if fold(line.entry.key) in self._keys.handed_down)

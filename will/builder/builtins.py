@@ -16,7 +16,7 @@ from will.data.options import DataOptions
 from will.ops.registry import Registry
 from will.training.options import RunOptions
 
-_BUILT_IN = ("layers", "activations", "solvers", "costs", "data.preparer")
+_BUILT_IN = ("layers", "activations", "solvers", "costs", "data.preparer", "data.features")
 
 
 class StackOptions(Options):

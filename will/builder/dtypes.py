@@ -6,24 +6,26 @@ from will.layers.base import IdLayer, Selection
 from will.net import FIRST, IDS, Node
 
 
-def settle_dtypes(nodes: Sequence[Node]) -> list[tuple[Node, str]]:
-    """Set each node's dtype, and return the mismatches. The first node is the net's input.
+def settle_dtypes(nodes: Sequence[Node], inputs: Sequence[Node]) -> list[tuple[Node, str]]:
+    """Set each node's dtype, and return the mismatches.
 
-    The input holds ids if it reaches an op that takes them, directly or through selections.
+    An input holds ids if it reaches an op that takes them, directly or through selections.
     """
-    data = {nodes[0]}
-    for node in nodes[1:]:
-        if isinstance(node.op, Selection) and node.inputs[0] in data:
-            data.add(node)
-    takers = [node for node in nodes if isinstance(node.op, IdLayer)]
-    first = next((node for node in takers if not data.isdisjoint(node.inputs)), None)
-    for node in data if first else ():
+    origins = {node: node for node in inputs}
+    takers: dict[Node, Node] = {}
+    for node in nodes:
+        for source in filter(origins.__contains__, node.inputs):
+            if isinstance(node.op, Selection):
+                origins[node] = origins[source]
+            elif isinstance(node.op, IdLayer):
+                takers.setdefault(origins[source], node)
+    for node in (node for node, origin in origins.items() if origin in takers):
         node.dtype = IDS
     return [
         (node, mismatch)
         for node in nodes
         for source in node.inputs
-        if (mismatch := _mismatch(node, source, first))
+        if (mismatch := _mismatch(node, source, takers.get(origins.get(source, source))))
     ]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from will.builder.blocks import Part, Unfolder, last_line, owners
 from will.builder.builtins import RESERVED_SECTIONS
+from will.builder.ends import dormant_sections, with_heads
 from will.builder.layer_keys import ACTIVE, LayerKeys
 from will.builder.variables import Budget, Line, Scope
 from will.config.findings import Expanded, Generated
@@ -41,7 +42,9 @@ class Expansion:
         lines = self._outline.sections[VARS] if variables else []
         trusted = by_key(entry for entry in lines if not entry.origin.stored)
         self._trusted_variables = Scope.of(trusted, self._budget)
-        self._unfolder = Unfolder(self._outline, LayerKeys(registry), self._variables, self._budget)
+        self.keys = LayerKeys(registry)
+        self._unfolder = Unfolder(self._outline, self.keys, self._variables, self._budget)
+        self.dormant = dormant_sections(self._outline.sections)
         self._roots: dict[str, Part] = {}
         """The sections outside blocks that stand for several layers."""
         self._overriding: set[str] = set()
@@ -53,10 +56,11 @@ class Expansion:
         self._unfold()
         self._parts = {part.name: part for root in self._roots.values() for part in root.walk()}
         self._find_unread_lines(entries)
-        if LAST in self._roots:  # the cost reads its last layer
-            self._roots[LAST].last.name = LAST
+        for name, root in self._roots.items():
+            if name == LAST or root.of_the_output:  # the cost reads its last layer
+                root.last.name = name
         self.groups = _groups(self._roots.values())
-        written_out = list(self._written_out(entries))
+        written_out, self.heads = with_heads(list(self._written_out(entries)))
         self.expanded = Expanded(written_out, dict(self._generated()), variables)
 
     def as_written(
@@ -107,7 +111,7 @@ class Expansion:
         waiting = [name for name in sections if name.startswith("layer")]
         seen = set(waiting)
         for name in waiting if unfolding else ():  # grows as `next` names further sections
-            if name in unfolding and name not in self._overriding:
+            if name in unfolding and name not in self._overriding and name not in self.dormant:
                 self._roots[name] = root = unfolder.section(name, sections[name])
                 if name == FIRST and root.members:
                     why = f"[{FIRST}] holds the data, so it can be no block and has no repeat"
@@ -154,6 +158,8 @@ class Expansion:
                 yield layer.mistake.in_place_of(name, TYPE)
             else:
                 yield from self._keys_of(layer)
+            if layer is root.last:
+                yield from (line.entry_of(name) for line in root.of_the_output)
             if layer is root.last and link:
                 yield self._relinked(self._outside_blocks(link.entry), (), name)
             elif layer.link:
@@ -210,7 +216,7 @@ class Expansion:
         broken = any(part.mistake for part in self._parts.values())
         for name, lines in unfolder.overrides.items():
             self._ignored.update(line.entry for line in lines)
-            if not broken:
+            if not broken and self.dormant.isdisjoint(owners(name)):
                 message = f"there is no layer {excerpt(name)}"
                 self._skip(lines[0].entry, message, name, self._parts)
         used = {section for block in unfolder.used for section in block.sections}

@@ -1,6 +1,7 @@
 """Layers with several inputs: the order of those, and what is probably a slip."""
 
 import re
+from collections.abc import Collection
 
 from will.config.findings import listed
 from will.config.ini import excerpt
@@ -9,7 +10,7 @@ from will.config.outline import IN, layer_names
 from will.config.reader import Reader
 from will.layers.base import Layer
 from will.layers.combine import Combine
-from will.net import NetLayer
+from will.net import Links, NetLayer
 from will.ops.registry import chosen_by
 
 INPUTS = chosen_by(
@@ -18,7 +19,7 @@ INPUTS = chosen_by(
 )
 
 
-def in_order(reader: Reader, name: str, sources: list[str]) -> list[str]:
+def in_order(reader: Reader, name: str, sources: list[str], dormant: Collection[str]) -> list[str]:
     """As `inputs` says. Or else by name, with a block's own input first."""
     local = _local_names(reader, name, sources)
     sources = list(local)
@@ -26,7 +27,7 @@ def in_order(reader: Reader, name: str, sources: list[str]) -> list[str]:
     if entry is None or not reader.parse(INPUTS, entry):
         return sources
     stated = layer_names(entry.value, {*local, *local.values()})
-    place = {word: at for at, word in enumerate(stated)}
+    place = {word: at for at, word in enumerate(stated) if word not in dormant}
     places = {source: place.get(source, place.get(local[source], -1)) for source in sources}
     if set(places.values()) != set(place.values()):
         message = (
@@ -37,9 +38,10 @@ def in_order(reader: Reader, name: str, sources: list[str]) -> list[str]:
     return sorted(sources, key=places.__getitem__)
 
 
-def check_join(layer: NetLayer, reader: Reader) -> None:
+def check_join(layer: NetLayer, reader: Reader, links: Links) -> None:
     combine = layer.connection
-    if not isinstance(combine, Combine):
+    joins_inputs = any(layer.name in links.readers.get(name, ()) for name in links.dormant)
+    if not isinstance(combine, Combine) or joins_inputs or any(e.tied_to for e in layer.inputs):
         return
     names = list(_local_names(reader, layer.name, [each.name for each in layer.inputs]).values())
     if len(names) == 1 and not combine.factors:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from will.activations.base import Activation
 from will.builder.assembly import layer_options
+from will.builder.ends import COST_WEIGHT, TARGET
 from will.builder.joins import INPUTS
 from will.config.ini import Entry, excerpt, fold, without_comment
 from will.config.option import split_list, suggestion
@@ -13,34 +14,36 @@ from will.layers.base import Layer
 from will.ops.registry import Registry
 
 ACTIVE = "active"
+OF_AN_OUTPUT = TARGET.keys | COST_WEIGHT.keys
 
 
 class LayerKeys:
     def __init__(self, registry: Registry) -> None:
         self._types = {fold(name): name for name in registry.chooser(Layer).choices}
         options, of_types = list(layer_options(registry)), set(map(id, registry.options(Layer)))
-        of_one_layer = {TYPE, NEXT, REPEAT, *INPUTS.keys, *Activation.chooser.keys}
+        of_one_layer = {TYPE, NEXT, REPEAT, *OF_AN_OUTPUT, *INPUTS.keys, *Activation.chooser.keys}
         self.shareable = {key for each in options for key in each.keys} - of_one_layer
         """The keys that a block's header may set for the block's own layers."""
         of_the_rest = (each for each in options if id(each) not in of_types)
         self.handed_down = {key for each in of_the_rest for key in each.keys} - of_one_layer
         """Those that any block takes, and that reach nested blocks too: all but the types' own."""
-        self._with_repeat = {
-            (family.chooser.name, fold(name))
+        self._own_options = {
+            (key, family.chooser.name, fold(name))
             for family in (Layer, Activation)
             for member in registry.members(family).values()
-            if any(REPEAT in each.keys for each in member.declared.values())
+            for each in member.declared.values()
+            for key in each.keys & {REPEAT, *TARGET.keys}
             for name in (member.name, *member.other_names)
         }
 
     def is_type(self, name: str) -> bool:
         return fold(name) in self._types
 
-    def takes_repeat(self, entries: Iterable[Entry]) -> bool:
+    def takes(self, option: str, entries: Iterable[Entry]) -> bool:
         """Whether a layer uses a plugin that has its own option of that name."""
-        found = by_key(entries) if self._with_repeat else {}
+        found = by_key(entries) if self._own_options else {}
         return any(
-            (key, fold(name)) in self._with_repeat
+            (option, key, fold(name)) in self._own_options
             for key in found.keys() & {TYPE, ACTIVE}
             for name in split_list(without_comment(found[key].value))
         )

@@ -1,12 +1,16 @@
 """Reads a whole stack, and reports all of its mistakes before any data is loaded."""
 
+import copy
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from will.backends.options import DeviceOptions
 from will.base.log import Notices
 from will.builder.assembly import assemble
 from will.builder.builtins import FAMILIES, RESERVED_SECTIONS, StackOptions, Vocabularies
+from will.builder.ends import TARGET
 from will.builder.expansion import Expansion
 from will.builder.open_values import SECTION as SEARCH
 from will.builder.open_values import SearchOptions, without_searches
@@ -20,7 +24,9 @@ from will.config.reader import Reader
 from will.config.render import merge, render
 from will.config.stack import PLUGINS, Stack
 from will.config.vocabulary import account_for_unused
-from will.data.options import DataOptions
+from will.data.options import OF_ONE_INPUT, DataOptions
+from will.data.per_input import PerInput
+from will.data.preparer import OF_ONE_INPUT as PREPARED_FOR_ONE_INPUT
 from will.data.preparer import SECTION as PREPARER
 from will.data.preparer import DataPreparer
 from will.errors import InputError
@@ -28,6 +34,8 @@ from will.net import FIRST, LAST, Net
 from will.ops.registry import Registry
 from will.training.options import OF_EXPORT, RunOptions
 from will.training.stages import stages_of
+
+T = TypeVar("T", bound=PerInput)
 
 _PLUGINS = StackOptions.declared[PLUGINS]
 
@@ -50,9 +58,9 @@ class Settings:
 
 
 def read_settings(
-    stack: Stack, registry: Registry, notices: Notices, strict: bool, unsized: bool = False
+    stack: Stack, registry: Registry, notices: Notices, strict: bool, unsized: Collection[str] = ()
 ) -> Settings:
-    """With `unsized`, layer_in's size is a placeholder, and nothing is checked against it."""
+    """The sizes of the `unsized` inputs are placeholders, and nothing is checked against them."""
     stack = without_searches(stack, Vocabularies(registry))
     load_plugins(stack, registry)
     vocabulary = Vocabularies(registry)
@@ -74,8 +82,17 @@ def read_settings(
     # A checkpoint's config holds a [search] only if that is one of its layers.
     is_layer = SEARCH in reader.sections and reader.sections[SEARCH].stored
     reserved = [*RESERVED_SECTIONS, *([] if is_layer else [SEARCH])]
-    links = replace(link(reader, reserved), groups=expansion.groups)
-    net = assemble(links, reader, registry, unsized)
+
+    def owns_target(name: str) -> bool:
+        return expansion.keys.takes(TARGET.name, reader.entries(name))
+
+    links = link(reader, reserved, expansion.heads, expansion.dormant, owns_target)
+    net = assemble(links := replace(links, groups=expansion.groups), reader, registry, unsized)
+    inputs = (
+        {k: net.layers[k].tied_to or k for k in net.inputs} if net else {k: k for k in links.firsts}
+    )
+    data = _for_each_input(data, OF_ONE_INPUT, inputs, reader)
+    preparer = _for_each_input(preparer, PREPARED_FOR_ONE_INPUT, inputs, reader)
     check_other_sections(reader, vocabulary, links, reserved)
     read = [each for each in (*reserved, *links.inputs) if not (untrainable and each == PREPARER)]
     unknown = account_for_unused(reader, vocabulary, read)
@@ -95,6 +112,24 @@ def read_settings(
     text, variables = render(merged), expansion.variables_of(net.layers)
     idle = frozenset(full_name(entry.section, entry.key) for entry in reader.idle)
     return Settings(run, data, preparer, device, net, text, variables, untrainable, idle)
+
+
+def _for_each_input(
+    options: T, keys: Collection[str], inputs: Mapping[str, str], reader: Reader
+) -> T:
+    """With the values that stand in an input's own section. `inputs` has each one's section."""
+    found: dict[str, T] = {}
+    for name, section in inputs.items():
+        for key, declaration in ((key, options.declared[key]) for key in keys):
+            if entry := reader.take(declaration, section):
+                if name not in found:
+                    found[name] = copy.copy(options)
+                    found[name].origins = dict(options.origins)
+                setattr(found[name], key, reader.parse(declaration, entry))
+                found[name].origins[key] = entry.origin
+        if own := found.get(name):
+            reader.check(own, section)
+    return options.with_inputs(found)
 
 
 def load_plugins(stack: Stack, registry: Registry) -> None:

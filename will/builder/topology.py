@@ -1,7 +1,8 @@
 """Which sections form the net, and in what order they run. Nothing here recurses."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
+from will.builder.ends import TARGET, is_input
 from will.builder.joins import in_order
 from will.config.findings import listed
 from will.config.ini import Finding, Origin, excerpt
@@ -20,22 +21,36 @@ NO_LAYERS = (
 )
 
 
-def link(reader: Reader, reserved: Iterable[str]) -> Links:
-    """Follow `next` from section to section. `reserved` sections cannot be layers."""
+def link(
+    reader: Reader,
+    reserved: Iterable[str],
+    heads: Collection[str],
+    dormant: Collection[str],
+    owns_target: Callable[[str], bool],
+) -> Links:
+    """Follow `next` from section to section. `reserved` sections cannot be layers.
+
+    `heads` are outputs, and so is any layer with a `target` that is no option of its own.
+    """
     readers = _read_next(reader, reader.sections.keys() - set(reserved))
-    ahead, behind = _reachable(FIRST, readers), _reachable(LAST, _reversed(readers))
+    firsts = [k for k in readers if k not in dormant and is_input(k, reader.entries(k))]
+    targeted = (k for k in readers if reader.find(TARGET, k) and not owns_target(k))
+    lasts = list(dict.fromkeys([*heads, *targeted]))
+    ahead, behind = _reachable(firsts, readers), _reachable(lasts, _reversed(readers))
     if LAST not in ahead:
         _explain_the_gap(reader, readers, ahead)
         return Links([], _reversed(_among(readers, ahead | behind)), readers)
     edges = _among(readers, ahead & behind)
     inputs = _reversed(edges)
-    order = _depth_first(edges, inputs)
+    firsts = sorted(filter(edges.__contains__, firsts), key=lambda name: name != FIRST)
+    order = _depth_first(firsts, edges, inputs)
     if len(order) < len(edges):
         _refuse_cycle(reader, _cycle(edges.keys() - set(order), inputs))
         order = []
     for name in order:
-        inputs[name] = in_order(reader, name, inputs[name])
-    return Links(order, inputs, readers)
+        inputs[name] = in_order(reader, name, inputs[name], dormant)
+    lasts = [name for name in lasts if name in edges]
+    return Links(order, inputs, readers, firsts=firsts, lasts=lasts, dormant=dormant)
 
 
 def _read_next(reader: Reader, sections: set[str]) -> dict[str, list[str]]:
@@ -76,7 +91,7 @@ def _require_few(reader: Reader, layers: Collection[str]) -> None:
 def _explain_the_gap(reader: Reader, readers: Edges, ahead: set[str]) -> None:
     if not readers:
         reader.errors.append(Finding(None, NO_LAYERS))
-    elif missing := [f"[{name}]" for name in (FIRST, LAST) if name not in readers]:
+    elif missing := [f"[{name}]" for name in (FIRST, LAST)[bool(ahead) :] if name not in readers]:
         source = reader.sections[next(iter(readers))].source
         message = (
             f"there is no {' and no '.join(missing)}: a net runs from [{FIRST}] to [{LAST}], "
@@ -113,8 +128,8 @@ def _reversed(edges: Edges) -> dict[str, list[str]]:
     return sources
 
 
-def _reachable(start: str, edges: Edges) -> set[str]:
-    waiting = [start] if start in edges else []
+def _reachable(starts: Iterable[str], edges: Edges) -> set[str]:
+    waiting = [name for name in starts if name in edges]
     seen = set(waiting)
     while waiting:
         fresh = set(edges[waiting.pop()]) - seen
@@ -123,10 +138,10 @@ def _reachable(start: str, edges: Edges) -> set[str]:
     return seen
 
 
-def _depth_first(edges: Edges, inputs: Edges) -> list[str]:
+def _depth_first(firsts: list[str], edges: Edges, inputs: Edges) -> list[str]:
     """The original's order, in which its weight files hold the layers."""
     unplaced = {name: len(sources) for name, sources in inputs.items()}
-    order, ready = [], [] if unplaced[FIRST] else [FIRST]
+    order, ready = [], [name for name in reversed(firsts) if not unplaced[name]]
     while ready:
         order.append(ready.pop())
         for target in reversed(edges[order[-1]]):

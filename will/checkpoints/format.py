@@ -16,7 +16,8 @@ import safetensors
 
 from will.base.arrays import Array
 from will.base.files import read_bytes, write_atomically
-from will.data.preprocessing import Preprocessing
+from will.checkpoints.migration import migrated
+from will.data.schema import Schema
 from will.errors import InputError
 from will.version import __version__
 
@@ -39,7 +40,7 @@ class Checkpoint:
 
     tensors: dict[str, Array]
     config: str = ""
-    preprocessing: Preprocessing | None = None
+    schema: Schema | None = None
     progress: dict[str, Any] = field(default_factory=dict)
 
 
@@ -53,9 +54,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         _FORMAT: str(FORMAT),
         "will_version": __version__,
         "will_config": checkpoint.config.encode(errors="replace").decode(),
-        "will_encoding": json.dumps(
-            checkpoint.preprocessing and checkpoint.preprocessing.to_json()
-        ),
+        "will_encoding": json.dumps(checkpoint.schema and checkpoint.schema.to_json()),
         "will_progress": json.dumps(checkpoint.progress),
     }
     metadata[_CHECKSUM] = _checksum(tensors, metadata, "crc32")
@@ -114,7 +113,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         if stated != _checksum(tensors, ours, stated.partition(":")[0]):
             raise ValueError("its checksum does not match")
         config = ours["will_config"]
-        preprocessing, progress = (
+        schema, progress = (
             json.loads(ours["will_encoding"]),
             json.loads(ours["will_progress"]),
         )
@@ -122,8 +121,16 @@ def read_checkpoint(path: Path) -> Checkpoint:
             raise ValueError("its progress is no JSON object")
     except (safetensors.SafetensorError, ValueError, KeyError, RecursionError) as error:
         raise _damaged(path, str(error)[:200]) from error
-    stored = None if preprocessing is None else Preprocessing.from_json(preprocessing, str(path))
-    return Checkpoint(tensors, config, stored, progress)
+    return Checkpoint(tensors, config, read_schema(path, schema, int(ours[_FORMAT])), progress)
+
+
+def read_schema(path: Path, stored: Any, version: int) -> Schema | None:
+    try:
+        if stored is None:
+            return None
+        return Schema.from_json(stored if version == FORMAT else migrated(stored))
+    except (TypeError, ValueError, KeyError, AttributeError, IndexError) as error:
+        raise _damaged(path, f"its record of the data is invalid: {str(error)[:200]}") from error
 
 
 def read_record(path: Path) -> tuple[str, dict[str, Any]]:

@@ -23,7 +23,9 @@ _SIGNATURE = b"save_sign"
 
 def write_raw_weights(path: Path, net: Net, tensors: Mapping[str, Array]) -> None:
     """`tensors` are as a checkpoint holds them."""
-    parts = (tensors[name].astype(_FLOAT).tobytes(order) for name, _, order in _layout(net.nodes))
+    parts = (
+        tensors[name].astype(_FLOAT).tobytes(order) for name, _, order in _layout(net.weighted)
+    )
     write_atomically(path, b"".join(parts))
 
 
@@ -33,13 +35,13 @@ def read_raw_weights(path: Path, net: Net, notices: Notices) -> dict[str, Array]
     With `load_all_layers = 0`, the file may hold just the layers with `load = 1`, or start with
     them: the original read those from the start, whatever followed.
     """
-    chosen = [node for node in net.nodes if net.layers[node.layer].load]
-    raw = read_bytes(path, _size(net.nodes) + 64)
-    for nodes in (net.nodes, chosen):
+    chosen = [node for node in net.weighted if net.layers[node.layer].load]
+    raw = read_bytes(path, _size(net.weighted) + 64)
+    for nodes in (net.weighted, chosen):
         rest = raw[_size(nodes) :]
         if len(raw) >= _size(nodes) and (not rest or rest.lstrip().startswith(_SIGNATURE)):
             return _tensors(raw, nodes)
-    if _size(chosen) < min(len(raw), _size(net.nodes)):
+    if _size(chosen) < min(len(raw), _size(net.weighted)):
         notices.warn(
             f"{path} holds another net's raw weights; the layers with load = 1 take its first "
             f"{_size(chosen):,} bytes, which is right only if that net began with them"
@@ -70,4 +72,4 @@ def _layout(nodes: Iterable[Node]) -> Iterator[tuple[str, tuple[int, ...], str]]
     for node in nodes:
         order = "F" if isinstance(node.op, FullConnect) else "C"
         for key, parameter in node.parameters.items():
-            yield f"{node.name}.{key}", parameter.shape, order
+            yield node.tensors[key], parameter.shape, order

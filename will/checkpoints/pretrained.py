@@ -70,7 +70,7 @@ class FirstTensors(Mapping[str, Array]):
 
 def is_all_pretrained(net: Net) -> bool:
     """Whether the net has weights, and needs no training to have them all."""
-    keys = [net.layers[node.layer].pretrained for node in net.nodes if node.parameters]
+    keys = [net.layers[node.layer].pretrained for node in net.weighted]
     return bool(keys) and all(each and not each.is_stored for each in keys)
 
 

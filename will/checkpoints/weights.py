@@ -1,7 +1,7 @@
 """Weights as a value, and how they are matched to a net: all of them, or those that fit."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from will.base.log import Notices
 from will.checkpoints.format import SOLVER_PREFIX, Checkpoint, is_safetensors, read_checkpoint
 from will.checkpoints.legacy import read_raw_weights
 from will.config.findings import listed
-from will.data.dataset import Preprocessing
+from will.data.schema import Schema, Target
 from will.errors import InputError
 from will.net import Net, Node
 
@@ -30,7 +30,7 @@ class Weights:
     """Where they were read from, or saved."""
     tensors: Mapping[str, Array]
     config: str = ""
-    preprocessing: Preprocessing | None = None
+    schema: Schema | None = None
     frozen: tuple[str, ...] = ()
     """The ops that `freeze_loaded` kept from training."""
     base: Path | None = None
@@ -41,7 +41,7 @@ class Weights:
     @classmethod
     def of(cls, checkpoint: Checkpoint, path: Path) -> "Weights":
         tensors = {k: v for k, v in checkpoint.tensors.items() if not k.startswith(SOLVER_PREFIX)}
-        return cls(path, tensors, checkpoint.config, checkpoint.preprocessing)
+        return cls(path, tensors, checkpoint.config, checkpoint.schema)
 
     @classmethod
     def read(cls, path: Path, net: Net, notices: Notices) -> "Weights":
@@ -51,31 +51,34 @@ class Weights:
         return cls(path, read_raw_weights(path, net, notices))
 
     def fit(self, net: Net) -> bool:
-        return not any(map(self._mismatch, net.nodes))
+        return not any(map(self._mismatch, net.weighted))
 
     def for_all_of(self, net: Net, notices: Notices, remedy: str = FINE_TUNE) -> dict[str, Array]:
         """Every tensor of the net, or an error that ends in `remedy`."""
-        if mismatches := list(filter(None, map(self._mismatch, net.nodes))):
+        if mismatches := list(filter(None, map(self._mismatch, net.weighted))):
             raise InputError(
                 f"{self.path}: these weights do not fit this net: {some(mismatches)}\n{remedy}"
             )
-        tensors = self.tensors_of(net.nodes)
+        tensors = self.tensors_of(net.weighted)
         if unused := self._unused(tensors):
             notices.warn(f"{self.path}: this net has no place for {listed(unused, _MOST_LISTED)}")
         return tensors
 
     def to_fine_tune(
-        self, net: Net, preprocessing: Preprocessing | None, notices: Notices, strict: bool = False
+        self, net: Net, schema: Schema | None, notices: Notices, strict: bool = False
     ) -> list[Node]:
-        """The ops to load. `preprocessing` is that of the new data, if it is known.
+        """The ops to load. `schema` is that of the new data, if it is known.
 
         If `strict`, only `load` may leave a layer out.
         """
-        weighted = [node for node in net.nodes if node.parameters]
+        weighted = net.weighted
         reset = {node: why for node in weighted if (why := self._mismatch(node))}
-        old = self.preprocessing
-        if old and preprocessing and _targets(old) != _targets(preprocessing):
-            reset = dict.fromkeys(head(net), "it was trained for other targets") | reset
+        for name, target in schema.outputs.items() if schema and self.schema else ():
+            if self.schema and _differ(self.schema.outputs.get(name, Target()), target):
+                reset = (
+                    dict.fromkeys(head(net.of_output(name)), "it was trained for other targets")
+                    | reset
+                )
         unwanted = {node: "it has no load = 1" for node in weighted if not _loads(net, node)}
         mismatches = [f"{node.name}: {why}" for node, why in reset.items() if node not in unwanted]
         if strict and mismatches:
@@ -95,20 +98,22 @@ class Weights:
         notices.notice(f"fine-tuning {self.path}: loaded {names}; reset {resets or 'nothing'}")
         return loaded
 
-    def preprocessing_to_fine_tune(self, net: Net) -> Preprocessing | None:
-        """Inputs are prepared as before while the layer that reads them is kept; targets anew."""
-        old = self.preprocessing
-        first = next((node for node in net.nodes if node.parameters), None)
-        is_kept = first and _loads(net, first) and not self._mismatch(first)
-        return old.for_new_targets() if old and is_kept else None
+    def schema_to_fine_tune(self, net: Net) -> Schema | None:
+        """An input is encoded as before while the layer that reads it is kept; targets anew."""
+        if not (old := self.schema):
+            return None
+        firsts = {name: _first_weighted(net, name) for name in net.inputs if name in old.inputs}
+        kept = [k for k, v in firsts.items() if v and _loads(net, v) and not self._mismatch(v)]
+        inputs = {name: old.inputs[name] for name in kept}
+        return replace(old, inputs=inputs, outputs={}) if kept else None
 
     def tensors_of(self, nodes: Iterable[Node]) -> dict[str, Array]:
-        names = (f"{node.name}.{key}" for node in nodes for key in node.parameters)
+        names = (name for node in nodes for name in node.tensors.values())
         return {name: require_usable(self.path, name, self.tensors[name]) for name in names}
 
     def _mismatch(self, node: Node) -> str:
         for key, parameter in node.parameters.items():
-            name = f"{node.name}.{key}"
+            name = node.tensors[key]
             if name not in self.tensors:
                 return f"the file has no {name}"
             found = self.tensors[name].shape
@@ -130,17 +135,36 @@ def require_usable(path: Path, name: str, values: Array) -> Array:
 
 
 def head(net: Net) -> list[Node]:
-    """The ops with weights of the last layer that has any."""
-    weighted = [node for node in net.nodes if node.parameters]
-    return [node for node in weighted if node.layer == weighted[-1].layer]
+    """For each output, the ops with weights of the last layer before it that has any."""
+    layers = set()
+    for output in net.results:
+        feeding = {output}
+        for node in reversed(net.nodes):
+            if node in feeding and node.parameters:
+                layers.add(node.layer)
+                break
+            feeding.update(node.inputs if node in feeding else ())
+    return [node for node in net.weighted if node.layer in layers]
+
+
+def _first_weighted(net: Net, name: str) -> Node | None:
+    reached = {net.inputs[name]}
+    for node in (node for node in net.nodes if not reached.isdisjoint(node.inputs)):
+        if node.parameters:
+            return node
+        reached.add(node)
+    return None
 
 
 def _loads(net: Net, node: Node) -> bool:
     return net.layers[node.layer].load
 
 
-def _targets(preprocessing: Preprocessing) -> list[str]:
-    return list(preprocessing.classes or preprocessing.target_names or ())
+def _differ(old: Target, new: Target) -> bool:
+    """Older formats do not name the one column of a list."""
+    return (old.classes or old.names) != (new.classes or new.names) and bool(
+        old.classes or old.names or new.classes or new.names[1:]
+    )
 
 
 def some(reasons: list[str], separator: str = "; ") -> str:

@@ -50,9 +50,9 @@ def check_net(
     reference, backend_for = Backend(np.float64), cache(backend_for)
     require_memory(net, reference, SAMPLES, training=True)
     random, weights = np.random.default_rng(0), _uneven_weights(net)
-    outputs = {net.input: net.random_input(random, SAMPLES)} if net.input.dtype else {}
+    outputs = {v: net.random_input(random, SAMPLES, k) for k, v in net.inputs.items() if v.dtype}
     verdicts = []
-    for node in [*net.nodes[1:], net.loss]:
+    for node in (each for each in (*net.nodes, *net.losses) if each.inputs):
         if isinstance(
             node.op, Lengths
         ):  # it has no gradient, and its readers need some that differ

@@ -10,15 +10,12 @@ from will.checkpoints.format import write_checkpoint
 from will.checkpoints.legacy import write_raw_weights
 from will.cli.outputs import by_suffix, require_apart, require_output
 from will.cli.request import Answer, Request
-from will.data.transform import find
-from will.data.transforms.pixels import ImageRange
-from will.data.transforms.seen import Seen
 from will.data.wording import listed
 from will.errors import InputError, WillError
 from will.experiment.experiment import Experiment
 from will.experiment.predictor import Predictor
 from will.runtime.ensemble import Ensemble
-from will.training.sharing import shareable, shareable_preprocessing
+from will.training.sharing import shareable
 
 
 @dataclass(frozen=True)
@@ -53,22 +50,23 @@ def run(experiment: Experiment, request: Request) -> Answer:
 
 
 def _onnx(predictor: Predictor, path: Path) -> _Export:
-    from will.export.inputs import beyond_float32
+    from will.export.inputs import graph_inputs
     from will.export.onnx import to_onnx
 
-    config, preprocessing = predictor.config, predictor.preprocessing
+    config, schema = predictor.config, predictor.schema
     # Plain weights bring no classes or normalisation, so the config's data has to tell them.
-    preprocessing = preprocessing or config.sources.load(None, training=False).preprocessing
-    preprocessing = shareable_preprocessing(preprocessing.without(Seen))
+    schema = schema or config.sources.load(None, training=False).schema
+    schema = replace(schema, seen=None).shareable()
     raw = config.settings.run.onnx_input == "raw"
     missing_words = config.settings.data.missing_words
-    file = to_onnx(predictor.model, preprocessing, raw, missing_words).SerializeToString()
-    export = _tried_out(replace(predictor, preprocessing=preprocessing), path, file, raw)
+    file = to_onnx(predictor.model, schema, raw, missing_words).SerializeToString()
+    export = _tried_out(replace(predictor, schema=schema), path, file, raw)
     if config.backend.dtype.itemsize > 4:
         config.notices.notice(f"{path} computes in float, while this net has real = double")
-    if raw and find(ImageRange, preprocessing.transforms):
+    inputs = graph_inputs(predictor.model.net, schema, raw)
+    if raw and any(each.own.image and each.own.image.range for each in inputs):
         config.notices.notice(f"{path} takes bytes, so round deeper images to 8 bits for it")
-    if not raw and (coarse := beyond_float32(preprocessing)):
+    if not raw and (coarse := [name for each in inputs for name in each.beyond_float32]):
         remark = f"its input is float64, since float32 is too coarse for {listed(coarse)}"
         return replace(export, remarks=(remark, *export.remarks))
     return export
@@ -82,10 +80,10 @@ def _tried_out(predictor: Predictor, path: Path, file: bytes, raw: bool) -> _Exp
         notices = predictor.config.notices
         notices.notice(f"{path} was not tried out; for that, run: pip install onnxruntime")
         return _Export(write, facts={"largest_difference": None})
-    assert predictor.preprocessing is not None
+    assert predictor.schema is not None
     remedy = f"export {'without onnx_input = raw, or ' * raw}.safetensors instead"
     try:
-        trial = try_out(file, predictor.model, predictor.preprocessing, raw)
+        trial = try_out(file, predictor.model, predictor.schema, raw)
     except Exception as error:  # ONNX Runtime's errors have no common base
         raise WillError(
             f"{path} was not written, since ONNX Runtime cannot run it ({error}); "
@@ -112,8 +110,8 @@ def _raw(predictor: Predictor, path: Path) -> _Export:
         raise InputError(
             f"{path}: a raw file holds one net, not folds; export .safetensors or .onnx"
         )
-    if (preprocessing := predictor.preprocessing) and (
-        preprocessing.input_scaling or preprocessing.target_scaling
+    if (schema := predictor.schema) and any(
+        each.scaling for ports in (schema.inputs, schema.outputs) for each in ports.values()
     ):
         predictor.config.notices.warn(f"{path} holds only weights, and they expect normalised data")
     tensors = predictor.checkpoint().tensors

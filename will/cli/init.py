@@ -14,12 +14,12 @@ from will.cli.request import Answer, Request
 from will.config.ini import COMMON, quote
 from will.config.option import split_list
 from will.config.stack import is_override, shipped_configs
+from will.data.account import columns_of
 from will.data.given import NOTHING
-from will.data.listings.folders import files_under, only
-from will.data.listings.splits import class_level, has_classes_of, parts_of
-from will.data.media import IMAGES, MEDIA
-from will.data.transform import find
-from will.data.transforms.columns import Columns
+from will.data.media.kinds import IMAGES, MEDIA
+from will.data.read.folders import files_under, only
+from will.data.read.split_folders import class_level, has_classes_of, parts_of
+from will.data.schema import Schema
 from will.data.wording import counted, listed
 from will.errors import InputError
 from will.experiment.config import Config
@@ -81,21 +81,23 @@ def _table(data: Path, config: Config) -> Proposal | None:
     )
     config = replace(config.with_stack(stack), notices=Notices(config.notices.write, quiet=True))
     try:
-        [(_, samples)] = config.survey_data(None, NOTHING).read
+        [(*_, samples)] = config.survey_data(None, NOTHING).read
     except InputError as error:
         if _TABLE_SUFFIXES.isdisjoint(suffix.lower() for suffix in data.suffixes):
             return None
         raise InputError(f"{error}\n(--init takes keys with -s, and writes them down)") from error
-    columns, targets = find(Columns, samples.transforms), samples.target_names or []
-    assert columns is not None
+    schema = Schema(samples.features, left_out=samples.left_out)
+    targets = [name for labels in samples.labels.values() for name in labels.columns]
     keys: dict[str, str | Path] = {"train_data_file": data}
     if targets and all(map(_is_listable, targets)):
         keys["label_column"] = ", ".join(targets)
-    types = [f"{c.name}: {c.type}" for c in columns.columns if c.type != "number"]
+    types = [f"{each.column}: {each.name}" for each in schema.features if each.name != "number"]
     if types := list(filter(_is_listable, types)):
         keys["column_types"] = ", ".join(types)
-    found = f"{counted(len(samples.x), 'row')}, to predict {listed(targets)} from these columns:"
-    return Proposal("table.ini", found, keys, columns.account())
+    found = (
+        f"{counted(len(samples.table), 'row')}, to predict {listed(targets)} from these columns:"
+    )
+    return Proposal("table.ini", found, keys, columns_of(schema))
 
 
 def _is_listable(name: str) -> bool:

@@ -57,10 +57,10 @@ def run(experiment: Experiment, request: Request) -> Answer:
 def _predictions(predictor: Predictor, paths: Sequence[Path]) -> Iterator[Predictions]:
     failed = 0
     for dataset in predictor.chunks(paths):
-        preprocessing = predictor.preprocessing or with_presumed_classes(
-            dataset.preprocessing, predictor.model.net
+        schema = predictor.schema or with_presumed_classes(dataset.schema, predictor.model.net)
+        chunk = Predictions(
+            predictor.model, schema, dataset, len(paths) > 1, predictor.config.settings.data
         )
-        chunk = Predictions(predictor.model, preprocessing, dataset, len(paths) > 1)
         failed += int(np.isnan(chunk.outputs).any(axis=1).sum())
         yield chunk
     if failed:

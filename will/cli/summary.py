@@ -32,11 +32,11 @@ def _data(experiment: Experiment) -> Data | None:
     options = config.settings.data
     if not (options.train_data_file or options.test_data_file or options.use_mnist):
         return None
-    preprocessing = weights.preprocessing if weights else None
+    schema = weights.schema if weights else None
     if weights and config.settings.run.fine_tune:
-        preprocessing = weights.preprocessing_to_fine_tune(config.settings.net)
+        schema = weights.schema_to_fine_tune(config.settings.net)
     try:
-        return config.sources.load(preprocessing)
+        return config.sources.load(schema)
     except InputError as error:
         config.notices.notice(f"the data is not shown: {error}")
         return None

@@ -2,7 +2,8 @@ from typing import Any
 
 from will.cli.request import Answer, Request
 from will.cli.test import facts_of
-from will.data.dataset import Data, Preprocessing
+from will.data.dataset import Data
+from will.data.schema import Schema
 from will.experiment.experiment import Experiment
 from will.experiment.fitting import Fitting
 from will.experiment.predictor import require_test_data
@@ -15,8 +16,8 @@ def run(experiment: Experiment, request: Request) -> Answer:
     experiment = sized_for_training(experiment, resuming)
     config = experiment.config
 
-    def load_to_test(preprocessing: Preprocessing | None) -> Data:
-        return require_test_data(config.sources.load(preprocessing))
+    def load_to_test(schema: Schema | None) -> Data:
+        return require_test_data(config.sources.load(schema))
 
     tests_later = request.test and config.settings.run.train_epoches
     outcome = Fitting(experiment).run(load_to_test if tests_later else None, resuming)

@@ -9,6 +9,7 @@ from will.config.option import split_list
 
 VARS, BLOCK = "vars", "block."
 TYPE, NEXT, REPEAT = "type", "next", "repeat"
+COLUMNS, FEATURE = "columns", "feature"
 IN, OUT = "in", "out"
 MOST_LAYERS = 10_000
 PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any, TypeVar
 
 from will.config.findings import Expanded, Findings, listed
@@ -50,21 +50,18 @@ class Reader(Findings):
             if name in found and not is_shipped(found[name].origin)
         }
         self._used.update(entry.written for name, entry in found.items() if name not in idle)
-        if len(self.errors) > errors_before:
-            return options
+        if len(self.errors) == errors_before:
+            self.check(options, section, {name: entry.section for name, entry in found.items()})
+        return options
 
-        def place(key: str) -> tuple[str, Origin | None]:
-            return (found[key].section, found[key].origin) if key in found else (section, None)
-
+    def check(self, options: Options, section: str, homes: Mapping[str, str] = {}) -> None:
+        """Whether the values fit each other. `homes` has the sections that gave them."""
         try:
             options.validate()
         except OptionError as error:
-            where, origin = place(error.key)
-            self.refuse(where, str(error), origin)
+            self.refuse(homes.get(error.key, section), str(error), options.origins.get(error.key))
         for name, warning in options.cautions():
-            where, origin = place(name)
-            self.warn(where, warning, origin)
-        return options
+            self.warn(homes.get(name, section), warning, options.origins.get(name))
 
     def value(self, declaration: Option, section: str) -> Any:
         """One option's value, for options whose choices are known only at run time."""

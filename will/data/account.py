@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.audio.recordings import Recordings
-from will.data.dataset import Data, Dataset, shape_of
+from will.data.dataset import Data, Dataset
+from will.data.features.sequence import length_range
+from will.data.features.shaping import shape_of
 from will.data.mapped import require_unchanged
-from will.data.sequences import length_range
-from will.data.transform import find
-from will.data.transforms.pixels import Background, ImageRange
-from will.data.transforms.targets import Classes
-from will.data.windows import has_long_recordings
+from will.data.ports import InputPort
+from will.data.schema import Input, Schema
 from will.data.wording import counted, listed
 
-_PARTS = ("train", "validation", "test", "extra_test")
+_MOST_DESCRIBED = 100
 _MOST_NAMED = 20
 _TITLE_WIDTH, _WIDTH = 12, 96
 _MOST_TARGETS = 1000
@@ -61,13 +59,22 @@ class Account:
 
 
 def account_of(data: Data) -> Account:
-    datasets: dict[str, Dataset] = {name: each for name in _PARTS if (each := getattr(data, name))}
+    datasets = data.sets
     parts = {name: _part(each, data.train) for name, each in datasets.items()}
     rows = [(name.replace("_", " "), _samples(datasets[name], parts[name])) for name in parts]
-    for name, dataset in list(datasets.items())[:1]:
+    for dataset in list(datasets.values())[:1]:
         if data.copies:
             rows.append(("copies", f"{data.copies:,}, each kept on the side of its original"))
-        rows += [*_inputs(dataset), *_targets(dataset, parts[name])]
+        rows += _inputs(dataset)
+        for name in dataset.truths:
+            own, _ = dataset.of_output(name).with_truth()
+            lead = f"{own.schema.output.title or name}: " * (
+                len(dataset.truths) > 1 and own.labels is not None
+            )
+            lacking = f"; missing in {counted(len(dataset) - len(own), 'row')}" * (
+                len(own) < len(dataset)
+            )
+            rows += [(title, lead + text + lacking) for title, text in _targets(own)]
     files = (file for each in datasets.values() if each.reading for file in each.reading.files)
     # Remarks on split folders name the folder above them.
     above = [str(Path(data.train.name).parent)] if data.train else []
@@ -82,11 +89,11 @@ def _part(dataset: Dataset, train: Dataset | None) -> Part:
 
 
 def _class_counts(dataset: Dataset) -> dict[str, int]:
-    preprocessing = dataset.preprocessing
-    if dataset.labels is not None and (names := preprocessing.classes):
+    dataset, _ = dataset.with_truth()
+    if dataset.labels is not None and (names := dataset.schema.output.classes):
         counts = np.bincount(dataset.labels, minlength=len(names))
         return dict(zip(names, counts.tolist(), strict=True))
-    values, names = _flat_targets(dataset), preprocessing.target_names
+    values, names = _flat_targets(dataset), dataset.schema.output.names
     if values is None or not names or len(names) != values.shape[1]:
         return {}
     is_multi_hot = len(names) > 1 and ((values == 0) | (values == 1)).all()
@@ -98,15 +105,15 @@ def _flat_targets(dataset: Dataset) -> Array | None:
     if targets is None or dataset.autoencodes or targets.shape[1:3] != (1, 1):
         return None
     require_unchanged(targets)
-    return targets[:, 0, 0] if targets.shape[3] <= _MOST_TARGETS else None
+    return targets[:][:, 0, 0] if targets.shape[3] <= _MOST_TARGETS else None
 
 
 def _samples(dataset: Dataset, part: Part) -> str:
     text = counted(part.used, "sample")
     if dataset.folds is not None:
         return f"the training samples, in {int(dataset.folds.max()) + 1} folds"
-    if has_long_recordings(dataset):
-        text += f" in {len(dataset.x.windows):,} windows"
+    if dataset.windows:
+        text += f" in {dataset.windows.counts.sum():,} windows"
     if part.is_split_off:
         return f"{text}, held out of the training data"
     is_shipped = Path(part.source).parent == Path(__file__).parent / "mnist"
@@ -119,32 +126,64 @@ def _samples(dataset: Dataset, part: Part) -> str:
     return text
 
 
+def columns_of(schema: Schema) -> list[str]:
+    """Lines that give each column's type, and why any was left out."""
+    groups: dict[str, list[str]] = {kind: [] for kind in ("number", "category", "date", "text")}
+    for each in schema.features:
+        groups.setdefault(each.name, []).append(each.describe())
+    groups["left out"] = [f"{name} ({why})" for name, why in schema.left_out.items()]
+    lines = []
+    for kind, found in groups.items():
+        more = len(found) - _MOST_DESCRIBED
+        items = [*found[:_MOST_DESCRIBED], *[f"and {more:,} more"] * (more > 0)]
+        text = ", ".join(item.replace(" ", "\0") for item in items)  # an item stays whole
+        head = f"{kind}: ".ljust(10)
+        lines += textwrap.wrap(
+            text, _WIDTH, initial_indent=head, subsequent_indent=" " * 10, break_on_hyphens=False
+        )
+    return [line.replace("\0", " ") for line in lines]
+
+
 def _inputs(dataset: Dataset) -> list[tuple[str, str]]:
-    preprocessing = dataset.preprocessing
-    if columns := preprocessing.columns:
-        key = "column_types" if columns.typed else "text_columns"
-        return [("columns", "\n".join([f"by type ({key} corrects them)", *columns.account()]))]
-    if preprocessing.spectrogram and isinstance(dataset.x, Recordings):
-        return [("inputs", preprocessing.spectrogram.account())]
-    transforms, shape = preprocessing.transforms, shape_of(dataset.x)
+    schema, rows = dataset.schema, []
+    if schema.is_of_table or schema.left_out:
+        is_plain = schema.input.row and not schema.input.row.is_embedded
+        title = f"by type ({'text_columns' if is_plain else 'column_types'} corrects them)"
+        rows.append(("columns", "\n".join([title, *columns_of(schema)])))
+    whole: dict[str, list[str]] = {}
+    for name, own in ((k, schema.inputs.get(k, Input())) for k in dataset.inputs):
+        if not own.row:
+            whole.setdefault(_samples_of(dataset, name, own), []).extend(
+                f.column for f in own.features
+            )
+    if len(dataset.inputs) == 1:
+        return rows + [("inputs", text) for text in whole]
+    return rows + [("inputs", f"{listed(columns)}: {text}") for text, columns in whole.items()]
+
+
+def _samples_of(dataset: Dataset, name: str, own: Input) -> str:
+    if own.spectrogram and name in dataset.of_files:
+        return own.spectrogram.account()
+    x, image = dataset.inputs[name], own.image
+    port = dataset.ports.get(name) or InputPort(name, shape_of(x))
+    shape = shape_of(x)
     words = [counted(shape.size, "value") if shape.is_flat else str(shape)]
-    if dataset.padding is not None:
-        words.append("lengths {:,} to {:,}".format(*length_range(dataset.x, dataset.padding)))
-    if dataset.id_counts is not None:
+    if port.padding is not None:
+        words.append("lengths {:,} to {:,}".format(*length_range(x, port.padding)))
+    if port.takes_ids:
         words.append("integer ids")
-    elif image_range := find(ImageRange, transforms):
-        words.append(image_range.account())
+    elif image and image.range:
+        words.append(image.range.account())
     else:
-        is_bytes = dataset.x.dtype == np.uint8
-        words.append("bytes divided by 255" if is_bytes else f"{dataset.x.dtype.name} as it is")
-    if background := find(Background, transforms):
-        words.append(background.account())
-    return [("inputs", "; ".join(words + ["standardised"] * bool(preprocessing.input_scaling)))]
+        words.append("bytes divided by 255" if x.dtype == np.uint8 else f"{x.dtype.name} as it is")
+    if image and image.background:
+        words.append(image.background.account())
+    return "; ".join(words + ["standardised"] * bool(own.scaling))
 
 
-def _targets(dataset: Dataset, part: Part) -> list[tuple[str, str]]:
-    if counts := part.classes:
-        title = "classes" if find(Classes, dataset.preprocessing.transforms) else "tags"
+def _targets(dataset: Dataset) -> list[tuple[str, str]]:
+    if counts := _class_counts(dataset):
+        title = "classes" if dataset.schema.output.classes else "tags"
         items = [f"{name} ({count:,})" for name, count in counts.items()]
         if len(items) <= _MOST_NAMED:
             return [(title, ", ".join(items))]
@@ -152,7 +191,7 @@ def _targets(dataset: Dataset, part: Part) -> list[tuple[str, str]]:
         return [(title, f"{len(items):,}, with {sizes}: {listed(items)}")]
     if dataset.targets is None or dataset.autoencodes:
         return [("targets", "the inputs")] * dataset.autoencodes
-    values, names = _flat_targets(dataset), dataset.preprocessing.target_names
+    values, names = _flat_targets(dataset), dataset.schema.output.names
     if values is None or not (names or values.shape[1] == 1):
         return [("targets", f"{shape_of(dataset.targets)} values for each sample")]
     ends = zip(names or ["a number"], values.min(axis=0), values.max(axis=0), strict=False)

@@ -1,31 +1,60 @@
-"""Samples fitted to a net, in memory or mapped from disk."""
+"""Samples fitted to a net: an array for each port, in memory or on disk."""
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from will.base.arrays import Array
-from will.base.shape import Shape
-from will.data.lazy import LazySamples
-from will.data.mapped import take
-from will.data.preprocessing import Preprocessing
-from will.data.samples import Reading
-from will.data.storage import select
-from will.data.written_rows import WrittenRows
+from will.data.ports import InputPort
+from will.data.schema import Schema
+from will.data.storage import Rows, select, source_of, take
+from will.data.table import Reading, Table
+from will.net import FIRST, LAST
 
-__all__ = ["Data", "Dataset", "Preprocessing", "shape_of"]
-
+PARTS = ("train", "validation", "test", "extra_test")
 _FINGERPRINTED_BYTES = 64 << 20
 
 
-def shape_of(samples: Array) -> Shape:
-    _, height, width, channels = samples.shape
-    return Shape(width, height, channels)
+@dataclass(frozen=True)
+class Truth:
+    """What one output should give."""
+
+    labels: Array | None = None
+    """(N,) class numbers; 0 or 1 for a single output."""
+    values: Array | None = None
+    """(N, H, W, C); used in place of the labels' one-hot form if there are both."""
+    missing: Array | None = None
+    """(N,) the samples that have none, and so count for nothing."""
+    class_weights: Array | None = None
+    """What a sample of each class counts for in training."""
+
+    def subset(self, indices: Array) -> Truth:
+        labels, missing = (None if a is None else a[indices] for a in (self.labels, self.missing))
+        values = None if self.values is None else select(self.values, indices)
+        return Truth(labels, values, missing, self.class_weights)
+
+    @property
+    def sample_weights(self) -> Array | None:
+        """None if each is 1."""
+        weights = None if self.class_weights is None else self.class_weights[self.labels]
+        if self.missing is None:
+            return weights
+        return np.where(self.missing, 0.0, 1.0 if weights is None else weights)
+
+
+class Windows(NamedTuple):
+    """Samples that are too long for an input have several, and the net runs on each."""
+
+    input: str
+    """Its array has each sample's first window, which the others follow in that array's source."""
+    counts: Array
+    weights: Array
+    """Each window's share of its sample's prediction, by its place in that source."""
 
 
 @dataclass
@@ -33,69 +62,115 @@ class Dataset:
     """Values are in their own units, and may be read-only; `Feed` scales them for the net."""
 
     name: str
-    x: Array
-    """(N, H, W, C): bytes, to be divided by 255, or other numbers, taken as they are.
-
-    Images for a frozen front are `LazySamples`.
-    """
-    labels: Array | None = None
-    """(N,) class numbers, checked against the net's outputs; 0 or 1 for a single output."""
-    targets: Array | None = None
-    """(N, H, W, C), like `x`; used in place of the labels' one-hot form if there are both."""
-    preprocessing: Preprocessing = field(default_factory=Preprocessing)
-    names: Sequence[str] | Array | None = None
+    inputs: dict[str, Array]
+    """(N, H, W, C) each: bytes, to be divided by 255, or other numbers, taken as they are."""
+    truths: dict[str, Truth] = field(default_factory=dict)
+    schema: Schema = field(default_factory=Schema)
+    ports: Mapping[str, InputPort] = field(default_factory=dict)
+    """What the inputs were fitted to."""
+    names: Array | None = None
     """Each sample's path or row number. Without them, samples count from 1."""
-    class_weights: Array | None = None
-    """What a sample of each class counts for in training."""
+    windows: Windows | None = None
     autoencodes: bool = False
     """The targets are the inputs."""
     generated: bool = False
     """A DataPreparer made these samples without any training data."""
-    id_counts: Array | None = None
-    """As `Net.id_counts`: None unless `x` holds ids."""
-    holds_features: bool = False
-    """`x` is a frozen front's output, so the inputs' transforms are behind it."""
-
-    written: WrittenRows | None = None
+    of_files: frozenset[str] = frozenset()
+    """The inputs whose samples were read from files of their own."""
+    of_features: frozenset[str] = frozenset()
+    """The inputs that hold a frozen backbone's output, so that their scaling is behind them."""
     reading: Reading | None = None
     """Of the whole file, which a validation split shares with the training samples."""
+    cells: Table | None = None
+    """The columns that may be shown beside a result."""
+    rows: Array | None = None
+    """(N,) each sample's row there."""
     fingerprints: Array | None = None
-    """(N,) those of a table's rows. Other samples get theirs from `x`."""
-    from_files: bool = False
+    """(N,) of the cells that make the inputs' rows, if any do."""
     parts: Array | None = None
     """(N,) of validation data: each sample's part, which is scored on what the others choose."""
     folds: Array | None = None
     """(N,) each sample's fold, if these are the training samples, to be predicted out of fold."""
-    padding: float | None = None
-    """As `Net.padding`."""
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        x: Array,
+        labels: Array | None = None,
+        targets: Array | None = None,
+        **more: Any,
+    ) -> Dataset:
+        """For a net with one input and one output."""
+        has_truth = labels is not None or targets is not None
+        return cls(name, {FIRST: x}, {LAST: Truth(labels, targets)} if has_truth else {}, **more)
 
     def __len__(self) -> int:
         return len(self.x)
 
     @property
-    def has_truth(self) -> bool:
-        return self.labels is not None or self.targets is not None
+    def x(self) -> Array:
+        """Of the first input. The next three are of the first output."""
+        return next(iter(self.inputs.values()))
+
+    @property
+    def truth(self) -> Truth:
+        return next(iter(self.truths.values()), _NO_TRUTH)
+
+    @property
+    def labels(self) -> Array | None:
+        return self.truth.labels
+
+    @property
+    def targets(self) -> Array | None:
+        return self.truth.values
 
     def sample_name(self, index: int) -> str:
         return str(index + 1 if self.names is None else self.names[index])
 
     def subset(self, indices: Array) -> Dataset:
-        x, targets, names = select(self.x, indices), self.targets, self.names
-        if names is None or isinstance(names, np.ndarray):
-            names = indices + 1 if names is None else names[indices]
-        else:
-            names = [names[at] for at in indices]
-        if targets is not None:
-            targets = x if targets is self.x else select(targets, indices)
-        of_each = {key: getattr(self, key) for key in ("labels", "fingerprints", "folds", "parts")}
+        of_each = {key: getattr(self, key) for key in ("rows", "fingerprints", "folds", "parts")}
         return replace(
             self,
-            x=x,
-            targets=targets,
-            names=names,
-            written=self.written and self.written.subset(indices),
+            inputs={name: select(x, indices) for name, x in self.inputs.items()},
+            truths={name: each.subset(indices) for name, each in self.truths.items()},
+            names=indices + 1 if self.names is None else self.names[indices],
+            windows=self.windows and self.windows._replace(counts=self.windows.counts[indices]),
             **{key: values[indices] for key, values in of_each.items() if values is not None},
         )
+
+    def pieces(self, size: int) -> Iterator[tuple[slice, Dataset]]:
+        for start in range(0, len(self), size):
+            stop = min(start + size, len(self))
+            is_whole = stop - start == len(self)
+            yield slice(start, stop), self if is_whole else self.subset(np.arange(start, stop))
+
+    def of_output(self, name: str) -> Dataset:
+        """As if that were the only one."""
+        truths = {k: v for k, v in self.truths.items() if k == name}
+        outputs = {k: v for k, v in self.schema.outputs.items() if k == name}
+        return replace(self, truths=truths, schema=replace(self.schema, outputs=outputs))
+
+    def with_truth(self) -> tuple[Dataset, Array]:
+        """The samples that have the first output's target, and their places."""
+        if (missing := self.truth.missing) is None:
+            return self, np.arange(len(self))
+        return self.subset(places := np.flatnonzero(~missing)), places
+
+    def in_windows(self) -> Dataset:
+        """With each window as a sample."""
+        if self.windows is None:
+            return self
+        name, counts, _ = self.windows
+        owners, (source, firsts) = np.arange(len(self)).repeat(counts), source_of(self.inputs[name])
+        within = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
+        each = replace(self, windows=None).subset(owners)
+        return replace(each, inputs=each.inputs | {name: Rows(source, firsts[owners] + within)})
+
+    def window_weights(self) -> Array:
+        """Of the samples of `in_windows`."""
+        assert self.windows is not None
+        return self.windows.weights[source_of(self.in_windows().inputs[self.windows.input])[1]]
 
     def true_values(self, samples: slice | Array = slice(None)) -> Array:
         """The targets in their own units, as float64 (N, C, H, W)."""
@@ -106,19 +181,24 @@ class Dataset:
     def fingerprint(self) -> str:
         """Changes when the data does. Of a large set, it reads evenly spaced samples."""
         checksum = 0
-        for values in (self.x, self.labels, self.targets):
-            if values is not None:
-                spaced = slice(None, None, 1 + values.nbytes // _FINGERPRINTED_BYTES)
-                if isinstance(values, LazySamples):
-                    checksum = values.subset(spaced).crc32(checksum)
-                else:
-                    checksum = zlib.crc32(take(values, spaced).tobytes(), checksum)
+        truths = (
+            a for each in self.truths.values() for a in (each.labels, each.values, each.missing)
+        )
+        for values in (each for each in (*self.inputs.values(), *truths) if each is not None):
+            spaced = np.arange(0, len(values), 1 + values.nbytes // _FINGERPRINTED_BYTES)
+            for some in np.array_split(
+                spaced, min(len(spaced), 1 + values.nbytes // (4 << 20), 16)
+            ):
+                checksum = zlib.crc32(take(values, some).tobytes(), checksum)
         return f"{len(self)}-{checksum:08x}"
+
+
+_NO_TRUTH = Truth()
 
 
 @dataclass
 class Data:
-    preprocessing: Preprocessing
+    schema: Schema
     train: Dataset | None = None
     validation: Dataset | None = None
     test: Dataset | None = None
@@ -134,9 +214,20 @@ class Data:
     repeated_id: str = ""
     """As `Roles.repeated_id`."""
 
-    def with_preprocessing(self, preprocessing: Preprocessing) -> Data:
-        sets = {key: each for key, each in vars(self).items() if isinstance(each, Dataset)}
-        changed: dict[str, Any] = {
-            key: replace(each, preprocessing=preprocessing) for key, each in sets.items()
+    @property
+    def sets(self) -> dict[str, Dataset]:
+        return {name: each for name in PARTS if (each := getattr(self, name))}
+
+    def with_schema(self, schema: Schema) -> Data:
+        sets: dict[str, Any] = {
+            name: replace(each, schema=schema) for name, each in self.sets.items()
         }
-        return replace(self, preprocessing=preprocessing, **changed)
+        return replace(self, schema=schema, **sets)
+
+    def to_learn(self) -> tuple[Dataset, Array | None]:
+        """What an epoch goes through, and the fold of each. A sample's windows share its fold."""
+        assert self.train is not None
+        windows, folds = self.train.windows, self.folds
+        return self.train.in_windows(), folds.repeat(
+            windows.counts
+        ) if windows and folds is not None else folds

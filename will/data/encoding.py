@@ -1,130 +1,237 @@
-"""Makes a dataset of samples, with a preprocessing that is already fitted."""
+"""Makes a dataset of samples, and refuses those that do not suit the net or its schema."""
+
+import math
+from dataclasses import replace
 
 import numpy as np
 
 from will.base.arrays import Array
-from will.base.log import Notices
 from will.base.shape import to_nchw, to_nhwc
-from will.data.checks import require_same_kind, require_same_layout
+from will.data.cells import key_of
 from will.data.context import Context
-from will.data.dataset import Dataset
-from will.data.ends import Ends
-from will.data.ids import as_ids
-from will.data.preprocessing import Preprocessing
-from will.data.samples import Samples
-from will.data.sequences import fit_inputs, id_counts_for
-from will.data.shaping import as_array, fit_shape
-from will.data.storage import pieces
-from will.data.transform import Statistic, find
-from will.data.transforms.targets import Classes
-from will.data.wording import counted
+from will.data.dataset import Dataset, Truth, Windows
+from will.data.features.classes import Classes, Labels
+from will.data.features.scaling import other_scale
+from will.data.features.sequence import fit_inputs, id_counts_for
+from will.data.features.shaping import fit_shape
+from will.data.features.tokens import as_ids
+from will.data.inference.samples import Samples
+from will.data.ports import InputPort, OutputPort
+from will.data.schema import Input, Schema, Target
+from will.data.storage import pieces, source_of
+from will.data.table import ArrayColumn, Table, place_among
+from will.data.wording import counted, listed, quoted
 from will.errors import InputError
 
+_MOST_CELLS = 5_000_000
+"""A larger table's text is not kept in memory while it trains."""
 
-def labelled_dataset(context: Context, samples: Samples, preprocessing: Preprocessing) -> Dataset:
-    """As `checked_dataset`, for data that must have labels or targets."""
-    dataset = checked_dataset(context, samples, preprocessing, context.options.aem)
-    if not dataset.has_truth:
+
+def dataset_of(samples: Samples, schema: Schema, context: Context) -> Dataset:
+    """Shapes the inputs and targets for the net, and numbers the labels."""
+    table, ports = samples.table, context.ports
+    inputs = {
+        name: _shaped(samples, port, schema.inputs.get(name, Input()), context)
+        for name, port in ports.inputs.items()
+    }
+    autoencodes = context.options.aem and samples.part != "predict"
+    truths = {
+        name: _truth(labels, ports.outputs[name], schema.outputs.get(name, Target()), ports.input)
+        for name, labels in samples.labels.items()
+    }
+    if autoencodes:
+        x = inputs[ports.input.name]
+        truths = {k: Truth(values=_as_targets(x, ports.input, v)) for k, v in ports.outputs.items()}
+    elif not truths and samples.part != "predict":
         raise InputError(
-            f"{samples.name}: its samples have no labels. Put files in a folder for each "
+            f"{table.name}: its samples have no labels. Put files in a folder for each "
             "class, name a label file such as train_data_label_file, or set aem = 1"
         )
-    return dataset
-
-
-def checked_dataset(
-    context: Context, samples: Samples, preprocessing: Preprocessing, autoencodes: bool = False
-) -> Dataset:
-    """As `dataset_of`, but it refuses, or warns of, data that is unlike the training data."""
-    require_same_kind(samples, preprocessing)
-    require_same_layout(samples, preprocessing, context.ends)
-    dataset = dataset_of(samples, context.ends, preprocessing, autoencodes, context.notices)
-    preprocessing.require_fit(context.ends.inputs, context.ends.outputs)
-    for transform in preprocessing.transforms:
-        if isinstance(transform, Statistic):
-            transform.check(dataset.name, dataset.x, context.notices)
-    return dataset
-
-
-def dataset_of(
-    samples: Samples,
-    ends: Ends,
-    preprocessing: Preprocessing,
-    autoencodes: bool = False,
-    notices: Notices | None = None,
-) -> Dataset:
-    """Shapes the inputs and targets for the net, and numbers the labels."""
-    name = samples.name
-    x = fit_inputs(name, as_array(name, samples.x), ends, samples.is_nhwc, notices)
-    if ends.id_counts is not None:
-        x = as_ids(name, x, id_counts_for(ends, x), preprocessing)
-    if autoencodes:
-        labels, targets = None, _inputs_as_targets(x, ends)
-    else:
-        labels, targets = _labels_and_targets(samples, ends, preprocessing)
+    schema.require_fit(ports)
+    reading = table.reading
+    assert reading.found == len(table) + sum(reading.left_out.values()), "a sample has vanished"
+    long = (
+        Windows(name, counts, source_of(inputs[name])[0].weights)
+        for name, counts in samples.windows.items()
+        if counts.max() > 1
+    )
+    cells = _cells(samples, schema, context)
     return Dataset(
-        name,
-        x,
-        labels,
-        targets,
-        preprocessing,
-        samples.names,
-        autoencodes=autoencodes,
-        generated=samples.generated,
-        id_counts=ends.id_counts,
-        padding=ends.padding,
-        reading=samples.reading(len(x)),
+        table.name,
+        inputs,
+        truths,
+        schema,
+        {name: replace(port, resizable=None) for name, port in ports.inputs.items()},
+        _names(samples, context),
+        next(long, None),
+        autoencodes,
+        of_files=frozenset(samples.files),
+        reading=reading,
+        cells=cells,
+        rows=None if cells is None else np.arange(len(table)),
         fingerprints=samples.roles.fingerprints,
-        from_files=samples.from_files,
-        written=samples.written,
     )
 
 
-def _labels_and_targets(
-    samples: Samples, ends: Ends, preprocessing: Preprocessing
-) -> tuple[Array | None, Array | None]:
-    if samples.y is None:
-        return None, None
-    y, classes = samples.targets(), find(Classes, preprocessing.transforms)
-    if classes and y.size == len(y):
-        return classes.apply(samples, y), None
-    targets = _values(samples, y, ends)
-    return y.reshape(len(y), -1).argmax(axis=1) if classes else None, targets
+def _shaped(samples: Samples, port: InputPort, stored: Input, context: Context) -> Array:
+    own, x, (column, *_) = (
+        samples.features[port.name],
+        samples.inputs[port.name],
+        samples.columns(port.name),
+    )
+    is_array = isinstance(column, ArrayColumn) and column.declared == "array"
+    name = column.where if is_array else samples.table.name
+    if is_array and len(context.ports.inputs) > 1:
+        name = f"{name}: column {quoted(column.name)}"
+    _require_same_kind(name, x, own, stored, port)
+    is_nhwc = column.is_nhwc if isinstance(column, ArrayColumn) and is_array else not own.row
+    x = fit_inputs(name, x, port, is_nhwc, context.notices)
+    if port.takes_ids:
+        x = as_ids(name, x, id_counts_for(port, x))
+    is_pixels = not is_array and x.dtype == np.uint8  # which need not be read for this
+    if (
+        stored.peak is not None
+        and not (is_pixels and stored.peak == 1)
+        and (why := other_scale(x, stored.peak))
+    ):
+        context.notices.warn(f"{name}: {why}")
+    return x
 
 
-def _inputs_as_targets(x: Array, ends: Ends) -> Array:
-    if ends.padding is not None:
+def _require_same_kind(name: str, x: Array, own: Input, stored: Input, port: InputPort) -> None:
+    row = stored.row
+    if not row and own.row and (own.row.one_hot or own.row.is_embedded):
+        raise InputError(
+            f"{name}: it has text columns, but the weights were not trained on a table"
+        )
+    if (sound := stored.spectrogram) and not own.spectrogram:
+        size = math.prod(x.shape[1:])
+        if own.row or not size or size % (sound.frames * sound.n_mels):
+            raise InputError(
+                f"{name}: the weights were trained on recordings; give the paths of sound "
+                "files, or of a folder or list of them"
+            )
+    if port.takes_ids and stored.scaling:
+        raise InputError(
+            f"{name}: this net takes ids, but its weights were trained on normalised inputs; "
+            "train it from new weights"
+        )
+    if not row:
+        return
+    if port.takes_ids and row.one_hot:
+        raise InputError(
+            f"{name}: this net takes ids, but the column {row.one_hot[0].column} holds categories; "
+            "number them from 0, or list it in ignore_columns"
+        )
+    if port.padding is not None and not port.takes_ids:
+        raise InputError(
+            f"{name}: a table's missing values are filled in, so they cannot pad sequences; "
+            "save the sequences as an .npz file, or remove padding_value"
+        )
+    if row.is_embedded != bool(port.embedding) and (
+        row.is_embedded or row.layout != port.layout or row.one_hot
+    ):
+        raise InputError(
+            f"{name}: the weights were trained {'with' if row.is_embedded else 'without'} a "
+            f"column_embedding after {port.name}, unlike this net; use their own config, or new "
+            "weights"
+        )
+    if row.is_embedded and not own.row:
+        raise InputError(
+            f"{name}: the model takes a table, not an array; give a file or a DataFrame with the "
+            f"columns {listed(row.names)}"
+        )
+    if port.embedding and row.layout != port.layout:
+        raise InputError(
+            f"{name}: its columns give layout = {listed(row.layout)}, but column_embedding "
+            f"has {listed(port.layout)}; set layout = auto there"
+        )
+
+
+def _truth(labels: Labels, port: OutputPort, target: Target, first: InputPort) -> Truth:
+    y = labels.y
+    if target.classes and labels.are_single:
+        return Truth(Classes(labels).numbers(target.classes), missing=labels.missing)
+    values = _values(labels, port, first)
+    return Truth(
+        y.reshape(len(y), -1).argmax(axis=1) if target.classes else None, values, labels.missing
+    )
+
+
+def _as_targets(x: Array, source: InputPort, port: OutputPort) -> Array:
+    if source.padding is not None:
         raise InputError("with aem = 1 the target is the input, which cannot have a padding_value")
-    if ends.outputs == ends.inputs:
-        return x
-    if ends.outputs.size != ends.inputs.size:
+    if port.shape.size != source.shape.size:
         raise InputError(
-            f"with aem = 1 the target is the input, but layer_in has {ends.inputs.size} values "
-            f"({ends.inputs}) and layer_out has {ends.outputs.size}"
+            f"with aem = 1 the target is the input, but {source.name} has {source.shape.size} "
+            f"values ({source.shape}) and {port.name} has {port.shape.size}"
         )
-    return to_nhwc(to_nchw(x), ends.outputs)
+    return x if port.shape == source.shape else to_nhwc(to_nchw(x[:]), port.shape)
 
 
-def _values(samples: Samples, y: Array, ends: Ends) -> Array:
-    file, outputs = samples.label_file or samples.name, ends.outputs
-    if y.ndim <= 2 and (found := y[0].size if y.ndim == 2 else 1) != outputs.size:
+def _values(labels: Labels, port: OutputPort, first: InputPort) -> Array:
+    y, shape, of = (
+        labels.y,
+        port.shape,
+        f" ({listed(map(quoted, port.columns))})" * bool(port.columns),
+    )
+    if y.ndim <= 2 and (found := np.size(y[0])) != shape.size:
         raise InputError(
-            f"{file}: there {'is' if found == 1 else 'are'} {counted(found, 'target')} for each "
-            f"sample, but layer_out has {counted(outputs.size, 'node')}; set node = {found} there"
+            f"{labels.file}: there {'is' if found == 1 else 'are'} {counted(found, 'target')}{of} "
+            f"for each sample, but {port.name} has {counted(shape.size, 'node')}; set node = "
+            f"{found} there"
         )
-    targets = fit_shape(file, y, outputs, "layer_out")
+    targets = fit_shape(labels.file, y, shape, port.name)
     if y.dtype == np.uint8:
-        images = y.ndim > 2 or not outputs.is_flat or outputs.size == ends.inputs.size > 1
+        images = y.ndim > 2 or not shape.is_flat or shape.size == first.shape.size > 1
         if images and y.max() > 1:
             return targets
         # These are not pixels, so they get a type that the feed does not divide by 255.
         targets = targets.view(np.int8) if y.max() < 128 else targets.astype(np.int16)
-    for piece in pieces(targets) if ends.probabilities else ():
+    for piece in pieces(targets) if port.probabilities else ():
         beyond = ((targets[piece] < 0) | (targets[piece] > 1)).any(axis=(1, 2, 3))
         if beyond.any():
             raise InputError(
-                f"{samples.place(piece.start + int(beyond.argmax()))}: the target is not within "
+                f"{labels.place(piece.start + int(beyond.argmax()))}: the target{of} is not within "
                 "0 to 1, as a softmax or sigmoid needs. For regression set active = none in "
-                "layer_out; for classes give it a node for each"
+                f"{port.name}; for classes give it a node for each"
             )
     return targets
+
+
+def _names(samples: Samples, context: Context) -> Array:
+    """By `id_column`, else by the sample's file, else by its number."""
+    table, options = samples.table, context.options
+    if options.id_column and (
+        table.dialect or table.has_header or (table.labels and not table.all_are_targets)
+    ):
+        try:
+            at = table.find(options.id_column, "id_column")
+        except InputError as error:
+            context.notices.notice(f"{error}; its rows are numbered instead")
+        else:
+            names = [each.name for each in table.every]
+            if samples.part == "predict" or at not in {
+                place_among(names, n) for n in options.ignore_columns
+            }:
+                return table.every[at].cells()
+    if len(samples.inputs) > 1 or not samples.files or table.held:
+        return table.rows + 1
+    return np.array(list(map(table.locate, samples.columns(samples.files[0])[0].cells())), object)
+
+
+def _cells(samples: Samples, schema: Schema, context: Context) -> Table | None:
+    """Of labelled data, those that training had, and that are neither targets nor ignored."""
+    table = samples.table
+    if samples.part == "predict":
+        return table
+    if not (schema.is_of_table and table.dialect) or len(table) * len(table.columns) > _MOST_CELLS:
+        return None
+    known = schema.dialect.columns if schema.dialect else [each.column for each in schema.features]
+    ignored = {place_among(known, name) for name in context.options.ignore_columns}
+    keys = {key_of(name) for at, name in enumerate(known) if at not in ignored}
+    targets = {at for places in samples.assignment.targets.values() for at in places}
+    shown = (
+        c for at, c in enumerate(table.columns) if key_of(c.name) in keys and at not in targets
+    )
+    return replace(table, columns=[each for each in shown if each.declared != "array"], labels=())

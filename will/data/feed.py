@@ -1,36 +1,52 @@
 """Copies batches from a dataset into a net's buffers."""
 
 import functools
+import zlib
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from will.base.arrays import Array
 from will.base.shape import to_nchw, to_nhwc
-from will.data.audio.augment import augmented
-from will.data.augment import Augmenter
-from will.data.dataset import Dataset, shape_of
-from will.data.mapped import take
+from will.data.augmentation.images import Augmenter
+from will.data.augmentation.sounds import augmented
+from will.data.augmentation.suitability import augmentations_of
+from will.data.dataset import Dataset, Truth
+from will.data.features.scaling import Scaling
+from will.data.features.shaping import shape_of
 from will.data.prepared import prepared_dataset
 from will.data.preparer import MOVES, OF_SOUND, TINTS, DataPreparer
-from will.data.transform import BatchTransform, Transform
-from will.data.transforms.columns.one_hot import OneHotRows
-from will.data.transforms.scaling import Scaling
+from will.data.storage import source_of, take
 from will.matrix import Matrix
 
 _FEW_CHANNELS = 4
 
 
+class Buffers(Protocol):
+    """Where a batch goes, by port. Only those that a computation reads are there."""
+
+    @property
+    def inputs(self) -> Mapping[str, Matrix]: ...
+
+    @property
+    def targets(self) -> Mapping[str, Matrix]: ...
+
+    @property
+    def weights(self) -> Mapping[str, Matrix]:
+        """For each output, each sample's weight in the gradient."""
+
+
+class Room(NamedTuple):
+    """Buffers that belong to no program."""
+
+    inputs: Mapping[str, Matrix] = {}
+    targets: Mapping[str, Matrix] = {}
+    weights: Mapping[str, Matrix] = {}
+
+
 class Feeder(Protocol):
-    def fill(
-        self,
-        indices: Array,
-        x: Matrix,
-        target: Matrix | None,
-        sample_weight: Matrix | None = None,
-        step: int = 0,
-        total: int = 1,
-    ) -> None:
+    def fill(self, indices: Array, into: Buffers, step: int = 0, total: int = 1) -> None:
         """Write the samples, their targets, and their weights divided by the batch's `total`."""
 
 
@@ -55,122 +71,136 @@ class Feed:
     """
 
     def __init__(
-        self, dataset: Dataset, preparer: DataPreparer | None = None, seed: int = 0
+        self,
+        dataset: Dataset,
+        preparer: DataPreparer | None = None,
+        seed: int = 0,
+        cost_weights: Mapping[str, float] | None = None,
     ) -> None:
         self._given, self._preparer, self._seed = dataset, preparer, seed
-        self._augmentations = frozenset(preparer.augmentations() if preparer else ())
-        self._serve(dataset)
+        self._cost_weights = cost_weights or {}
         self.prepares = bool(preparer and preparer.prepares)
-        unfused = self._x.unfused or (dataset.targets is not None and self._targets.unfused)
-        self.only_converts = not unfused and not isinstance(dataset.x, OneHotRows)
-        """Whether a batch is just the dataset's samples, augmented, after a `Conversion`."""
-
-    @property
-    def augmentations(self) -> frozenset[str]:
-        return self._augmentations
-
-    def augmenter(self, indices: Array, step: int) -> Augmenter:
-        assert self._preparer is not None
-        return Augmenter(self._preparer, self._seed, step, indices)
+        self._serve(dataset)
 
     def _serve(self, dataset: Dataset) -> None:
         self.dataset = dataset
-        preprocessing, targets, weights = (
-            dataset.preprocessing,
-            dataset.targets,
-            self._given.class_weights,
-        )
-        of_inputs = () if dataset.holds_features else preprocessing.of_inputs
-        self._x = _writer(dataset.x.dtype, dataset.x.shape[2:], of_inputs)
-        self.x_conversion = self._x.conversion
-        self.target_conversion = None
-        if targets is not None:
-            self._targets = _writer(targets.dtype, targets.shape[2:], preprocessing.of_targets)
-            self.target_conversion = self._targets.conversion
-        self.sample_weights = None if weights is None else weights[dataset.labels]
-        """Each sample's weight, before the division by the batch size. None: every one is 1."""
+        self.inputs = {
+            name: InputFeed(dataset, name, self._preparer, self._seed) for name in dataset.inputs
+        }
+        first, weights = next(iter(self.inputs.values())), self._cost_weights
+        self.targets = {
+            name: TargetFeed(dataset, name, first, weights.get(name, 1)) for name in dataset.truths
+        }
 
     def begin_epoch(self, epoch: int) -> Array:
         """The order of this epoch's samples. It depends only on the seed and the epoch."""
-        if self._preparer and self._preparer.prepares:
+        if self._preparer and self.prepares:
             self._serve(prepared_dataset(self._preparer, self._given, self._seed, epoch))
         if self._preparer and self._preparer.shuffle:
             return np.random.default_rng([self._seed, epoch]).permutation(len(self.dataset))
         return np.arange(len(self.dataset))
 
-    def fill(
-        self,
-        indices: Array,
-        x: Matrix,
-        target: Matrix | None,
-        sample_weight: Matrix | None = None,
-        step: int = 0,
-        total: int = 1,
-    ) -> None:
-        if self._augmentations and len(indices):
-            self._fill_augmented(indices, x, target, step)
-        else:
-            self._x.write(take(self.dataset.x, indices), x)
-            if target is not None:
-                self.fill_target(indices, target)
-        if sample_weight is not None and self.sample_weights is not None:
-            sample_weight.tensor.reshape(-1)[:] = self.sample_weights[indices] / total
-        elif sample_weight is not None:
-            sample_weight.tensor.fill(1 / total)
+    def fill(self, indices: Array, into: Buffers, step: int = 0, total: int = 1) -> None:
+        for name, x in into.inputs.items():
+            self.inputs[name].fill(indices, x, step)
+        for name, target in into.targets.items():
+            self.targets[name].fill(indices, target, step)
+        for name, weight in into.weights.items():
+            own = self.targets[name].weights
+            weight.tensor.reshape(-1)[:] = 1 / total if own is None else own[indices] / total
 
-    def fill_target(self, indices: Array, target: Matrix) -> None:
-        if self.dataset.targets is not None:
-            self._targets.write(take(self.dataset.targets, indices), target)
+
+class InputFeed:
+    def __init__(
+        self, dataset: Dataset, name: str, preparer: DataPreparer | None, seed: int
+    ) -> None:
+        self.x, stored = dataset.inputs[name], dataset.schema.inputs.get(name)
+        scaling = stored.scaling if stored and name not in dataset.of_features else None
+        self._writer = _writer(self.x.dtype, self.x.shape[2:], scaling)
+        self.conversion = self._writer.conversion
+        self.augmentations = augmentations_of(preparer, dataset, name) if preparer else frozenset()
+        self.moves = not self.augmentations.isdisjoint(MOVES)
+        self._preparer = preparer and preparer.of_input(name)
+        self._seed = (
+            seed
+            if name == next(iter(dataset.inputs))
+            else seed ^ zlib.crc32(name.encode(errors="replace"))
+        )
+        self._sound = None if self.augmentations.isdisjoint(OF_SOUND) else source_of(self.x)
+
+    def augmenter(self, indices: Array, step: int) -> Augmenter:
+        assert self._preparer is not None
+        return Augmenter(self._preparer, self._seed, step, indices)
+
+    def fill(self, indices: Array, into: Matrix, step: int) -> None:
+        if not (self.augmentations and len(indices)):
+            self._writer.write(take(self.x, indices), into)
             return
-        assert self.dataset.labels is not None
-        labels, tensor = self.dataset.labels[indices], target.tensor
+        augmenter = self.augmenter(indices, step)
+        if self._sound:
+            recordings, windows = self._sound
+            images = augmented(recordings, windows[indices], augmenter.options, augmenter.uniform)
+        else:
+            images = take(self.x, indices)
+        images = augmenter.move(images) if self.moves else images
+        if not self.augmentations.isdisjoint(TINTS):
+            images = augmenter.tint(images, 255 if self.x.dtype == np.uint8 else 1)
+        self._writer.write(images, into)
+        if "cutout" in self.augmentations:
+            augmenter.cut_out(into.tensor)
+
+
+class TargetFeed:
+    def __init__(self, dataset: Dataset, name: str, first: InputFeed, cost_weight: float) -> None:
+        truth: Truth = dataset.truths[name]
+        self.labels, self.values, self.first = truth.labels, truth.values, first
+        self.weights = truth.sample_weights
+        """Each sample's, before the division by the batch size. None: every one is 1."""
+        if cost_weight != 1:
+            self.weights = cost_weight * (
+                np.ones(len(dataset)) if self.weights is None else self.weights
+            )
+        self.moving: Array | None = None
+        """The images that move with the first input, and then give the targets."""
+        if (values := self.values) is not None:
+            stored = dataset.schema.outputs.get(name)
+            self._writer = _writer(values.dtype, values.shape[2:], stored and stored.scaling)
+            self.conversion = self._writer.conversion
+            if first.moves and (dataset.autoencodes or values.shape[1:3] == first.x.shape[1:3]):
+                self.moving = first.x if dataset.autoencodes else values
+
+    def reshaped(self, moved: Array) -> Array:
+        return (
+            moved if self.moving is self.values else to_nhwc(to_nchw(moved), shape_of(self.values))
+        )
+
+    def fill(self, indices: Array, into: Matrix, step: int = 0) -> None:
+        if self.moving is not None and len(indices):
+            moved = self.first.augmenter(indices, step).move(take(self.moving, indices))
+            self._writer.write(self.reshaped(moved), into)
+            return
+        if self.values is not None:
+            self._writer.write(take(self.values, indices), into)
+            return
+        assert self.labels is not None
+        labels, tensor = self.labels[indices], into.tensor
         if tensor.size == len(labels):
             tensor.reshape(-1)[:] = labels
             return
-        if (pixels := target.rows // tensor.shape[-1]) > 1:  # classes are numbered in NCHW order
+        if (pixels := into.rows // tensor.shape[-1]) > 1:  # classes are numbered in NCHW order
             labels = labels % pixels * tensor.shape[-1] + labels // pixels
         tensor.fill(0)
         tensor.reshape(len(labels), -1)[np.arange(len(labels)), labels] = 1
 
-    def _fill_augmented(self, indices: Array, x: Matrix, target: Matrix | None, step: int) -> None:
-        dataset, augmenter = self.dataset, self.augmenter(indices, step)
-        moves = not self._augmentations.isdisjoint(MOVES)
-        if self._augmentations.isdisjoint(OF_SOUND):
-            images = take(dataset.x, indices)
-        else:
-            images = augmented(dataset.x, indices, augmenter.options, augmenter.uniform)
-        images = augmenter.move(images) if moves else images
-        if target is not None and moves and (targets := dataset.targets) is not None:
-            if dataset.autoencodes:
-                values = to_nhwc(to_nchw(images), shape_of(targets))
-            elif targets.shape[1:3] == images.shape[1:3]:  # per-pixel targets move too
-                values = augmenter.move(take(targets, indices))
-            else:
-                values = take(targets, indices)
-            self._targets.write(values, target)
-        elif target is not None:
-            self.fill_target(indices, target)
-        if not self._augmentations.isdisjoint(TINTS):
-            images = augmenter.tint(images, 255 if dataset.x.dtype == np.uint8 else 1)
-        self._x.write(images, x)
-        if "cutout" in self._augmentations:
-            augmenter.cut_out(x.tensor)
-
 
 class _Writer:
-    """Converts samples to floats, and applies the batch transforms.
+    """Converts samples to floats, with the scaling fused with the division of bytes by 255.
 
-    A scaling that comes first is fused with the division of bytes by 255. Its numbers are tiled
-    over a whole row of pixels, because numpy is slow on an inner loop of a few channels.
+    Its numbers are tiled over a row of pixels, because numpy is slow on a loop of a few channels.
     """
 
-    def __init__(
-        self, dtype: np.dtype[Any], row: tuple[int, int], transforms: tuple[Transform, ...]
-    ) -> None:
+    def __init__(self, dtype: np.dtype[Any], row: tuple[int, int], scaling: Scaling | None) -> None:
         width, channels = row
-        steps = [each for each in transforms if isinstance(each, BatchTransform)]
-        scaling = steps[0] if steps and isinstance(steps[0], Scaling) else None
-        self.unfused = steps[1:] if scaling else steps
         offset, divisor = self.conversion = Conversion.of(dtype == np.uint8, channels, scaling)
         self._offset = np.tile(offset, width) if any(offset.tolist()) else None
         alike = len(set(divisor.tolist())) == 1
@@ -191,8 +221,6 @@ class _Writer:
             rows /= self._divisor.astype(rows.dtype)
         elif self._divisor != 1:
             rows /= self._divisor
-        for transform in self.unfused:
-            transform.apply(into.tensor.reshape(samples.shape))
 
 
 _writer = functools.lru_cache(maxsize=8)(_Writer)  # each call of `predict` makes a feed

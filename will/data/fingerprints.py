@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from will.base.arrays import Array
+from will.data.cells import value_key
 
 
 def mixed(values: Array, *others: Array) -> Array:
@@ -22,6 +23,13 @@ def of_texts(texts: Iterable[str]) -> Array:
     return np.frombuffer(
         b"".join(hashlib.blake2b(e, digest_size=8).digest() for e in encoded), "<u8"
     )
+
+
+def of_cells(texts: Iterable[str], codes: Array, match_case: bool) -> Array:
+    """Equal for the spellings of one value, and 0 for a missing one."""
+    keys = (value_key(text, match_case) for text in texts)
+    unpadded = (key.lstrip("0") if key.isdecimal() else key for key in keys)
+    return np.append(of_texts(unpadded), np.uint64(0))[codes]
 
 
 def of_numbers(values: Array) -> Array:

@@ -1,140 +1,154 @@
-"""Fits the preprocessing on the training samples, and makes the training and validation sets."""
+"""Fits the schema on the training samples, and makes the training and validation sets."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from will.base.arrays import Array
-from will.data import checks
+from will.config.stack import is_shipped
 from will.data.context import Context
-from will.data.dataset import Data, Dataset
-from will.data.encoding import labelled_dataset
-from will.data.finding import read_part, unless_unasked
-from will.data.options import DataOptions
-from will.data.prepared import prepared_samples
-from will.data.preprocessing import Preprocessing
-from will.data.samples import Samples
-from will.data.splitting.division import divided, hold_out_rows, stray_classes, without_seen
-from will.data.transform import Statistic, TrainingSet, find
-from will.data.transforms import KINDS
-from will.data.transforms.image_fit import ImageFit
-from will.data.transforms.pixels import Background, ImageRange
-from will.data.transforms.spectrogram import Spectrogram
-from will.data.transforms.tags import Tags
-from will.data.transforms.targets import Classes, TargetNames
-from will.data.windows import in_windows
+from will.data.dataset import Data, Dataset, Truth
+from will.data.division import stray_classes
+from will.data.features.array import Values
+from will.data.features.classes import classes_for
+from will.data.features.number import Number
+from will.data.features.scaling import Scaling, peak_of
+from will.data.inference.samples import Samples
+from will.data.ports import InputPort, OutputPort
+from will.data.schema import Input, Schema, Target
 from will.data.wording import counted, listed
 from will.errors import InputError
 
 
-def from_config(context: Context) -> Preprocessing:
-    """The preprocessing before any data is seen."""
-    preparer = context.preparer
-    fit = ImageFit.fit(preparer.image_fit, preparer.image_filter, preparer.image_crop)
-    return Preprocessing().adding(fit)
+def with_features(stored: Schema, samples: Samples, context: Context) -> Schema:
+    """With all that is fitted on the whole file. What is stored is kept."""
+    inputs = {}
+    for name in context.ports.inputs:
+        own, old = samples.features[name], stored.inputs.get(name)
+        if old and name in samples.files:  # fine-tuning may bring another kind of file
+            old = replace(old, features=own.features)
+        inputs[name] = old or own
+    schema, table = replace(stored, inputs=inputs), samples.table
+    if inputs.keys() - stored.inputs.keys():
+        schema = replace(
+            schema, left_out=samples.left_out, dialect=table.dialect and table.dialect()
+        )
+    return with_targets(schema, samples, context)
 
 
-def with_labels(context: Context, preprocessing: Preprocessing, samples: Samples) -> Preprocessing:
-    """Adds the classes and target names that these samples show."""
-    if context.options.aem or samples.y is None:
-        return preprocessing
-    tags = find(Tags, samples.transforms)
-    classes = tags or Classes.fit(samples, context.ends, context.notices)
-    return preprocessing.adding(TargetNames.fit(samples), classes)
+def with_targets(schema: Schema, samples: Samples, context: Context) -> Schema:
+    """With the classes, tags or columns that these samples show, where the schema has none."""
+    outputs = {name: Target() for name in context.ports.outputs if context.options.aem}
+    for name, labels in samples.labels.items():
+        if name not in schema.outputs:
+            classes = (
+                ()
+                if labels.tags
+                else classes_for(labels, context.ports.outputs[name], context.notices)
+            )
+            outputs[name] = Target(labels.columns, classes, labels.tags)
+    every = outputs | schema.outputs
+    return replace(
+        schema, outputs={name: every[name] for name in context.ports.outputs if name in every}
+    )
 
 
-def fit(context: Context, samples: Samples, stored: Preprocessing | None) -> Data:
-    """A `stored` preprocessing is kept. Only if it has nothing on the targets are those fitted."""
-    context = replace(context, ends=replace(context.ends, resizable=None))
-    hold_out_rows(context, samples)
-    preprocessing = stored or from_config(context).adding(*samples.transforms)
-    of_files = (find(kind, samples.transforms) for kind in (ImageRange, Background, Spectrogram))
-    preprocessing = preprocessing.adding(*of_files)  # fine-tuning may bring other kinds of file
-    if not (stored and stored.of_targets):
-        preprocessing = with_labels(context, preprocessing, samples)
-    whole = labelled_dataset(context, samples, preprocessing)
-    checks.require_sound_to_augment(context, whole)
-    data = _divided(context, samples, whole, new=stored is None)
+def with_statistics(data: Data, stored: Schema, context: Context) -> Data:
+    """With all that is fitted on the training samples alone."""
+    train, schema, ports = data.train, data.schema, context.ports
+    assert train is not None
+    inputs = {
+        name: each if name in stored.inputs else _measured(each, train, ports.inputs[name], context)
+        for name, each in schema.inputs.items()
+    }
+    schema = replace(schema, inputs=inputs)
+    outputs = {
+        name: each
+        if name in stored.outputs
+        else replace(
+            each, scaling=_scaling(train.of_output(name), schema, ports.outputs[name], context)
+        )
+        for name, each in schema.outputs.items()
+    }
+    inputs = {
+        k: v if k in stored.inputs else _by_titles(v, train.inputs[k]) for k, v in inputs.items()
+    }
+    data = data.with_schema(replace(schema, inputs=inputs, outputs=outputs))
     assert data.train is not None
-    preprocessing = _with_statistics(context, data.train, _statistics_to_fit(stored))
-    checks.warn_if_normalize_is_ignored(context, preprocessing)
-    data = data.with_preprocessing(preprocessing)
-    assert data.train is not None
-    data.train.class_weights = _class_weights(context.options, in_windows(data.train))
-    checks.warn_of_unscaled_pixels(context, data.train)
+    data.train.truths = _weighted(data.train, context)
     return data
 
 
-def _divided(context: Context, samples: Samples, whole: Dataset, new: bool) -> Data:
-    """validation_data_file comes first, then validation_split, then the training data's own."""
-    options, preprocessing, validation = context.options, whole.preprocessing, None
-    if options.folds > 1 and context.preparer.prepares:
-        where = options.where("folds")
-        raise InputError(f"{where}folds needs fixed samples, but the preparer makes its own")
-    with unless_unasked(context, "validation"):
-        request = context.request("validation", preprocessing)
-        if found := not context.is_validated and options.holds_out and read_part(request):
-            validation = labelled_dataset(context, found, preprocessing)
-    context = replace(context, is_validated=context.is_validated or validation is not None)
-    fraction = context.held_out_fraction(samples.roles)
-    if whole.generated:  # training starts at epoch 1, so it never sees epoch 0's samples
-        if fraction:
-            unseen = prepared_samples(context.preparer, None, context.seed, epoch=0)
-            other = labelled_dataset(context, unseen, preprocessing)
-            validation = divided(context, unseen, other, fraction, new=True).validation
-        return Data(preprocessing, whole, validation)
-    data = divided(context, samples, whole, fraction, new)
-    return with_validation(context, data, validation) if validation else data
+def _standardises(own: Input, port: InputPort, context: Context) -> bool:
+    wanted = context.preparer.of_input(port.name).normalize
+    return (wanted or ("standard" if own.row else "none")) == "standard"
 
 
-def with_validation(context: Context, data: Data, validation: Dataset) -> Data:
-    """Data of the user's own takes the place of out-of-fold scores."""
-    if data.folds is not None:
-        context.notices.notice(
-            f"{validation.name} validates the folds' mean, so no score is out of fold"
+def _measured(own: Input, train: Dataset, port: InputPort, context: Context) -> Input:
+    x, scaling = train.inputs[port.name], None
+    if _standardises(own, port, context) and not port.is_exact:
+        scaling = Scaling.standardising(x) if port.padding is None else Scaling.of_real_steps(x)
+    is_photo = port.name in train.of_files and x.dtype == np.uint8
+    peak = None if port.takes_ids or own.row else 1.0 if is_photo else peak_of(x)
+    if x.dtype == np.uint8 and port.shape.is_flat and peak and peak < 1 and not scaling:
+        context.notices.warn(
+            f"{train.name}: its bytes reach only {255 * peak:.0f}, yet they are divided "
+            "by 255 like pixels; save them as floats, or set normalize = standard"
         )
-    validation = replace(validation, preprocessing=data.preprocessing)
-    return replace(data, validation=without_seen(validation, context))
-
-
-def _statistics_to_fit(stored: Preprocessing | None) -> list[type[Statistic]]:
-    kinds = [kind for kind in KINDS if issubclass(kind, Statistic)]
-    if stored is None:
-        return kinds
-    return [] if stored.of_targets else [kind for kind in kinds if kind.of_targets]
-
-
-def _with_statistics(
-    context: Context, train: Dataset, kinds: list[type[Statistic]]
-) -> Preprocessing:
-    preprocessing = train.preprocessing
-    for kind in kinds:
-        training = TrainingSet(
-            train.x,
-            train.targets,
-            train.autoencodes,
-            context.ends,
-            context.preparer.normalize,
-            preprocessing.transforms,
+    is_plain = x.dtype != np.uint8 and not (
+        scaling or port.takes_ids or port.name in train.of_files
+    )
+    if is_plain and not port.shape.is_flat and x[:100].max() == 255:
+        context.notices.warn(
+            f"{train.name}: its values reach 255 but are {x.dtype}, and only bytes are divided "
+            "by 255; save them as uint8, or set normalize = standard"
         )
-        preprocessing = preprocessing.adding(kind.fit(training))
-    return preprocessing
+    return replace(own, scaling=scaling, peak=peak)
 
 
-def _class_weights(options: DataOptions, dataset: Dataset) -> Array | None:
-    wanted, classes = options.class_weights, dataset.preprocessing.classes
-    if not wanted:
+def _scaling(train: Dataset, schema: Schema, port: OutputPort, context: Context) -> Scaling | None:
+    """Of amounts. Arrays for a net that states its own activation are left as they are."""
+    first, (values, _) = context.ports.input, train.with_truth()
+    if not port.unbounded or values.targets is None or train.schema.output.classes:
         return None
-    where = options.where("class_weights")
-    if dataset.labels is None or classes is None:
-        raise InputError(f"{where}class_weights is set, but {dataset.name} has no classes")
-    if wanted == ("balanced",):
-        sizes = np.bincount(dataset.labels, minlength=len(classes))
-        sizes = np.where(stray_classes(sizes), np.median(sizes[dataset.labels]), sizes)
-        return sizes.sum() / np.count_nonzero(sizes) / np.maximum(sizes, 1)
-    if len(wanted) != len(classes):
-        raise InputError(
-            f"{where}class_weights has {counted(len(wanted), 'number')}, "
-            f"but there are {len(classes)} classes: {listed(classes)}"
-        )
-    return np.array(wanted, float)
+    if train.autoencodes:
+        if not (same := schema.input.scaling) or port.shape.channels == first.shape.channels:
+            return same
+        mean, std = np.repeat([same.mean, same.std], first.shape.pixels, axis=1).tolist()
+        return Scaling(tuple(mean), tuple(std)) if port.shape.is_flat else None
+    has_ports = len(context.ports.inputs) + len(context.ports.outputs) > 2
+    is_wanted = schema.input.row or train.of_files or port.follows_data or has_ports
+    if not is_wanted or context.preparer.normalize == "none" or values.targets.dtype == np.uint8:
+        return None
+    return Scaling.standardising(values.targets)
+
+
+def _by_titles(own: Input, x: Array) -> Input:
+    """A DataFrame of numbers that was taken as an array lets later tables go by name."""
+    feature = own.features[0]
+    titles = feature.titles if isinstance(feature, Values) else ()
+    if not titles or x.dtype == np.uint8 or titles == tuple(map(str, range(len(titles)))):
+        return own
+    values = np.asarray(x, float).reshape(len(x), -1).T
+    return replace(own, features=tuple(map(Number.plain, titles, values)))
+
+
+def _weighted(train: Dataset, context: Context) -> dict[str, Truth]:
+    options, truths = context.options, dict(train.truths)
+    wanted, where = options.class_weights, options.where("class_weights")
+    of_classes = {k: v.classes for k, v in train.schema.outputs.items() if v.classes}
+    if wanted and not of_classes and not is_shipped(options.origins["class_weights"]):
+        raise InputError(f"{where}class_weights is set, but {train.name} has no classes")
+    for name, classes in of_classes.items() if wanted else ():
+        if wanted == ("balanced",):
+            labels: Array = train.of_output(name).in_windows().with_truth()[0].labels
+            sizes = np.bincount(labels, minlength=len(classes))
+            sizes = np.where(stray_classes(sizes), np.median(sizes[labels]), sizes)
+            weights = sizes.sum() / np.count_nonzero(sizes) / np.maximum(sizes, 1)
+        elif len(weights := np.array(wanted, float)) != len(classes):
+            raise InputError(
+                f"{where}class_weights has {counted(len(wanted), 'number')}, "
+                f"but there are {len(classes)} classes: {listed(classes)}"
+            )
+        truths[name] = replace(truths[name], class_weights=weights)
+    return truths

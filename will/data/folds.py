@@ -1,5 +1,7 @@
 """Feeds each net of a cross-validation the samples outside its own fold."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from will.base.arrays import Array
@@ -23,9 +25,15 @@ class FoldFeed(Feed):
     """An epoch's order is of places. `samples` tells what each net has in them."""
 
     def __init__(
-        self, dataset: Dataset, preparer: DataPreparer, seed: int, folds: Array, nets: int
+        self,
+        dataset: Dataset,
+        preparer: DataPreparer,
+        seed: int,
+        folds: Array,
+        nets: int,
+        cost_weights: Mapping[str, float] | None = None,
     ) -> None:
-        super().__init__(dataset, preparer, seed)
+        super().__init__(dataset, preparer, seed, cost_weights)
         self._folds, self._nets, self._shuffles = folds, nets, preparer.shuffle
 
     def begin_epoch(self, epoch: int) -> Array:

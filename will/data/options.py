@@ -3,20 +3,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from will.config.option import InputPath, Options, option
+from will.config.option import InputPath, option
 from will.data.dates import ORDERS
-from will.data.transforms.columns import TYPES
-from will.data.transforms.dialect import (
+from will.data.dialect import (
     DELIMITER_NAMES,
     character_named,
     encoding_named,
     is_delimiter,
 )
-from will.data.transforms.pixels import Background, ImageRange
-from will.data.transforms.spectrogram import HIGHEST_RATE, LOWEST_RATE
+from will.data.media.audio.spectrogram import HIGHEST_RATE, LOWEST_RATE
+from will.data.media.images.pixels import Background, ImageRange
+from will.data.per_input import PerInput
 from will.errors import OptionError
 
 USUAL_SPLIT = 0.2
+OF_ONE_INPUT = ("image_range", "image_background", "sample_rate", "clip_seconds")
 
 
 def _file(meaning: str, *spellings: str) -> Any:
@@ -27,7 +28,7 @@ def _columns(meaning: str, *spellings: str) -> Any:
     return option((), meaning, kind=str, many=True, spellings=spellings)
 
 
-class DataOptions(Options):
+class DataOptions(PerInput):
     """Data."""
 
     use_mnist: bool = option(False, "Train and test on MNIST.", spellings=["mnist"])
@@ -86,10 +87,14 @@ class DataOptions(Options):
     id_column: str | None = option(
         None, "A table's column that names its rows in predictions. It is no input.", kind=str
     )
+    output_columns: tuple[str, ...] = _columns(
+        "The columns that predictions are written with: a target, for its prediction, or any "
+        "column of the data to predict."
+    )
     text_columns: tuple[str, ...] = _columns("Numeric columns to treat as categories.")
     column_types: tuple[str, ...] = _columns(
         "Corrects the types that table.ini infers, as in `zip: category, notes: text`. "
-        "The types are number, category, date and text."
+        "The types are number, category, date, text, image and audio, and those of plugins."
     )
     date_order: str | None = option(
         None,
@@ -217,7 +222,7 @@ class DataOptions(Options):
         if ends and (len(ends) != 2 or ends[0] >= ends[1]):
             raise OptionError("image_range must be black, white, as in 0, 4095", "image_range")
         try:
-            background = Background.from_json(colour) if colour else None
+            background = Background(colour) if colour else None
         except ValueError as error:
             raise OptionError(
                 f"image_background = {colour} is no colour; write white, black, or six "
@@ -230,10 +235,10 @@ class DataOptions(Options):
         pairs = [item.rpartition(":")[::2] for item in self.column_types]
         found = [(name.strip(), kind.strip().lower()) for name, kind in pairs]
         for item, (name, kind) in zip(self.column_types, found, strict=True):
-            if not name or kind not in TYPES:
+            if not name or not kind:
                 raise OptionError(
-                    f"column_types has {item!r}; write COLUMN: TYPE, with one of the types "
-                    f"{', '.join(TYPES)}. To leave a column out, list it in ignore_columns",
+                    f"column_types has {item!r}; write COLUMN: TYPE, as in zip: category. "
+                    "To leave a column out, list it in ignore_columns",
                     "column_types",
                 )
         return found

@@ -10,7 +10,8 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.config.option import option
-from will.data.transforms.image_fit import IMAGE_FILTERS, IMAGE_FITS
+from will.data.media.images.fit import IMAGE_FILTERS, IMAGE_FITS
+from will.data.per_input import PerInput
 from will.errors import OptionError
 from will.ops.registry import Choice, chosen_by, register
 
@@ -20,6 +21,8 @@ TINTS = ("d_noise", "d_brightness", "d_contrast")
 OF_SOUND: tuple[str, ...] = ("time_shift", "time_stretch", "time_mask", "background_noise")
 OF_SOUND += ("frequency_stretch", "frequency_gain", "frequency_mask")
 AUGMENTATIONS = (*MOVES, "cutout", *TINTS, *OF_SOUND)
+OF_ONE_INPUT = (*AUGMENTATIONS, "trans", "d_channel", "normalize")
+OF_ONE_INPUT += ("image_fit", "image_crop", "image_filter")
 
 
 def _fraction(meaning: str) -> Any:
@@ -34,7 +37,7 @@ def _range(meaning: str) -> Any:
     return option((), f"{meaning}, drawn from `low, high`, or from -d to d.", kind=float, many=True)
 
 
-class DataPreparer(Choice):
+class DataPreparer(Choice, PerInput):
     """Derive from this, and define `prepare`, to make or alter the data for every epoch."""
 
     chooser = chosen_by("mode", option("image", "The preparer: image, or one of your own."))
@@ -101,18 +104,17 @@ class DataPreparer(Choice):
     def prepares(self) -> bool:
         return type(self).prepare is not DataPreparer.prepare
 
-    @property
-    def varies(self) -> bool:
-        """Whether the training samples differ from epoch to epoch."""
-        return self.prepares or bool(self.augmentations())
+    def varies(self, inputs: Iterable[str]) -> bool:
+        """Whether the training samples of these inputs differ from epoch to epoch."""
+        return self.prepares or any(self.of_input(name).augmentations() for name in inputs)
 
-    def before_frozen_layers(self) -> DataPreparer:
-        """What serves a net whose first layers are frozen."""
-        if self.trans != "auto":
-            return self
-        plain = copy.copy(self)
-        plain.trans = False
-        return plain
+    def before_frozen_layers(self, inputs: Iterable[str]) -> DataPreparer:
+        """What serves a net whose first layers after these inputs are frozen."""
+        own = dict(self._of_inputs)
+        for name in (name for name in inputs if self.of_input(name).trans == "auto"):
+            own[name] = copy.copy(self.of_input(name))
+            own[name].trans = False
+        return self.with_inputs(own)
 
     def augmentations(self) -> list[str]:
         """Those that are in effect."""

@@ -1,203 +1,306 @@
-"""The entry point of this package: from a config's files, or from arrays, to datasets."""
+"""This package's entry point: from a config's files, or a program's values, to datasets."""
 
-from collections.abc import Iterator
-from contextlib import nullcontext
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from will.base.arrays import Array
 from will.base.log import Notices
-from will.base.shape import Shape
-from will.data import checks, fitting
-from will.data.audio.choosing import frames_for
-from will.data.audio.loading import usual_seconds
-from will.data.chunks import chunks_of
-from will.data.context import Context, ReadRequest
+from will.data.augmentation.suitability import require_augmentable
+from will.data.cells import is_number, value_key
+from will.data.context import Context
 from will.data.dataset import Data, Dataset
-from will.data.encoding import checked_dataset, labelled_dataset
-from will.data.ends import Ends
-from will.data.finding import read_part, unless_unasked
-from will.data.formats import read_samples
-from will.data.given import ARRAYS, NOTHING, Given, Handed
-from will.data.options import DataOptions
-from will.data.prepared import prepared_samples
-from will.data.preparer import DataPreparer
-from will.data.preprocessing import Preprocessing
-from will.data.samples import Samples
-from will.data.sizes import Survey, sizes_of
-from will.data.splitting.division import hold_out_rows, without_seen
+from will.data.division import divided, hold_out_rows, without_seen
+from will.data.encoding import dataset_of
+from will.data.fitting import with_features, with_statistics, with_targets
+from will.data.given import NOTHING, Given, Handed
+from will.data.inference.assignment import BY_THE_USER, wants_sound
+from will.data.inference.files import NoFileError
+from will.data.inference.samples import Samples, all_dropped, blank_input, samples_of
+from will.data.inference.sizes import Sizes, sizes_of, structure_of
+from will.data.prepared import prepared_table
+from will.data.read.formats import read_in_turn
+from will.data.read.parts import read_part
+from will.data.read.request import Hints, Request
+from will.data.schema import Schema
+from will.data.table import Table
 from will.errors import InputError
-from will.net import Net
+
+CHUNK_VALUES = 1 << 23
+_MOST_SAMPLES = 1 << 14
+_MOST_MESSAGES = 20
+
+
+@dataclass
+class Survey:
+    """Values for `auto`, and the samples that showed them, so that those are not read twice."""
+
+    sizes: Sizes
+    read: list[tuple[Schema | None, Given | None, Samples]] = field(default_factory=list)
+
+    def take(self, schema: Schema | None, given: Given | None) -> Samples | None:
+        """Once only, so that they are not kept beside the datasets made of them."""
+        read, self.read = self.read, []
+        return next((samples for *of, samples in read if of == [schema, given]), None)
 
 
 class Sources:
-    """Loads data for one net. `shapes` are those of layer_in and layer_out.
+    """Loads data for one net.
 
-    Each method takes the `preprocessing` of the weights in use, or None to have one fitted. The
-    result carries the one that was applied.
+    Each method takes the `schema` of the weights in use, or None to have one fitted. The result
+    carries the one that was applied.
     """
 
-    def __init__(
-        self,
-        options: DataOptions,
-        preparer: DataPreparer,
-        shapes: tuple[Shape, Shape],
-        seed: int,
-        notices: Notices,
-        net: Net | None = None,
-        threads: int = 1,
-        survey: Survey | None = None,
-        lazy: bool = False,
-        for_sound: bool = False,
-        chooses: bool = False,
-    ) -> None:
-        ends = replace(Ends(*shapes) if net is None else Ends.of(net), for_sound=for_sound)
-        self._context = Context(options, preparer, ends, seed, notices, threads, lazy, chooses)
-        self._unfitted, self._survey = fitting.from_config(self._context), survey
-
-    @property
-    def context(self) -> Context:
-        return self._context
+    def __init__(self, context: Context, survey: Survey | None = None) -> None:
+        self.context, self._survey = context, survey
 
     def load(
         self,
-        preprocessing: Preprocessing | None = None,
+        schema: Schema | None = None,
         training: bool = True,
         testing: bool = True,
         handed: Handed = NOTHING,
     ) -> Data:
         """What the config names: without `training` only the test data, without `testing` none."""
         if not training:
-            return self._test_data(preprocessing or self._fit_for_plain_weights())
-        context = replace(self._context, is_validated=handed.validation is not None)
-        checks.require_augmentable(context)
-        samples = self._survey.take(preprocessing) if self._survey else None
-        request = context.request("train", preprocessing or self._unfitted)
-        samples = (
-            handed.train.read(request) if handed.train else samples or _training(context, request)
-        )
+            return self._test_data(schema or self._fit_for_plain_weights())
+        context = replace(self.context, is_validated=handed.validation is not None)
+        require_augmentable(context)
+        samples = self._survey.take(schema, handed.train) if self._survey else None
+        stored = self._known(schema)
+        if not samples and (table := _training_table(context, stored, handed.train)):
+            samples = _samples(table, stored, context, "train")
         if samples is None:
-            return self._test_data(preprocessing)
-        data = fitting.fit(context, samples, preprocessing)
+            return self._test_data(schema)
+        data = self._fitted(samples, stored, context)
         if handed.validation:
-            validation = self._labelled(handed.validation, data.preprocessing, "validation")
-            data = fitting.with_validation(context, data, validation)
-        if testing:
-            tests = self._test_data(data.preprocessing, training=True)
-            data = replace(data, test=tests.test, extra_test=tests.extra_test)
-        columns = handed.train and handed.train.columns
-        return data.with_preprocessing(data.preprocessing.adding(columns)) if columns else data
+            data = _with_validation(
+                data, self.given(handed.validation, data.schema, "validation"), context
+            )
+        tests = self._test_data(data.schema, training=True) if testing else data
+        return replace(data, test=tests.test, extra_test=tests.extra_test)
 
-    def training_data(
-        self, x: Array, y: Array | None, preprocessing: Preprocessing | None = None
-    ) -> Data:
-        """As `load`, with arrays in place of the config's training data."""
-        return self.load(preprocessing, handed=Handed(Given(x, y)))
+    def given(self, given: Given, schema: Schema | None, part: str) -> Dataset:
+        stored = self._known(schema)
+        table = given.table(request_for(self.context, part, stored), stored, self.context.ports)
+        dataset = self._dataset(table, schema, part)
+        return without_seen(dataset, self.context) if part == "test" else dataset
 
-    def given_test_data(self, given: Given, preprocessing: Preprocessing | None) -> Dataset:
-        return without_seen(self._labelled(given, preprocessing, "test"), self._context)
+    def to_predict(self, path: Path, schema: Schema | None) -> Iterator[Dataset]:
+        """An image, a folder or a data file, in pieces of a bounded size if the format allows."""
+        schema, outer = schema or self._fit_for_plain_weights(), self.context
+        ports = [*outer.ports.inputs.values(), *outer.ports.outputs.values()]
+        size = CHUNK_VALUES // max(each.shape.size for each in ports)  # type: ignore[attr-defined]
+        size = min(max(size, 2 * outer.threads), _MOST_SAMPLES)
+        messages, found, used, refusals = 0, 0, 0, []
 
-    def _labelled(self, given: Given, preprocessing: Preprocessing | None, part: str) -> Dataset:
-        dataset = self.dataset(self.given_samples(given, preprocessing, part), preprocessing)
-        if not dataset.has_truth:
-            raise InputError(f"{dataset.name}: its samples have no labels; name a label file as y")
-        return dataset
+        def say(line: str) -> None:  # each chunk may bring the same notices about other rows
+            nonlocal messages
+            messages += 1
+            if messages <= _MOST_MESSAGES or not found:
+                kind, _, text = line.partition(": ")
+                (outer.notices.warn if kind == "warning" else outer.notices.notice)(text)
 
-    def given_samples(
-        self, given: Given, preprocessing: Preprocessing | None, part: str
-    ) -> Samples:
-        return given.read(self._context.request(part, preprocessing or self._unfitted))
+        context, stored = (
+            replace(outer, notices=Notices(say, outer.notices.quiet)),
+            self._known(schema),
+        )
+        for table in read_in_turn(path, request_for(context, "predict", stored), size):
+            try:
+                samples = samples_of(table, stored, context, "predict")
+            except NoFileError as error:
+                if not context.options.skip_bad_images:
+                    raise
+                refusals.append(error)
+                continue
+            found, used = found + len(table), used + len(samples.table)
+            if len(samples.table):
+                yield Sources(context)._encoded(samples, schema)
+        if not used:
+            raise refusals[-1] if refusals else all_dropped(str(path))
+        for refusal in refusals:
+            context.notices.warn(f"skipped a run of files in {refusal}")
+        if messages > _MOST_MESSAGES:
+            left_out = f"; {found - used:,} samples were left out" * (found > used)
+            outer.notices.warn(
+                f"{path}: of {messages:,} messages, only the first are shown{left_out}"
+            )
 
-    def from_arrays(
-        self,
-        x: Array,
-        y: Array | None,
-        preprocessing: Preprocessing | None = None,
-        name: str = ARRAYS,
-    ) -> Dataset:
-        return self.dataset(Samples(name, x, y), preprocessing)
+    def _known(self, schema: Schema | None) -> Schema:
+        schema = (schema or Schema()).with_plugins(self.context.features)
+        schema.require_fit(self.context.ports)
+        return schema
 
-    def dataset(self, samples: Samples, preprocessing: Preprocessing | None) -> Dataset:
-        preprocessing = preprocessing or self._fit_labels(samples)
-        checks.warn_if_normalize_is_ignored(self._context, preprocessing)
-        return checked_dataset(self._context, samples, preprocessing, self._context.options.aem)
+    def _dataset(self, table: Table, schema: Schema | None, part: str) -> Dataset:
+        return self._encoded(_samples(table, self._known(schema), self.context, part), schema)
 
-    def for_prediction(self, path: Path, preprocessing: Preprocessing | None) -> Dataset:
-        """An image, a folder or a data file. Any labels in it are left out."""
-        preprocessing = preprocessing or self._fit_for_plain_weights() or self._unfitted
-        samples = read_samples(path, None, self._context.request("predict", preprocessing))
-        checks.warn_if_normalize_is_ignored(self._context, preprocessing)
-        return checked_dataset(self._context, replace(samples, y=None), preprocessing)
+    def _encoded(self, samples: Samples, schema: Schema | None) -> Dataset:
+        """With no checkpoint and no training data, this data has to name the classes."""
+        schema = (
+            self._known(schema) if schema else with_targets(self._blank(), samples, self.context)
+        )
+        _warn_if_normalize_is_ignored(schema, self.context)
+        return dataset_of(samples, schema, self.context)
 
-    def chunks_for_prediction(
-        self, path: Path, preprocessing: Preprocessing | None
-    ) -> Iterator[Dataset]:
-        """As `for_prediction`, in pieces of a bounded size where the format allows."""
-        preprocessing = preprocessing or self._fit_for_plain_weights() or self._unfitted
-        checks.warn_if_normalize_is_ignored(self._context, preprocessing)
-        for samples in chunks_of(path, self._context.request("predict", preprocessing)):
-            yield checked_dataset(self._context, replace(samples, y=None), preprocessing)
+    def _blank(self) -> Schema:
+        ports = self.context.ports.inputs
+        return Schema({name: blank_input(port, self.context) for name, port in ports.items()})
 
-    def _read(self, part: str, preprocessing: Preprocessing | None) -> Samples | None:
-        return read_part(self._context.request(part, preprocessing or self._unfitted))
+    def _fitted(self, samples: Samples, stored: Schema, context: Context) -> Data:
+        """validation_data_file comes first, then validation_split, then the training data's own."""
+        options, preparer, validation = context.options, context.preparer, None
+        if options.folds > 1 and preparer.prepares:
+            where = options.where("folds")
+            raise InputError(f"{where}folds needs fixed samples, but the preparer makes its own")
+        hold_out_rows(context, samples)
+        schema = with_features(stored, samples, context)
+        whole = dataset_of(samples, schema, _of_fixed_length(context))
+        require_augmentable(context, whole)
+        with self._unless_unasked("validation"):
+            request = request_for(context, "validation", schema)
+            if table := not context.is_validated and options.holds_out and read_part(request):
+                validation = dataset_of(
+                    _samples(table, schema, context, "validation"), schema, context
+                )
+        context = replace(context, is_validated=context.is_validated or validation is not None)
+        fraction = context.held_out_fraction(samples.roles.times is not None)
+        if samples.table.is_generated:  # training starts at epoch 1, so it never sees epoch 0's
+            if fraction:
+                unseen = _samples(
+                    prepared_table(preparer, None, context.seed, 0), schema, context, "train"
+                )
+                other = dataset_of(unseen, schema, context)
+                validation = divided(context, unseen, other, fraction, new=True).validation
+            data = Data(schema, replace(whole, generated=True), validation)
+        else:
+            data = divided(context, samples, whole, fraction, new=stored == Schema())
+            data = _with_validation(data, validation, context) if validation else data
+        data = with_statistics(data, stored, context)
+        _warn_if_normalize_is_ignored(data.schema, context)
+        return data
 
-    def _test_data(self, preprocessing: Preprocessing | None, training: bool = False) -> Data:
+    def _test_data(self, schema: Schema | None, training: bool = False) -> Data:
         tests: dict[str, Any] = {}
         for part in ("test", "extra_test"):
-            with unless_unasked(self._context, part) if training else nullcontext():
-                if samples := self._read(part, preprocessing):
-                    preprocessing = preprocessing or self._fit_labels(samples)
-                    checks.warn_if_normalize_is_ignored(self._context, preprocessing)
-                    dataset = labelled_dataset(self._context, samples, preprocessing)
-                    tests[part] = without_seen(dataset, self._context)
-        return Data(preprocessing or self._unfitted, **tests)
+            with self._unless_unasked(part) if training else nullcontext():
+                if table := read_part(request_for(self.context, part, self._known(schema))):
+                    tests[part] = without_seen(self._dataset(table, schema, part), self.context)
+                    schema = tests[part].schema
+        return Data(schema or self._blank(), **tests)
 
-    def _fit_labels(self, samples: Samples) -> Preprocessing:
-        """With no checkpoint and no training data, the test data has to name the classes."""
-        return fitting.with_labels(self._context, self._unfitted, samples)
-
-    def _fit_for_plain_weights(self) -> Preprocessing | None:
-        """Plain weights store no preprocessing, so it is fitted on the training data, if any."""
-        file = self._context.options.train_data_file
-        if self._context.preparer.normalize != "standard" and not (file and file.exists()):
+    def _fit_for_plain_weights(self) -> Schema | None:
+        """Plain weights store no schema, so it is fitted on the training data, if any."""
+        context, file = self.context, self.context.options.train_data_file
+        if context.preparer.normalize != "standard" and not (file and file.exists()):
             return None
-        if samples := self._read("train", None):
-            return fitting.fit(self._context, samples, None).preprocessing
+        if table := read_part(request_for(context, "train", Schema())):
+            return self._fitted(
+                _samples(table, Schema(), context, "train"), Schema(), context
+            ).schema
         raise InputError(
             "normalize = standard needs the training data's mean and standard deviation, which "
             "these weights do not store; set train_data_file"
         )
 
+    @contextmanager
+    def _unless_unasked(self, part: str) -> Iterator[None]:
+        """A fault in data that merely came with the training data does not stop the training."""
+        options = self.context.options
+        try:
+            yield
+        except InputError as error:
+            if options.files(part)[0] or not options.train_data_file:
+                raise
+            self.context.notices.warn(f"training goes on without the {part} data: {error}")
 
-def survey(context: Context, preprocessing: Preprocessing | None, handed: Handed) -> Survey | None:
-    """Reads the training data for the sizes that are `auto`. None if there is no such data."""
-    context, given = replace(context, is_validated=handed.validation is not None), handed.train
-    request = context.request("train", preprocessing or fitting.from_config(context))
-    if not (samples := given.survey(request) if given else _training(context, request)):
+
+def survey(
+    context_for: Callable[[Sizes], Context],
+    waiting: Mapping[str, str],
+    schema: Schema | None,
+    handed: Handed,
+) -> Survey | None:
+    """Reads the training data for the values that are `auto`. None if there is no such data.
+
+    `context_for` gives that of the net with some of them, and the rest still open.
+    """
+
+    def opened(sizes: Sizes) -> Context:
+        return replace(context_for(sizes), is_validated=handed.validation is not None)
+
+    context = opened({})
+    stored = (schema or Schema()).with_plugins(context.features)
+    if not (table := _training_table(context, stored, handed.train)):
         return None
+    context = opened(structure := structure_of(table, stored, context, waiting))
+    stored.require_fit(context.ports)
+    samples = _samples(table, stored, context, "train")
     hold_out_rows(context, samples)
-    sizes = sizes_of(samples, context.ends, context.options.aem, context.notices)
-    return Survey(sizes, [] if given else [(preprocessing, samples)])
+    return Survey(structure | sizes_of(samples, context), [(schema, handed.train, samples)])
 
 
-def survey_frames(
-    context: Context, preprocessing: Preprocessing | None, given: Given | None
-) -> int | None:
-    """The frames that suit the training recordings. Nothing is decoded."""
-    if preprocessing and preprocessing.spectrogram:
-        return frames_for(preprocessing.spectrogram.seconds)
-    if seconds := context.options.clip_seconds:
-        return frames_for(seconds)
-    request = replace(context.request("train", Preprocessing()), only_names=True)
-    files = given.read(request) if given else read_part(request)
-    seconds = usual_seconds(files, request) if files and files.is_nhwc else None
-    return frames_for(seconds) if seconds else None
+def request_for(context: Context, part: str, schema: Schema) -> Request:
+    ports, target, of_table = context.ports, schema.output, schema.is_of_table
+    features = schema.features if of_table else []
+    tests: dict[str, Callable[[str], bool | None]] = {
+        each.column: each.resembles for each in features
+    }
+    for each in schema.outputs.values():
+        if each.classes and len(each.columns) == 1:
+            keys = set(map(value_key, each.classes))
+            tests[each.columns[0]] = lambda cell, keys=keys: value_key(cell) in keys  # type: ignore[misc]
+        elif not each.tags:
+            tests |= dict.fromkeys(each.columns, is_number)
+    hints = Hints(
+        schema.dialect if of_table else None,
+        [each.column for each in features],
+        schema.target_columns,
+        [name for name, why in schema.left_out.items() if why not in BY_THE_USER],
+        target.classes,
+        tests,
+        ports.named_columns,
+        0 if ports.input.is_open else ports.input.shape.size,
+        0 if ports.output.is_open else ports.output.shape.size,
+        wants_sound(ports.input, schema, context),
+    )
+    return Request(context.options, context.notices, part, hints)
 
 
-def _training(context: Context, request: ReadRequest) -> Samples | None:
-    """The config's training data, or else the first epoch's samples if a preparer makes them."""
-    samples, preparer = read_part(request), context.preparer
-    if samples is None and preparer.prepares:
-        return prepared_samples(preparer, None, context.seed, epoch=1)
+def _samples(table: Table, schema: Schema, context: Context, part: str) -> Samples:
+    if not len((samples := samples_of(table, schema, context, part)).table):
+        raise all_dropped(table.name)
     return samples
+
+
+def _training_table(context: Context, schema: Schema, given: Given | None) -> Table | None:
+    """Or else the first epoch's samples, if a preparer makes them."""
+    request = request_for(context, "train", schema)
+    table = given.table(request, schema, context.ports) if given else read_part(request)
+    if table is None and context.preparer.prepares:
+        return prepared_table(context.preparer, None, context.seed, epoch=1)
+    return table
+
+
+def _of_fixed_length(context: Context) -> Context:
+    inputs = {name: replace(port, resizable=None) for name, port in context.ports.inputs.items()}
+    return replace(context, ports=replace(context.ports, inputs=inputs))
+
+
+def _with_validation(data: Data, validation: Dataset, context: Context) -> Data:
+    """Data of the user's own takes the place of out-of-fold scores."""
+    if data.folds is not None:
+        context.notices.notice(
+            f"{validation.name} validates the folds' mean, so no score is out of fold"
+        )
+    return replace(data, validation=without_seen(replace(validation, schema=data.schema), context))
+
+
+def _warn_if_normalize_is_ignored(schema: Schema, context: Context) -> None:
+    for name, port in context.ports.inputs.items():
+        wanted, own = context.preparer.of_input(name).normalize, schema.inputs.get(name)
+        if wanted and not port.is_exact and (wanted == "standard") != bool(own and own.scaling):
+            context.notices.warn(
+                f"normalize = {wanted} is ignored: it is fitted when training begins, "
+                "and these weights were not trained that way by will"
+            )

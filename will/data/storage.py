@@ -1,25 +1,115 @@
-"""Room for samples: memory for a small set, a mapped file for a large one."""
+"""Room for samples: in memory, in a mapped file, or made only when they are read."""
+
+from __future__ import annotations
 
 import math
 import os
 import shutil
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from will.base.arrays import Array
 from will.base.cache import cache_dir
-from will.data.lazy import Lazy
 from will.data.mapped import map_input, take
 from will.errors import InputError
 
 MOST_IN_MEMORY = 256 << 20
 _PIECE = 4 << 20
+
+
+__all__ = [
+    "Joined",
+    "Lazy",
+    "Rows",
+    "allocate",
+    "padded_together",
+    "pieces",
+    "read_input",
+    "select",
+    "source_of",
+    "take",
+]
+
+
+class Lazy(ABC):
+    """Stands in for an array of samples. Indexing its first axis gives a real one."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    @abstractmethod
+    def read(self, indices: Array) -> Array: ...
+
+    def __getitem__(self, index: int | slice | Array) -> Array:
+        if isinstance(index, slice):
+            return self.read(np.arange(*index.indices(len(self))))
+        return self.read(np.asarray(index)) if np.ndim(index) else self.read(np.array([index]))[0]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+
+class Rows(Lazy):
+    """Some samples of an array, without a copy."""
+
+    def __init__(self, source: Array, rows: Array) -> None:
+        self.source, self.rows = source, rows
+        self.shape, self.dtype = (len(rows), *source.shape[1:]), source.dtype
+
+    def read(self, indices: Array) -> Array:
+        return take(self.source, self.rows[indices])
+
+
+class Joined(Lazy):
+    """The samples of several arrays, one array after another."""
+
+    def __init__(self, parts: Sequence[Array]) -> None:
+        self._parts, self._starts = parts, np.cumsum([0, *map(len, parts)])
+        self.shape, self.dtype = (int(self._starts[-1]), *parts[0].shape[1:]), parts[0].dtype
+
+    def read(self, indices: Array) -> Array:
+        samples = np.empty((len(indices), *self.shape[1:]), self.dtype)
+        owners = self._starts.searchsorted(indices, "right") - 1
+        for at in np.unique(owners):
+            samples[owners == at] = take(self._parts[at], indices[owners == at] - self._starts[at])
+        return samples
+
+
+def select(samples: Array, indices: Array) -> Array:
+    """A copy if that is small, and else a view."""
+    if isinstance(samples, Rows):
+        return Rows(samples.source, samples.rows[indices])
+    is_small = len(indices) * _bytes_each(samples) <= _PIECE and not isinstance(samples, Lazy)
+    return take(samples, indices) if is_small else Rows(samples, indices)
+
+
+def source_of(samples: Array) -> tuple[Array, Array]:
+    """What holds these samples, and their places in it."""
+    if isinstance(samples, Rows):
+        return samples.source, samples.rows
+    return samples, np.arange(len(samples))
 
 
 def allocate(shape: Sequence[int], dtype: DTypeLike) -> Array:
@@ -31,14 +121,24 @@ def allocate(shape: Sequence[int], dtype: DTypeLike) -> Array:
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryFile(dir=folder) as file:
-                return map_new(file, folder, size).view(dtype).reshape(shape)
+                return _mapped(file, folder, size).view(dtype).reshape(shape)
     raise InputError(
         f"the data needs {size / 1e9:.1f} GB, and {cache_dir()} has no such room; "
         "set WILL_CACHE_DIR to a folder on a larger disk"
     )
 
 
-def map_new(file: IO[bytes], folder: Path, size: int) -> Array:
+def padded_together(views: Sequence[Array]) -> Array:
+    """(1, H, W, C) samples as one array, padded with NaN to the longest."""
+    (_, height, _, channels), longest = views[0].shape, max(view.shape[2] for view in views)
+    dtype = np.result_type(np.float32, *{view.dtype for view in views})
+    x = allocate((len(views), height, longest, channels), dtype)
+    for row, view in zip(x, views, strict=True):
+        row[:, : view.shape[2]], row[:, view.shape[2] :] = view[0], np.nan
+    return x
+
+
+def _mapped(file: IO[bytes], folder: Path, size: int) -> Array:
     """Writing to a mapping on a full disk kills the process, so the room is claimed first."""
     if shutil.disk_usage(folder).free < size:
         raise OSError(0, "No space left on device")
@@ -47,28 +147,18 @@ def map_new(file: IO[bytes], folder: Path, size: int) -> Array:
     return np.asarray(np.memmap(file, np.uint8, "r+", shape=size))
 
 
-def read_block(path: Path, offset: int, size: int) -> Array:
-    """Bytes that the file is known to hold."""
+def read_input(path: Path, offset: int, size: int) -> Array:
+    """Bytes that a user's file is known to hold. It may be rewritten at any time."""
     if size <= MOST_IN_MEMORY:
         return np.fromfile(path, np.uint8, size, offset=offset)
-    return np.asarray(np.memmap(path, np.uint8, "r", offset, size))
-
-
-def read_input(path: Path, offset: int, size: int) -> Array:
-    """As `read_block`, for a user's file, which may be rewritten at any time."""
-    return (read_block if size <= MOST_IN_MEMORY else map_input)(path, offset, size)
+    return map_input(path, offset, size)
 
 
 def pieces(samples: Array) -> Iterator[slice]:
     """Slices that are small enough to copy, so that a whole set is never copied at once."""
-    step = max(1, _PIECE // max(1, samples[:1].nbytes))
+    step = max(1, _PIECE // max(1, _bytes_each(samples)))
     return (slice(at, at + step) for at in range(0, len(samples), step))
 
 
-def select(samples: Array, indices: Array) -> Array:
-    if isinstance(samples, Lazy):
-        return samples.subset(indices)
-    chosen = allocate((len(indices), *samples.shape[1:]), samples.dtype)
-    for piece in pieces(chosen):
-        chosen[piece] = take(samples, indices[piece])
-    return chosen
+def _bytes_each(samples: Array) -> int:
+    return math.prod(samples.shape[1:]) * samples.dtype.itemsize

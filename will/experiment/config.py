@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,17 +13,7 @@ from will.backends.base import Backend
 from will.backends.options import OF_THIS_MACHINE
 from will.base.files import same_path
 from will.base.log import Notices, to_stderr
-from will.builder.auto import (
-    FRAMES,
-    INPUTS,
-    PLACEHOLDERS,
-    Place,
-    auto_entries,
-    describe,
-    open_ends,
-    stored_sizes,
-    with_sizes,
-)
+from will.builder.auto import Auto
 from will.builder.builtins import COMMON_GROUPS, Vocabularies, built_in_registry
 from will.builder.settings import Settings, read_settings
 from will.checkpoints.format import is_safetensors, read_checkpoint
@@ -34,16 +24,17 @@ from will.config.outline import BLOCK, VARS
 from will.config.render import merge
 from will.config.stack import Stack, is_override
 from will.data.context import Context
+from will.data.features.base import BaseFeature
 from will.data.given import NOTHING, Handed
-from will.data.preprocessing import Preprocessing
-from will.data.sizes import Sizes, Survey
-from will.data.sources import Sources, survey, survey_frames
+from will.data.inference.sizes import Sizes
+from will.data.schema import Schema
+from will.data.sources import Sources, Survey, survey
 from will.errors import InputError
 from will.ops.registry import Registry
 from will.parallel.devices import replica_backend, run_threads
 from will.parallel.mpi import join_world
 from will.parallel.world import World
-from will.plan.frozen import frozen_front
+from will.plan.frozen import frozen_backbones
 from will.training.options import OF_ONE_RUN
 from will.training.runs import Runs
 from will.training.sharing import comparable
@@ -81,29 +72,29 @@ class Config:
         """A config whose `auto` sizes are those of a checkpoint, if that states them."""
         if not self.auto:
             return self
-        sizes = stored_sizes(stored_config, set(self.auto))
-        if sizes == (self.given_survey.sizes if self.given_survey else None):
+        sizes = self.auto.stored_in(stored_config)
+        if sizes == (self.given_survey and self.auto.values(self.given_survey.sizes)):
             return self
         return replace(self, given_survey=Survey(sizes) if sizes else None)
 
     @cached_property
-    def auto(self) -> dict[Place, Entry]:
-        return auto_entries(self.stack)
+    def auto(self) -> Auto:
+        return Auto(self.stack)
 
     @cached_property
     def outline(self) -> Settings:
         """The settings as far as they are known without data: `auto` sizes are placeholders."""
         if self.stack.model and not self.stack.entries:
             raise InputError(f"{self.stack.model}: it holds no config; name the net's INI with -c")
-        return self._sized(PLACEHOLDERS, unsized=INPUTS in self.auto)
+        return self._sized({}, self.auto.inputs)
 
     @cached_property
     def settings(self) -> Settings:
         """Unless `auto` sizes were given, this reads the training data."""
         return self.outline if self.survey is None else self._sized(self.survey.sizes)
 
-    def _sized(self, sizes: Sizes, unsized: bool = False) -> Settings:
-        stack = with_sizes(self.stack, sizes)
+    def _sized(self, sizes: Sizes, unsized: Collection[str] = ()) -> Settings:
+        stack = self.auto.filled(sizes)
         settings = read_settings(stack, self.registry, self.notices, self.strict, unsized)
         data = settings.data
         vars(data).update(self.variation)
@@ -116,28 +107,32 @@ class Config:
     def survey(self) -> Survey | None:
         return (self.given_survey or self.survey_data(None, NOTHING)) if self.auto else None
 
-    def survey_data(self, preprocessing: Preprocessing | None, handed: Handed) -> Survey:
-        context, frames = self._open_context(self.outline), PLACEHOLDERS.frames
-        if FRAMES in self.auto:  # they shape layer_in, which the recordings are then read for
-            frames = survey_frames(context, preprocessing, handed.train) or frames
-            outline = self._sized(replace(PLACEHOLDERS, frames=frames), INPUTS in self.auto)
-            context = self._open_context(outline)
-        if found := survey(context, preprocessing, handed):
-            found.sizes = replace(found.sizes, frames=frames)
-            self.notices.notice(f"from the data: {describe(found.sizes, set(self.auto))}")
+    def survey_data(self, schema: Schema | None, handed: Handed) -> Survey:
+        if found := survey(self.open_context, self.auto.waiting, schema, handed):
+            self.notices.notice(f"from the data: {self.auto.describe(found.sizes)}")
             return found
-        entry = next(iter(self.auto.values()))
+        entry = next(iter(self.auto.entries.values()))
         raise InputError(
             f"{entry.origin}: [{entry.section}] {entry.key} = auto is taken from the training "
             "data, and there is none; set train_data_file, or name trained weights with -m"
         )
 
-    def _open_context(self, outline: Settings) -> Context:
-        ends = open_ends(outline.net, outline.run, set(self.auto))
-        threads, lazy = run_threads(outline.device, self.world), self.may_cache_features
-        seed, chooses = outline.run.seed, outline.run.chooses_epoch
+    def open_context(self, sizes: Sizes) -> Context:
+        """That of the net with these values for `auto`, and the others still open."""
+        is_outline = self.auto.values(sizes) == self.auto.values({})
+        settings = self.outline if is_outline else self._sized(sizes, self.auto.inputs)
+        return self._context(settings, are_open=True)
+
+    def _context(self, settings: Settings, are_open: bool) -> Context:
         return Context(
-            outline.data, outline.preparer, ends, seed, self.notices, threads, lazy, chooses
+            settings.data,
+            settings.preparer,
+            self.auto.ports(settings.net, settings.run, are_open),
+            self.notices,
+            self.registry.members(BaseFeature),
+            settings.run.seed,
+            run_threads(settings.device, self.world),
+            settings.run.chooses_epoch,
         )
 
     @cached_property
@@ -151,31 +146,21 @@ class Config:
 
     @cached_property
     def sources(self) -> Sources:
-        settings = self.settings
-        net = settings.net
-        return Sources(
-            settings.data,
-            settings.preparer,
-            (net.input.shape, net.output.shape),
-            settings.run.seed,
-            self.notices,
-            net=net,
-            threads=run_threads(settings.device, self.world),
-            survey=self.survey,
-            lazy=self.may_cache_features,
-            for_sound=FRAMES in self.auto,
-            chooses=settings.run.chooses_epoch,
-        )
+        return Sources(self._context(self.settings, are_open=False), self.survey)
 
     @property
     def may_cache_features(self) -> bool:
-        """Whether the net has a frozen front, or may get one, and its samples never vary."""
-        outline = self.outline
-        if INPUTS in self.auto or outline.preparer.before_frozen_layers().varies:
-            return False
-        waiting = stages_of(outline.net, outline.run.train_epoches)[0].waiting
-        first = outline.net.with_frozen(waiting) if waiting else outline.net
-        return outline.run.freeze_loaded or frozen_front(first) is not None
+        """Whether the net has frozen backbones, or may get some, whose samples never vary."""
+        net, run = self.settings.net, self.settings.run
+        waiting = stages_of(net, run.train_epoches)[0].waiting
+        frozen = (
+            net.inputs
+            if run.freeze_loaded
+            else frozen_backbones(net.with_frozen(waiting) if waiting else net)
+        )
+        return bool(frozen) and not self.settings.preparer.before_frozen_layers(frozen).varies(
+            frozen
+        )
 
     @property
     def runs(self) -> Runs:
@@ -206,7 +191,7 @@ class Config:
     def changes_since(self, stored_config: str) -> list[Difference]:
         text = comparable(self.outline.text, stored_config)
         found = differences(stored_config, text, self._vocabulary)
-        return [each for each in found if (each.section, each.key) not in self.auto]
+        return [each for each in found if (each.section, each.key) not in self.auto.entries]
 
     def is_of_layers(self, change: Difference) -> bool:
         """Whether it is of a layer, or of a block or variable that makes layers."""

@@ -29,7 +29,7 @@ def take_result(run: OpenRun, keeper: Keeper, of_last: dict[str, Score]) -> dict
     model, evaluator, best = run.start.model, run.evaluator, keeper.best()
     model.parameters.load({k: v for k, v in best.tensors.items() if k in model.parameters.slots})
     run.head.take_weights_from(model)
-    evaluator.preprocessing = best.preprocessing or evaluator.preprocessing
+    evaluator.schema = best.schema or evaluator.schema
     return evaluator.of_best_epoch()
 
 

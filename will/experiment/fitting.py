@@ -11,8 +11,9 @@ from will.base.arrays import Array
 from will.base.files import write_atomically
 from will.checkpoints.format import Checkpoint
 from will.checkpoints.weights import Weights
-from will.data.dataset import Data, Preprocessing
+from will.data.dataset import Data
 from will.data.given import NOTHING, Handed
+from will.data.schema import Schema
 from will.errors import Diverged, InputError, Interrupted, WillError, lack_of_memory
 from will.experiment import epochs
 from will.experiment.config import Config
@@ -90,9 +91,9 @@ class Fitting:
     def _only_evaluate(self, load: Loader | None) -> Outcome:
         config, options = self.experiment.config, self.experiment.config.settings.run
 
-        def needed(preprocessing: Preprocessing | None) -> Data:
-            training = preprocessing is None or options.test_train or self.handed != NOTHING
-            return config.sources.load(preprocessing, training, handed=self.handed)
+        def needed(schema: Schema | None) -> Data:
+            training = schema is None or options.test_train or self.handed != NOTHING
+            return config.sources.load(schema, training, handed=self.handed)
 
         start = new_start(self.experiment, load or needed)
         if (weights := start.source) is None:
@@ -108,7 +109,7 @@ class Fitting:
         if weights and start.fine_tuned:
             result = self._settle(config, start, self._weights(config, start, weights.path), None)
         else:
-            weights = weights and replace(weights, preprocessing=start.data.preprocessing)
+            weights = weights and replace(weights, schema=start.data.schema)
             result = self._settle(config, start, weights, self.experiment.own_run)
         return Outcome(
             result, TrainingDone([], scores, None, weights.path if weights else None), start.data
@@ -119,7 +120,7 @@ class Fitting:
         was_finished = state.finished and (not state.refits or (folder / REFIT).is_file())
         path, text = folder / LAST, config.settings.text
         on_leader(config.world, lambda: _begin_files(folder, text, state))
-        blank = Checkpoint({}, text, start.data.preprocessing)
+        blank = Checkpoint({}, text, start.data.schema)
         keeper = Checkpointer(folder, blank, start.model.parameters, run.options, config.world)
         # Until training ends, the model alone has the tensors.
         self._settle(config, start, self._weights(config, start, path, {}), folder)
@@ -130,9 +131,7 @@ class Fitting:
                 self._require_no_signal(run)
                 on_leader(config.world, lambda: _require_sane_loss(folder))
                 scores = epochs.take_result(run, keeper, scores)
-                start = replace(
-                    start, data=start.data.with_preprocessing(run.evaluator.preprocessing)
-                )
+                start = replace(start, data=start.data.with_schema(run.evaluator.schema))
                 scores = run.evaluator.at_the_end(scores)
                 how = state.stopped_early, state.metric, state.result_epoch
                 by_part = run.evaluator.by_part(state.leaves_best)
@@ -143,10 +142,10 @@ class Fitting:
                     self._require_no_signal(run)
             config, start = refit or (config, start)
             tensors = start.model.parameters.stored()
-            result = Checkpoint(tensors, config.settings.text, start.data.preprocessing)
+            result = Checkpoint(tensors, config.settings.text, start.data.schema)
             path = keeper.keep_result(result, state, bool(refit))
         except BaseException:
-            start = replace(start, data=start.data.with_preprocessing(run.evaluator.preprocessing))
+            start = replace(start, data=start.data.with_schema(run.evaluator.schema))
             raise
         finally:
             experiment = self._settle(config, start, self._weights(config, start, path), folder)
@@ -204,7 +203,7 @@ class Fitting:
             path,
             start.model.parameters.stored() if tensors is None else tensors,
             config.settings.text,
-            start.data.preprocessing,
+            start.data.schema,
             start.frozen,
             base=(source.base or source.path) if source else None,
             fine_tuned=start.fine_tuned,
@@ -213,7 +212,7 @@ class Fitting:
     def _settle(
         self, config: Config, start: Start, weights: Weights | None, run: Path | None
     ) -> Experiment:
-        predictor = Predictor(config, start.model, start.data.preprocessing, start.data)
+        predictor = Predictor(config, start.model, start.data.schema, start.data)
         load_file = config.load_file or self.experiment.load_file
         self.hold(result := Experiment(config, weights, run, load_file, predictor))
         return result

@@ -9,15 +9,12 @@ import numpy as np
 from will.base.arrays import Array
 from will.data.dataset import Data, Dataset
 from will.data.preparer import DataPreparer
-from will.data.storage import select
 from will.experiment.config import Config
 from will.parallel.world import World
-from will.runtime.features import Features, why_not_stored
+from will.runtime.features import Features
 from will.runtime.model import Model
 from will.training.leader import on_leader
 from will.training.stages import TrainingStage
-
-_SETS = ("train", "validation", "test", "extra_test")
 
 
 @dataclass(frozen=True)
@@ -39,16 +36,16 @@ class Head:
 
 
 def head_to_train(config: Config, model: Model, data: Data, stage: TrainingStage) -> Head:
-    """Without a frozen front that can run once, that is the whole net. Every process calls it."""
+    """Without frozen backbones that can run once, that is the whole net. Every process calls it."""
     preparer = config.settings.preparer
     if is_copy := bool(stage.waiting):  # weights that learn lie elsewhere in their block
         model = model.copy_as(model.net.with_frozen(stage.waiting))
     if (features := model.features) is None:
         return Head(model, data, preparer, is_copy)
-    preparer = preparer.before_frozen_layers()
-    sets = {name: each for name in _SETS if (each := getattr(data, name))}
-    why = why_not_stored(features.front, model.backend, list(sets.values()))
-    why = "the samples are altered anew in each epoch" if preparer.varies else why
+    preparer, sets = preparer.before_frozen_layers(features.backbones), data.sets
+    why = features.why_not_stored(list(sets.values()))
+    if preparer.varies(features.backbones):
+        why = "the samples are altered anew in each epoch"
     if why := config.world.from_leader(why):
         config.notices.notice(f"the frozen layers run in every step, since {why}")
         return Head(model, data, preparer, is_copy)
@@ -62,11 +59,13 @@ def head_to_train(config: Config, model: Model, data: Data, stage: TrainingStage
     return Head(model.head, replace(data, **on_features), preparer, is_copy)
 
 
-def _by_all_ranks(features: Features, dataset: Dataset, world: World) -> Array:
+def _by_all_ranks(features: Features, dataset: Dataset, world: World) -> dict[str, Array]:
     """Each rank computes a part, and all get the same bits, whatever their caches hold."""
     if world.size == 1:
         return features.of(dataset)
     world.require_same("training data", dataset.fingerprint())
     own = np.array_split(np.arange(len(dataset)), world.size)[world.rank]
-    part = features.of(replace(dataset, x=select(dataset.x, own)))
-    return np.concatenate(world.from_all(part))
+    parts = world.from_all(features.of(dataset.subset(own)) if len(own) else {})
+    return {
+        name: np.concatenate([each[name] for each in parts if each]) for name in features.backbones
+    }

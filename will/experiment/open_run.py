@@ -13,9 +13,7 @@ from will.config.difference import in_words
 from will.config.findings import listed
 from will.data.account import account_of
 from will.data.folds import epoch_samples
-from will.data.transform import find
-from will.data.transforms.seen import Seen
-from will.data.windows import training_samples
+from will.data.seen import Seen
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
@@ -123,8 +121,8 @@ def _reopened(experiment: Experiment, chosen: Candidate, last: Checkpoint, load:
                 f"continue it all the same, name its {LAST} with -m (in Python, with load_model)"
             )
         # Formats 1 and 2 have no record of their samples, and their split cannot be drawn again.
-        if last.preprocessing and not find(Seen, last.preprocessing.transforms):
-            start = replace(start, data=load(last.preprocessing.adding(Seen())))
+        if last.schema and not last.schema.seen:
+            start = replace(start, data=load(replace(last.schema, seen=Seen())))
     _introduce(config, start)
     run = prepared(config, start, options, epoch=earlier.state.epoch)
     fresh = replace(run.state, files=config.runs.files_seen_from(earlier.folder))
@@ -172,7 +170,7 @@ def prepared(
         _require_memory(config, head.model.net)
     evaluator = Evaluator(head.model, head.data, options, config.world)
     sets = {"train": data.train, "validation": data.validation, "test": data.test}
-    fed, folds = training_samples(data)
+    fed, folds = data.to_learn()
     samples = len(fed) if folds is None else epoch_samples(folds, config.settings.data.folds)
     state = RunState(
         stack=config.runs.stack,
@@ -195,7 +193,7 @@ def _refits(config: Config, head: Head, is_first: bool) -> bool:
     data, wanted = head.data, config.settings.run.refit
     if data.is_time_series or not (wanted and data.is_split):
         return data.is_time_series and wanted is not False
-    if require_training_data(data).holds_features if is_first else config.may_cache_features:
+    if require_training_data(data).of_features if is_first else config.may_cache_features:
         return True
     config.notices.notice("there is no refit, since that is only for a head on cached features")
     return False

@@ -1,9 +1,9 @@
-"""A net on its device, with weights and the preprocessing that they were trained with."""
+"""A net on its device, with weights and the schema that they were trained with."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,15 +15,16 @@ from will.checkpoints.format import Checkpoint
 from will.checkpoints.pretrained import FirstTensors
 from will.checkpoints.weights import Weights
 from will.config.difference import in_words
-from will.data.dataset import Data, Dataset, Preprocessing
+from will.data.dataset import Data, Dataset
+from will.data.features.base import BaseFeature
 from will.data.folds import seed_of
 from will.data.given import Given, is_path
-from will.data.media import NAMED_AS_MEDIA
-from will.data.samples import Samples
+from will.data.media.kinds import NAMED_AS_MEDIA
+from will.data.schema import Schema, Target
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.trained import as_trained
-from will.plan.frozen import constant_nodes
+from will.plan.frozen import frozen_backbones
 from will.runtime.ensemble import Ensemble, folds_in
 from will.runtime.memory_estimate import require_memory
 from will.runtime.model import Model
@@ -35,7 +36,7 @@ class Predictor:
     config: Config
     """The one that the model was built from, which for trained weights is their own."""
     model: Model
-    preprocessing: Preprocessing | None = None
+    schema: Schema | None = None
     data: Data | None = None
     """What the model was trained on, if that happened under this config."""
     marks: str = ""
@@ -49,7 +50,10 @@ class Predictor:
         config = as_trained(config, weights, own_data)
         tensors = weights.for_all_of(config.settings.net, config.notices)
         marks = "".join(marks_in(weights.config))
-        return cls(config, build_model(config, tensors), weights.preprocessing, marks=marks)
+        schema = weights.schema and weights.schema.with_plugins(
+            config.registry.members(BaseFeature)
+        )
+        return cls(config, build_model(config, tensors), schema, marks=marks)
 
     @classmethod
     def before_fine_tuning(cls, config: Config, weights: Weights) -> Predictor:
@@ -57,66 +61,55 @@ class Predictor:
         net = config.settings.net
         strict = not config.settings.run.fine_tune
         tensors = weights.tensors_of(weights.to_fine_tune(net, None, config.notices, strict))
-        return cls(config, build_model(config, tensors), weights.preprocessing_to_fine_tune(net))
+        return cls(config, build_model(config, tensors), weights.schema_to_fine_tune(net))
 
     def checkpoint(self) -> Checkpoint:
         """The present weights, with what is needed to use them elsewhere."""
         tensors = self.model.parameters.stored()
-        return Checkpoint(tensors, self.marks + self.config.settings.text, self.preprocessing)
+        return Checkpoint(tensors, self.marks + self.config.settings.text, self.schema)
 
     def inputs(self, x: Any) -> Dataset:
-        return self._dataset(self._samples(x))
+        return self.config.sources.given(Given(x), self.schema or Schema(), "predict")
 
-    def predict(self, x: Any) -> Array:
+    def predict(self, x: Any) -> dict[str, Array]:
         """`outputs` for whatever a Brain is given.
 
         A sample in memory that the config leaves out gets NaN, so that the rest keep their places.
         """
         paths = x if isinstance(x, list | tuple) and x and all(map(is_path, x)) else []
         if is_path(x) or not all(NAMED_AS_MEDIA.search(str(each)) for each in paths):
-            datasets = self.chunks(map(Path, paths or [x]))
-            return np.concatenate([self.outputs(each) for each in datasets])
-        samples = self._samples(x)
-        outputs = self.outputs(self._dataset(samples))
-        if samples.kept is None or samples.kept.all():
-            return outputs
-        spread = np.full((len(samples.kept), *outputs.shape[1:]), np.nan, outputs.dtype)
-        spread[samples.kept] = outputs
-        return spread
+            chunks = [self.outputs(each) for each in self.chunks(map(Path, paths or [x]))]
+            return {name: np.concatenate([each[name] for each in chunks]) for name in chunks[0]}
+        dataset = self.inputs(x)
+        outputs, table = self.outputs(dataset), dataset.cells
+        for name, values in outputs.items() if table and table.reading.found > len(dataset) else ():
+            assert table is not None
+            outputs[name] = np.full((table.reading.found, *values.shape[1:]), np.nan, values.dtype)
+            outputs[name][table.rows] = values
+        return outputs
 
     def chunks(self, paths: Iterable[Path]) -> Iterator[Dataset]:
         """The samples in these files and folders, a bounded number at a time."""
-        preprocessing = self.preprocessing
+        schema = self.schema
         for path in paths:
-            for dataset in self.config.sources.chunks_for_prediction(path, preprocessing):
-                preprocessing = dataset.preprocessing
+            for dataset in self.config.sources.to_predict(path, schema):
+                schema = dataset.schema
                 yield dataset
 
-    def _samples(self, x: Any) -> Samples:
-        samples = self.config.sources.given_samples(Given(x), self.preprocessing, "predict")
-        values, size = samples.x, self.model.net.input.shape.size
-        is_padded = self.model.net.padding is not None and values.ndim > 1
-        if values.ndim and values.size == size and len(values) > 1 and not is_padded:
-            raise InputError(
-                f"x has the shape {values.shape}, which is one sample; samples come first, "
-                "so pass [x]"
-            )
-        return replace(samples, y=None)
-
-    def _dataset(self, samples: Samples) -> Dataset:
-        return self.config.sources.dataset(samples, self.preprocessing or Preprocessing())
-
-    def outputs(self, dataset: Dataset) -> Array:
-        """(N, C, H, W), in the targets' own units."""
-        outputs = self.model.predict(dataset)
-        return dataset.preprocessing.in_target_units(outputs).astype(outputs.dtype, copy=False)
+    def outputs(self, dataset: Dataset) -> dict[str, Array]:
+        """(N, C, H, W) for each, in its target's own units."""
+        targets = dataset.schema.outputs
+        return {
+            name: targets.get(name, Target()).in_own_units(values).astype(values.dtype, copy=False)
+            for name, values in self.model.outputs(dataset).items()
+        }
 
     def test_data(self) -> Data:
-        return require_test_data(self.config.sources.load(self.preprocessing, training=False))
+        return require_test_data(self.config.sources.load(self.schema, training=False))
 
     @cached_property
     def training_data(self) -> Dataset:
-        data = self.data or self.config.sources.load(self.preprocessing)
+        data = self.data or self.config.sources.load(self.schema)
         return require_training_data(data)
 
 
@@ -141,7 +134,7 @@ def build_model(
         first = FirstTensors(net, notices, tensors)
         return Model(net, config.backend, run.batch, run.seed, first, notices)
     members: list[Model] = []
-    constant = [f"{node.name}.{key}" for node in constant_nodes(net) for key in node.parameters]
+    constant = {name for each in frozen_backbones(net).values() for name in each.tensor_names}
     for fold in range(count):
         given = members[0].parameters.stored(constant) if members else {}
         given |= {k: v[fold] if folds_in(net, {k: v}) else v for k, v in tensors.items()}

@@ -17,7 +17,7 @@ from will.checkpoints.format import is_safetensors, read_record
 from will.config.ini import fold
 from will.config.option import InputPath
 from will.config.stack import Stack
-from will.data.members import is_member
+from will.data.read.members import is_member
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment

@@ -6,8 +6,6 @@ from typing import Any
 
 from will.base.log import Notices
 from will.data.given import Handed
-from will.data.transform import find
-from will.data.transforms.thresholds import Thresholds
 from will.experiment import epochs
 from will.experiment.config import Config
 from will.experiment.open_run import OpenRun, prepared
@@ -33,7 +31,7 @@ class SideRuns:
     def refit(self) -> tuple[Config, Start] | None:
         """A model that has learnt the held-out samples too, with its config.
 
-        A time series is learnt anew, since its latest rows change the preprocessing. Weights that
+        A time series is learnt anew, since its latest rows change the schema. Weights that
         the run started from cannot be made anew, so those go through the schedule again.
         """
         main, state = self.run, self.run.state
@@ -42,7 +40,7 @@ class SideRuns:
             config, start = self._new_start(config)
             run = self._opened(config, start)
         else:
-            data = config.sources.load(main.start.data.preprocessing, handed=self.handed)
+            data = config.sources.load(main.start.data.schema, handed=self.handed)
             main.start.model.forget_plans()
             config, start = self.config, replace(main.start, data=data)
             length = state.epochs if data.validation else state.result_epoch
@@ -51,10 +49,11 @@ class SideRuns:
             run.state.epochs = state.result_epoch
         if self._trained(config, run) is None:
             return None
-        thresholds = find(Thresholds, main.evaluator.preprocessing.transforms)
-        preprocessing = run.evaluator.preprocessing
-        preprocessing = preprocessing.adding(None if preprocessing.thresholds else thresholds)
-        return config, replace(start, data=start.data.with_preprocessing(preprocessing))
+        schema = run.evaluator.schema
+        schema = schema.with_thresholds(
+            schema.output.thresholds or main.evaluator.schema.output.thresholds
+        )
+        return config, replace(start, data=start.data.with_schema(schema))
 
     def score_of_new_ids(self) -> Score | None:
         """That of the same config, validated on ids that it has not learnt."""

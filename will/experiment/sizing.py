@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from will.checkpoints.weights import Weights
 from will.data.given import NOTHING, Handed
-from will.data.sizes import Survey
+from will.data.sources import Survey
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
@@ -50,12 +50,12 @@ def _before_refit(experiment: Experiment) -> Experiment:
     if config.outline.data.validation_data_file or not (old := on_leader(config.world, read)):
         return experiment
     config.notices.notice(f"starting from {old.path}, which has not learnt the validation samples")
-    old = replace(weights, tensors=old.tensors, config=old.config, preprocessing=old.preprocessing)
+    old = replace(weights, tensors=old.tensors, config=old.config, schema=old.schema)
     return replace(experiment, config=config.like(old.config), weights=old, loaded=None)
 
 
 def _survey(config: Config, weights: Weights | None, handed: Handed) -> Survey:
-    if weights and weights.preprocessing:
+    if weights and weights.schema:
         with suppress(InputError):  # a table with other columns gets a new first layer
-            return config.survey_data(weights.preprocessing.for_new_targets(), handed)
+            return config.survey_data(replace(weights.schema, outputs={}), handed)
     return config.survey_data(None, handed)

@@ -10,7 +10,7 @@ from will.builder.builtins import built_in_registry
 from will.builder.neighbours import PREFIX
 from will.checkpoints.weights import Weights
 from will.config.stack import Stack
-from will.data.sizes import Survey
+from will.data.sources import Survey
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.parallel.world import World

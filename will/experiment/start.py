@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from will.base.arrays import Array
 from will.checkpoints.format import Checkpoint
 from will.checkpoints.weights import Weights, head
-from will.data.dataset import Data, Preprocessing
+from will.data.dataset import Data
+from will.data.schema import Schema
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
@@ -18,8 +19,8 @@ from will.runtime.model import Model
 from will.training.leader import on_leader
 from will.training.runs import LAST, Run
 
-Loader = Callable[[Preprocessing | None], Data]
-"""Gives the data, read as the preprocessing says; without one, it fits one."""
+Loader = Callable[[Schema | None], Data]
+"""Gives the data, read as the schema says; without one, it fits one."""
 
 _THAW = "; to fine-tune pretrained layers, set their need_train = 1 instead"
 _TASK = TRAINING_DATA | {"fine_tune", "freeze_loaded"}
@@ -70,14 +71,14 @@ def resumed_start(experiment: Experiment, run: Run, last: Checkpoint, load: Load
     tensors = weights.for_all_of(config.settings.net, config.notices, remedy)
     model = _model(config, tensors, frozen)
     fine_tuned = options.fine_tune or not options.load_all_layers
-    return Start(load(weights.preprocessing), model, weights, frozen, fine_tuned)
+    return Start(load(weights.schema), model, weights, frozen, fine_tuned)
 
 
 def _as_they_are(experiment: Experiment, weights: Weights, load: Loader) -> Start:
     config = experiment.config
     frozen = weights.frozen if config.settings.run.freeze_loaded else ()
     model = _reusable(experiment, frozen) or _model(config, all_tensors(config, weights), frozen)
-    return Start(load(weights.preprocessing), model, weights, frozen, weights.fine_tuned)
+    return Start(load(weights.schema), model, weights, frozen, weights.fine_tuned)
 
 
 def _are_tuned_for(experiment: Experiment, weights: Weights) -> bool:
@@ -90,8 +91,8 @@ def _are_tuned_for(experiment: Experiment, weights: Weights) -> bool:
 def _fine_tuned(experiment: Experiment, weights: Weights, load: Loader) -> Start:
     config = experiment.config
     net, options = config.settings.net, config.settings.run
-    data = load(weights.preprocessing_to_fine_tune(net))
-    kept = weights.to_fine_tune(net, data.preprocessing, config.notices, not options.fine_tune)
+    data = load(weights.schema_to_fine_tune(net))
+    kept = weights.to_fine_tune(net, data.schema, config.notices, not options.fine_tune)
     frozen = tuple(node.name for node in kept if options.freeze_loaded and node not in head(net))
     model = _model(config, weights.tensors_of(kept), frozen)
     return Start(data, model, weights, frozen, fine_tuned=True)

@@ -4,12 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from will.backends.options import DeviceOptions
-from will.base.arrays import Array
 from will.base.log import Notices
-from will.builder.auto import PLACEHOLDERS, with_sizes
 from will.builder.builtins import Vocabularies
 from will.builder.expansion import Expansion
 from will.builder.open_values import is_search
@@ -19,10 +15,11 @@ from will.config.findings import listed
 from will.config.ini import Entry, fold
 from will.config.render import deciding
 from will.config.stack import Stack, is_override, is_shipped
-from will.data.finding import read_part
+from will.data.inference.assignment import assign, same_columns
 from will.data.options import DataOptions
-from will.data.preprocessing import Preprocessing
-from will.data.tables.matching import same_columns
+from will.data.read.parts import read_part
+from will.data.schema import Schema
+from will.data.sources import request_for
 from will.errors import InputError
 from will.experiment.config import Config
 from will.net import FIRST
@@ -37,7 +34,7 @@ _OF_READING = {
     *("missing_values", "missing_words", "tag_separator", "skip_bad_images", "class_level"),
     *("id_column", "ignore_columns", TARGET),
 }
-_OF_RUNNING = {"batch", "plugins", *DeviceOptions.declared, *OF_EXPORT}
+_OF_RUNNING = {"batch", "output_columns", "plugins", *DeviceOptions.declared, *OF_EXPORT}
 _INPUT_SIZE = {full_name(FIRST, key) for key in ("node", "image_width", "image_height")}
 _PADDING = full_name(FIRST, "padding_value")
 
@@ -88,22 +85,21 @@ def names_data(config: Config) -> bool:
 
 def has_target(config: Config, weights: Weights) -> bool:
     """Whether the weights predict the config's `label_column`, if it names one."""
-    named, preprocessing = config.outline.data.label_column, weights.preprocessing
+    named, schema = config.outline.data.label_column, weights.schema
     change = next((c for c in config.changes_since(weights.config) if c.name == TARGET), None)
-    if not (named and preprocessing and change):
+    if not (named and schema and change):
         return True
-    if known := preprocessing.label_columns:
-        dialect = preprocessing.dialect
+    if known := schema.target_columns:
+        dialect = schema.dialect
         same = same_columns(dialect.columns if dialect else known, named, known)
         if same or dialect:
             return same
-    # The weights do not tell which column of a list they learnt, but the list may.
+    # Older formats do not tell which column of a list they learnt, but the list may.
     silent = replace(config, notices=Notices(lambda _: None))
     stored = stored_config(silent, weights.path, weights.config)
-    if (learnt := _labels(stored, stored.outline.data.label_column)) is None:
+    if not (learnt := _targets(stored, stored.outline.data.label_column)):
         return not (known or change.before)
-    asked = _labels(stored, named)
-    return asked is not None and np.array_equal(asked, learnt)
+    return _targets(stored, named) == learnt
 
 
 def stored_config(config: Config, path: Path, text: str) -> Config:
@@ -114,26 +110,26 @@ def stored_config(config: Config, path: Path, text: str) -> Config:
 
 def _written_out(config: Config) -> Iterable[Entry]:
     """The deciding entries, with their own variables filled in, as the checkpoint has others."""
-    sizes = config.given_survey.sizes if config.given_survey else PLACEHOLDERS
-    entries = [e for e in with_sizes(config.stack, sizes).entries if not is_search(e.value)]
+    stack = config.auto.filled(config.given_survey.sizes if config.given_survey else {})
+    entries = [entry for entry in stack.entries if not is_search(entry.value)]
     vocabulary = Vocabularies(config.registry)
     return deciding(Expansion(entries, config.registry, vocabulary).expanded.entries, vocabulary)
 
 
-def _labels(config: Config, columns: tuple[str, ...]) -> Array | None:
-    """The training data's labels in these columns. None if they cannot be read."""
+def _targets(config: Config, columns: tuple[str, ...]) -> dict[str, list[int]]:
+    """Where the training data has these columns. Nothing if that cannot be told."""
     stack = config.stack.with_override(f"{TARGET}={', '.join(columns)}")
     try:
-        request = config.with_stack(stack).sources.context.request("train", Preprocessing())
-        samples = read_part(replace(request, only_names=True))
+        context = config.with_stack(stack).sources.context
+        table = read_part(request_for(context, "train", Schema()))
+        return assign(table, Schema(), context, "train").targets if table else {}
     except InputError:
-        return None
-    return samples.y if samples else None
+        return {}
 
 
 def _other_target(config: Config, weights: Weights) -> InputError:
-    data, preprocessing = config.outline.data, weights.preprocessing
-    known = preprocessing and preprocessing.label_columns
+    data, schema = config.outline.data, weights.schema
+    known = schema and schema.target_columns
     stored = stored_config(config, weights.path, weights.config).outline.data
     learnt = known or stored.label_column or ["another column"]
     return InputError(

@@ -171,9 +171,10 @@ class DataView:
     def __init__(self, owner: Predictor, present: Callable[[], Predictor]) -> None:
         self._dataset, self._present = owner.training_data, present
         self._output, self._dtype = owner.model.net.output.shape, owner.model.backend.dtype
+        self._takes_ids = bool(owner.model.net.input.dtype)
 
     def X(self) -> Matrix:
-        if self._dataset.id_counts is not None:
+        if self._takes_ids:
             return Matrix.owning(to_nchw(self._dataset.x).astype(np.float64))  # exact up to 2^53
         return self._own_units(np.asarray(self._dataset.x))
 
@@ -188,7 +189,7 @@ class DataView:
 
     def A(self) -> Matrix:
         """The present net's output for `X()`."""
-        return Matrix.owning(self._present().outputs(self._dataset))
+        return Matrix.owning(next(iter(self._present().outputs(self._dataset).values())))
 
     def _own_units(self, values: Array) -> Matrix:
         unit, dtype = 255 if values.dtype == np.uint8 else 1, self._dtype

@@ -1,5 +1,7 @@
 """An ONNX graph in the making."""
 
+import hashlib
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -13,33 +15,47 @@ OPSET, IR_VERSION = 17, 8  # the oldest that have every op used, so that most ru
 
 
 class GraphBuilder:
+    """What has been added before is used again, so the folds share their frozen backbones."""
+
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self.scope = ""
         """Starts the names of what is added, so that a viewer shows will's layers."""
+        self._known: dict[Hashable, str] = {}
 
     def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str:
         """Add a node, and return the name of its result."""
         inputs = [each if isinstance(each, str) else self.constant(each) for each in operands]
         name = f"{self.scope}/{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
-        return name
+        node = helper.make_node(operator, inputs, [name], name, **attributes)
+        key = operator, node.domain, *inputs, *(each.SerializeToString() for each in node.attribute)
+        if self._known.setdefault(key, name) == name:
+            self.nodes.append(node)
+        return self._known[key]
 
     def constant(self, value: Operand, name: str = "") -> str:
-        name = name or f"{self.scope}/constant_{len(self.constants)}"
         array = np.asarray(value)
         whole = array.dtype.kind in "iu" and isinstance(value, list | np.ndarray)
         with np.errstate(over="ignore"):
-            array = array.astype(np.int64 if whole else np.float32, copy=False)
-        self.constants.append(numpy_helper.from_array(array, name))
-        return name
+            return self.exact(array.astype(np.int64 if whole else np.float32, copy=False), name)
 
-    def exact(self, array: Array) -> str:
+    def exact(self, array: Array, name: str = "") -> str:
         """A constant that keeps its dtype."""
-        name = f"{self.scope}/constant_{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(array, name))
-        return name
+        content = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
+        key = name.rpartition("/")[2], array.dtype, array.shape, hashlib.sha256(content).digest()
+        if key not in self._known:
+            self._known[key] = name or f"{self.scope}/constant_{len(self.constants)}"
+            self.constants.append(numpy_helper.from_array(array, self._known[key]))
+        return self._known[key]
+
+    def name_result(self, value: str, name: str) -> None:
+        maker = next((node for node in self.nodes if node.output[0] == value), None)
+        if maker and not any(value in node.input for node in self.nodes):
+            self._known = {key: each for key, each in self._known.items() if each != value}
+            maker.output[0] = name
+        else:
+            self.nodes.append(helper.make_node("Identity", [value], [name], name))
 
     def reshape(self, value: str, *extents: int) -> str:
         """The first axis stays as it is, and so does any whose extent is given as 0."""

@@ -10,8 +10,8 @@ import numpy as np
 from onnx import TensorProto
 
 from will.base.shape import Shape
-from will.data.transforms.image_fit import ImageFit
-from will.data.transforms.pixels import LUMA, Background
+from will.data.media.images.fit import ImageFit
+from will.data.media.images.pixels import LUMA, Background
 from will.export.builder import GraphBuilder
 
 _RGBA_PLACES = np.array([[0, 0, 0, 0], [0, 0, 0, 1], [0, 0, 0, 1], [0, 1, 2, 3], [0, 1, 2, 3]])

@@ -1,9 +1,10 @@
-"""What an exported graph takes, and the nodes from there to the net's input."""
+"""What an exported graph takes, and the nodes from there to one of the net's inputs."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,51 +13,152 @@ from onnx import ValueInfoProto, helper
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.data.cells import number_in
-from will.data.images.decoding import image_shape
-from will.data.preprocessing import Preprocessing
-from will.data.transform import find
-from will.data.transforms.columns import Columns
-from will.data.transforms.peak import InputPeak
-from will.data.transforms.pixels import Background, ImageRange
+from will.data.features.array import Values
+from will.data.features.image import Image
+from will.data.features.number import Number
+from will.data.media.images.decoding import image_shape
+from will.data.ports import InputPort, Ports
+from will.data.row import Row
+from will.data.schema import Input, Schema
 from will.data.wording import listed, quoted
 from will.errors import InputError
 from will.export.builder import GraphBuilder, extents
 from will.export.image import add_background, add_image_fit
-from will.net import Net, Node
+from will.net import IDS, Net
 
 INPUT, IMAGE = "input", "image"
 _LEAST_LEVELS = 500
 """Of float32 within one standard deviation, for it to hold an input."""
 
 
-def add_inputs(
-    add: GraphBuilder, net: Net, preprocessing: Preprocessing, raw: bool, missing: Sequence[str]
-) -> tuple[list[ValueInfoProto], str]:
-    """The graph's inputs, and the value that the net takes."""
-    if raw and preprocessing.columns:
-        return _add_table(add, net, preprocessing, preprocessing.columns, missing)
-    if raw:
-        shape = _raw_image_shape(net, preprocessing)
-        background = find(Background, preprocessing.transforms)
-        channels: int | str = "channels" if background else shape.channels
-        inputs = [_described(IMAGE, np.uint8, ["height", "width", channels])]
-        x = add_background(add, IMAGE, shape.channels, background) if background else IMAGE
-        x = add_image_fit(add, x, shape, preprocessing.image_fit)
-        x = add.reshape(x, *extents(net.input.shape))
-    else:
-        dtype = tensor_dtype(net, preprocessing)
-        inputs, x = [_described(INPUT, dtype, ["batch", *extents(net.input.shape)])], INPUT
-        if net.padding is not None and not net.input.dtype and not math.isnan(net.padding):
-            x = _padded_with_nan(add, x, np.array(net.padding, dtype))
-        if dtype is np.float64:
-            return inputs, _scaled_in_float64(add, x, net, preprocessing)
-    for transform in preprocessing.of_inputs:
-        x = transform.to_onnx(add, x, net.input.shape)
-    return inputs, x
+@dataclass(frozen=True)
+class GraphInput:
+    port: InputPort
+    own: Input
+    name: str
+    """In the graph, unless it takes raw columns, which have their own."""
+    is_raw: bool
+
+    @property
+    def image(self) -> tuple[Image, Shape] | None:
+        """None unless it takes images. A flat input does if it was trained on bytes."""
+        image, peak = self.own.image, self.own.peak
+        of_numbers = self.port.shape.is_flat and peak not in (None, 1)
+        if image and not (self.port.takes_ids or (of_numbers and not image.range)):
+            with suppress(InputError):
+                return image, image_shape(self.port.shape, self.port.name)
+        return None
+
+    @property
+    def dtype(self) -> Any:
+        """Of its tensor."""
+        return IDS if self.port.takes_ids else np.float64 if self.beyond_float32 else np.float32
+
+    @property
+    def beyond_float32(self) -> list[str]:
+        """The values that vary too little, beside their size. will scales them before it rounds."""
+        if not (scaling := self.own.scaling):
+            return []
+        mean, std = np.abs(scaling.mean), np.array(scaling.std)
+        steps = np.spacing(mean.astype(np.float32))
+        is_held_constant = (std == 1) & (mean.astype(np.float32) == mean)
+        coarse = np.flatnonzero((steps * _LEAST_LEVELS > std) & ~is_held_constant)
+        names = self.own.row.input_names() if self.own.row else []
+        return [
+            quoted(names[at]) if len(names) == len(steps) else f"input {at + 1}" for at in coarse
+        ]
+
+    def add_to(
+        self, add: GraphBuilder, batch: int | str, missing: Sequence[str]
+    ) -> tuple[list[ValueInfoProto], str]:
+        """The graph's inputs, and the value that the net takes."""
+        shape, padding, row = self.port.shape, self.port.padding, self.own.row
+        if self.is_raw and row:
+            inputs = [described(each.column, each.raw_dtype, [batch]) for each in row.features]
+            x = add.reshape(row.to_onnx(add, _with_gaps(add, row, missing)), *extents(shape))
+            return inputs, self._scaled(add, x, in_float64=True)
+        if self.is_raw:
+            return self._add_image(add)
+        x = self.name
+        if padding is not None and not self.port.takes_ids and not math.isnan(padding):
+            x = _padded_with_nan(add, x, np.array(padding, self.dtype))
+        inputs = [described(self.name, self.dtype, [batch, *extents(shape)])]
+        return inputs, self._scaled(add, x, in_float64=self.dtype is np.float64)
+
+    def _add_image(self, add: GraphBuilder) -> tuple[list[ValueInfoProto], str]:
+        image, shape = self._raw_image()
+        channels: int | str = "channels" if image.background else shape.channels
+        suffix = "" if self.name == IMAGE else f" of {self.name}"
+        sides = [
+            each + suffix if isinstance(each, str) else each
+            for each in ("height", "width", channels)
+        ]
+        x = (
+            add_background(add, self.name, shape.channels, image.background)
+            if image.background
+            else self.name
+        )
+        x = add.reshape(add_image_fit(add, x, shape, image.fit), *extents(self.port.shape))
+        return [described(self.name, np.uint8, sides)], self._scaled(add, x, in_float64=False)
+
+    def _scaled(self, add: GraphBuilder, x: str, in_float64: bool) -> str:
+        """A Unix time needs float64. The result has the net's own type."""
+        if scaling := self.own.scaling:
+            add.scope, constant = "normalize", add.exact if in_float64 else add.constant
+            mean, std = map(constant, scaling.per_channel(self.port.shape.is_flat))
+            x = add("Div", add("Sub", x, mean), std)
+        return (
+            add("Cast", x, to=_kind(IDS if self.port.takes_ids else np.float32))
+            if in_float64
+            else x
+        )
+
+    def _raw_image(self) -> tuple[Image, Shape]:
+        remedy = "export without it"
+        if self.own.spectrogram:
+            raise InputError(
+                f"onnx_input = raw cannot put the resampling and windows of recordings in a graph; "
+                f"{remedy}, and make the spectrograms as the metadata says"
+            )
+        if self.own.image and (deep := self.own.image.range) and not deep.spans_depth:
+            raise InputError(
+                "onnx_input = raw takes uint8, which cannot hold the deep images of this model's "
+                f"image_range; {remedy}, and scale them as the metadata says"
+            )
+        if not self.image:
+            raise InputError(
+                "onnx_input = raw is for images and tables, and this model takes arrays of "
+                f"{'ids' if self.port.takes_ids else 'numbers'}, as they are; {remedy}"
+            )
+        if (shape := self.image[1]).channels in (2, 4):
+            raise InputError(
+                f"onnx_input = raw cannot resize an alpha channel, and {self.port.name} is "
+                f"{shape}; {remedy}"
+            )
+        return self.image
 
 
-def tensor_dtype(net: Net, preprocessing: Preprocessing) -> Any:
-    return net.input.dtype or (np.float64 if beyond_float32(preprocessing) else np.float32)
+def graph_inputs(net: Net, schema: Schema, raw: bool) -> list[GraphInput]:
+    """Of several, each is named after its column if it has just one, and else after its layer."""
+    inputs, ports = [], Ports.of(net).inputs
+    for port in ports.values():
+        own, name = schema.inputs.get(port.name) or Input((Values(""),)), IMAGE if raw else INPUT
+        if len(ports) > 1:
+            name = port.name if own.row else own.features[0].column or port.name
+        inputs.append(GraphInput(port, own, name, raw))
+    names = Counter(
+        n for each in inputs for n in (each.own.row.names if raw and each.own.row else [each.name])
+    )
+    if unfit := [name for name, count in names.items() if count > 1 or not name]:
+        raise InputError(
+            f"onnx_input = raw names each input after its column, and {listed(map(quoted, unfit))} "
+            "is empty or repeated; rename the columns and train again, or export without it"
+        )
+    return inputs
+
+
+def described(name: str, dtype: Any, shape: Sequence[int | str]) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, _kind(dtype), shape)
 
 
 def _padded_with_nan(add: GraphBuilder, x: str, padding: Array) -> str:
@@ -68,98 +170,15 @@ def _padded_with_nan(add: GraphBuilder, x: str, padding: Array) -> str:
     return add("Where", add("Greater", to_come, 0.0), x, add.exact(np.full_like(padding, np.nan)))
 
 
-def described(name: str, node: Node, samples: int | str = "batch") -> ValueInfoProto:
-    return _described(name, node.dtype or np.float32, [samples, *extents(node.shape)])
-
-
-def shape_of_images(net: Net, preprocessing: Preprocessing) -> Shape | None:
-    """None unless the model takes images. A flat net does if it was trained on bytes."""
-    peak = find(InputPeak, preprocessing.transforms)
-    of_numbers = net.input.shape.is_flat and peak and peak.value != 1
-    of_numbers = of_numbers and not find(ImageRange, preprocessing.transforms)
-    of_other_files = preprocessing.columns or preprocessing.spectrogram
-    if not (of_numbers or of_other_files or net.id_counts is not None):
-        with suppress(InputError):
-            return image_shape(net.input.shape)
-    return None
-
-
-def beyond_float32(preprocessing: Preprocessing) -> list[str]:
-    """The inputs that vary too little, beside their size. will scales them before it rounds."""
-    if not (scaling := preprocessing.input_scaling):
-        return []
-    mean, std = np.abs(scaling.mean), np.array(scaling.std)
-    steps = np.spacing(mean.astype(np.float32))
-    is_held_constant = (std == 1) & (mean.astype(np.float32) == mean)
-    coarse = np.flatnonzero((steps * _LEAST_LEVELS > std) & ~is_held_constant)
-    names = preprocessing.columns.input_names() if preprocessing.columns else []
-    return [quoted(names[at]) if len(names) == len(steps) else f"input {at + 1}" for at in coarse]
-
-
-def _add_table(
-    add: GraphBuilder,
-    net: Net,
-    preprocessing: Preprocessing,
-    columns: Columns,
-    missing: Sequence[str],
-) -> tuple[list[ValueInfoProto], str]:
-    if unfit := [name for name, count in Counter(columns.names).items() if count > 1 or not name]:
-        raise InputError(
-            f"onnx_input = raw names each input after its column, and {listed(map(quoted, unfit))} "
-            "is empty or repeated; rename the columns and train again, or export without it"
-        )
-    inputs = [_described(name, dtype, ["batch"]) for name, dtype in columns.raw_inputs().items()]
-    x = columns.raw_to_onnx(add, _with_gaps(add, columns, missing))
-    x = add.reshape(x, *extents(net.input.shape))
-    return inputs, _scaled_in_float64(add, x, net, preprocessing)
-
-
-def _scaled_in_float64(add: GraphBuilder, x: str, net: Net, preprocessing: Preprocessing) -> str:
-    """A Unix time needs that. The result has the net's own type."""
-    if scaling := preprocessing.input_scaling:
-        add.scope = "normalize"
-        mean, std = map(add.exact, scaling.per_channel(net.input.shape.is_flat))
-        x = add("Div", add("Sub", x, mean), std)
-    return add("Cast", x, to=_kind(net.input.dtype or np.float32))
-
-
-def _with_gaps(add: GraphBuilder, columns: Columns, missing: Sequence[str]) -> dict[str, str]:
+def _with_gaps(add: GraphBuilder, row: Row, missing: Sequence[str]) -> dict[str, str]:
     """Each column's value, with NaN in place of a number that marks a gap, such as -999."""
-    add.scope, values = "missing_words", {name: name for name in columns.names}
+    add.scope, values = "missing_words", {name: name for name in row.names}
     codes = [code for word in missing if (code := number_in(word, "point")) is not None]
-    for name in (column.name for column in columns.columns if column.type == "number"):
+    for name in (each.column for each in row.features if type(each) is Number):
         for code in codes:
             is_gap = add("Equal", name, add.exact(np.array(code)))
             values[name] = add("Where", is_gap, add.exact(np.array(np.nan)), values[name])
     return values
-
-
-def _raw_image_shape(net: Net, preprocessing: Preprocessing) -> Shape:
-    remedy = "export without it"
-    if preprocessing.spectrogram:
-        raise InputError(
-            f"onnx_input = raw cannot put the resampling and windows of recordings in a graph; "
-            f"{remedy}, and make the spectrograms as the metadata says"
-        )
-    if (deep := find(ImageRange, preprocessing.transforms)) and not deep.spans_depth:
-        raise InputError(
-            "onnx_input = raw takes uint8, which cannot hold the deep images of this model's "
-            f"image_range; {remedy}, and scale them as the metadata says"
-        )
-    if not (shape := shape_of_images(net, preprocessing)):
-        raise InputError(
-            "onnx_input = raw is for images and tables, and this model takes arrays of "
-            f"{'numbers' if net.id_counts is None else 'ids'}, as they are; {remedy}"
-        )
-    if shape.channels in (2, 4):
-        raise InputError(
-            f"onnx_input = raw cannot resize an alpha channel, and layer_in is {shape}; {remedy}"
-        )
-    return shape
-
-
-def _described(name: str, dtype: Any, shape: list[int | str]) -> ValueInfoProto:
-    return helper.make_tensor_value_info(name, _kind(dtype), shape)
 
 
 def _kind(dtype: Any) -> int:

@@ -1,5 +1,7 @@
 """A net's ops as ONNX nodes."""
 
+from collections.abc import Mapping
+
 from will.activations.base import Elementwise
 from will.errors import InputError
 from will.export.builder import GraphBuilder
@@ -8,6 +10,7 @@ from will.export.verification import converter_fault
 from will.net import Node
 from will.ops.onnx import OnnxContext, converter_of
 from will.ops.registry import is_built_in
+from will.runtime.averaging import averages_exponentials
 from will.runtime.ensemble import Ensemble
 from will.runtime.model import Model
 from will.tracing.trace import NotElementwiseError
@@ -17,32 +20,39 @@ class _NotExportableError(Exception):
     pass
 
 
-def add_net(add: GraphBuilder, model: Model, x: str) -> str:
+def add_net(add: GraphBuilder, model: Model, inputs: Mapping[str, str]) -> dict[str, str]:
+    """From each input's value to each output's."""
     if not isinstance(model, Ensemble):
-        return _add_one(add, model, x, "")
-    outputs = [_add_one(add, each, x, f"fold{at}/") for at, each in enumerate(model.members, 1)]
+        return _add_one(add, model, inputs, "")
+    folds = [_add_one(add, each, inputs, f"fold{at}/") for at, each in enumerate(model.members, 1)]
     add.scope = "folds"
-    if model.averages_exponentials:
-        return add("Log", add("Mean", *(add("Exp", each) for each in outputs)))
-    return add("Mean", *outputs)
+    return {
+        name: add("Log", add("Mean", *(add("Exp", fold[name]) for fold in folds)))
+        if averages_exponentials(output)
+        else add("Mean", *(fold[name] for fold in folds))
+        for name, output in model.net.outputs.items()
+    }
 
 
-def _add_one(add: GraphBuilder, model: Model, x: str, prefix: str) -> str:
-    stored, values, refused = model.parameters.stored(), {model.net.input: x}, []
-    for node in model.net.nodes[1:]:
+def _add_one(
+    add: GraphBuilder, model: Model, given: Mapping[str, str], prefix: str
+) -> dict[str, str]:
+    net, stored, refused = model.net, model.parameters.stored(), []
+    values = {node: given[name] for name, node in net.inputs.items()}
+    for node in (each for each in net.nodes if each.inputs):
         inputs = [values[source] for source in node.inputs]
         values[node] = inputs[0]
         if node.op.is_identity(training=False):
             continue
-        add.scope = prefix + node.name
-        tensors = {key: stored[f"{node.name}.{key}"] for key in node.parameters}
+        add.scope = prefix + (node.tied_to or node.name)
+        tensors = {key: stored[name] for key, name in node.tensors.items()}
         try:
             values[node] = _convert(model, node, OnnxContext(add, node.op, inputs, tensors))
         except _NotExportableError as error:
             refused.append(f"[{node.layer}] {node.op.name} cannot be exported to ONNX: {error}")
     if refused:
         raise InputError("\n".join(refused))
-    return values[model.net.output]
+    return {name: values[each.node] for name, each in net.outputs.items()}
 
 
 def _convert(model: Model, node: Node, g: OnnxContext) -> str:

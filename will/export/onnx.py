@@ -2,16 +2,17 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
 
-from onnx import ModelProto, helper
+import numpy as np
+from onnx import ModelProto, ValueInfoProto, helper
 
-from will.data.preprocessing import Preprocessing
+from will.data.ports import Ports
+from will.data.schema import Schema, Target
 from will.errors import InputError
-from will.export.builder import IR_VERSION, OPSET, GraphBuilder
-from will.export.inputs import add_inputs, described, shape_of_images
+from will.export.builder import IR_VERSION, OPSET, GraphBuilder, extents
+from will.export.inputs import described, graph_inputs
+from will.export.metadata import metadata
 from will.export.net import add_net
-from will.net import Net
 from will.runtime.model import Model
 from will.version import __version__
 
@@ -22,50 +23,48 @@ _OPSETS = {"": OPSET, "ai.onnx.ml": 2}
 
 def to_onnx(
     model: Model,
-    preprocessing: Preprocessing | None = None,
+    schema: Schema | None = None,
     raw: bool = False,
     missing_words: Sequence[str] = (),
 ) -> ModelProto:
     """It takes the net's input, with bytes divided by 255; or if `raw`, an image or columns.
 
-    Its output is in the target's own units.
+    Its outputs are in the targets' own units.
     """
-    net, preprocessing, add = model.net, preprocessing or Preprocessing(), GraphBuilder()
-    preprocessing.require_fit(net.input.shape, net.output.shape)
+    net, schema, add = model.net, schema or Schema(), GraphBuilder()
+    schema.require_fit(Ports.of(net))
     if 4 * model.parameters.values.size > _MOST_BYTES:
         raise InputError("an ONNX file holds at most 2 GB of weights; export .safetensors instead")
-    inputs, x = add_inputs(add, net, preprocessing, raw, missing_words)
-    y = add_net(add, model, x)
-    add.scope = "target_units"
-    for transform in reversed(preprocessing.of_targets):
-        y = transform.to_onnx(add, y, net.output.shape)
-    if not add.nodes or add.nodes[-1].output[0] != y:
-        add("Identity", y)
-    name = OUTPUT
-    while any(each.name == name for each in inputs):  # a column may have that name
-        name += "_"
-    add.nodes[-1].output[0] = name
-    output = described(name, net.output, 1 if raw and not preprocessing.columns else "batch")
+    ports, inputs, values = graph_inputs(net, schema, raw), [], {}
+    batch: int | str = 1 if raw and not all(each.own.row for each in ports) else "batch"
+    for each in ports:
+        own, values[each.port.name] = each.add_to(add, batch, missing_words)
+        inputs += own
+    outputs: list[ValueInfoProto] = []
+    targets = {}
+    for layer, y in add_net(add, model, values).items():
+        target, shape = schema.outputs.get(layer, Target()), net.layers[layer].shape
+        if target.scaling:
+            add.scope, (mean, std) = "target_units", target.scaling.per_channel(shape.is_flat)
+            y = add("Add", add("Mul", y, std), mean)
+        name = schema.title_of(layer) if len(net.outputs) > 1 else OUTPUT
+        while any(each.name == name for each in (*inputs, *outputs)):  # a column may have that name
+            name += "_"
+        add.name_result(y, name)
+        outputs.append(
+            described(name, net.outputs[layer].node.dtype or np.float32, [batch, *extents(shape)])
+        )
+        targets[name] = target
     domains = sorted({"", *(node.domain for node in add.nodes)})
     proto = helper.make_model(
-        helper.make_graph(add.nodes, "will", inputs, [output], add.constants),
+        helper.make_graph(add.nodes, "will", inputs, outputs, add.constants),
         opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains],
         ir_version=IR_VERSION,
         producer_name="will",
         producer_version=__version__,
     )
-    metadata = _metadata(net, preprocessing, raw)
-    if missing_words and preprocessing.columns:
-        metadata["missing_words"] = json.dumps(list(missing_words))
-    helper.set_model_props(proto, dict(sorted(metadata.items())))
+    facts = metadata(ports, targets)
+    if missing_words and any(each.own.row for each in ports):
+        facts["missing_words"] = list(missing_words)
+    helper.set_model_props(proto, {key: json.dumps(facts[key]) for key in sorted(facts)})
     return proto
-
-
-def _metadata(net: Net, preprocessing: Preprocessing, raw: bool) -> dict[str, str]:
-    """`preprocessing` has every step, as a checkpoint stores it, and the defaults spelt out."""
-    facts = {k: v for each in preprocessing.transforms for k, v in each.onnx_metadata().items()}
-    steps = {each.key: each.to_json() for each in preprocessing.transforms}
-    if shape := shape_of_images(net, preprocessing):
-        steps["image_fit"] = shape._asdict() | asdict(preprocessing.image_fit)
-    facts |= {"onnx_input": "raw" if raw else "tensor", "preprocessing": steps}
-    return {key: json.dumps(value) for key, value in facts.items()}

@@ -10,20 +10,17 @@ from will.base.arrays import Array
 from will.base.log import Notices
 from will.base.shape import to_nchw, to_nhwc
 from will.data.dataset import Dataset
-from will.data.preprocessing import Preprocessing
-from will.data.transforms.columns import Columns
-from will.data.transforms.columns.base import Column
-from will.data.transforms.columns.categories import CategoryColumn
-from will.data.transforms.columns.dates import DateColumn
-from will.data.transforms.columns.numbers import NumberColumn
-from will.data.transforms.columns.one_hot import OneHotColumn, PlainColumn
-from will.data.transforms.columns.text import TextColumn
+from will.data.features.base import Feature
+from will.data.features.text import Text
+from will.data.row import Row
+from will.data.schema import Schema, Target
+from will.data.table import Column
 from will.export.builder import extents
-from will.export.inputs import IMAGE, INPUT, shape_of_images, tensor_dtype
+from will.export.inputs import GraphInput, graph_inputs
 from will.net import Net
 from will.runtime.model import Model
 
-_ROWS, _TENSORS = 64, 3
+_ROWS, _TENSORS, _PHOTOS = 64, 3, 2
 _TOLERANCE, _OF_RESIZED_IMAGES = 1e-3, 2e-2
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -39,57 +36,71 @@ class Trial:
     """Whether that is no more than rounding explains."""
 
 
-def try_out(file: bytes, model: Model, preprocessing: Preprocessing, raw: bool) -> Trial:
+def try_out(file: bytes, model: Model, schema: Schema, raw: bool) -> Trial:
     """Raises whatever ONNX Runtime does, if it cannot run the file."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, model.backend.threads
     session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
-    x, feeds = _samples(model.net, preprocessing, raw)
-    actual = np.concatenate([session.run(None, each)[0] for each in feeds])
-    dataset = Dataset("", x, preprocessing=preprocessing, id_counts=model.net.id_counts)
-    expected = preprocessing.in_target_units(model.predict(dataset)).reshape(actual.shape)
-    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
-    difference = float(np.abs(actual[~same] - expected[~same]).max(initial=0))
-    tolerance = _OF_RESIZED_IMAGES if raw and not preprocessing.columns else _TOLERANCE
-    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    return Trial(len(x), difference, bool(difference <= tolerance * largest))
+    inputs, random = graph_inputs(model.net, schema, raw), np.random.default_rng(0)
+    count = _ROWS if all(each.own.row for each in inputs) else _PHOTOS if raw else _TENSORS
+    samples, feeds = {}, Feeds()
+    for each in inputs:
+        samples[each.port.name], own = _samples(model.net, each, count, random)
+        feeds |= own
+    calls = [feeds]
+    if resizes := raw and count != _ROWS:  # it takes one image at a time
+        calls = [
+            {k: v[at] if isinstance(v, list) else v[at : at + 1] for k, v in feeds.items()}
+            for at in range(count)
+        ]
+    found = map(np.concatenate, zip(*(session.run(None, each) for each in calls), strict=True))
+    outputs, difference, agrees = model.outputs(Dataset("", samples, schema=schema)), 0.0, True
+    for (name, values), actual in zip(outputs.items(), found, strict=True):
+        expected = schema.outputs.get(name, Target()).in_own_units(values).reshape(actual.shape)
+        same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        gap = float(np.abs(actual[~same] - expected[~same]).max(initial=0))
+        largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        agrees &= bool(gap <= (_OF_RESIZED_IMAGES if resizes else _TOLERANCE) * largest)
+        difference = float(np.maximum(difference, gap))
+    return Trial(count, difference, agrees)
 
 
-def _samples(net: Net, preprocessing: Preprocessing, raw: bool) -> tuple[Array, list[Feeds]]:
-    """As a dataset holds them, and as the file takes them in one or more calls."""
-    random, inputs = np.random.default_rng(0), net.input.shape
-    if (columns := preprocessing.columns) and net.id_counts is None:
-        columns = replace(columns, columns=tuple(map(_with_made_up_terms, columns.columns)))
-        table = _table(columns, preprocessing, random)
-        x, _ = columns.apply(table, _ROWS, Notices(lambda _: None))
-        x = to_nhwc(x[:].reshape(_ROWS, -1), inputs)
-        if raw:
-            return x, [{cells.name: cells.values for cells in table}]
-    elif raw and (shape := shape_of_images(net, preprocessing)):
+def _samples(
+    net: Net, each: GraphInput, count: int, random: np.random.Generator
+) -> tuple[Array, Feeds]:
+    """As a dataset holds them, and as the file takes them."""
+    port, row, scaling = each.port, each.own.row, each.own.scaling
+    if row and not port.takes_ids and (table := _table(each, row, count, random)):
+        x, _ = Row(tuple(map(_with_made_up_terms, row.features))).encode(
+            table, Notices(lambda _: None)
+        )
+        x = to_nhwc(x[:].reshape(count, -1), port.shape)
+        if each.is_raw:
+            return x, {cells.name: cells.values for cells in table}
+    elif each.is_raw and each.image:
+        image, shape = each.image
         sizes = [(shape.width * w + 1, shape.height * h + 1) for w, h in ((3, 2), (1, 2))]
         photos = [_photo(size, shape.channels, random) for size in sizes]
-        fit = preprocessing.image_fit
-        fitted = [np.atleast_3d(np.asarray(fit.apply(each, shape))) for each in photos]
-        x = to_nhwc(to_nchw(np.stack(fitted)), inputs)
-        return x, [{IMAGE: np.atleast_3d(np.asarray(each))} for each in photos]
+        fitted = [np.atleast_3d(np.asarray(image.fit.apply(photo, shape))) for photo in photos]
+        x = to_nhwc(to_nchw(np.stack(fitted)), port.shape)
+        return x, {each.name: [np.atleast_3d(np.asarray(photo)) for photo in photos]}
     else:
-        x = net.random_input(random, _TENSORS)
-        if scaling := preprocessing.input_scaling:
+        x = net.random_input(random, count, port.name)
+        if scaling:
             x = (2 * x - 1) * scaling.std + scaling.mean
-        if raw and columns:
-            cells = to_nchw(x).reshape(len(x), -1).T.astype(float)
-            return x, [dict(zip(columns.names, cells, strict=True))]
-    tensor = to_nchw(x).reshape(len(x), *extents(inputs))
-    return x, [{INPUT: tensor.astype(tensor_dtype(net, preprocessing))}]
+        if each.is_raw and row:
+            cells = to_nchw(x).reshape(count, -1).T.astype(float)
+            return x, dict(zip(row.names, cells, strict=True))
+    return x, {each.name: to_nchw(x).reshape(count, *extents(port.shape)).astype(each.dtype)}
 
 
-def _with_made_up_terms(column: Column) -> Column:
+def _with_made_up_terms(feature: Feature) -> Feature:
     """No text can be made from hashes."""
-    if not isinstance(column, TextColumn):
-        return column
-    return replace(column, terms=tuple(map(str, range(column.id_count))), hashed=False)
+    if not isinstance(feature, Text):
+        return feature
+    return replace(feature, terms=tuple(map(str, range(feature.id_count))), hashed=False)
 
 
 def _photo(size: tuple[int, int], channels: int, random: np.random.Generator) -> Image.Image:
@@ -97,25 +108,30 @@ def _photo(size: tuple[int, int], channels: int, random: np.random.Generator) ->
     return blotches.resize(size).convert("RGB" if channels == 3 else "L")
 
 
-@dataclass(frozen=True)
-class _Cells:
+class _Cells(Column):
     """`values` are as a raw graph takes them: float64 for numbers and dates, else text."""
 
-    name: str
-    values: Array
-    where = "a made-up column"
-    match_case = True
+    where, match_case = "a made-up column", True
+
+    def __init__(self, name: str, values: Array) -> None:
+        self.name, self.values, self._count = name, values, len(values)
 
     def holds_numbers(self) -> bool:
-        return self.values.dtype != object
+        return bool(self.values.dtype != object)
 
-    def numbers(self, remedy: str | None) -> Array:
+    def _numbers(self, remedy: str | None) -> Array:
         return self.values
 
-    def texts(self) -> tuple[list[str], Array]:
-        cells = [each if isinstance(each, str) else _date(each) for each in self.values]
+    def _texts(self, with_gaps: bool) -> tuple[list[str], Array]:
+        cells = list(map(self._cell, range(self._count)))
         texts = sorted(set(cells) - {""})
         return texts, np.array([texts.index(cell) if cell else -1 for cell in cells])
+
+    def _cell(self, row: int) -> str:
+        return cell if isinstance(cell := self.values[row], str) else _date(cell)
+
+    def _place(self, row: int) -> str:
+        return self.where
 
 
 def _date(seconds: float) -> str:
@@ -123,29 +139,13 @@ def _date(seconds: float) -> str:
     return moment.replace(tzinfo=None).isoformat(" ") if moment else ""
 
 
-def _table(
-    columns: Columns, preprocessing: Preprocessing, random: np.random.Generator
-) -> list[_Cells]:
-    """Values like those of training, with some missing."""
-    scaling, table = preprocessing.input_scaling, []
-    stds = scaling.std if scaling and len(scaling.std) == columns.width else [1.0] * columns.width
-    for column in columns.columns:
-        values = _values(column, stds[columns.places[column.name][0]], random)
-        values[random.random(_ROWS) < 0.1] = "" if values.dtype == object else np.nan
-        table.append(_Cells(column.name, values))
+def _table(each: GraphInput, row: Row, count: int, random: np.random.Generator) -> list[_Cells]:
+    """Values like those of training, with some missing. Empty if a plugin's cannot be made up."""
+    table = []
+    for feature in row.features:
+        values = _with_made_up_terms(feature).made_up(count, each.own.std_of(feature) or 1, random)
+        if values is None:
+            return []
+        values[random.random(count) < 0.1] = "" if values.dtype == object else np.nan
+        table.append(_Cells(feature.column, values))
     return table
-
-
-def _values(column: Column, std: float, random: np.random.Generator) -> Array:
-    if isinstance(column, PlainColumn):
-        return random.normal(column.fill or 0, std, _ROWS)
-    if isinstance(column, NumberColumn):
-        edges = column.edges
-        values = np.interp(random.random(_ROWS), np.linspace(0, 1, len(edges)), edges)
-        return values.round() if isinstance(column, DateColumn) else values
-    if isinstance(column, CategoryColumn):
-        texts = [spellings[0] for spellings in column.categories]
-    else:
-        assert isinstance(column, OneHotColumn | TextColumn)
-        texts = list(column.categories if isinstance(column, OneHotColumn) else column.terms)
-    return random.choice(np.array([*texts, "unseen"], object), _ROWS)

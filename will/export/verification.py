@@ -36,16 +36,18 @@ def converter_fault(model: Model, node: Node, tensors: Mapping[str, Array]) -> s
 
 def _values(model: Model, nodes: list[Node]) -> list[Array]:
     """In ONNX's shapes and types."""
-    x = model.net.random_input(np.random.default_rng(0), min(_SAMPLES, model.batch_size))
-    if x.dtype.kind == "f":
-        x = 2 * x - 1
+    random, count = np.random.default_rng(0), min(_SAMPLES, model.batch_size)
     with model.backend.running():
-        program = model.program(nodes, len(x))
-        program.x.tensor[...] = to_device(x, model.backend.device)
+        program = model.program(nodes, count)
+        for name, into in program.inputs.items():
+            x = model.net.random_input(random, count, name)
+            into.tensor[...] = to_device(
+                2 * x - 1 if x.dtype.kind == "f" else x, model.backend.device
+            )
         program.run()
         values = [to_nchw(to_host(program.value(node).tensor)) for node in nodes]
     return [
-        value.astype(node.dtype or np.float32).reshape(len(x), *extents(node.shape))
+        value.astype(node.dtype or np.float32).reshape(count, *extents(node.shape))
         for node, value in zip(nodes, values, strict=True)
     ]
 

@@ -72,7 +72,7 @@ class Shaped(Layer):
         minimum=1,
     )
     node: int | None = option(
-        None, "Size of a flat output; in layer_in and layer_out, also auto.", kind=int, minimum=0
+        None, "Size of a flat output; in an input or output, also auto.", kind=int, minimum=0
     )
     image_width: int | None = option(
         None, "Width of an image.", kind=int, minimum=0, spellings=("width",)

@@ -54,6 +54,9 @@ class Combine(Layer):
             )
         return self.input
 
+    def is_identity(self, training: bool) -> bool:
+        return len(self.inputs) == 1 and not self.factors
+
     @property
     def weights(self) -> tuple[float, ...]:
         return self.factors or (1.0,) * len(self.inputs)

@@ -28,7 +28,7 @@ from will.layers.recurrent import Gru, Lstm, Rnn
 from will.layers.slice import Slice
 from will.lengths import ops
 from will.lengths.batch_norm import PaddedBatchNorm
-from will.net import IDS, NetLayer, Node
+from will.net import IDS, Links, NetLayer, Node
 from will.ops.base import Op
 
 _OF_ONE_STEP = (Dropout, LayerNorm, LayerScale, Normalize, ResponseNorm, Extract)
@@ -48,33 +48,42 @@ class _Lengths:
     node: Node
     table: Array
     """Its value for an input of 1 step, 2 steps and so on."""
+    source: Node
+    """That input."""
 
 
-def mask_padding(layers: Sequence[NetLayer]) -> None:
-    """Rewires the layers' nodes, if the first is padded. It adds nodes that no layer lists."""
-    source, *others = (node for layer in layers for node in layer.nodes)
-    if (padding := padding_of(source.op)) is None:
-        return
-    masking = _Masking(source, padding)
-    for node in others:
+def mask_padding(layers: Sequence[NetLayer], links: Links) -> None:
+    """Rewires the nodes that follow a padded input. It adds nodes that no layer lists."""
+    masking, by_name = _Masking(), {layer.name: layer for layer in layers}
+    for source in (by_name[name].nodes[0] for name in links.firsts):
+        if (padding := padding_of(source.op)) is not None:
+            masking.begin(source, padding)
+    for node in (node for layer in layers for node in layer.nodes):
         masking.take(node)
-    if (last := layers[-1].nodes[-1]) in masking.lengths:
-        raise PaddingError(last, f"gives a padded sequence, which cannot be scored; {_SUMMARISE}")
+    for last in (by_name[name].nodes[-1] for name in links.lasts):
+        if last in masking.lengths:
+            message = f"gives a padded sequence, which cannot be scored; {_SUMMARISE}"
+            raise PaddingError(last, message)
 
 
 class _Masking:
-    def __init__(self, source: Node, padding: float) -> None:
-        self._source, self._padding, shape = source, padding, source.shape
+    def __init__(self) -> None:
+        self.lengths: dict[Node, _Lengths] = {}
+        """Of each value that is padded."""
+        self._zeroed: dict[Node, Node] = {}
+
+    def begin(self, source: Node, padding: float) -> None:
+        shape = source.shape
         if source.dtype and not (padding >= 0 and padding.is_integer()):
             raise PaddingError(source, "holds ids, so padding_value must be one", "padding_value")
         if shape.width == 1 and not (source.dtype and shape.is_flat):
             message = "has no steps to pad; write its shape as data = STEPS, 1, FEATURES"
             raise PaddingError(source, message, "padding_value")
         steps = shape.size if shape.is_flat else shape.width
-        found = ops.InputLengths(steps, padding if source.dtype else math.nan)
-        self.lengths = {source: _Lengths(_node(source, found, source), np.arange(1, steps + 1))}
-        """Of each value that is padded."""
-        self._zeroed: dict[Node, Node] = {}
+        found = _node(
+            source, ops.InputLengths(steps, padding if source.dtype else math.nan), source
+        )
+        self.lengths[source] = _Lengths(found, np.arange(1, steps + 1), source)
 
     def take(self, node: Node) -> None:
         padded = [self.lengths[each] for each in node.inputs if each in self.lengths]
@@ -84,18 +93,20 @@ class _Masking:
             raise PaddingError(
                 node, "joins sequences of different lengths; give its branches the same padding"
             )
-        if not self._source.dtype:  # its NaN would reach the weights' gradients
-            node.inputs = tuple(self._zero(x) if x is self._source else x for x in node.inputs)
+        if len({each.source for each in padded}) > 1:
+            raise PaddingError(node, f"joins the padded sequences of two inputs; {_SUMMARISE}")
+        if not (source := padded[0].source).dtype:  # its NaN would reach the weights' gradients
+            node.inputs = tuple(self._zero(x) if x is source else x for x in node.inputs)
         lengths = self._of_ids(node) if node.inputs[0].dtype else self._of_floats(node, padded[0])
         if lengths and len(np.unique(lengths.table)) > 1:
             self.lengths[node] = lengths
 
     def _of_ids(self, node: Node) -> _Lengths:
-        op = node.op
-        if type(op) is Embedding and self._padding >= op.id_count():
+        op, padding = node.op, padding_of(self.lengths[node.inputs[0]].source.op) or 0
+        if type(op) is Embedding and padding >= op.id_count():
             raise PaddingError(
                 node,
-                f"has no vector for the padding id; set num_embeddings = {self._padding + 1:.0f}",
+                f"has no vector for the padding id; set num_embeddings = {padding + 1:.0f}",
                 "num_embeddings",
             )
         keeps_steps = type(op) is Extract and not op.input.is_flat
@@ -182,7 +193,7 @@ def _changed(node: Node, lengths: _Lengths, offset: int, stride: int = 1) -> _Le
     op = ops.NewLengths(node.shape.width, offset, stride)
     table = op.of(lengths.table)
     same = np.array_equal(table, lengths.table)
-    return lengths if same else _Lengths(_node(node, op, lengths.node), table)
+    return lengths if same else _Lengths(_node(node, op, lengths.node), table, lengths.source)
 
 
 def _node(owner: Node, op: Op, *inputs: Node) -> Node:

@@ -1,6 +1,7 @@
 """The same net for sequences of another length. Its weights fit as they are."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 
 from will.base.shape import Shape
@@ -8,19 +9,20 @@ from will.errors import OptionError
 from will.layers.null import Null
 from will.layers.position_embedding import PositionEmbedding
 from will.lengths.masking import PaddingError, mask_padding
-from will.net import FIRST, Net, NetLayer
+from will.net import Net, NetLayer
 
 
-def resized(net: Net, shape: Shape) -> Net:
-    """With an input of this shape. Raises an OptionError that says which layer forbids it."""
+def resized(net: Net, shapes: Mapping[str, Shape]) -> Net:
+    """With inputs of these shapes. Raises an OptionError that says which layer forbids it."""
     layers: dict[str, NetLayer] = {}
     for name, old in net.layers.items():
         layer = layers[name] = replace(
             old,
-            connection=_input(net, shape) if name == FIRST else copy.copy(old.connection),
+            connection=_input(old, shapes[name]) if name in shapes else copy.copy(old.connection),
             activations=list(map(copy.copy, old.activations)),
             inputs=[layers[each.name] for each in old.inputs],
             readers=[],
+            cost=copy.copy(old.cost),
         )
         try:
             layer.link()
@@ -34,15 +36,15 @@ def resized(net: Net, shape: Shape) -> Net:
             node.frozen, node.dtype = twin.frozen, twin.dtype
         for source in layer.inputs:
             source.readers.append(layer)
-    if layer.shape != net.output.shape:
-        raise OptionError(f"the shape of {layer.name} depends on the length")
+        if name in net.outputs and layer.shape != old.shape:
+            raise OptionError(f"the shape of {name} depends on the length")
     try:
-        mask_padding(list(layers.values()))
+        mask_padding(list(layers.values()), net.links)
     except PaddingError as error:
         raise OptionError(f"[{error.node.layer}] {error}") from error
-    return Net(list(layers.values()), net.links, copy.copy(net.cost))
+    return Net(list(layers.values()), net.links)
 
 
-def _input(net: Net, shape: Shape) -> Null:
-    padding = getattr(net.input.op, "padding_value", None)
+def _input(layer: NetLayer, shape: Shape) -> Null:
+    padding = getattr(layer.connection, "padding_value", None)
     return Null(data=tuple(shape), padding_value=padding)

@@ -95,7 +95,7 @@ def register(name: str, *other_names: str) -> Callable[[T], T]:
         if not (isinstance(member, type) and hasattr(member, "chooser")):
             raise InputError(
                 f"{name} must be a class that derives from will.Layer, Activation, Elementwise, "
-                "Cost, ElementwiseCost, Solver or DataPreparer"
+                "Cost, ElementwiseCost, Solver, DataPreparer or Feature"
             )
         assert issubclass(member, Choice)
         member.name, member.other_names, member.declared_at = name, other_names, place

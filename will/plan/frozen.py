@@ -1,50 +1,54 @@
-"""Cuts a net into its frozen front, whose output for a sample never changes, and its head."""
+"""Cuts a net into its frozen backbones, whose output for a sample never changes, and its head."""
 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.layers.base import Layer, Selection
 from will.layers.null import Null
-from will.net import FIRST, Net, NetLayer, Node
+from will.net import Net, NetLayer, Node
 from will.ops.registry import is_built_in
 
 
-def constant_nodes(net: Net) -> set[Node]:
-    """Those with the same value for a sample in every step, in training and outside it.
+def frozen_backbones(net: Net) -> dict[str, Backbone]:
+    """For each input whose frozen weights come before all that learns or is random."""
+    origins = _constant_nodes(net)
+    read = {source for node in net.nodes if node not in origins for source in node.inputs}
+    backbones = {}
+    for name in net.inputs:
+        nodes = [node for node in net.nodes if origins.get(node) == name]
+        outputs = [node for node in nodes if node in read]
+        if any(node.parameters for node in nodes) and not any(node.dtype for node in outputs):
+            backbones[name] = Backbone(nodes, outputs)
+    return backbones
 
-    The last layer is never among them, so that a head remains.
+
+def _constant_nodes(net: Net) -> dict[Node, str]:
+    """The nodes that depend on just one input, alike in every step, with the name of that input.
+
+    No output is among them, so that a head remains.
     """
-    constant = {net.input}
-    for node in net.nodes[1:]:
+    origins = {node: name for name, node in net.inputs.items()}
+    for node in net.nodes:
         op, learns = node.op, node.parameters and not node.frozen
+        sources = {origins.get(each, "") for each in node.inputs}
+        if learns or len(sources) != 1 or "" in sources or node.layer in net.outputs:
+            continue
         is_random = op.is_identity(training=True) != op.is_identity(training=False)
         # A plugin may draw random numbers, and its code may change under a cached result.
-        varies = learns or is_random or not is_built_in(type(op))
-        if not varies and node.layer != net.output.layer and constant.issuperset(node.inputs):
-            constant.add(node)
-    return constant
-
-
-def frozen_front(net: Net) -> FrozenFront | None:
-    """None unless frozen weights come before all that learns or is random."""
-    constant = constant_nodes(net)
-    read = {source for node in net.nodes if node not in constant for source in node.inputs}
-    nodes = [node for node in net.nodes if node in constant]
-    outputs = [node for node in nodes if node in read]
-    if not any(node.parameters for node in nodes) or any(node.dtype for node in outputs):
-        return None
-    return FrozenFront(net, nodes, outputs)
+        if not is_random and is_built_in(type(op)):
+            origins[node] = sources.pop()
+    return origins
 
 
 @dataclass(frozen=True, eq=False)
-class FrozenFront:
-    net: Net
+class Backbone:
     nodes: list[Node]
+    """The first is the input."""
     outputs: list[Node]
     """The values that the head reads. Side by side, they are a sample's features."""
 
@@ -60,7 +64,7 @@ class FrozenFront:
 
     @property
     def tensor_names(self) -> list[str]:
-        return [f"{node.name}.{key}" for node in self.nodes for key in node.parameters]
+        return [name for node in self.nodes for name in node.tensors.values()]
 
     def describe(self) -> str:
         """All that decides the features, but for the weights and the samples. Names do not."""
@@ -71,24 +75,30 @@ class FrozenFront:
         ]
         return "\n".join([*lines, str([place[node] for node in self.outputs])])
 
-    @cached_property
-    def head(self) -> Net:
-        """The rest of the net, with the features as its input. It shares the net's ops."""
-        width, height, channels = self.shape
-        first = _layer(FIRST, Null(image_width=width, image_height=height, channel=channels))
-        layers, copies = [first], {self.outputs[0]: first.nodes[0]}
-        if len(self.outputs) > 1:
-            starts = itertools.accumulate((node.shape.size for node in self.outputs), initial=0)
-            for node, start in zip(self.outputs, starts, strict=False):
-                layers.append(_layer(f"{node.name} (cached)", _Unpack(start, node.shape), first))
-                copies[node] = layers[-1].nodes[0]
-        front = set(self.nodes)
-        for layer in self.net.layers.values():
-            if rest := [node for node in layer.nodes if node not in front]:
-                for node in rest:
-                    copies[node] = replace(node, inputs=tuple(copies[each] for each in node.inputs))
-                layers.append(replace(layer, nodes=[copies[node] for node in rest]))
-        return Net(layers, self.net.links, self.net.cost)
+
+def head_of(net: Net, backbones: Mapping[str, Backbone]) -> Net:
+    """The rest of the net, with their features as its inputs. It shares the net's ops."""
+    layers: dict[str, NetLayer] = {}
+    copies: dict[Node, Node] = {}
+    for name, backbone in backbones.items():
+        (width, height, channels), outputs = backbone.shape, backbone.outputs
+        first = layers[name] = _layer(
+            name, Null(image_width=width, image_height=height, channel=channels)
+        )
+        copies[outputs[0]] = first.nodes[0]
+        starts = itertools.accumulate((node.shape.size for node in outputs), initial=0)
+        for node, start in zip(outputs, starts, strict=False) if outputs[1:] else ():
+            part = _layer(f"{node.name} (cached)", _Unpack(start, node.shape), first)
+            layers[part.name], copies[node] = part, part.nodes[0]
+    frozen = {node for each in backbones.values() for node in each.nodes}
+    for node in (node for node in net.nodes if node not in frozen):
+        copies[node] = replace(node, inputs=tuple(copies[each] for each in node.inputs))
+    for name, layer in net.layers.items():
+        if rest := [copies[node] for node in layer.nodes if node not in frozen]:
+            layers[name] = replace(
+                layer, nodes=layers[name].nodes + rest if name in layers else rest
+            )
+    return Net(list(layers.values()), net.links)
 
 
 class _Unpack(Selection):

@@ -2,8 +2,9 @@
 
 import copy
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from will.base.arrays import Array, copy_into, to_host
 from will.matrix import Matrix
 from will.net import Net, NetLayer, Node
 from will.ops.base import Parameter
-from will.plan.frozen import constant_nodes
+from will.plan.frozen import frozen_backbones
 
 _ALIGNMENT = 16  # elements, so that each tensor starts on a cache line
-_NOT_LEARNING, _FRONT = "not learning", "frozen front"
+_NOT_LEARNING, _BACKBONE = "not learning", "frozen backbone"
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,10 @@ class Slot:
         return self.start + self.parameter.size
 
     def view(self, block: Array) -> Matrix:
-        return Matrix.sharing(block[self.start : self.stop].reshape(-1, self.parameter.shape[0]))
+        return self.shaped(block[self.start : self.stop])
+
+    def shaped(self, values: Array) -> Matrix:
+        return Matrix.sharing(values.reshape(-1, self.parameter.shape[0]))
 
     def fetch(self, block: Array) -> Array:
         """A copy on the host, in the shape and order of a file."""
@@ -57,20 +61,20 @@ def update_group(layer: NetLayer, parameter: Parameter) -> tuple[Any, ...]:
 def lay_out(net: Net) -> dict[str, Slot]:
     """Slots in the net's order. In memory, those that learn come first, by update group.
 
-    Those of a frozen front come last, so the block begins with just what its head would have.
+    Those of frozen backbones come last, so the block begins with just what the head would have.
     """
     names: list[str] = []
-    constant = constant_nodes(net)
+    constant = {node for each in frozen_backbones(net).values() for node in each.nodes}
     groups: dict[Any, list[tuple[str, NetLayer, Parameter]]] = {}
-    for node in net.nodes:
+    for node in net.weighted:
         layer = net.layers[node.layer]
         for key, parameter in node.parameters.items():
-            names.append(f"{node.name}.{key}")
+            names.append(node.tensors[key])
             learns = parameter.trainable and not node.frozen
-            idle = _FRONT if node in constant else _NOT_LEARNING
+            idle = _BACKBONE if node in constant else _NOT_LEARNING
             group = update_group(layer, parameter) if learns else idle
             groups.setdefault(group, []).append((names[-1], layer, parameter))
-    for idle in (_NOT_LEARNING, _FRONT):
+    for idle in (_NOT_LEARNING, _BACKBONE):
         groups[idle] = groups.pop(idle, [])
     slots, start = {}, 0
     for group, members in groups.items():
@@ -86,6 +90,14 @@ class Parameters:
         self.values = zeros(max((slot.stop for slot in self.slots.values()), default=0))
         self.gradients = zeros(max((slot.stop for slot in self.learning()), default=0))
         self._version = [0]
+        self._of_tied = {
+            node.name: {
+                key: zeros(each.size) for key, each in node.parameters.items() if each.trainable
+            }
+            for node in net.nodes
+            if node.tied_to and node.learns
+        }
+        """Kernels write their gradients, so nodes that share weights each need room for theirs."""
 
     @property
     def version(self) -> int:
@@ -97,7 +109,7 @@ class Parameters:
         self._version[0] = version
 
     def of_head(self, head: Net) -> "Parameters":
-        """Those that follow a frozen front. They share these values, gradients and version."""
+        """The head's parameters. They share these values, gradients and version."""
         part = copy.copy(self)
         part.slots = lay_out(head)
         assert all(slot.start == self.slots[name].start for name, slot in part.slots.items())
@@ -108,11 +120,23 @@ class Parameters:
         return (slot for slot in self.slots.values() if slot.learns)
 
     def of(self, node: Node) -> dict[str, Matrix]:
-        return {key: self.slots[f"{node.name}.{key}"].view(self.values) for key in node.parameters}
+        return {key: self.slots[name].view(self.values) for key, name in node.tensors.items()}
 
     def gradients_of(self, node: Node) -> dict[str, Matrix]:
-        slots = {key: self.slots[f"{node.name}.{key}"] for key in node.parameters}
+        slots = {key: self.slots[name] for key, name in node.tensors.items()}
+        if own := self._of_tied.get(node.name):
+            return {key: slots[key].shaped(values) for key, values in own.items()}
         return {key: slot.view(self.gradients) for key, slot in slots.items() if slot.learns}
+
+    def sums_of_tied(self, nodes: Iterable[Node]) -> list[Callable[[], Any]]:
+        """What adds the gradients of those nodes that share weights to the weights' own."""
+        sums: list[Callable[[], Any]] = []
+        for node in sorted(nodes, key=lambda each: each.name):
+            for key, values in self._of_tied.get(node.name, {}).items():
+                slot = self.slots[node.tensors[key]]
+                total = self.gradients[slot.start : slot.stop]
+                sums.append(partial(np.add, total, values, out=total))
+        return sums
 
     def initialise(self, seed: int, given: Mapping[str, Array] | None = None) -> None:
         """Each tensor has a stream of its own, so a change to one layer leaves the others alike."""

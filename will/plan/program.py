@@ -34,7 +34,7 @@ class Machine(Protocol):
 class Plan:
     """How to compute `results` for up to `batch` samples. Making one allocates nothing.
 
-    A training plan's result is the net's loss, and it has a backward pass. A plan that evaluates
+    A training plan gives the net's losses, and has a backward pass. A plan that evaluates
     between steps of training takes that plan as `beside`, and borrows its idle memory.
     """
 
@@ -83,7 +83,7 @@ class Pass(NamedTuple):
 
 
 class Program:
-    """A plan bound to its buffers: fill `x`, `target` and `sample_weight`, `run`, read `value`."""
+    """A plan bound to its buffers: fill `inputs`, `targets` and `weights`, `run`, read `value`."""
 
     def __init__(self, plan: Plan, samples: int, parameters: Parameters, batch: Batch) -> None:
         if not 1 <= samples <= plan.batch:
@@ -99,12 +99,18 @@ class Program:
             Pass(s, "backward", s.kernel.backward(b)) for s, b in reversed(bound) if s.has_backward
         ]
         self._prepare = plan.backend.link([a for each in self.preparations for a in each.actions])
-        self._compute = plan.backend.link([a for each in self.passes for a in each.actions])
-        self.x = self.value(plan.net.input)
-        self.target = self.value(plan.net.target) if plan.net.target in plan.memory.values else None
-        gradient = plan.memory.gradients.get(plan.net.loss)
-        self.sample_weight = plan.view(gradient, samples) if gradient else None
-        """Each sample's weight in the gradient, usually 1 / batch; None without a backward pass."""
+        sums = parameters.sums_of_tied(plan.graph.with_gradient)
+        self._compute = plan.backend.link(
+            [*(a for each in self.passes for a in each.actions), *sums]
+        )
+        net, used, gradients = plan.net, plan.memory.values, plan.memory.gradients
+        self.inputs = {name: self.value(node) for name, node in net.inputs.items() if node in used}
+        outputs = net.outputs.items()
+        self.targets = {k: self.value(v.target) for k, v in outputs if v.target in used}
+        self.weights = {
+            k: plan.view(gradients[v.loss], samples) for k, v in outputs if v.loss in gradients
+        }
+        """Each sample's weight in an output's gradient, usually 1 / batch."""
 
     def value(self, node: Node) -> Matrix:
         """A result or an input, as (N, H, W, C)."""

@@ -30,7 +30,7 @@ class Graph:
 
     def __init__(self, net: Net, results: Iterable[Node], training: bool) -> None:
         self.training = training
-        everything = [net.target, *net.nodes, net.loss]
+        everything = [*(each.target for each in net.outputs.values()), *net.nodes, *net.losses]
         self.stand_in: dict[Node, Node] = {}
         """For each node, the one that really holds its value."""
         for node in everything:

@@ -77,7 +77,7 @@ class _Diagram:
             boxes = {"": _Box("in", shapes, "input", "", _BY_TYPE["null"]), **boxes}
         self.boxes, self.pruned = boxes, {item.name for item in items if not item.layers}
         edges: dict[str, dict[str, None]] = {}
-        for name in [*outer, *box_of] if inside else links.readers:
+        for name in [*outer, *box_of] if inside else filter(box_of.__contains__, links.readers):
             source = box_of.get(name, "")
             targets = (box_of[each] for each in links.readers[name] if each in box_of)
             edges.setdefault(source, {}).update(dict.fromkeys(targets))
@@ -244,6 +244,7 @@ def _box(layer: NetLayer, name: str) -> _Box:
         kind += f" {window.columns.size}x{window.rows.size}"
     details = ", ".join([kind, *(node.op.name for node in layer.nodes[1:])])
     size = f"{layer.parameter_count:,} weights" if layer.parameter_count else ""
+    size = "shared weights" if layer.tied_to and any(n.parameters for n in layer.nodes) else size
     return _Box(name, str(layer.shape), details, size, _BY_TYPE.get(connection.name, _OTHER))
 
 

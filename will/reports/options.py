@@ -9,6 +9,7 @@ from typing import Any
 
 from will.builder.assembly import NEED_TRAIN, REPEAT
 from will.builder.builtins import COMMON_GROUPS, FAMILIES
+from will.builder.ends import COST_WEIGHT, TARGET
 from will.builder.joins import INPUTS
 from will.builder.open_values import SECTION as SEARCH
 from will.builder.open_values import SearchOptions
@@ -64,6 +65,7 @@ def topics(registry: Registry) -> list[Topic]:
     ]
     found.append(_plain_topic("Search", f"[{SEARCH}]", SearchOptions.declared.values()))
     found.append(_plain_topic("Every layer", _IN_A_LAYER, (NEXT, INPUTS, REPEAT, NEED_TRAIN)))
+    found.append(_plain_topic("Outputs", _IN_A_LAYER, (TARGET, COST_WEIGHT)))
     found.append(_plain_topic("Transfer learning", _IN_A_LAYER, TRANSFER_OPTIONS))
     return found + [_family_topic(family, registry) for family in FAMILIES]
 

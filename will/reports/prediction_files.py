@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 from numpy.lib import format as npy
 
-from will.data.media import IMAGES, RECORDINGS, UNREAD_IMAGE
+from will.data.media.kinds import IMAGES, RECORDINGS, UNREAD_IMAGE
 from will.errors import InputError
 from will.reports.predictions import Predictions
 
@@ -55,7 +55,7 @@ def _csv(file: BinaryIO, chunks: Iterator[Predictions]) -> None:
 
 
 def _npy(file: BinaryIO, chunks: Iterator[Predictions]) -> None:
-    """The array that `Brain.predict` gives."""
+    """The array that `Brain.predict` gives. Several outputs lie side by side."""
     first, count = next(chunks), 0
     dtype, shape = first.outputs.dtype, first.shape
     sides = (shape.size,) if shape.is_flat else shape.chw
@@ -82,15 +82,14 @@ def _arrow_table(chunk: Predictions) -> Any:
     """The CSV's columns, with their own types."""
     import pyarrow
 
-    def texts(cells: Iterable[Any]) -> Any:
-        return pyarrow.array([cell and _valid(cell) for cell in cells], pyarrow.string())
-
-    said = chunk.outputs[:, 0] if chunk.predicts_numbers else texts(chunk.predictions)
-    columns = {"sample": texts(chunk.samples), "prediction": said}
-    for name, values in zip(map(_valid, chunk.columns), chunk.outputs.T, strict=True):
+    columns: dict[str, Any] = {}
+    for name, cells in ((_valid(name), cells) for name, cells in chunk.table()):
         while name in columns:  # readers refuse a name that comes twice
             name += "_"
-        columns[name] = values
+        is_text = isinstance(cells, list)
+        columns[name] = (
+            pyarrow.array([c and _valid(c) for c in cells], pyarrow.string()) if is_text else cells
+        )
     return pyarrow.table(columns)
 
 

@@ -2,79 +2,166 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from will.base.arrays import Array
+from will.base.shape import Shape
 from will.costs.base import CrossEntropy
-from will.data.dataset import Dataset, Preprocessing
-from will.data.transforms.targets import Classes
+from will.data.cells import key_of
+from will.data.dataset import Dataset
+from will.data.options import DataOptions
+from will.data.schema import Schema, Target
+from will.data.table import Column, no_such_column
 from will.net import Net
 from will.reports.markup import printable
 from will.runtime.decisions import NO_CLASS, output_names, predicted_classes, predicted_labels
 from will.runtime.model import Model
 
+Cells = Array | list[str | None]
+"""One column: numbers, or else texts."""
+
+_CELLS_AT_ONCE = 1 << 16
 _FORMULA = re.compile("[\t\r]|\\s*[-=+@\uff0d\uff1d\uff0b\uff20]")  # also the full-width signs
 _NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
 _NEEDS_QUOTES = re.compile('[,;\t"\r\n]')  # with the separators of other locales
 
 
 class Predictions:
-    """The outputs are layer_out's A, in the target's own units, flattened width first."""
+    """The outputs are each layer's A, in the target's own units, flattened width first."""
 
     def __init__(
-        self, model: Model, preprocessing: Preprocessing, dataset: Dataset, among_others: bool
+        self,
+        model: Model,
+        schema: Schema,
+        dataset: Dataset,
+        among_others: bool,
+        options: DataOptions,
     ) -> None:
-        self.shape, count = model.net.output.shape, model.net.output.shape.size
-        self.classes = preprocessing.classes
-        self.columns = (
-            self.classes[-count:]
-            if self.classes
-            else output_names(count, preprocessing.target_names)
+        net, self.samples = model.net, list(_names(dataset, among_others))
+        self._dataset, self._options = dataset, options
+        self._outputs = [
+            _Output(
+                net.of_output(name),
+                schema.outputs.get(name, Target()),
+                schema.title_of(name),
+                values,
+            )
+            for name, values in model.outputs(dataset).items()
+        ]
+        first, *others = self._outputs
+        self.outputs = (
+            np.hstack([each.values for each in self._outputs]) if others else first.values
         )
-        self.samples = list(_names(dataset, among_others))
-        outputs = model.predict(dataset)
-        self.outputs = preprocessing.in_target_units(outputs).reshape(len(outputs), -1)
-        self.predictions: list[str | float | None] = [None] * len(outputs)
-        """A class, the labels that reach their thresholds, or the value of a single output."""
-        self.predicts_numbers = False
-        if self.classes:
-            chosen = predicted_classes(model.net, outputs, preprocessing).tolist()
-            self.predictions = [None if at == NO_CLASS else self.classes[at] for at in chosen]
-        elif preprocessing.thresholds or preprocessing.tags:
-            rows = predicted_labels(self.outputs, preprocessing).tolist()
-            self.predictions = ["|".join(compress(self.columns, row)) for row in rows]
-        elif count == 1:
-            self.predictions, self.predicts_numbers = self.outputs[:, 0].tolist(), True
+        self.shape = Shape.flat(self.outputs.shape[1]) if others else net.output.shape
+
+    def table(self) -> list[tuple[str, Cells]]:
+        """Each column, with its name."""
+        first, *others = self._outputs
+        columns: list[tuple[str, Cells]] = [("sample", self.samples)]
+        if others:
+            columns += (column for each in self._outputs for column in each.among_others())
+        else:
+            columns += [("prediction", first.said), *zip(first.names, first.values.T, strict=True)]
+        return [self._chosen(each, columns) for each in self._options.output_columns] or columns
 
     def to_json(self) -> dict[str, Any]:
-        rows = zip(self.samples, self.predictions, self.outputs.tolist(), strict=True)
-        keys = ("sample", "prediction", "outputs")
-        facts = {"predictions": [dict(zip(keys, row, strict=True)) for row in rows]}
-        return (
-            {"columns": self.columns} | facts | ({"classes": self.classes} if self.classes else {})
-        )
+        first, *others = self._outputs
+        said: list[Any] = _listed(first.said)
+        facts: dict[str, Any] = {"columns": first.names}
+        if others:
+            titles = [each.title for each in self._outputs]
+            rows = zip(*(_listed(each.said) for each in self._outputs), strict=True)
+            said = [dict(zip(titles, row, strict=True)) for row in rows]
+            facts["columns"] = [name for each in self._outputs for name in each.full_names]
+        rows = zip(self.samples, said, self.outputs.tolist(), strict=True)
+        facts["predictions"] = [
+            dict(zip(("sample", "prediction", "outputs"), row, strict=True)) for row in rows
+        ]
+        return facts | ({"classes": list(first.classes)} if first.classes and not others else {})
 
     def csv_lines(self, header: bool = True) -> Iterator[str]:
-        number = "%.7g" if self.outputs.dtype == np.float32 else "%.12g"
-        numbers = ",".join([number] * len(self.columns))
-        text_cell = cache(_text_cell)
+        names, columns = zip(*self.table(), strict=True)
+        number, text_cell = (
+            "%.7g" if self.outputs.dtype == np.float32 else "%.12g",
+            cache(_text_cell),
+        )
+        line = ",".join("%s" if isinstance(each, list) else number for each in columns)
         if header:
-            yield ",".join(map(_text_cell, ["sample", "prediction", *self.columns]))
-        for sample, said, outputs in zip(self.samples, self.predictions, self.outputs, strict=True):
-            cell = number % said if isinstance(said, float) else text_cell(said or "")
-            yield f"{_text_cell(sample)},{cell},{numbers % tuple(outputs.tolist())}"
+            yield ",".join(map(_text_cell, names))
+        for start in range(0, len(self.samples), step := 1 + _CELLS_AT_ONCE // len(columns)):
+            some = (each[start : start + step] for each in columns)
+            cells = (
+                map(text_cell, each) if isinstance(each, list) else each.tolist() for each in some
+            )
+            yield from map(line.__mod__, zip(*cells, strict=True))
+
+    def _chosen(self, wanted: str, usual: list[tuple[str, Cells]]) -> tuple[str, Cells]:
+        """A target's name means its prediction, even if the data has such a column."""
+        known: dict[str, Any] = dict(
+            column for each in self._outputs for column in each.among_others()
+        )
+        for column in self._dataset.cells.every if self._dataset.cells else ():
+            known.setdefault(column.name, column)
+        by_key = {key_of(name): cells for name, cells in reversed([*known.items(), *usual])}
+        name, _, title = (wanted, "", "") if key_of(wanted) in by_key else wanted.partition(" as ")
+        if (cells := by_key.get(key_of(name))) is None:
+            names = [*known, *(each for each, _ in usual if each not in known)]
+            raise no_such_column(self._dataset.name, names, name, "output_columns")
+        return (title or name).strip(), cells.cells(with_gaps=True).tolist() if isinstance(
+            cells, Column
+        ) else cells
 
 
-def with_presumed_classes(preprocessing: Preprocessing, net: Net) -> Preprocessing:
-    """Plain weights name no classes. If the net picks one of its outputs, they are numbered."""
-    count = net.output.shape.size
-    picks_one = isinstance(net.cost, CrossEntropy) and (count == 1 or not net.cost.binary)
-    if preprocessing.classes or preprocessing.target_names or not picks_one:
-        return preprocessing
-    return preprocessing.adding(Classes(tuple(map(str, range(max(count, 2))))))
+class _Output:
+    def __init__(self, net: Net, target: Target, title: str, outputs: Array) -> None:
+        count, self.title, self.classes = net.output.shape.size, title, target.classes
+        self.names = list(target.classes[-count:]) or output_names(count, target.names)
+        self.values = target.in_own_units(outputs).reshape(len(outputs), -1)
+        self.said: Cells = [None] * len(outputs)
+        """A class, the labels that reach their thresholds, or a single amount."""
+        self._decides = bool(target.classes or target.thresholds or target.tags)
+        if target.classes:
+            chosen = predicted_classes(net, outputs, target).tolist()
+            self.said = [None if at == NO_CLASS else target.classes[at] for at in chosen]
+        elif self._decides:
+            rows = predicted_labels(self.values, target).tolist()
+            self.said = ["|".join(compress(self.names, row)) for row in rows]
+        elif count == 1:
+            self.said = self.values[:, 0]
+        has_own_names = len(target.columns) == count and not (target.classes or target.tags)
+        self.full_names = (
+            self.names if has_own_names else [f"{title}={each}" for each in self.names]
+        )
+        if count == 1 and not self._decides:
+            self.full_names = [title]
+
+    def among_others(self) -> list[tuple[str, Cells]]:
+        values = zip(self.full_names, self.values.T, strict=True)
+        return [*[(self.title, self.said)] * self._decides, *values]
+
+
+def with_presumed_classes(schema: Schema, net: Net) -> Schema:
+    """Plain weights name no classes, so an output that picks one of its values gets numbers."""
+    outputs = {}
+    for name, output in net.outputs.items():
+        count, cost, target = (
+            output.node.shape.size,
+            output.cost,
+            schema.outputs.get(name, Target()),
+        )
+        picks_one = isinstance(cost, CrossEntropy) and (count == 1 or not cost.binary)
+        numbered = replace(target, classes=tuple(map(str, range(max(count, 2)))))
+        outputs[name] = numbered if picks_one and not (target.classes or target.names) else target
+    return replace(schema, outputs=outputs)
+
+
+def _listed(cells: Cells) -> list[Any]:
+    return cells if isinstance(cells, list) else list(cells.tolist())
 
 
 def _names(dataset: Dataset, among_others: bool) -> Iterator[str]:
@@ -83,8 +170,10 @@ def _names(dataset: Dataset, among_others: bool) -> Iterator[str]:
         yield f"{dataset.name}:{name}" if among_others and name.isdecimal() else name
 
 
-def _text_cell(text: str) -> str:
+def _text_cell(text: str | None) -> str:
     """With an apostrophe before whatever a spreadsheet would take for a formula."""
+    if not text or text.isalnum():
+        return text or ""
     is_formula = _FORMULA.match(text) and not _NUMBER.fullmatch(text)
     text = "'" * bool(is_formula) + printable(text)
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -42,7 +42,7 @@ def run_listeners(
 ) -> list[RunListener]:
     """Listeners that keep those files up to date. Only the leading process makes them.
 
-    `on_features` is `data` as training takes it: the same, or a frozen front's output for it.
+    `on_features` is `data` as training takes it: the same, or the frozen backbones' output for it.
     """
 
     @cache
@@ -60,8 +60,16 @@ def run_listeners(
         from will.reports.importance_card import importance_card
         from will.runtime.importance import importance
 
-        name, dataset = ("validation", data.validation) if data.validation else ("test", data.test)
-        found = importance(model, dataset, settings.run.seed) if dataset else None
+        # Photos are shuffled as their features, and a row's columns before the frozen layers.
+        fed = on_features if on_features and model.features and len(model.net.inputs) > 1 else data
+        name, dataset = ("validation", fed.validation) if fed.validation else ("test", fed.test)
+        found = (
+            importance(
+                model.head if dataset and dataset.of_features else model, dataset, settings.run.seed
+            )
+            if dataset
+            else None
+        )
         return importance_card(found, name) if found else ""
 
     @cache

@@ -9,6 +9,7 @@ from will.base.arrays import Array
 from will.data.account import Account
 from will.data.dataset import Dataset
 from will.data.feed import Feed
+from will.data.schema import Input
 from will.matrix import Matrix
 from will.reports.markup import card, escape, printable
 from will.reports.thumbnails import image_of, thumbnail
@@ -23,7 +24,7 @@ class Example:
     name: str
     truth: str
     inputs: Array
-    """After all of the preprocessing, but without augmentation."""
+    """After all of the schema, but without augmentation."""
     image: Array | None
     input_names: Sequence[str] = ()
 
@@ -43,14 +44,22 @@ def examples(dataset: Dataset, count: int) -> list[Example]:
         [] if dataset.labels is None else np.unique(dataset.labels, return_index=True)[1]
     )
     chosen = np.array(list(dict.fromkeys([*firsts, *range(min(count, len(dataset)))]))[:count])
-    batch = np.empty((len(chosen), *dataset.x.shape[1:]), np.float64)
-    Feed(dataset).fill(chosen, Matrix.sharing(batch), None)
-    columns = dataset.preprocessing.columns
-    names = columns.input_names()[:_MOST_VALUES] if columns else ()
+    name, shown = next(iter(dataset.inputs)), pictured(dataset)
+    batch = np.empty((len(chosen), *dataset.inputs[shown or name].shape[1:]), np.float64)
+    Feed(dataset).inputs[shown or name].fill(chosen, Matrix.sharing(batch), 0)
+    row = dataset.schema.input.row
+    names = row.input_names()[:_MOST_VALUES] if row and not shown else ()
+    images = (image_of(dataset.inputs[shown], at) if shown else None for at in chosen.tolist())
     return [
-        Example(dataset.sample_name(at), _truth(dataset, at), inputs, _image(dataset, at), names)
-        for at, inputs in zip(chosen.tolist(), batch, strict=True)
+        Example(dataset.sample_name(at), _truths(dataset, at), inputs, image, names)
+        for at, inputs, image in zip(chosen.tolist(), batch, images, strict=True)
     ]
+
+
+def pictured(dataset: Dataset) -> str | None:
+    """The first input whose samples can be shown as images."""
+    names = (k for k in dataset.inputs if not (k in dataset.ports and dataset.ports[k].takes_ids))
+    return next((name for name in names if image_of(dataset.inputs[name], 0) is not None), None)
 
 
 def samples_text(dataset: Dataset) -> str:
@@ -74,22 +83,28 @@ def data_card(account: Account, remarks: Sequence[str], dataset: Dataset | None)
 
 
 def gallery(figures: str, dataset: Dataset | None) -> str:
-    of_sound = dataset is not None and dataset.preprocessing.spectrogram is not None
+    of_sound = dataset is not None and is_of_sound(dataset)
     return f'<div class="gallery{" sounds" * of_sound}">{figures}</div>'
 
 
-def _image(dataset: Dataset, at: int) -> Array | None:
-    return None if dataset.id_counts is not None else image_of(dataset.x, at)
+def is_of_sound(dataset: Dataset) -> bool:
+    return bool(dataset.schema.inputs.get(pictured(dataset) or "", Input()).spectrogram)
+
+
+def _truths(dataset: Dataset, at: int) -> str:
+    return "; ".join(_truth(dataset.of_output(name), at) for name in dataset.truths)
 
 
 def _truth(dataset: Dataset, at: int) -> str:
-    preprocessing = dataset.preprocessing
-    if dataset.labels is not None and preprocessing.classes:
-        return preprocessing.classes[dataset.labels[at]]
+    target, missing = dataset.schema.output, dataset.truth.missing
+    if missing is not None and missing[at]:
+        return "missing"
+    if dataset.labels is not None and target.classes:
+        return str(target.classes[dataset.labels[at]])
     if dataset.targets is None or dataset.autoencodes:
         return "its own target"
     values = dataset.true_values(np.array([at])).reshape(-1).tolist()
-    names = preprocessing.target_names or ()
+    names = target.names
     if len(names) == len(values) > 1 and set(values) <= {0, 1}:
         return ", ".join(n for n, value in zip(names, values, strict=True) if value) or "no tag"
     return ", ".join([f"{value:g}" for value in values[:3]] + ["..."] * (len(values) > 3))

@@ -9,7 +9,7 @@ from will.data.dataset import Dataset
 from will.data.wording import quoted
 from will.reports import scores
 from will.reports.markup import card, escape, tile
-from will.reports.samples_read import gallery
+from will.reports.samples_read import gallery, is_of_sound
 from will.reports.score_charts import pair_cards, ranking_cards
 from will.reports.thumbnails import heat_map, image_of, strength, thumbnail
 from will.runtime.evaluation import Mistake, Score
@@ -20,6 +20,14 @@ _MOST_CELLS, _LONGEST_CELL = 100, 120
 
 def score_tiles(name: str, score: Score, metric: str) -> Iterator[str]:
     """The run's metric comes first. The accuracy never stands without what it could hide."""
+    if score.outputs:
+        for each in score.outputs.values():
+            key = "rmse" if each.counts is None else "accuracy"
+            key = metric if metric != "loss" and metric in each.metrics else key
+            label = f"{name} {scores.METRIC_NAMES[key]} of {quoted(each.title)}"
+            yield tile(scores.figure(key, each.metrics[key]), label)
+        yield tile(scores.figure("loss", score.loss), f"{name} loss")
+        return
     usual: tuple[str, ...] = ("rmse", "mae", "r2")
     if score.counts is not None:
         usual = ("accuracy", "balanced_accuracy", "auc", "f1")
@@ -38,6 +46,10 @@ def score_tiles(name: str, score: Score, metric: str) -> Iterator[str]:
 
 def score_cards(score: Score, dataset: Dataset | None, note: str) -> str:
     """`dataset` is the one that was scored."""
+    if score.outputs:
+        return "".join(
+            score_cards(each, dataset, f"{each.title}; {note}") for each in score.outputs.values()
+        )
     if score.counts is None:
         errors = card("Errors", f"in the target's units; {note}", _table(scores.target_rows(score)))
         rows = ["".join(pair_cards(score)) + errors]
@@ -77,8 +89,12 @@ def _confusion(score: Score) -> str:
 
 
 def _mistakes(score: Score, dataset: Dataset | None) -> str:
-    if dataset and (written := dataset.written):
-        cells = [written.columns, *(written.of(each.at) for each in score.mistakes)]
+    if dataset and dataset.cells and dataset.rows is not None:
+        columns, places = dataset.cells.columns, dataset.rows[[each.at for each in score.mistakes]]
+        cells = [
+            [each.name for each in columns],
+            *([each.cell(at) for each in columns] for at in places),
+        ]
         rows = zip(scores.mistake_rows(score), cells, strict=True)
         shown = [(*row, *map(_shortened, own[:_MOST_CELLS])) for row, own in rows]
         return _table(shown, texts=3, kind="list cells")
@@ -103,7 +119,7 @@ def _figure(mistake: Mistake, dataset: Dataset) -> str:
         images.append(output.clip(0, 1) if image.dtype == np.uint8 else output)
         caption = f"<b>in, out</b><span>loss {scores.figure('loss', mistake.loss)}</span>"
     name = escape(mistake.sample)
-    if dataset.preprocessing.spectrogram:  # a spectrogram does not show which file to listen to
+    if is_of_sound(dataset):  # a spectrogram does not show which file to listen to
         caption += f"<small>{escape(PurePath(mistake.sample).name)}</small>"
     tags = "".join(f'<img alt="{name}" src="{thumbnail(each)}">' for each in images)
     return f'<figure title="sample {name}">{tags}<figcaption>{caption}</figcaption></figure>'

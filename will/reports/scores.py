@@ -74,6 +74,9 @@ def main_set(scores: Mapping[str, Score]) -> str | None:
 
 def headline(name: str, score: Score, note: str = "") -> str:
     """The brief figures, and below them what those could hide."""
+    if score.outputs:
+        own = (headline(f"{printable(each.title)}:", each) for each in score.outputs.values())
+        return "\n".join([f"{name} {stated(score, 'loss')}{note}", *own]).replace("\n", "\n  ")
     lines = [brief(name, score) + note]
     if score.counts is not None:
         lines.append(stated(score, *_FRACTIONS, "balanced_accuracy"))
@@ -120,6 +123,11 @@ def weakest_class(score: Score) -> int | None:
 
 
 def detailed(name: str, score: Score) -> str:
+    if score.outputs:
+        own = (
+            detailed(f"{name}, {printable(each.title)}:", each) for each in score.outputs.values()
+        )
+        return "\n\n".join([f"{name} {stated(score, 'loss')}", *own])
     parts = [headline(name, score, f"  ({score.samples:,} samples)")]
     if score.counts is not None:
         rows = class_rows(score)

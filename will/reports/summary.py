@@ -43,6 +43,8 @@ def summarise(plan: Plan) -> dict[str, Any]:
             {"name": name, "type": group.kind, "layers": group.layers}
             for name, group in net.links.groups.items()
         ],
+        "inputs": list(net.inputs),
+        "outputs": list(net.outputs),
         "pruned": net.links.pruned,
     }
 
@@ -67,6 +69,10 @@ def summary_text(facts: dict[str, Any], items: Iterable[Item], device: str) -> s
         f"training at batch {facts['batch']} on {device}, needs about "
         f"{amount(facts['memory_bytes'])} beside the data",
     ]
+    if facts["inputs"][1:] or facts["outputs"][1:]:
+        lines.append(
+            f"inputs: {', '.join(facts['inputs'])}; outputs: {', '.join(facts['outputs'])}"
+        )
     if facts["pruned"]:
         lines.append(f"pruned: {', '.join(facts['pruned'])}")
     if closed := next((item.name for item in items if item.group and item.layers), None):

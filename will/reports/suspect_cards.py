@@ -65,7 +65,7 @@ def _likely(suspect: Mislabelled) -> str:
 
 
 def _class(photo: Photo, label: int) -> str:
-    classes = photo.dataset.preprocessing.classes
+    classes = photo.dataset.schema.output.classes
     return escape(classes[label] if classes else str(label))
 
 

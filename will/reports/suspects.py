@@ -7,14 +7,15 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data.dataset import Data, Dataset
-from will.data.lazy import sketches
 from will.data.splitting.lookalikes import (
     MOST_COMPARED,
     NEAR_IN_PIXELS,
     SMALLEST_PHOTO,
     directions,
+    sketches,
     spreads,
 )
+from will.data.storage import select
 
 _MOST_FEATURES = 4096
 _ROWS_AT_ONCE = 256
@@ -57,17 +58,19 @@ def find_suspects(data: Data, on_features: Data) -> Suspects:
     train = data.train
     if train is None or train.labels is None or min(train.x.shape[1:3]) < SMALLEST_PHOTO:
         return Suspects([], [])
-    if train.preprocessing.spectrogram:  # steady sounds of one class all look alike
+    if train.schema.input.spectrogram:  # steady sounds of one class all look alike
+        return Suspects([], [])
+    if len(train.inputs) > 1 or train.truth.missing is not None:  # a photo does not decide a label
         return Suspects([], [])
     sets = {part: each for part in ("train", "validation", "test") if (each := getattr(data, part))}
     chosen = {part: _some_of(len(each)) for part, each in sets.items()}
     photos = [Photo(part, sets[part], at) for part in sets for at in chosen[part].tolist()]
     copies, mislabelled = [], []
-    trained, *scored = (sketches(sets[part].x, chosen[part]) for part in sets)
+    trained, *scored = (sketches(select(sets[part].x, chosen[part])) for part in sets)
     for mirror in (1, -1):
         pixels = directions([trained, *(each[:, :, ::mirror] for each in scored)])
         copies += _near_copies(photos, pixels, NEAR_IN_PIXELS)
-    if on_features.train and on_features.train.holds_features:
+    if on_features.train and on_features.train.of_features:
         features = directions([_pooled(getattr(on_features, p).x, chosen[p]) for p in sets])
         copies += _near_copies(photos, features, _NEAR_IN_FEATURES)
         mislabelled = _mislabelled(photos, features)

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.audio.recordings import Recordings
-from will.data.mapped import take
+from will.data.media.audio.recordings import Recordings
+from will.data.storage import source_of, take
 
 _LARGEST_SIDE = 128
 _SMALLEST_SQUARE = 8
@@ -18,9 +18,10 @@ _HEAT = np.array([(0, 0, 10), (40, 15, 90), (150, 40, 125), (245, 115, 85), (255
 
 def image_of(samples: Array, at: int) -> Array | None:
     """One of a dataset's samples as an image, if it is one. A recording gives its spectrogram."""
-    if not isinstance(samples, Recordings):
+    source, rows = source_of(samples)
+    if not isinstance(source, Recordings):
         return as_image(take(samples, np.array([at]))[0])
-    levels, stops = samples.image(at), np.linspace(0, 1, len(_HEAT))
+    levels, stops = source.image(rows[at]), np.linspace(0, 1, len(_HEAT))
     return np.dstack([np.interp(levels, stops, each) for each in _HEAT.T]).astype(np.uint8)
 
 

@@ -1,24 +1,30 @@
 """The mean of several predictions for one sample: those of folds, or of a recording's windows."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from will.activations.softmax import LogSoftmax
 from will.base.arrays import Array
 from will.base.shape import to_nhwc
 from will.costs.base import CrossEntropy
+from will.data.dataset import Dataset
 from will.data.feed import Feed
 from will.matrix import Matrix
-from will.net import Net
+from will.net import Net, Node, Output
 from will.ops.base import Batch, Tensors
 
 
-def averages_exponentials(net: Net) -> bool:
+def averages_exponentials(output: Output) -> bool:
     """Whether the outputs are logarithms of probabilities."""
-    return isinstance(net.output.op, LogSoftmax)
+    return isinstance(output.node.op, LogSoftmax)
 
 
 class OverFolds:
     """Of (folds, N, C, H, W)."""
+
+    def first(self, values: Array) -> Array:
+        return values[0]
 
     def mean(self, values: Array) -> Array:
         return values.mean(axis=0)
@@ -28,10 +34,13 @@ class OverFolds:
 
 
 class OverWindows:
-    """Of (windows, C, H, W). A recording's begin at its place in `firsts`."""
+    """Of (windows, C, H, W). Those of a sample follow each other."""
 
-    def __init__(self, firsts: Array, weights: Array) -> None:
-        self._firsts, self._weights = firsts, weights.reshape(-1, 1, 1, 1)
+    def __init__(self, counts: Array, weights: Array) -> None:
+        self._firsts, self._weights = counts.cumsum() - counts, weights.reshape(-1, 1, 1, 1)
+
+    def first(self, values: Array) -> Array:
+        return values[self._firsts]
 
     def mean(self, values: Array) -> Array:
         return np.add.reduceat(values * self._weights, self._firsts).astype(values.dtype)
@@ -41,15 +50,45 @@ class OverWindows:
         return np.logaddexp.reduceat(weighted, self._firsts).astype(values.dtype)
 
 
-def mean_output(net: Net, outputs: Array, over: OverFolds | OverWindows) -> Array:
-    return over.log_mean_exp(outputs) if averages_exponentials(net) else over.mean(outputs)
+Over = OverFolds | OverWindows
 
 
-def mean_scored(net: Net, scored: Array, over: OverFolds | OverWindows) -> Array:
+def needed_for_means(net: Net, results: Sequence[Node]) -> list[Node]:
+    """A mean's loss is worked out from what the cost reads."""
+    scored = {each.loss: each.scored for each in net.outputs.values()}
+    return list(dict.fromkeys(scored.get(node, node) for node in results))
+
+
+def means(
+    net: Net,
+    results: Sequence[Node],
+    found: Mapping[Node, Array],
+    over: Over,
+    dataset: Dataset,
+    batch: Batch,
+) -> list[Array]:
+    """The outputs and losses are those of the mean. Any other value is the first one's."""
+    outputs = {node: each for each in net.outputs.values() for node in (each.node, each.loss)}
+
+    def mean(node: Node) -> Array:
+        if not (output := outputs.get(node)):
+            return over.first(found[node])
+        if node is output.node:
+            return _mean_output(output, found[node], over)
+        return _losses(output, _mean_scored(output, found[output.scored], over), dataset, batch)
+
+    return list(map(mean, results))
+
+
+def _mean_output(output: Output, values: Array, over: Over) -> Array:
+    return over.log_mean_exp(values) if averages_exponentials(output) else over.mean(values)
+
+
+def _mean_scored(output: Output, scored: Array, over: Over) -> Array:
     """What the cost would read of the mean output. `scored` holds the outputs, or their logits."""
-    cost, scored = net.cost, scored.astype(float)
-    if net.loss.inputs[0] is net.output or not isinstance(cost, CrossEntropy):
-        return mean_output(net, scored, over)
+    cost, scored = output.cost, scored.astype(float)
+    if output.scored is output.node or not isinstance(cost, CrossEntropy):
+        return _mean_output(output, scored, over)
     if cost.binary:
         yes, no = -np.logaddexp(0, -scored), -np.logaddexp(0, scored)
         return over.log_mean_exp(yes) - over.log_mean_exp(no)
@@ -57,11 +96,11 @@ def mean_scored(net: Net, scored: Array, over: OverFolds | OverWindows) -> Array
     return over.log_mean_exp(scored - totals[..., None, None, None])
 
 
-def losses_of(net: Net, scored: Array, feed: Feed, indices: Array, batch: Batch) -> Array:
-    """On the host, from what the cost reads of these samples."""
-    x = np.ascontiguousarray(to_nhwc(scored, net.output.shape))
+def _losses(output: Output, scored: Array, dataset: Dataset, batch: Batch) -> Array:
+    """On the host."""
+    x = np.ascontiguousarray(to_nhwc(scored, output.node.shape))
     inputs = Matrix.sharing(x), Matrix.sharing(np.zeros_like(x))
-    feed.fill_target(indices, inputs[1])
+    Feed(dataset).targets[output.name].fill(np.arange(len(x)), inputs[1])
     y = Matrix.sharing(np.zeros((len(x), 1, 1, 1)))
-    losses = net.cost.forward(Tensors(inputs, y, y, False, batch, net.loss.salt))
+    losses = output.cost.forward(Tensors(inputs, y, y, False, batch, output.loss.salt))
     return np.asarray(y if losses is None else losses).reshape(-1, 1, 1, 1)

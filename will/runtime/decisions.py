@@ -1,6 +1,7 @@
 """From a net's outputs to probabilities, and from those to classes or labels."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from will.activations.elementwise import Sigmoid
 from will.activations.softmax import LogSoftmax, Softmax
 from will.base.arrays import Array
 from will.costs.base import CrossEntropy
-from will.data.dataset import Dataset, Preprocessing
-from will.data.ends import Ends
+from will.data.dataset import Dataset
+from will.data.ports import OutputPort
+from will.data.schema import Target
 from will.data.storage import pieces
 from will.net import Net
 
@@ -19,21 +21,20 @@ _RARE = 0.4  # well under a half, so that sets with even classes agree on the po
 _NEGATIVES = frozenset({"0", "-1", "no", "n", "false", "neg", "negative"})
 
 
-def class_names(net: Net, preprocessing: Preprocessing) -> list[str]:
-    return preprocessing.classes or list(map(str, range(max(net.output.shape.size, 2))))
+def class_names(net: Net, target: Target) -> list[str]:
+    return list(target.classes or map(str, range(max(net.output.shape.size, 2))))
 
 
-def output_names(count: int, names: list[str] | None) -> list[str]:
-    return names or [f"output_{number}" for number in range(count)]
+def output_names(count: int, names: Sequence[str]) -> list[str]:
+    return list(names) or [f"output_{number}" for number in range(count)]
 
 
 def is_multi_label(net: Net, dataset: Dataset) -> bool:
     """Whether the net ends in several sigmoids, and each of their targets is 0 or 1."""
-    ends = Ends.of(net)
+    port = OutputPort.of(net, next(iter(net.outputs.values())))
     if dataset.labels is not None or dataset.targets is None or dataset.autoencodes:
         return False
-    sigmoids = ends.probabilities and not ends.exclusive
-    if not (sigmoids and ends.outputs.is_flat and ends.outputs.size > 1):
+    if not (port.sigmoids and port.shape.is_flat and port.shape.size > 1):
         return False
     targets = dataset.targets
     one = 255 if targets.dtype == np.uint8 else 1
@@ -42,10 +43,10 @@ def is_multi_label(net: Net, dataset: Dataset) -> bool:
 
 def positive_class(net: Net, dataset: Dataset) -> int | None:
     """Of two classes, the one that F1 and average precision are about."""
-    classes = class_names(net, dataset.preprocessing)
+    classes = class_names(net, dataset.schema.output)
     if dataset.labels is None or len(classes) != 2:
         return None
-    if thresholds := dataset.preprocessing.thresholds:
+    if thresholds := dataset.schema.output.thresholds:
         return int(classes[1] in thresholds)
     is_rare = np.count_nonzero(dataset.labels == 0) < _RARE * len(dataset)
     return 0 if is_rare and classes[0].lower() not in _NEGATIVES else 1
@@ -77,12 +78,12 @@ def probability_of(number: int, chances: Array) -> Array:
 
 
 def predicted_classes(
-    net: Net, outputs: Array, preprocessing: Preprocessing, threshold: Array | None = None
+    net: Net, outputs: Array, target: Target, threshold: Array | None = None
 ) -> Array:
     """Each sample's class: by the threshold if there is one, else the likeliest."""
     outputs = outputs.reshape(len(outputs), -1)
-    if thresholds := preprocessing.thresholds:
-        positive = int(class_names(net, preprocessing)[1] in thresholds)
+    if thresholds := target.thresholds:
+        positive = int(class_names(net, target)[1] in thresholds)
         chances = probability_of(positive, probabilities(net, outputs))
         bar = [*thresholds.values()] if threshold is None else threshold
         classes = np.where(chances >= bar, positive, 1 - positive)
@@ -95,9 +96,9 @@ def predicted_classes(
     return classes
 
 
-def predicted_labels(chances: Array, preprocessing: Preprocessing) -> Array:
+def predicted_labels(chances: Array, target: Target) -> Array:
     """Whether each probability reaches its threshold."""
-    thresholds = preprocessing.thresholds
+    thresholds = target.thresholds
     return chances >= (np.array([*thresholds.values()]) if thresholds else 0.5)
 
 

@@ -1,6 +1,6 @@
 """Several copies of one net, each with its own weights, used as one model."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,25 +8,18 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data.dataset import Dataset
-from will.data.feed import Feed
 from will.net import Net, Node
 from will.plan.parameters import Parameters
-from will.runtime.averaging import (
-    OverFolds,
-    averages_exponentials,
-    losses_of,
-    mean_output,
-    mean_scored,
-)
+from will.runtime.averaging import OverFolds, means, needed_for_means
 from will.runtime.features import Features
-from will.runtime.model import Model
+from will.runtime.model import Batches, Model
 
 _BLOCK = 1 << 22  # values, in or out, of the samples that are sorted into their folds at once
 
 
 def folds_in(net: Net, tensors: Mapping[str, Array]) -> set[int]:
     """The lengths of the extra first axis, of those tensors that have one."""
-    shapes = {f"{n.name}.{k}": p.shape for n in net.nodes for k, p in n.parameters.items()}
+    shapes = {n.tensors[k]: p.shape for n in net.weighted for k, p in n.parameters.items()}
     return {len(v) for name, v in tensors.items() if v.ndim > len(shapes.get(name, v.shape))}
 
 
@@ -48,10 +41,17 @@ class StackedParameters(Parameters):
     def stored(self, names: Collection[str] | None = None) -> dict[str, Array]:
         tensors = {}
         for name in self.slots if names is None else names:
-            each = [member.slots[name].peek(member.values) for member in self._members]
-            same = not self.slots[name].learns and all(np.array_equal(each[0], e) for e in each)
-            tensors[name] = each[0].copy() if same else np.stack(each)
+            slot = self.slots[name]
+            if not slot.learns and self.agree(name):
+                tensors[name] = slot.fetch(self.values)
+            else:
+                tensors[name] = np.stack([slot.peek(each.values) for each in self._members])
         return tensors
+
+    def agree(self, name: str) -> bool:
+        slot = self.slots[name]
+        first, *others = (each.values[slot.start : slot.stop] for each in self._members)
+        return all(np.array_equal(first, each) for each in others)
 
     def of_fold(self, fold: int, tensors: Mapping[str, Array]) -> dict[str, Array]:
         return {
@@ -63,7 +63,7 @@ class StackedParameters(Parameters):
 class Ensemble(Model):
     """Its output is the mean of its members', and its loss is that of the mean.
 
-    A dataset that is dealt into folds is predicted out of fold instead: each sample by the member
+    A dataset that has folds is predicted out of fold instead: each sample by the member
     that never saw it. The values of other nodes are the first member's.
     """
 
@@ -78,8 +78,8 @@ class Ensemble(Model):
         features = self.members[0].features
         if features is None:
             return None
-        names = [f"{node.name}.{key}" for node in features.front.nodes for key in node.parameters]
-        return None if folds_in(self.net, self.parameters.stored(names)) else features
+        names = {name for each in features.backbones.values() for name in each.tensor_names}
+        return features if all(map(self.parameters.agree, names)) else None
 
     @cached_property
     def head(self) -> "Ensemble":
@@ -92,62 +92,29 @@ class Ensemble(Model):
         for member in self.members:
             member.forget_plans()
 
-    @property
-    def averages_exponentials(self) -> bool:
-        """Whether the outputs are logarithms of probabilities."""
-        return averages_exponentials(self.net)
+    def _infer(self, dataset: Dataset, results: Sequence[Node]) -> Batches:
+        net, count = self.net, len(self.members)
+        inputs, outputs = (
+            sum(n.shape.size for n in ns) for ns in (net.inputs.values(), net.results)
+        )
+        size = self.batch_size * max(
+            count, _BLOCK // (max(inputs, outputs * count) * self.batch_size)
+        )
+        needed = needed_for_means(net, results)
+        for samples, some in replace(dataset, names=None).pieces(size):
+            if some.folds is not None:
+                yield samples, self._out_of_fold(replace(some, folds=None), some.folds, results)
+                continue
+            each = (member.values(some, member.net.counterparts(needed)) for member in self.members)
+            found = dict(zip(needed, map(np.stack, zip(*each, strict=True)), strict=True))
+            yield samples, means(net, results, found, OverFolds(), some, self.members[0].batch)
 
-    def infer(
-        self, dataset: Dataset, results: Sequence[Node]
-    ) -> Iterator[tuple[slice, list[Array]]]:
-        if dataset.folds is not None:
-            yield from self._out_of_fold(dataset, dataset.folds, results)
-            return
-        net, feed, over = self.net, Feed(dataset), OverFolds()
-        wanted = [net.loss.inputs[0] if node is net.loss else node for node in results]
-        once = list(dict.fromkeys(wanted))
-        for samples, block in self._blocks(dataset):
-            found = [dict(zip(once, _all(m, block, once), strict=True)) for m in self.members]
-            values = []
-            for node, source in zip(results, wanted, strict=True):
-                each = np.stack([of_member[source] for of_member in found])
-                if node is net.loss:
-                    mean, indices = mean_scored(net, each, over), np.r_[samples]
-                    values.append(losses_of(net, mean, feed, indices, self.members[0].batch))
-                else:
-                    values.append(mean_output(net, each, over) if node is net.output else each[0])
-            yield samples, values
-
-    def _out_of_fold(
-        self, dataset: Dataset, folds: Array, results: Sequence[Node]
-    ) -> Iterator[tuple[slice, list[Array]]]:
-        dataset = replace(dataset, folds=None, names=None)
-        for samples in self._slices(len(dataset)):
-            count, dtype = samples.stop - samples.start, self.backend.dtype
-            values = [np.empty((count, *n.shape.chw), n.dtype or dtype) for n in results]
-            for fold, member in enumerate(self.members):
-                if len(own := np.flatnonzero(folds[samples] == fold)):
-                    found = _all(member, dataset.subset(samples.start + own), results)
-                    for whole, part in zip(values, found, strict=True):
-                        whole[own] = part
-            yield samples, values
-
-    def _slices(self, count: int) -> Iterator[slice]:
-        size = max(self.net.input.shape.size, self.net.output.shape.size * len(self.members))
-        step = self.batch_size * max(len(self.members), _BLOCK // (size * self.batch_size))
-        return (slice(at, min(at + step, count)) for at in range(0, count, step))
-
-    def _blocks(self, dataset: Dataset) -> Iterator[tuple[slice, Dataset]]:
-        dataset = replace(dataset, names=None)
-        for samples in self._slices(len(dataset)):
-            whole = samples.stop - samples.start == len(dataset)
-            yield (
-                samples,
-                dataset if whole else dataset.subset(np.arange(samples.start, samples.stop)),
-            )
-
-
-def _all(model: Model, dataset: Dataset, results: Sequence[Node]) -> list[Array]:
-    named = {node.name: node for node in (*model.net.nodes, model.net.loss)}  # heads are not shared
-    batches = [values for _, values in model.infer(dataset, [named[n.name] for n in results])]
-    return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+    def _out_of_fold(self, dataset: Dataset, folds: Array, results: Sequence[Node]) -> list[Array]:
+        dtype = self.backend.dtype
+        values = [np.empty((len(dataset), *n.shape.chw), n.dtype or dtype) for n in results]
+        for fold, member in enumerate(self.members):
+            if len(own := np.flatnonzero(folds == fold)):
+                found = member.values(dataset.subset(own), member.net.counterparts(results))
+                for whole, part in zip(values, found, strict=True):
+                    whole[own] = part
+        return values

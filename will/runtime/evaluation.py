@@ -1,79 +1,166 @@
 """Evaluates a model on a dataset. Every sample counts once."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from will.base.arrays import Array
 from will.data.dataset import Dataset
-from will.data.transforms.thresholds import Thresholds
 from will.errors import InputError
 from will.net import Net
 from will.runtime.model import Model
 from will.runtime.score import Mistake, Score
-from will.runtime.tallies import Tally, tally_for
+from will.runtime.tallies import tally_for
 
-__all__ = ["Mistake", "Score", "best_thresholds", "evaluate", "outputs_and_losses", "score_of"]
+__all__ = [
+    "Answers",
+    "Mistake",
+    "Score",
+    "answers_to",
+    "best_thresholds",
+    "evaluate",
+    "score_of",
+    "total_losses",
+]
 
 MOST_MISTAKES = 24
 _TALLIED_AT_ONCE = 2**15  # outputs; for a small batch, numpy's calls cost more than its work
 
 
+class Answers(NamedTuple):
+    """What a net gives for some samples, with its outputs side by side."""
+
+    outputs: Array
+    """(N, the values of all outputs)."""
+    losses: Array
+    """(N, outputs)."""
+
+    def of(self, rows: Array | slice) -> "Answers":
+        return Answers(self.outputs[rows], self.losses[rows])
+
+
 def evaluate(model: Model, dataset: Dataset, second_pass: bool = True) -> Score:
     """Outputs that are too many to hold need `second_pass` for their AUC and average precision."""
-    if not dataset.has_truth:
+    if not dataset.truths:
         raise InputError(f"{dataset.name}: it has no labels or targets to test on; use --predict")
-    again = (outputs for _, outputs, _ in _inferred(model, dataset)) if second_pass else None
-    return _tallied(tally_for(model.net, dataset), _inferred(model, dataset), again)
+    return _scored(model.net, dataset, lambda: _inferred(model, dataset), second_pass)
 
 
-def outputs_and_losses(model: Model, dataset: Dataset) -> tuple[Array, Array]:
+def answers_to(model: Model, dataset: Dataset) -> Answers:
     with np.errstate(all="ignore"):
-        _, outputs, losses = zip(*_inferred(model, dataset), strict=True)
-    return np.concatenate(outputs), np.concatenate(losses)
+        return Answers(*map(np.concatenate, zip(*_inferred(model, dataset), strict=True)))
 
 
 def score_of(
-    net: Net, dataset: Dataset, outputs: Array, losses: Array, thresholds: Array | None = None
+    net: Net, dataset: Dataset, answers: Answers, thresholds: Array | None = None
 ) -> Score:
     """As `evaluate`, from what the net gave. `thresholds` has a row for each sample."""
-    everything = [(slice(0, len(losses)), outputs, losses)]
-    return _tallied(tally_for(net, dataset, thresholds), everything, [outputs])
+    return _scored(net, dataset, lambda: [answers], True, thresholds)
 
 
-def _tallied(
-    tally: Tally, batches: Iterable[tuple[slice, Array, Array]], again: Iterable[Array] | None
-) -> Score:
-    loss, count, worst = 0.0, 0, _Worst()
-    with np.errstate(all="ignore"):
-        for samples, outputs, losses in batches:
-            loss, count = loss + losses.sum(dtype=float), samples.stop
-            worst.offer(samples.start, tally.add(samples, outputs), losses, outputs)
-        score = tally.score(float(loss) / count, again)
-        return replace(score, mistakes=[tally.mistake(*each) for each in worst.ranked()])
+def total_losses(net: Net, dataset: Dataset, losses: Array) -> Array:
+    """Each sample's, from those of its outputs. A target that it lacks adds nothing."""
+    total = np.zeros(len(losses))
+    for (name, output), own in zip(net.outputs.items(), losses.T, strict=True):
+        missing = dataset.truths[name].missing
+        total += output.weight * (own if missing is None else np.where(missing, 0, own))
+    return total
 
 
-def best_thresholds(model: Model, dataset: Dataset) -> Thresholds | None:
+def best_thresholds(model: Model, dataset: Dataset) -> dict[str, float] | None:
     """Those with the highest F1 on this data, of two classes or multi-label. None after a NaN."""
     score = evaluate(model, dataset)
     if score.ranking is None:
         return None
-    return Thresholds(tuple(zip(score.ranked, score.ranking.thresholds.tolist(), strict=True)))
+    return dict(zip(score.ranked, score.ranking.thresholds.tolist(), strict=True))
 
 
-def _inferred(model: Model, dataset: Dataset) -> Iterator[tuple[slice, Array, Array]]:
-    """Several batches at a time: which samples, their outputs and their losses."""
+def _scored(
+    net: Net,
+    dataset: Dataset,
+    batches: Callable[[], Iterable[Answers]],
+    second_pass: bool,
+    thresholds: Array | None = None,
+) -> Score:
+    """Only the first output has thresholds."""
+    scorers = {
+        name: _Scorer(net, name, dataset, None if at else thresholds)
+        for at, name in enumerate(net.outputs)
+        if (missing := dataset.truths[name].missing) is None or not missing.all()
+    }
+    with np.errstate(all="ignore"):
+        for samples, answers in _placed(batches()):
+            for scorer in scorers.values():
+                scorer.add(samples, answers)
+        scores = {
+            k: v.score(_placed(batches()) if second_pass else None) for k, v in scorers.items()
+        }
+    first = next(iter(scores.values()))
+    if len(net.outputs) == 1:
+        return replace(first, loss=first.loss * net.outputs[next(iter(scores))].weight)
+    shares = (net.outputs[k].weight * v.loss * v.samples for k, v in scores.items())
+    titled = {k: replace(v, title=dataset.schema.title_of(k)) for k, v in scores.items()}
+    return replace(first, loss=sum(shares) / len(dataset), outputs=titled)
+
+
+def _placed(batches: Iterable[Answers]) -> Iterator[tuple[slice, Answers]]:
+    start = 0
+    for answers in batches:
+        yield slice(start, start := start + len(answers.losses)), answers
+
+
+def _inferred(model: Model, dataset: Dataset) -> Iterator[Answers]:
+    """Several batches at a time."""
     net, start = model.net, 0
     batches: list[list[Array]] = []
-    for samples, values in model.infer(dataset, [net.output, net.loss]):
+    size, count = sum(node.shape.size for node in net.results), len(net.outputs)
+    for samples, values in model.infer(dataset, [*net.results, *net.losses]):
         batches.append(values)
-        stop = samples.stop
-        if (stop - start) * net.output.shape.size >= _TALLIED_AT_ONCE or stop == len(dataset):
-            outputs, losses = map(np.concatenate, zip(*batches, strict=True))
-            yield slice(start, stop), outputs, losses.reshape(-1)
-            start, batches = stop, []
+        if (samples.stop - start) * size >= _TALLIED_AT_ONCE or samples.stop == len(dataset):
+            found = [
+                np.concatenate(each).reshape(samples.stop - start, -1)
+                for each in zip(*batches, strict=True)
+            ]
+            yield Answers(_side_by_side(found[:count]), _side_by_side(found[count:]))
+            start, batches = samples.stop, []
+
+
+def _side_by_side(parts: Sequence[Array]) -> Array:
+    return np.hstack(parts) if parts[1:] else parts[0]
+
+
+class _Scorer:
+    """Scores one output, on the samples that have its target."""
+
+    def __init__(self, net: Net, name: str, dataset: Dataset, thresholds: Array | None) -> None:
+        self._at, self._shape = list(net.outputs).index(name), net.outputs[name].node.shape
+        start = sum(node.shape.size for node in net.results[: self._at])
+        self._values = slice(start, start + self._shape.size)
+        self._missing = dataset.truths[name].missing
+        own, self._places = dataset.of_output(name).with_truth()
+        thresholds = None if thresholds is None else thresholds[self._places]
+        self._tally = tally_for(net.of_output(name), own, thresholds)
+        self._loss, self._count, self._worst = 0.0, 0, _Worst()
+
+    def add(self, samples: slice, answers: Answers) -> None:
+        outputs, losses = self._own(samples, answers)
+        if len(losses):
+            own = slice(self._count, self._count + len(losses))
+            self._worst.offer(own.start, self._tally.add(own, outputs), losses, outputs)
+            self._loss, self._count = self._loss + losses.sum(dtype=float), own.stop
+
+    def score(self, again: Iterable[tuple[slice, Answers]] | None) -> Score:
+        outputs = None if again is None else filter(len, (self._own(*each)[0] for each in again))
+        mistakes = (self._tally.mistake(*each) for each in self._worst.ranked())
+        score = self._tally.score(float(self._loss) / self._count, outputs)
+        return replace(score, mistakes=[m._replace(at=int(self._places[m.at])) for m in mistakes])
+
+    def _own(self, samples: slice, answers: Answers) -> tuple[Array, Array]:
+        outputs, losses = answers if self._missing is None else answers.of(~self._missing[samples])
+        return outputs[:, self._values].reshape(-1, *self._shape.chw), losses[:, self._at]
 
 
 class _Worst:

@@ -1,6 +1,7 @@
-"""Runs a net's frozen front once for each sample, and keeps its output in the cache folder."""
+"""Runs a net's frozen backbones once for each distinct sample, and stores their output."""
 
 import json
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,14 +10,15 @@ from will.backends.base import Backend
 from will.base.arrays import Array, to_host
 from will.base.log import Notices
 from will.data.dataset import Dataset
+from will.data.features.scaling import Scaling
 from will.data.feed import Feed
-from will.data.keyed_cache import KeyedCache, digest
-from will.data.lazy import digests
-from will.data.storage import allocate
-from will.data.transform import BatchTransform
-from will.data.windows import has_long_recordings
+from will.data.ports import InputPort
+from will.data.schema import Input, Schema
+from will.data.storage import Joined, Rows, allocate, select
+from will.data.store import Store, digest, of_each
+from will.net import Net, Node
 from will.ops.base import Batch
-from will.plan.frozen import FrozenFront
+from will.plan.frozen import Backbone
 from will.plan.parameters import Parameters
 from will.plan.program import Plan, Program
 from will.plan.user_rules import UserRule
@@ -29,94 +31,168 @@ _VALUES_AT_ONCE = {"cpu": 1 << 23, "cuda": 1 << 26}  # in the largest layer's ou
 _LARGEST_BATCH = 256
 
 
-def why_not_stored(front: FrozenFront, backend: Backend, datasets: list[Dataset]) -> str:
-    """Nothing if the front's output for these samples is worth storing."""
-    if any(map(has_long_recordings, datasets)):
-        return "some recordings have several windows"
-    size = sum(map(len, datasets)) * front.shape.size * backend.dtype.itemsize
-    if size > max(_ALWAYS_STORED, sum(each.x.nbytes for each in datasets)):
-        return f"their output would take {amount(size)}, which is more than is worth storing"
-    if front.flops < _LEAST_FLOPS * front.shape.size:
-        return "their output is as fast to compute as to fetch"
-    if any(isinstance(rule, UserRule) for rule in backend.rules):
-        return "a plugin's kernels may run them, and those may change"
-    return ""
-
-
 class Features:
-    """The cache's key is a sample's content, with the ops, the weights and the preprocessing."""
+    """The store's key is a sample's content, with the ops, the weights and the scaling."""
 
     def __init__(
-        self, front: FrozenFront, backend: Backend, parameters: Parameters, notices: Notices
+        self,
+        net: Net,
+        backbones: Mapping[str, Backbone],
+        backend: Backend,
+        parameters: Parameters,
+        notices: Notices,
     ) -> None:
-        self.front = front
-        self._backend, self._parameters, self._notices = backend, parameters, notices
-        self._hashed_version, self._weights = -1, ""
+        self.backbones = backbones
+        self._net, self._backend, self._parameters, self._notices = (
+            net,
+            backend,
+            parameters,
+            notices,
+        )
+        self._nodes = {node for each in backbones.values() for node in each.nodes}
+        self._hashed: dict[str, tuple[int, int]] = {}
+        """For each backbone, a version of the parameters and its weights' digest."""
 
-    def dataset(self, dataset: Dataset, features: Array) -> Dataset:
+    def why_not_stored(self, datasets: Sequence[Dataset]) -> str:
+        """Nothing if the output for these samples is worth storing."""
+        values = sum(each.shape.size for each in self.backbones.values())
+        datasets = [each.in_windows() for each in datasets]
+        size = sum(map(len, datasets)) * values * self._backend.dtype.itemsize
+        samples = sum(each.inputs[name].nbytes for each in datasets for name in self.backbones)
+        if size > max(_ALWAYS_STORED, samples):
+            return f"their output would take {amount(size)}, which is more than is worth storing"
+        if sum(each.flops for each in self.backbones.values()) < _LEAST_FLOPS * values:
+            return "their output is as fast to compute as to fetch"
+        if any(isinstance(rule, UserRule) for rule in self._backend.rules):
+            return "a plugin's kernels may run them, and those may change"
+        return ""
+
+    def serve(self, dataset: Dataset, results: Sequence[Node]) -> bool:
+        """Whether inference should go through the store. Arrays never do."""
+        if dataset.of_files.isdisjoint(self.backbones) or not self._nodes.isdisjoint(results):
+            return False
+        return not self.why_not_stored([dataset])
+
+    def dataset(self, dataset: Dataset, features: Mapping[str, Array]) -> Dataset:
         """The same samples, as the head takes them."""
-        return replace(dataset, x=features, holds_features=True, autoencodes=False, id_counts=None)
-
-    def of(self, dataset: Dataset) -> Array:
-        """(N, H, W, C). Only the samples that the cache lacks are read."""
-        features = allocate((len(dataset), *self.front.shape.hwc), self._backend.dtype)
-        cache = KeyedCache("features", self._recipe(dataset), self._notices)
-        missing = cache.read(digests(dataset.x), features)
-        if len(missing):
-            self._notices.notice(
-                f"{dataset.name}: running the frozen layers once, on the {len(missing):,} of "
-                f"{len(dataset):,} samples whose features are not cached yet"
+        inputs, windows = dataset.inputs | dict(features), dataset.windows
+        if windows and windows.input in features:
+            inputs[windows.input] = Rows(
+                features[windows.input], windows.counts.cumsum() - windows.counts
             )
-            self._compute(dataset, missing, features, cache)
-        return features
+            windows = windows._replace(weights=dataset.window_weights())
+        of_features = frozenset(features)
+        ports = {k: v for k, v in dataset.ports.items() if k not in features}
+        ports |= {k: InputPort(k, self.backbones[k].shape) for k in features}
+        return replace(
+            dataset,
+            inputs=inputs,
+            windows=windows,
+            ports=ports,
+            autoencodes=False,
+            of_features=of_features,
+        )
 
-    def _compute(
-        self, dataset: Dataset, indices: Array, features: Array, cache: KeyedCache
-    ) -> None:
+    def of(self, dataset: Dataset) -> dict[str, Array]:
+        """(N, H, W, C) by input, with a row for each window if it has those."""
+        windowed = dataset.windows and dataset.windows.input
+        found: dict[str, Array] = {}
+        twins: dict[tuple[str, str], list[str]] = {}
+        for name in self.backbones:
+            original = self._net.layers[name].tied_to or name
+            twins.setdefault((original, self._recipe(original, dataset, name)), []).append(name)
+        for (original, recipe), names in twins.items():
+            samples = {
+                k: (dataset.in_windows() if k == windowed else dataset).inputs[k] for k in names
+            }
+            store = Store("features", recipe, self._notices)
+            found |= self._of_twins(original, replace(dataset, inputs=samples), store)
+        return found
+
+    def _of_twins(self, original: str, dataset: Dataset, store: Store) -> dict[str, Array]:
+        """Only the samples that the store lacks are read."""
+        keys = [of_each(x, "digests", _digests) for x in dataset.inputs.values()]
+        distinct, firsts, places = np.unique(
+            np.hstack(keys), return_index=True, return_inverse=True
+        )
+        features = allocate(
+            (len(distinct), *self.backbones[original].shape.hwc), self._backend.dtype
+        )
+        if len(lacking := store.fill(distinct, features)):
+            self._notices.notice(
+                f"{dataset.name}: running the frozen layers once, on the {len(lacking):,} of "
+                f"{len(places):,} samples whose features are not cached yet"
+            )
+            lacking = lacking[np.argsort(firsts[lacking])]
+            samples = Joined(list(dataset.inputs.values()))
+            scaling = dataset.schema.inputs.get(next(iter(dataset.inputs)), Input()).scaling
+            for some, read, rows in self._computed(
+                original, select(samples, firsts[lacking]), scaling
+            ):
+                features[lacking[some]] = rows.reshape(-1, *features.shape[1:])
+                store.add(_digests(read), rows)  # of what was read: a file may have changed
+        shares = np.split(places, np.cumsum(list(map(len, keys)))[:-1])
+        return {
+            name: _picked(features, own) for name, own in zip(dataset.inputs, shares, strict=True)
+        }
+
+    def _computed(
+        self, name: str, x: Array, scaling: Scaling | None
+    ) -> Iterator[tuple[slice, Array, Array]]:
+        """Batch by batch: which samples, those samples, and their features."""
         from tqdm import tqdm
 
-        backend, outputs = self._backend, self.front.outputs
-        plan = Plan(self.front.net, outputs, False, self._batch_size(), backend)
-        program: Program | None = None
-        hidden = self._notices.quiet or None  # None: hidden unless stderr is a terminal
+        backend, backbone = self._backend, self.backbones[name]
+        plan = Plan(self._net, backbone.outputs, False, self._batch_size(backbone), backend)
+        schema, program = Schema({name: Input(scaling=scaling)}), None
         bar = tqdm(
             desc="frozen layers",
-            total=len(indices),
+            total=len(x),
             unit=" samples",
             leave=False,
-            disable=hidden,
+            disable=self._notices.quiet or None,  # None: hidden unless stderr is a terminal
             delay=0.01,  # until the first batch is done, since compiling for it prints a notice
         )
         with backend.running(), bar:
             batch = Batch(backend.zeros(2, np.uint32))
-            for start in range(0, len(indices), plan.batch):
-                chosen = indices[start : start + plan.batch]
-                if program is None or program.samples != len(chosen):
-                    program = Program(plan, len(chosen), self._parameters, batch)
-                samples = dataset.x[chosen]
-                feed = Feed(Dataset(dataset.name, samples, preprocessing=dataset.preprocessing))
-                backend.feeder(feed).fill(np.arange(len(chosen)), program.x, None)
+            for some in (slice(at, at + plan.batch) for at in range(0, len(x), plan.batch)):
+                count = len(samples := x[some])
+                if program is None or program.samples != count:
+                    program = Program(plan, count, self._parameters, batch)
+                feed = Feed(Dataset("", {name: samples}, schema=schema))
+                backend.feeder(feed).fill(np.arange(count), program)
                 program.run()
-                values = [to_host(program.value(node).tensor) for node in outputs]
-                rows = np.hstack([each.reshape(len(chosen), -1) for each in values])
-                features[chosen] = rows.reshape(-1, *features.shape[1:])
-                cache.add(digests(samples), rows)  # of what was read: a file may have changed
-                bar.update(len(chosen))
+                values = [to_host(program.value(node).tensor) for node in backbone.outputs]
+                yield some, samples, np.hstack([each.reshape(count, -1) for each in values])
+                bar.update(count)
 
-    def _batch_size(self) -> int:
-        """Not the config's, so that a change of that changes no feature's last bit."""
-        largest = max(node.shape.size for node in self.front.nodes)
+    def _batch_size(self, backbone: Backbone) -> int:
+        """A fixed batch size keeps cached features identical when `batch` changes."""
+        largest = max(node.shape.size for node in backbone.nodes)
         fitting = min(_VALUES_AT_ONCE[self._backend.device] // largest, _LARGEST_BATCH)
         return max(1 << max(fitting.bit_length() - 1, 0), self._backend.threads)
 
-    def _recipe(self, dataset: Dataset) -> str:
-        backend, parameters = self._backend, self._parameters
-        if self._hashed_version != parameters.version:
-            slots = (parameters.slots[name] for name in self.front.tensor_names)
+    def _recipe(self, original: str, dataset: Dataset, name: str) -> str:
+        backend, parameters, backbone = self._backend, self._parameters, self.backbones[original]
+        if self._hashed.get(original, (-1,))[0] != parameters.version:
+            slots = (parameters.slots[each] for each in backbone.tensor_names)
             tensors = (to_host(parameters.values[slot.start : slot.stop]) for slot in slots)
-            self._hashed_version, self._weights = parameters.version, digest(*tensors).hex()
-        transforms = dataset.preprocessing.of_inputs
-        scaling = {t.key: t.to_json() for t in transforms if isinstance(t, BatchTransform)}
+            self._hashed[original] = parameters.version, digest(*tensors)
+        samples = [
+            dataset.inputs[name].dtype.str,
+            str(dataset.schema.inputs.get(name, Input()).scaling),
+        ]
         kernels = [type(backend).__name__, backend.dtype.name]
-        samples = [dataset.x.dtype.str, scaling]
-        return json.dumps([__version__, kernels, self.front.describe(), self._weights, samples])
+        return json.dumps(
+            [__version__, kernels, backbone.describe(), self._hashed[original][1], samples]
+        )
+
+
+def _digests(samples: Array) -> Array:
+    return np.fromiter(map(digest, samples), np.uint64, len(samples))
+
+
+def _picked(features: Array, rows: Array) -> Array:
+    """A copy, as batches are gathered from it in every step."""
+    picked = allocate((len(rows), *features.shape[1:]), features.dtype)
+    return np.take(features, rows, axis=0, out=picked, mode="clip")

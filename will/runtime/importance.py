@@ -7,11 +7,15 @@ import numpy as np
 from will.base.arrays import Array
 from will.data.dataset import Dataset
 from will.runtime.ensemble import members_of
+from will.runtime.evaluation import answers_to, total_losses
 from will.runtime.model import Model
 
 _FLOPS, _VALUES = 5e9, 2e7  # of all columns together: about a tenth of a second each
 _VALUES_AT_ONCE = 1 << 20
 _FEWEST_ROWS, _MOST_ROWS = 100, 2000
+
+Place = tuple[str, Array | slice]
+"""An input, and where a column lies among its channels."""
 
 
 @dataclass(frozen=True)
@@ -24,29 +28,37 @@ class Importance:
 
 def importance(model: Model, dataset: Dataset, seed: int) -> Importance | None:
     """None for data that is no table, or has too many columns to try each."""
-    columns = dataset.preprocessing.columns
-    if columns is None or len(columns.places) < 2 or len(dataset) < 2:
+    columns = _columns(dataset)
+    if len(columns) < 2 or len(dataset) < 2:
         return None
     nets = 1 if dataset.folds is not None else len(members_of(model))
-    affordable = min(_FLOPS / (1 + nets * model.net.flops), _VALUES / columns.width)
-    count = min(len(dataset), _MOST_ROWS, max(_FEWEST_ROWS, int(affordable / len(columns.places))))
-    if count * len(columns.places) > 50 * affordable:
+    width = sum(node.shape.size for node in model.net.inputs.values())
+    affordable = min(_FLOPS / (1 + nets * model.net.flops), _VALUES / width)
+    count = min(len(dataset), _MOST_ROWS, max(_FEWEST_ROWS, int(affordable / len(columns))))
+    if count * len(columns) > 50 * affordable:
         return None
     random = np.random.default_rng(seed)
     rows = np.sort(random.choice(len(dataset), count, replace=False))
-    dataset, x = replace(dataset, names=None), np.array(dataset.x[rows])
-    donors, names = _donors(count, random), list(columns.places)
-    [before], rises = _losses(model, dataset, rows, x[None]), {}
-    together = max(1, _VALUES_AT_ONCE // x.size)  # so that even a fold's few rows fill batches
-    for start in range(0, len(names), together):
-        some = names[start : start + together]
-        copies = np.stack([x] * len(some))
-        for copy, name in zip(copies, some, strict=True):
-            copy[..., columns.places[name]] = x[..., columns.places[name]][donors]
-        for name, rise in zip(some, _losses(model, dataset, rows, copies) - before, strict=True):
+    some, donors = replace(dataset, names=None, windows=None).subset(rows), _donors(count, random)
+    some.inputs = {name: np.array(x) for name, x in some.inputs.items()}
+    [before], rises, names = _losses(model, some, [("", slice(0))], donors), {}, list(columns)
+    together = max(1, _VALUES_AT_ONCE // (count * width))  # so that a fold's few rows fill batches
+    for chosen in (names[at : at + together] for at in range(0, len(names), together)):
+        losses = _losses(model, some, [columns[name] for name in chosen], donors)
+        for name, rise in zip(chosen, losses - before, strict=True):
             rises[name] = float(rise.mean()), float(rise.std(ddof=1) / np.sqrt(count))
     ranked = sorted(rises.items(), key=lambda item: -np.nan_to_num(item[1][0]))
     return Importance(count, float(before.mean()), dict(ranked))
+
+
+def _columns(dataset: Dataset) -> dict[str, Place]:
+    columns: dict[str, Place] = {}
+    for name, own in dataset.schema.inputs.items():
+        if own.row and name not in dataset.of_features:
+            columns |= {column: (name, places) for column, places in own.row.places.items()}
+        elif not own.row:
+            columns |= {each.column or name: (name, slice(None)) for each in own.features}
+    return columns
 
 
 def _donors(count: int, random: np.random.Generator) -> Array:
@@ -56,9 +68,13 @@ def _donors(count: int, random: np.random.Generator) -> Array:
     return donors
 
 
-def _losses(model: Model, dataset: Dataset, rows: Array, copies: Array) -> Array:
-    """(copies, rows), for copies of those rows' inputs."""
-    rows = np.tile(rows, len(copies))
-    all_copies = replace(dataset.subset(rows), x=np.concatenate(copies))
-    batches = [values for _, (values,) in model.infer(all_copies, [model.net.loss])]
-    return np.concatenate(batches, dtype=float).reshape(len(copies), -1)
+def _losses(model: Model, dataset: Dataset, shuffled: list[Place], donors: Array) -> Array:
+    """(columns, rows), with each of these columns shuffled in turn."""
+    copies = dataset.subset(np.tile(np.arange(len(dataset)), len(shuffled)))
+    stacks = {name: np.stack([x] * len(shuffled)) for name, x in dataset.inputs.items()}
+    for at, (name, places) in enumerate(shuffled):
+        if name:
+            stacks[name][at][..., places] = dataset.inputs[name][..., places][donors]
+    copies.inputs = {name: np.concatenate(x) for name, x in stacks.items()}
+    losses = total_losses(model.net, copies, answers_to(model, copies).losses)
+    return losses.reshape(len(shuffled), -1)

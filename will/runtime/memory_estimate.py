@@ -24,7 +24,7 @@ def require_memory(net: Net, backend: Backend, batch: int, training: bool) -> No
 
 
 def plan_of(net: Net, backend: Backend, batch: int, training: bool) -> Plan:
-    return Plan(net, [net.loss if training else net.output], training, batch, backend)
+    return Plan(net, net.losses if training else net.results, training, batch, backend)
 
 
 def shortage(plan: Plan) -> str:
@@ -97,7 +97,7 @@ def _by_layer(plan: Plan) -> Counter[str]:
     sizes = _parameter_bytes(plan) + _temporary_bytes(plan)
     for values in (plan.memory.values, plan.memory.gradients):
         for layer, buffer in {(node.layer, buffer) for node, buffer in values.items()}:
-            sizes[layer or plan.net.output.layer] += buffer.bytes(plan.batch)
+            sizes[layer] += buffer.bytes(plan.batch)
     return sizes
 
 

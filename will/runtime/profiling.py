@@ -38,15 +38,17 @@ def profile(model: Model) -> Profile:
     """Leaves the model's weights changed."""
     backend, samples = model.backend, model.batch_size
     with backend.running():
-        program = model.program([model.net.loss], samples, training=True)
+        program = model.program(model.net.losses, samples, training=True)
         model.batch.total = samples
         random = np.random.default_rng(0)
-        assert program.target is not None
-        x, y = model.net.random_input(random, samples), random.random(program.target.tensor.shape)
-        for matrix, values in ((program.x, x), (program.target, y)):
+        made_up = [
+            (x, model.net.random_input(random, samples, k)) for k, x in program.inputs.items()
+        ]
+        made_up += [(y, random.random(y.tensor.shape)) for y in program.targets.values()]
+        for matrix, values in made_up:
             matrix.tensor[...] = to_device(values.astype(matrix.dtype), backend.device)
-        if program.sample_weight is not None:
-            program.sample_weight.tensor[...] = 0  # the same work, without the risk of diverging
+        for weights in program.weights.values():
+            weights.tensor[...] = 0  # the same work, without the risk of diverging
         optimiser, passes = Optimiser(model), program.preparations + program.passes
 
         def solve() -> None:

@@ -15,7 +15,7 @@ class Replica:
     def __init__(self, model: Model, seed: int) -> None:
         self.model, self._seed = model, seed
         self._loss = model.backend.zeros(1, np.float64)
-        self._losses: dict[Program, Array] = {}
+        self._losses: dict[Program, list[tuple[Array, Array]]] = {}
         self.idle = False
         """Whether it has no samples of the present batch."""
 
@@ -23,7 +23,7 @@ class Replica:
         self._feeder = self.model.backend.feeder(feed)
 
     def program(self, samples: int) -> Program:
-        return self.model.program([self.model.net.loss], samples, training=True)
+        return self.model.program(self.model.net.losses, samples, training=True)
 
     def compute(self, indices: Array, step: int, shard: slice = slice(0, None)) -> None:
         """Leave in the gradient block what this shard of a batch adds to the batch's gradient."""
@@ -32,17 +32,20 @@ class Replica:
         if self.idle:  # a pass on any sample lets it join the sums of bn, with zeros
             own = indices[:1]
         program = self.program(len(own))
-        assert program.sample_weight is not None
         model.batch.total, model.batch.first = total, shard.start
         model.backend.upload(model.batch.rng_key, key_for_step(self._seed, step))
-        self._feeder.fill(own, program.x, program.target, program.sample_weight, step, total)
+        self._feeder.fill(own, program, step, total)
         program.run()
         if self.idle:
             model.parameters.gradients[...] = 0
             return
-        if program not in self._losses:  # making the view takes 1% of a small net's step
-            self._losses[program] = program.value(model.net.loss).tensor
-        self._loss += (self._losses[program] * program.sample_weight.tensor).sum() * total
+        if program not in self._losses:  # making the views takes 1% of a small net's step
+            self._losses[program] = [
+                (program.value(model.net.outputs[name].loss).tensor, weights.tensor)
+                for name, weights in program.weights.items()
+            ]
+        for losses, weights in self._losses[program]:
+            self._loss += (losses * weights).sum() * total
 
     def take_loss(self) -> float:
         total = float(to_host(self._loss)[0])

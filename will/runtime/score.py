@@ -72,6 +72,11 @@ class Score:
     """Of a regression: (some samples, the first targets, 2), the true and the predicted values."""
     baseline: Mapping[str, float] = field(default_factory=dict)
     """The accuracy of guessing this data's commonest class, or the RMSE of guessing its mean."""
+    outputs: Mapping[str, Score] = field(default_factory=dict)
+    """Each one's own, by its layer, if the net has several. The other fields are then the first
+    one's, but for `loss`, which is their weighted sum."""
+    title: str = ""
+    """Of one of those: its target's name."""
 
     @property
     def names(self) -> list[str]:
@@ -154,16 +159,24 @@ class Score:
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        """The loss, and the other metrics that this task has."""
+        """The loss, and the other metrics that this task has: each of the first output with it."""
         found = {name: getattr(self, name) for name in ("loss", *_OF_DECISIONS, *Errors._fields)}
-        return {name: value for name, value in found.items() if value is not None}
+        found = {name: value for name, value in found.items() if value is not None}
+        for name, value in (
+            pair for each in self.outputs.values() for pair in each.metrics.items()
+        ):
+            found.setdefault(name, value)
+        return found
 
     def figures(self, prefix: str) -> dict[str, float | None]:
         """`test_loss` and so on. None stands for NaN, so that equal histories compare equal."""
-        return {
+        figures = {
             f"{prefix}_{name}": None if name in _OF_DECISIONS and math.isnan(value) else value
             for name, value in self.metrics.items()
         }
+        for each in self.outputs.values():
+            figures = figures | each.figures(f"{prefix}_{each.title}") | figures
+        return figures
 
     def summary(self, prefix: str) -> dict[str, Any]:
         """The figures, and what is needed to judge them."""
@@ -185,6 +198,8 @@ class Score:
             facts |= {"precision": self.precision.tolist(), "recall": self.recall.tolist()}
         if self.labels:
             facts["labels"] = self.labels
+        if self.outputs:
+            facts["outputs"] = {each.title: each.to_json() for each in self.outputs.values()}
         return facts | {"mistakes": [{"sample": m.sample, "loss": m.loss} for m in self.mistakes]}
 
     def _mean_over_classes(self, metric: str) -> float | None:

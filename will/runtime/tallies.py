@@ -34,7 +34,7 @@ class Tally(ABC):
 
 
 def tally_for(net: Net, dataset: Dataset, thresholds: Array | None = None) -> Tally:
-    """`thresholds` has a row for each sample, in place of the preprocessing's."""
+    """`thresholds` has a row for each sample, in place of the schema's."""
     if dataset.labels is not None:
         return _Classification(net, dataset, thresholds)
     if decisions.is_multi_label(net, dataset):
@@ -46,11 +46,11 @@ class _Decisions(Tally):
     """What classes and labels share: the ranking and the calibration of their probabilities."""
 
     def __init__(self, net: Net, dataset: Dataset, thresholds: Array | None, columns: int) -> None:
-        usual = [*(dataset.preprocessing.thresholds or {"": 0.5}).values()]
+        usual = [*(dataset.schema.output.thresholds or {"": 0.5}).values()]
         self._thresholds = np.broadcast_to(
             usual if thresholds is None else thresholds, (len(dataset), columns)
         )
-        self._net, self._dataset, self._preprocessing = net, dataset, dataset.preprocessing
+        self._net, self._dataset, self._target = net, dataset, dataset.schema.output
         self._ranker, self._all_finite = Ranker(columns), True
         self._bins = np.zeros((3, _BINS))
 
@@ -79,7 +79,7 @@ class _Decisions(Tally):
         calibration = np.stack([stated / cases, came_true / cases, cases], axis=1)
         return replace(
             score,
-            thresholds=self._preprocessing.thresholds,
+            thresholds=self._target.thresholds or None,
             ranking=self._ranking(again),
             calibration=calibration if self._all_finite and len(cases) else None,
         )
@@ -89,7 +89,7 @@ class _Classification(_Decisions):
     def __init__(self, net: Net, dataset: Dataset, thresholds: Array | None) -> None:
         assert dataset.labels is not None
         self._labels = dataset.labels
-        self._classes = decisions.class_names(net, dataset.preprocessing)
+        self._classes = decisions.class_names(net, dataset.schema.output)
         self._positive = decisions.positive_class(net, dataset)
         self._predicted = np.empty(len(dataset), np.intp)
         super().__init__(
@@ -99,7 +99,7 @@ class _Classification(_Decisions):
     def add(self, samples: slice, outputs: Array) -> Array:
         labels, chances = self._labels[samples], self._chances(outputs)
         thresholds = self._thresholds[samples, 0]
-        predicted = decisions.predicted_classes(self._net, outputs, self._preprocessing, thresholds)
+        predicted = decisions.predicted_classes(self._net, outputs, self._target, thresholds)
         self._predicted[samples] = predicted
         if self._positive is None:
             rows = np.arange(len(labels))
@@ -151,7 +151,7 @@ class _MultiLabel(_Decisions):
     def __init__(self, net: Net, dataset: Dataset, thresholds: Array | None) -> None:
         count = net.output.shape.size
         super().__init__(net, dataset, thresholds, count)
-        self._names = decisions.output_names(count, dataset.preprocessing.target_names)
+        self._names = decisions.output_names(count, dataset.schema.output.names)
         self._regression = _Regression(dataset)
         self._counts = np.zeros((3, count), np.int64)
 
@@ -201,7 +201,7 @@ class _Regression(Tally):
 
     def add(self, samples: slice, outputs: Array) -> Array:
         truth = self._dataset.true_values(samples).reshape(len(outputs), -1)
-        predicted = self._dataset.preprocessing.in_target_units(outputs).reshape(truth.shape)
+        predicted = self._dataset.schema.output.in_own_units(outputs).reshape(truth.shape)
         kept = np.s_[-samples.start % self._stride :: self._stride, :_MOST_TARGETS_PAIRED]
         self._pairs.append(np.stack([truth[kept], predicted[kept]], axis=2))
         error = predicted - truth
@@ -217,23 +217,28 @@ class _Regression(Tally):
     def mistake(self, at: int, loss: float, output: Array) -> Mistake:
         dataset = self._dataset
         (truth,) = dataset.true_values(slice(at, at + 1))
-        (prediction,) = dataset.preprocessing.in_target_units(output[None])
+        (prediction,) = dataset.schema.output.in_own_units(output[None])
         return Mistake(at, dataset.sample_name(at), loss, truth, prediction)
 
     def score(self, loss: float, again: Iterable[Array] | None) -> Score:
         absolute, squared, mean, mean_square = self._sums / len(self._dataset)
         means = np.stack([absolute, squared, mean_square - mean**2])
-        names, pairs = self._dataset.preprocessing.target_names, np.concatenate(self._pairs)
+        names, pairs = self._dataset.schema.output.names, np.concatenate(self._pairs)
         as_one = not names and len(mean) > MOST_OUTPUTS_APART
         if as_one:
-            means, names = means.mean(axis=1, keepdims=True), ["all outputs"]
+            means, names = means.mean(axis=1, keepdims=True), ("all outputs",)
         absolute, squared, variance = means
         rows = np.stack([absolute, np.sqrt(squared), 1 - ratio(squared, variance)], axis=1)
-        names = decisions.output_names(len(rows), names)
         return Score(
             len(self._dataset),
             loss,
-            errors=dict(zip(names, map(Errors._make, rows.tolist()), strict=True)),
+            errors=dict(
+                zip(
+                    decisions.output_names(len(rows), names),
+                    map(Errors._make, rows.tolist()),
+                    strict=True,
+                )
+            ),
             pairs=None if as_one else pairs,
             baseline={"rmse": float(np.sqrt(np.maximum(variance, 0)).mean())},
         )

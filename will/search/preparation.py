@@ -17,7 +17,8 @@ from will.builder.builtins import Vocabularies
 from will.builder.open_values import SECTION, SearchOptions
 from will.builder.settings import Settings, load_plugins
 from will.config.reader import Reader
-from will.data.dataset import Data, Dataset, Preprocessing
+from will.data.dataset import Data, Dataset
+from will.data.schema import Schema
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
@@ -100,9 +101,9 @@ class Setup:
         self.fresh_study = Study([], space.described, settings.text, prints, metric)
         self.validation_samples = len(sets["validation"])
 
-    def load(self, config: SharingConfig, preprocessing: Preprocessing | None) -> Data:
+    def load(self, config: SharingConfig, schema: Schema | None) -> Data:
         """A trial's data, provided that its score can be compared with the others."""
-        data = config.load(preprocessing)
+        data = config.load(schema)
         if changed := self._changed(_yardstick(config.settings, data)):
             names = " or ".join(each.name for each in self.space.parameters)
             raise Incomparable(f"searching {names} {changed}")
@@ -115,8 +116,8 @@ class Setup:
 
     def _data(self, config: SharingConfig) -> Data:
         if (weights := self.start.weights) and config.settings.run.fine_tune:
-            return config.load(weights.preprocessing_to_fine_tune(config.settings.net))
-        return config.load(weights.preprocessing if weights else None)
+            return config.load(weights.schema_to_fine_tune(config.settings.net))
+        return config.load(weights.schema if weights else None)
 
     def _variants(self) -> Iterator[tuple[Parameter, Config]]:
         """The example with each other value in turn. Refuses values and keys that are mistakes."""
@@ -193,14 +194,15 @@ _REMEDIES = {
 def _yardstick(settings: Settings, data: Data) -> dict[str, object]:
     """What must be equal for two scores to be compared. The inputs may be prepared differently."""
     held = _validation(data)
-    truth = replace(held, x=np.zeros(len(held), np.uint8)).fingerprint()
+    truth = replace(held, inputs={"": np.zeros(len(held), np.uint8)}).fingerprint()
     names = None if held.names is None else list(held.names)
-    scaling = Preprocessing().adding(*data.preprocessing.of_targets).to_json()
+    targets, outputs = data.schema.outputs.values(), settings.net.outputs.values()
+    costs = [(each.cost.identity(), each.weight) for each in outputs]
     metric = metric_for(settings.run.metric, held)
     return {
         _METRIC: metric,
-        _SAMPLES: (held.name, names, truth, data.preprocessing.classes),
-        _LOSS: (settings.net.cost.identity(), scaling) if metric == "loss" else None,
+        _SAMPLES: (held.name, names, truth, [each.classes for each in targets]),
+        _LOSS: (costs, [each.scaling for each in targets]) if metric == "loss" else None,
     }
 
 

@@ -10,14 +10,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from will.builder.auto import open_ends
-from will.data.checks import require_augmentable
-from will.data.dataset import Data, Preprocessing
-from will.data.ends import Ends
+from will.data.augmentation.suitability import require_augmentable
+from will.data.context import Context
+from will.data.dataset import Data
 from will.data.given import Handed
 from will.data.options import DataOptions
+from will.data.ports import Ports
 from will.data.preparer import AUGMENTATIONS, DataPreparer
-from will.data.sizes import Survey
+from will.data.schema import Schema
+from will.data.sources import Survey
 from will.experiment.config import Config
 
 T = TypeVar("T")
@@ -49,31 +50,30 @@ class SharingConfig(Config):
     surveys: _Recent = field(default_factory=_Recent)
     datasets: _Recent = field(default_factory=_Recent)
 
-    def survey_data(self, preprocessing: Preprocessing | None, handed: Handed) -> Survey:
-        outline = self.outline
-        ends = open_ends(outline.net, outline.run, set(self.auto))
-        run = outline.run
-        key = _key(outline.data, outline.preparer, ends, run.seed, run.chooses_epoch, preprocessing)
-        return self.surveys.get(key, partial(super().survey_data, preprocessing, handed))
+    def survey_data(self, schema: Schema | None, handed: Handed) -> Survey:
+        key = _key(self.open_context({}), schema)
+        return self.surveys.get(key, partial(super().survey_data, schema, handed))
 
-    def load(self, preprocessing: Preprocessing | None) -> Data:
+    def load(self, schema: Schema | None) -> Data:
         """The training and validation data. Test data is not even read."""
         sources, context = self.sources, self.sources.context
         require_augmentable(context)
-        parts = (part for name, part in vars(context).items() if name not in ("notices", "threads"))
-        key = _key(*parts, preprocessing)
-        return self.datasets.get(key, lambda: sources.load(preprocessing, testing=False))
+        key = _key(context, schema)
+        return self.datasets.get(key, lambda: sources.load(schema, testing=False))
 
 
-def _key(*parts: object) -> Hashable:
-    return tuple(map(_identity, parts))
+def _key(context: Context, schema: Schema | None) -> Hashable:
+    unread = ("notices", "threads", "features")
+    parts = (_identity(v, context) for k, v in vars(context).items() if k not in unread)
+    return *parts, schema and json.dumps(schema.to_json())
 
 
-def _identity(part: object) -> Hashable:
-    if isinstance(part, Ends):  # each trial has its own net, which changes nothing that is read
-        part = replace(part, resizable=None)
+def _identity(part: object, context: Context) -> Hashable:
+    if isinstance(part, Ports):  # each trial has its own net, which changes nothing that is read
+        part = replace(part, inputs={k: replace(v, resizable=None) for k, v in part.inputs.items()})
     if isinstance(part, DataPreparer) and not part.prepares:
-        return part.name, *(getattr(part, key) for key in part.declared if key not in _OF_BATCHES)
-    if isinstance(part, DataPreparer | DataOptions):
-        return part.identity()
-    return json.dumps(part.to_json()) if isinstance(part, Preprocessing) else pickle.dumps(part)
+        keys = [key for key in part.declared if key not in _OF_BATCHES]
+        return part.name, *(
+            getattr(part.of_input(name), key) for name in context.ports.inputs for key in keys
+        )
+    return part.identity() if isinstance(part, DataPreparer | DataOptions) else pickle.dumps(part)

@@ -11,7 +11,8 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from will.builder.settings import Settings
-from will.data.dataset import Data, Preprocessing
+from will.data.dataset import Data
+from will.data.schema import Schema
 from will.errors import Diverged, InputError, OutOfMemory, WillError, lack_of_memory
 from will.experiment.experiment import Experiment
 from will.experiment.fitting import Fitting
@@ -69,7 +70,7 @@ class Incomparable(InputError):
 def run_trial(
     trial: Trial,
     experiment: Experiment,
-    load: Callable[[SharingConfig, Preprocessing | None], Data],
+    load: Callable[[SharingConfig, Schema | None], Data],
     should_prune: Callable[[int, float], bool],
     would_lead: Callable[[], bool],
     stop: Stop,

@@ -8,7 +8,7 @@ from pathlib import Path
 from will.base.arrays import Array
 from will.base.files import require_writable
 from will.checkpoints.format import Checkpoint, read_checkpoint, write_checkpoint
-from will.data.preprocessing import Preprocessing
+from will.data.schema import Schema
 from will.errors import WillError
 from will.parallel.world import World
 from will.plan.parameters import Parameters
@@ -28,11 +28,11 @@ class InMemory:
         self,
         weights: dict[str, Array],
         solver: dict[str, Array],
-        preprocessing: Preprocessing,
+        schema: Schema,
         state: RunState,
     ) -> None:
         if not state.samples and state.best_epoch == state.epoch:
-            self._best = Checkpoint(weights, preprocessing=preprocessing)
+            self._best = Checkpoint(weights, schema=schema)
 
     def best(self) -> Checkpoint:
         return self._best
@@ -62,11 +62,11 @@ class Checkpointer:
         self,
         weights: dict[str, Array],
         solver: dict[str, Array],
-        preprocessing: Preprocessing,
+        schema: Schema,
         state: RunState,
     ) -> None:
         """The last goes last: if a kill comes before it, the resumed run writes the rest again."""
-        model = replace(self._blank, tensors=weights, preprocessing=preprocessing)
+        model = replace(self._blank, tensors=weights, schema=schema)
 
         def write() -> None:
             if not state.samples:

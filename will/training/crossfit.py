@@ -13,10 +13,11 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.checkpoints.format import SOLVER_PREFIX
-from will.data.dataset import Dataset, Preprocessing
+from will.data.dataset import Dataset
+from will.data.schema import Schema
 from will.data.splitting.sides import parts_of
 from will.net import Net
-from will.runtime.evaluation import Score, outputs_and_losses, score_of
+from will.runtime.evaluation import Answers, Score, answers_to, score_of, total_losses
 from will.runtime.model import Model
 from will.training.metric import merit
 
@@ -46,33 +47,40 @@ class Verdict:
     thresholds: Array
     """(parts, classes or labels), with no columns unless they are tuned."""
 
+    @property
+    def answers(self) -> Answers:
+        return Answers(self.outputs, self.losses)
+
 
 class Crossfit:
     def __init__(self, net: Net, dataset: Dataset, metric: str, waits_for_loss: bool) -> None:
         self._net, self._metric, self._waits_for_loss = net, metric, waits_for_loss
         parts = parts_of(np.arange(len(dataset)), 0) if dataset.parts is None else dataset.parts
         self._parts = np.unique(parts, return_inverse=True)[1]
-        self._truth = replace(dataset, x=np.empty((len(dataset), 0)), written=None)
+        self._truth = replace(
+            dataset, inputs={"": np.empty((len(dataset), 0))}, windows=None, cells=None
+        )
         self._own = [np.flatnonzero(self._parts == at) for at in range(self._parts.max() + 1)]
 
     def judge(self, model: Model, dataset: Dataset) -> Verdict:
-        outputs, losses = outputs_and_losses(model, dataset)
-        tunes, standings, thresholds = dataset.preprocessing.thresholds, [], []
+        answers = answers_to(model, dataset)
+        losses = total_losses(self._net, dataset, answers.losses)
+        tunes, standings, thresholds = dataset.schema.output.thresholds, [], []
         for part in range(len(self._own)):
             rows = np.flatnonzero((self._parts != part) | (len(self._own) == 1))
             value = loss = float(losses[rows].mean(dtype=float))
             cuts = np.zeros(0)
             if self._metric != "loss":
-                others = self._rows(rows, dataset.preprocessing)
-                score = score_of(self._net, others, outputs[rows], losses[rows])
+                others = self._rows(rows, dataset.schema)
+                score = score_of(self._net, others, answers.of(rows))
                 if tunes:
                     cuts = score.ranking.thresholds if score.ranking else np.full(len(tunes), 0.5)
                     each = np.tile(cuts, (len(rows), 1))
-                    score = score_of(self._net, others, outputs[rows], losses[rows], each)
+                    score = score_of(self._net, others, answers.of(rows), each)
                 value = score.metrics[self._metric]
             standings.append((np.nan_to_num(merit(self._metric, value)), loss, loss))
             thresholds.append(cuts)
-        return Verdict(outputs, losses, np.array(standings), np.array(thresholds))
+        return Verdict(*answers, np.array(standings), np.array(thresholds))
 
     def better(self, old: Verdict | None, new: Verdict) -> Verdict:
         """Each part from the one that the others prefer, by the rule of `RunState.offer_best`."""
@@ -83,24 +91,24 @@ class Crossfit:
         wins |= self._waits_for_loss & (losses < lowest)
         standings: Array = np.where(wins[:, None], new.standings, old.standings)
         standings[:, 2] = np.minimum(losses, lowest)
-        rows = wins[self._parts]
+        rows = wins[self._parts, None]
         return Verdict(
-            np.where(rows[:, None, None, None], new.outputs, old.outputs),
+            np.where(rows, new.outputs, old.outputs),
             np.where(rows, new.losses, old.losses),
             standings,
             np.where(wins[:, None], new.thresholds, old.thresholds),
         )
 
-    def score(self, verdict: Verdict, preprocessing: Preprocessing, part: int = -1) -> Score:
+    def score(self, verdict: Verdict, schema: Schema, part: int = -1) -> Score:
         """By default, of all parts together."""
         rows = slice(None) if part < 0 else self._own[part]
-        truth = self._truth if part < 0 else self._rows(rows, preprocessing)
+        truth = self._truth if part < 0 else self._rows(rows, schema)
         cuts = verdict.thresholds[self._parts[rows]] if verdict.thresholds.size else None
-        truth = replace(truth, preprocessing=preprocessing)
-        return score_of(self._net, truth, verdict.outputs[rows], verdict.losses[rows], cuts)
+        truth = replace(truth, schema=schema)
+        return score_of(self._net, truth, verdict.answers.of(rows), cuts)
 
-    def by_part(self, verdict: Verdict, preprocessing: Preprocessing) -> list[Score]:
-        return [self.score(verdict, preprocessing, part) for part in range(len(self._own))]
+    def by_part(self, verdict: Verdict, schema: Schema) -> list[Score]:
+        return [self.score(verdict, schema, part) for part in range(len(self._own))]
 
     def loaded(self, tensors: Mapping[str, Array]) -> Verdict | None:
         """None unless a checkpoint holds one for this validation data."""
@@ -110,8 +118,8 @@ class Crossfit:
         fits = [None if each is None else len(each) for each in found] == wanted
         return Verdict(*found) if fits else None
 
-    def _rows(self, rows: Array, preprocessing: Preprocessing) -> Dataset:
-        return replace(self._truth, names=None, preprocessing=preprocessing).subset(rows)
+    def _rows(self, rows: Array, schema: Schema) -> Dataset:
+        return replace(self._truth, names=None, schema=schema).subset(rows)
 
 
 def stored(verdict: Verdict | None) -> dict[str, Array]:

@@ -12,9 +12,11 @@ import numpy as np
 
 from will.backends.base import Backend
 from will.base.arrays import Array
+from will.costs.base import Cost
 from will.data.dataset import Dataset
 from will.data.feed import Feed
 from will.data.folds import FoldFeed, seed_of
+from will.layers.null import padding_of
 from will.net import Net, Node
 from will.ops.rng import key_for_step
 from will.runtime.ensemble import Ensemble, members_of
@@ -114,7 +116,7 @@ def _trace_step(model: Model, feed: Feed, indices: Array, step: int, seed: int) 
         program = model.program(nodes, len(indices), training=True)
         model.batch.total = len(indices)
         model.backend.upload(model.batch.rng_key, key_for_step(seed, step))
-        feed.fill(indices, program.x, program.target, program.sample_weight, step, len(indices))
+        feed.fill(indices, program, step, len(indices))
         program.run()
     places = {_describe(node): program.value(node).tensor for node in nodes}
     for slot in reversed(list(parameters.learning())):
@@ -124,9 +126,9 @@ def _trace_step(model: Model, feed: Feed, indices: Array, step: int, seed: int) 
 
 def _traced(net: Net) -> list[Node]:
     """In a padded input, NaN is no fault."""
-    return [*net.nodes[net.padding is not None :], net.loss]
+    return [*(node for node in net.nodes if padding_of(node.op) is None), *net.losses]
 
 
 def _describe(node: Node) -> str:
-    what = "the cost" if node.name == "cost" else "the output"
+    what = "the cost" if isinstance(node.op, Cost) else "the output"
     return f"{what} of {node.layer} ({node.op.name})"

@@ -7,9 +7,8 @@ import numpy as np
 
 from will.base.log import Notices
 from will.data.dataset import Data, Dataset
-from will.data.transforms.thresholds import Thresholds
 from will.parallel.world import World
-from will.runtime.decisions import class_names
+from will.runtime.decisions import class_names, is_multi_label
 from will.runtime.evaluation import Score, best_thresholds, evaluate
 from will.runtime.model import Model
 from will.training.crossfit import MOST_OUTPUTS, Crossfit, PartScore, Verdict
@@ -34,12 +33,13 @@ class Evaluator:
         self.metric = metric_for(options.metric, data.validation) if data.validation else "loss"
         self.waits_for_loss = options.metric == AUTO and self.metric != "loss"
         """Whether epochs before the lowest loss are out: they may rank well, but are too unsure."""
-        self.preprocessing = data.preprocessing
+        self.schema = data.schema
         """With the thresholds that were last chosen."""
         if options.train_epoches and not self._tunes_thresholds:
-            self.preprocessing = self.preprocessing.without(Thresholds)
+            self.schema = self.schema.with_thresholds(None)
         self.crossfit: Crossfit | None = None
-        if data.validation and len(data.validation) * model.net.output.shape.size <= MOST_OUTPUTS:
+        values = sum(node.shape.size for node in model.net.results)
+        if data.validation and len(data.validation) * values <= MOST_OUTPUTS:
             self.crossfit = Crossfit(model.net, data.validation, self.metric, self.waits_for_loss)
         self.best: Verdict | None = None
         self._latest: Verdict | None = None
@@ -66,10 +66,10 @@ class Evaluator:
         else:
             names = ["validation"] if options.chooses_epoch or self._tunes_thresholds else []
         if self._tunes_thresholds:
-            self.preprocessing = self.preprocessing.without(Thresholds)
-            validation = replace(self.sets["validation"], preprocessing=self.preprocessing)
+            self.schema = self.schema.with_thresholds(None)
+            validation = replace(self.sets["validation"], schema=self.schema)
             chosen = on_leader(self._world, lambda: best_thresholds(self._model, validation))
-            self.preprocessing = self.preprocessing.adding(chosen)
+            self.schema = self.schema.with_thresholds(chosen)
         self._latest = None
         scores = self._evaluate(names, second_pass=is_last or self.metric == "auc")
         if self.crossfit and self._latest:
@@ -82,7 +82,7 @@ class Evaluator:
         def scores() -> dict[str, Score]:
             if not (self.crossfit and self.best):
                 return {}
-            return {"validation": self.crossfit.score(self.best, self.preprocessing)}
+            return {"validation": self.crossfit.score(self.best, self.schema)}
 
         return on_leader(self._world, scores)
 
@@ -99,7 +99,7 @@ class Evaluator:
             folds = () if whole is None or whole.folds is None else np.unique(whole.folds)
             if not (self.crossfit and verdict):
                 return [self._of_fold(fold) for fold in folds], []
-            parts = self.crossfit.by_part(verdict, self.preprocessing)
+            parts = self.crossfit.by_part(verdict, self.schema)
             return parts if len(folds) else [], [
                 PartScore(merit, loss, part.metrics[self.metric], part.samples)
                 for (merit, loss, _), part in zip(verdict.standings.tolist(), parts, strict=True)
@@ -117,18 +117,20 @@ class Evaluator:
         train = self._data.train
         if self._options.metric != "f1" or train is None:
             return False
-        return train.labels is None or len(class_names(self._model.net, train.preprocessing)) == 2
+        if train.labels is None:
+            return is_multi_label(self._model.net, train)
+        return len(class_names(self._model.net, train.schema.output)) == 2
 
     def _of_fold(self, fold: int) -> Score:
-        whole = replace(self.sets["validation"], preprocessing=self.preprocessing)
+        whole = replace(self.sets["validation"], schema=self.schema)
         return evaluate(self._model, whole.subset(np.flatnonzero(whole.folds == fold)))
 
     def _evaluate(self, names: Iterable[str], second_pass: bool = True) -> dict[str, Score]:
         def score(name: str) -> Score:
-            dataset = replace(self.sets[name], preprocessing=self.preprocessing)
+            dataset = replace(self.sets[name], schema=self.schema)
             if name != "validation" or not self.crossfit:
                 return evaluate(self._model, dataset, second_pass)
             self._latest = self.crossfit.judge(self._model, dataset)
-            return self.crossfit.score(self._latest, self.preprocessing)
+            return self.crossfit.score(self._latest, self.schema)
 
         return on_leader(self._world, lambda: {n: score(n) for n in names if n in self.sets})

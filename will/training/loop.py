@@ -155,7 +155,7 @@ class Trainer:
         del self._last_good  # first, or a large net would lie in memory once more
         snapshot = self._snapshot()
         solver = snapshot.solver | crossfit.stored(self.evaluator.best)
-        self.checkpointer.keep(snapshot.weights, solver, self.evaluator.preprocessing, self.state)
+        self.checkpointer.keep(snapshot.weights, solver, self.evaluator.schema, self.state)
         self._last_good, self._good_samples = snapshot, self.state.samples
         self._saved_at = time.monotonic()
 

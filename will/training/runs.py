@@ -120,10 +120,12 @@ class Run:
         if not rows or (loss := rows[-1]["train_loss"]) <= _BLOWN_UP:
             return False
         # It may have blown up within the first epoch. Then only the targets' scale can tell.
-        known = read_checkpoint(self.folder / LAST).preprocessing
-        is_scaled = known and (known.classes or known.tags or known.target_scaling)
-        outputs = (known.classes or known.target_names) if known and is_scaled else None
-        return outputs is not None and loss > _BLOWN_UP * len(outputs)
+        schema = read_checkpoint(self.folder / LAST).schema
+        targets = schema.outputs.values() if schema else ()
+        sizes = [
+            len(t.classes or t.names) if t.classes or t.tags or t.scaling else 0 for t in targets
+        ]
+        return bool(sizes) and all(sizes) and loss > _BLOWN_UP * sum(sizes)
 
 
 class Runs:

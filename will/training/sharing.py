@@ -13,10 +13,6 @@ from will.config.outline import PLACEHOLDER, TYPE, VARS, Outline, by_key, mentio
 from will.config.render import Merged, render
 from will.config.stack import PLUGINS
 from will.data.options import DataOptions
-from will.data.preprocessing import Preprocessing
-from will.data.transform import find
-from will.data.transforms.peak import InputPeak
-from will.data.transforms.seen import Seen
 from will.layers.pretrained import HUB
 from will.training.options import RunOptions
 
@@ -36,24 +32,11 @@ _ROOTED = re.compile(r"(/|~/|\.\.?/|[A-Za-z]:[\\/])\w")
 
 def shareable(checkpoint: Checkpoint) -> Checkpoint:
     """It predicts as the checkpoint does, and needs no other file for that."""
-    preprocessing = checkpoint.preprocessing
     return Checkpoint(
         {k: v for k, v in checkpoint.tensors.items() if not k.startswith(SOLVER_PREFIX)},
         checkpoint.config and without_paths(checkpoint.config),
-        preprocessing and shareable_preprocessing(preprocessing),
+        checkpoint.schema and checkpoint.schema.shareable(),
         {key: value for key, value in checkpoint.progress.items() if key == "epoch"},
-    )
-
-
-def shareable_preprocessing(preprocessing: Preprocessing) -> Preprocessing:
-    columns, table = preprocessing.columns, preprocessing.dialect
-    peak, scaling = find(InputPeak, preprocessing.transforms), preprocessing.input_scaling
-    seen = find(Seen, preprocessing.transforms)
-    return preprocessing.adding(
-        columns and columns.shareable(scaling.std if scaling else ()),
-        table and replace(table, sheet=None),
-        peak and peak.shareable(),
-        seen and seen.coarse(),
     )
 
 

@@ -21,7 +21,7 @@ def stages_of(net: Net, epochs: int) -> list[TrainingStage]:
     thaws = {
         node: math.floor(round(net.layers[node.layer].freeze_fraction * epochs, 9))
         for node in net.nodes
-        if node.learns
+        if node.learns and not node.tied_to
     }
     thaws = {node: min(epoch, epochs - 1) for node, epoch in thaws.items()}
     starts = sorted(set(thaws.values())) or [0]

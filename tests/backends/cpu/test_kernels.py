@@ -234,7 +234,7 @@ def test_ops_are_fused_and_a_step_is_one_native_call():
 def test_threads_that_predict_with_one_model_do_not_mix_their_samples():
     model = model_of(AWKWARD["wide conv"].settings().text, 4, GuardedBackend(2))
     images = np.random.default_rng(0).random((200, 4, *model.net.input.shape.hwc))
-    datasets = [Dataset("images", x) for x in images]
+    datasets = [Dataset.of("images", x) for x in images]
     expected = list(map(model.predict, datasets))
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(model.predict, datasets)), expected)

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from support import assert_close, will, will_json, write
 from support.cuda import ALSO_ON_A_REAL_GPU, CLASSES, gpu, gpu_backend, steps, train, write_net
+from support.data import room_of
 
 from will.backends.cuda import feeder
 from will.backends.cuda.augmentation import ON_THE_GPU
 from will.base.shape import Shape, to_nchw, to_nhwc
-from will.data.audio.recordings import Recordings
-from will.data.dataset import Dataset
+from will.data.dataset import Dataset, Truth
 from will.data.feed import Feed
+from will.data.media.audio.recordings import Recordings
 from will.data.preparer import AUGMENTATIONS, OF_SOUND, ImagePreparer
 from will.matrix import Matrix
 
@@ -48,10 +49,10 @@ def assert_fed_alike(machine, dataset, keys, dtype=np.float32, tolerance=2e-6):
             Matrix.sharing(backend.zeros(each.tensor.size).reshape(each.tensor.shape))
             for each in wanted
         ]
-        Feed.fill(feed, indices, *wanted, step, 50)
+        Feed.fill(feed, indices, room_of(*wanted), step, 50)
         before = machine and machine.counts.copy()
         with backend.running():
-            on_gpu.fill(indices, *found, step, 50)
+            on_gpu.fill(indices, room_of(*found), step, 50)
         if machine and step:
             assert (machine.counts - before).keys() == {"uploads", "upload_bytes", "launches"}
         for ours, theirs in zip(found, wanted, strict=True):
@@ -59,7 +60,11 @@ def assert_fed_alike(machine, dataset, keys, dtype=np.float32, tolerance=2e-6):
 
 
 def labelled(x):
-    return Dataset("images", x, np.arange(SAMPLES) % 4, class_weights=np.array([1, 2, 0.5, 3]))
+    return Dataset(
+        "images",
+        {"layer_in": x},
+        {"layer_out": Truth(np.arange(SAMPLES) % 4, class_weights=np.array([1, 2, 0.5, 3]))},
+    )
 
 
 def test_every_augmentation_of_images_has_a_kernel_and_a_test():
@@ -117,7 +122,7 @@ def test_targets_move_as_on_the_host(gpu, kind, keys):
         "a mask": images(np.float32, (7, 7, 1), seed=1),
         "numbers": images(np.float64, (1, 1, 2), seed=1),
     }[kind]
-    assert_fed_alike(gpu, Dataset("images", x, None, targets, autoencodes="input" in kind), keys)
+    assert_fed_alike(gpu, Dataset.of("images", x, None, targets, autoencodes="input" in kind), keys)
 
 
 @pytest.mark.slow
@@ -147,7 +152,7 @@ def test_the_host_augments_where_the_gpu_cannot_and_says_why(gpu, why):
 @pytest.mark.parametrize("key", [*OF_SOUND, "cutout"])
 def test_recordings_are_augmented_on_the_host_unless_as_images(gpu, key):
     decibels = np.random.default_rng(0).uniform(-60, 0, (SAMPLES * 12, 6)).astype(np.float32)
-    x = Recordings.of(decibels, np.arange(SAMPLES) * 12, np.full(SAMPLES, 12), Shape(8, 6, 1))
+    x = Recordings(decibels, np.arange(SAMPLES) * 12, np.full(SAMPLES, 12), Shape(8, 6, 1))
     feed, backend, said = (
         Feed(labelled(x), ImagePreparer(trans=True, **{key: 1})),
         gpu_backend(),
@@ -156,9 +161,9 @@ def test_recordings_are_augmented_on_the_host_unless_as_images(gpu, key):
     backend.notices.write = said.append
     wanted = Matrix.sharing(np.empty((5, 6, 8, 1), np.float32))
     found = Matrix.sharing(backend.zeros(wanted.tensor.size).reshape(wanted.tensor.shape))
-    feed.fill(np.arange(5), wanted, None)
+    feed.fill(np.arange(5), room_of(wanted))
     with backend.running():
-        backend.feeder(feed).fill(np.arange(5), found, None)
+        backend.feeder(feed).fill(np.arange(5), room_of(found))
     np.testing.assert_array_equal(found.tensor.get(), wanted.tensor)
     assert [f"no CUDA kernel for {key}" in line for line in said] == [True] * (key in OF_SOUND)
 

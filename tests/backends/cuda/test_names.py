@@ -16,7 +16,7 @@ from support.real_cupy import assert_cupy_takes, compile_with_nvrtc, parameter_n
 
 from will.backends.cuda.augmentation import CudaAugmenter
 from will.backends.cuda.gpus import mixed_versions
-from will.data.augment import Augmenter
+from will.data.augmentation.images import Augmenter
 from will.data.preparer import ImagePreparer
 from will.runtime.optimiser import Optimiser
 

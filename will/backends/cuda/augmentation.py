@@ -9,7 +9,7 @@ from will.backends.cuda import lowering
 from will.backends.cuda.toolbox import Launcher, Toolbox, source
 from will.backends.verification import Errors, relative_error
 from will.base.arrays import Array
-from will.data.augment import NOISE_SALT, Augmenter
+from will.data.augmentation.images import NOISE_SALT, Augmenter
 from will.data.preparer import MOVES, TINTS
 
 ON_THE_GPU = frozenset((*MOVES, *TINTS, "cutout"))

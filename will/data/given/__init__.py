@@ -1,71 +1,55 @@
-"""Samples that a program hands to a Brain: arrays, tables, images or their paths."""
+"""Makes a table of what a program hands to a Brain: arrays, frames, images or their paths."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from will.data.context import ReadRequest
-from will.data.formats import read_samples
+from will.data.features.sequence import stacked
 from will.data.given import frames
 from will.data.given.images import images_in
 from will.data.given.values import as_array, is_path
-from will.data.preprocessing import Preprocessing
-from will.data.samples import Samples
-from will.data.sequences import stacked
-from will.data.tables.frames import is_frame
-from will.data.transforms.columns import Columns
-from will.data.transforms.dialect import Dialect
+from will.data.ports import Ports
+from will.data.read.formats import read
+from will.data.read.grids.frames import is_frame
+from will.data.read.request import Request
+from will.data.schema import Schema
+from will.data.table import ArrayColumn, Table, samples_in
 from will.errors import InputError
 from will.matrix import Matrix
 
 __all__ = ["ARRAYS", "NOTHING", "Given", "Handed", "is_path", "label_file"]
 
 ARRAYS = "the arrays"
-_Y_IS_MISSING = "y is missing; only an autoencoder (aem = 1) needs no targets"
 
 
 @dataclass(eq=False)
 class Given:
     x: Any
     y: Any = None
-    columns: Columns | Dialect | None = None
-    """Of a frame of numbers that was read as an array, so that later ones can go by name."""
-    _surveyed: tuple[Preprocessing, Samples] | None = None
 
-    def read(self, request: ReadRequest) -> Samples:
-        """What decided the `auto` sizes is handed on once, rather than read again."""
-        surveyed, self._surveyed = self._surveyed, None
-        if surveyed and surveyed[0] == request.preprocessing:
-            return surveyed[1]
-        return self._samples(request)
-
-    def survey(self, request: ReadRequest) -> Samples:
-        self._surveyed = request.preprocessing, self._samples(request)
-        return self._surveyed[1]
-
-    def _samples(self, request: ReadRequest) -> Samples:
-        x = frames.in_training_order(_plainer(self.x, request), request)
-        y = frames.aligned_targets(self.y, x, request)
+    def table(self, request: Request, schema: Schema, ports: Ports) -> Table:
+        x = frames.in_training_order(_plainer(self.x, schema), schema)
+        y = frames.aligned_targets(self.y, x, request) if request.needs_labels else None
         if is_path(x):
-            return read_samples(Path(x), label_file(y), request)
-        if is_frame(x) and not isinstance(x, Matrix):
-            if (y is None and request.needs_labels) or not frames.is_array(x, request):
-                return frames.read_table(x, y, request)
-            self.columns = frames.columns_to_remember(x, request)
-        if y is None and request.needs_labels:
-            raise InputError(_Y_IS_MISSING)
-        y = None if y is None else as_array(y)
-        if (sequences := stacked(ARRAYS, x, request.ends)) is not None:
-            return Samples(ARRAYS, sequences, y, is_nhwc=True)
-        if (images := images_in(x, request)) is None:
-            return Samples(ARRAYS, as_array(x), y)
-        from will.data.given.in_memory import read_in_memory
-
-        if y is not None and y.shape[:1] != (len(images),):
-            raise InputError(f"there are {len(images):,} images, but y has the shape {y.shape}")
-        return read_in_memory(images, y, request)
+            return read(Path(x), label_file(y), request)
+        lacks_y, titles = y is None and request.needs_labels, frames.titles_of(x, ports.input)
+        if (
+            is_frame(x)
+            and not isinstance(x, Matrix)
+            and (lacks_y or not frames.is_array(x, request, schema, ports))
+        ):
+            return frames.table_of_frame(x, y, request, schema, ports)
+        if lacks_y:
+            raise InputError("y is missing; only an autoencoder (aem = 1) needs no targets")
+        table = _samples(x, titles, request, schema, ports)
+        labels = [] if y is None else frames.label_columns(y, table.name, ports)
+        for each in (each for each in labels if len(each) != len(table)):
+            raise InputError(
+                f"{table.name}: there are {len(table):,} samples but {len(each):,} targets"
+            )
+        return replace(table, labels=labels)
 
 
 @dataclass(frozen=True)
@@ -85,12 +69,39 @@ def label_file(y: Any) -> Path | None:
     return None if y is None else Path(y)
 
 
-def _plainer(x: Any, request: ReadRequest) -> Any:
+def _samples(x: Any, titles: list[str], request: Request, schema: Schema, ports: Ports) -> Table:
+    port = ports.input
+    if (sequences := stacked(ARRAYS, x, port)) is not None:
+        return Table.of(ARRAYS, [ArrayColumn("x", sequences, ARRAYS, is_nhwc=True)])
+    if (images := images_in(x, request, port, bool(schema.input.row))) is not None:
+        from will.data.given.in_memory import column_of_images
+
+        column, held = column_of_images("x", images, request.hints.has_sound)
+        return Table.of(column.where, [column], held=held)
+    values = as_array(x)
+    is_padded = port.padding is not None and values.ndim > 1
+    if (
+        request.part == "predict"
+        and values.size == port.shape.size
+        and values.shape[:1] > (1,)
+        and not is_padded
+    ):
+        raise InputError(
+            f"x has the shape {values.shape}, which is one sample; samples come first, so pass [x]"
+        )
+    return Table.of(ARRAYS, [ArrayColumn("x", samples_in(ARRAYS, values), ARRAYS, titles=titles)])
+
+
+def _plainer(x: Any, schema: Schema) -> Any:
     """A Series is a table's row or else a list, and a structured array is a table."""
     if isinstance(x, np.ndarray) and x.dtype.names:
         return {name: x[name] for name in x.dtype.names}
-    columns = request.preprocessing.columns
-    if columns and hasattr(x, "iloc") and x.ndim == 1 and set(columns.names) & set(x.index):
+    if (
+        schema.is_of_table
+        and hasattr(x, "iloc")
+        and x.ndim == 1
+        and {f.column for f in schema.features} & set(x.index)
+    ):
         return dict(x)
     if getattr(x, "ndim", 0) == 1 and len(x) and is_path(next(iter(x))):
         return list(x)

@@ -1,19 +1,23 @@
 """DataFrames and dicts: as tables whose columns go by name, or as plain arrays."""
 
-import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from will.data.context import ReadRequest
-from will.data.formats import read_frame
+from will.data.cells import key_of
+from will.data.features.array import Values
+from will.data.features.sequence import stacked
+from will.data.given.images import is_photo, is_pil
 from will.data.given.values import as_array, is_path
-from will.data.samples import Samples
-from will.data.tables.frames import frame_columns, is_frame
-from will.data.transforms.columns import Columns
-from will.data.transforms.columns.one_hot import PlainColumn
-from will.data.transforms.dialect import Dialect
+from will.data.ports import InputPort, Ports
+from will.data.read.grids.columns import table_of
+from will.data.read.grids.expected import Expected
+from will.data.read.grids.frames import frame_columns, frame_grid, is_frame
+from will.data.read.request import Request
+from will.data.row import Row
+from will.data.schema import Schema
+from will.data.table import ArrayColumn, Column, Table, samples_in
 from will.data.wording import listed
 from will.errors import InputError
 from will.matrix import Matrix
@@ -21,12 +25,12 @@ from will.matrix import Matrix
 _TABLE = "the table"
 
 
-def is_array(frame: Any, request: ReadRequest) -> bool:
+def is_array(frame: Any, request: Request, schema: Schema, ports: Ports) -> bool:
     """A DataFrame that holds just the net's inputs is an array, unless names say otherwise."""
-    ends, trained = request.ends, request.preprocessing.columns
-    if not hasattr(frame, "columns") or ends.auto_inputs or ends.typed_columns:
+    port, trained = ports.input, schema.input.row
+    if not hasattr(frame, "columns") or port.is_open or port.embedding or ports.named_columns:
         return False
-    if frame.shape[1] != ends.inputs.size:
+    if frame.shape[1] != port.shape.size:
         return False
     try:
         if not np.isfinite(np.asarray(frame).astype(float)).all():
@@ -36,34 +40,26 @@ def is_array(frame: Any, request: ReadRequest) -> bool:
     return not trained or _goes_by_position(_names(frame), trained, request)
 
 
-def columns_to_remember(frame: Any, request: ReadRequest) -> Columns | Dialect | None:
-    """Of a frame that is an array. Of bytes and of numbered columns, only the order is kept."""
-    names, is_new = _names(frame), request.part == "train" and not request.preprocessing.columns
-    if not (is_new and request.inputs.is_flat and len(set(names)) == len(names)):
-        return None
-    values = np.asarray(frame)
-    if values.dtype == np.uint8 or names == list(map(str, range(len(names)))):
-        blank = ("",) * len(names)
-        return Dialect(tuple(names), True, blank, blank)
-    fills = np.median(values.astype(float), axis=0).tolist()
-    return Columns(tuple(map(PlainColumn, names, fills)))
+def titles_of(x: Any, port: InputPort) -> list[str]:
+    """Of a frame that is an array, so that later ones can go by name."""
+    names = _names(x) if hasattr(x, "columns") and not isinstance(x, Matrix) else []
+    return names if port.shape.is_flat and len(set(names)) == len(names) else []
 
 
 def _names(frame: Any) -> list[str]:
     return [str(name).strip() for name in frame.columns]
 
 
-def in_training_order(x: Any, request: ReadRequest) -> Any:
+def in_training_order(x: Any, schema: Schema) -> Any:
     """A DataFrame's columns in training's order, for weights that took theirs as an array."""
-    dialect = None if request.preprocessing.columns else request.preprocessing.dialect
-    if not (dialect and hasattr(x, "iloc") and x.ndim == 2):
+    titles = [t for each in schema.features if isinstance(each, Values) for t in each.titles]
+    if not (titles and hasattr(x, "iloc") and x.ndim == 2):
         return x
     places = {name: at for at, name in enumerate(_names(x))}
-    has_all = places.keys() >= set(dialect.columns)
-    return x.iloc[:, [places[name] for name in dialect.columns]] if has_all else x
+    return x.iloc[:, [places[name] for name in titles]] if places.keys() >= set(titles) else x
 
 
-def aligned_targets(y: Any, x: Any, request: ReadRequest) -> Any:
+def aligned_targets(y: Any, x: Any, request: Request) -> Any:
     """pandas's targets in the order of their samples, if both have the same index."""
     if not (hasattr(x, "iloc") and hasattr(y, "iloc")) or x.index.equals(y.index):
         return y
@@ -79,11 +75,11 @@ def aligned_targets(y: Any, x: Any, request: ReadRequest) -> Any:
     return y.loc[x.index]
 
 
-def _goes_by_position(names: list[str], trained: Columns, request: ReadRequest) -> bool:
+def _goes_by_position(names: list[str], trained: Row, request: Request) -> bool:
     """It does if the names are training's, or if they are others and none is out of its place."""
     inputs = trained.input_names()
     if names == inputs:
-        return request.part == "train" or bool(trained.text_columns)
+        return request.part == "train" or bool(trained.one_hot)
     pairs = zip(names, inputs, strict=True)
     if set(trained.names) <= set(names) or any(a != b and a in inputs for a, b in pairs):
         return False
@@ -96,30 +92,88 @@ def _goes_by_position(names: list[str], trained: Columns, request: ReadRequest) 
     return True
 
 
-def read_table(frame: Any, y: Any, request: ReadRequest) -> Samples:
-    """`y` becomes the target columns, so that it is read as a file's would be."""
-    if not request.preprocessing.columns and request.part != "train":
+def table_of_frame(frame: Any, y: Any, request: Request, schema: Schema, ports: Ports) -> Table:
+    """Its cells, and those of `y`, are read as a file's would be."""
+    names, columns = frame_columns(_TABLE, frame)
+    if y is not None and names == list(range(len(names))):
+        names = [f"column {at + 1}" for at in names]
+    targets = {} if y is None else _target_columns(y, schema.target_columns, len(ports.outputs) > 1)
+    if targets and len(set(names)) < len(names):
+        raise InputError(f"{_TABLE}: two of its columns have the same name; rename one")
+    for rows in {len(each) for each in targets.values()} - {len(columns[0])}:
+        raise InputError(f"{_TABLE}: there are {len(columns[0]):,} samples but {rows:,} targets")
+    every = dict(zip(names, columns, strict=True)) | targets
+    held: list[Any] = []
+    whole = {k: c for k, v in every.items() if (c := _whole_samples(str(k), v, ports, held))}
+    if (
+        not (
+            whole
+            or schema.is_of_table
+            or schema.dialect
+            or (schema.input.image and not ports.input.shape.is_flat)
+        )
+        and request.part != "train"
+    ):
         raise InputError(
             f"{_TABLE}: the weights were not trained on a table; give images, or an array of "
-            f"numbers for a layer_in of {request.inputs}"
+            f"numbers for a {ports.input.name} of {ports.input.shape}"
         )
-    if y is None or not request.needs_labels:
-        return read_frame(_TABLE, frame, request, request.needs_labels)
-    names, columns = frame_columns(_TABLE, frame)
-    if names == list(range(len(names))):
-        names = [f"column {at + 1}" for at in names]
-    targets = _target_columns(y, request)
-    if (rows := len(next(iter(targets.values())))) != len(columns[0]):
-        raise InputError(f"{_TABLE}: there are {len(columns[0]):,} samples but {rows:,} targets")
-    if len(set(names)) < len(names):
-        raise InputError(f"{_TABLE}: two of its columns have the same name; rename one")
-    options = copy.copy(request.options)
-    options.label_column = tuple(targets)
-    table = dict(zip(names, columns, strict=True)) | targets
-    return read_frame(_TABLE, table, replace(request, options=options), has_labels=True)
+    if cells := {key: values for key, values in every.items() if key not in whole}:
+        grid = frame_grid(_TABLE, cells if whole or targets else frame)
+        table = table_of(grid, Expected(request, request.needs_labels), grid.names if whole else ())
+    else:
+        table = Table.of(_TABLE, list(whole.values()), has_header=True)
+    found = [*(table.columns if cells else ()), *whole.values()]
+    if len(lengths := set(map(len, found))) > 1:
+        raise InputError(
+            f"{_TABLE}: its columns differ in length, from {min(lengths)} to {max(lengths)}"
+        )
+    keys = {key_of(str(name)) for name in targets}
+    labels = [each for each in found if key_of(each.name) in keys]
+    return replace(
+        table,
+        columns=[each for each in found if each not in labels],
+        labels=labels,
+        held=held or None,
+    )
 
 
-def _target_columns(y: Any, request: ReadRequest) -> dict[str, Any]:
+def label_columns(y: Any, file: str, ports: Ports) -> list[Column]:
+    """Beside samples that are no table."""
+    named = _target_columns(y, [], True) if len(ports.outputs) > 1 else {"y": y}
+    return [
+        ArrayColumn(name, samples_in(file, as_array(each)), file) for name, each in named.items()
+    ]
+
+
+def _whole_samples(name: str, values: Any, ports: Ports, held: list[Any]) -> Column | None:
+    """A column whose cells are images or arrays. A table's cell may be a list of tags, though."""
+    first: Any = next(
+        (each for each in getattr(values, "array", values)[:100] if each is not None), None
+    )
+    port = next((p for p in ports.inputs.values() if name in (p.name, *p.columns)), None)
+    is_numbers = isinstance(first, np.ndarray | list) and np.asarray(first).dtype.kind in "biuf"
+    if not (is_pil(first) or (is_numbers and (ports.named_columns or np.ndim(first) > 1))):
+        return None
+    if port and (sequences := stacked(_TABLE, list(values), port)) is not None:
+        return ArrayColumn(name, sequences, _TABLE, is_nhwc=True)
+    fits = (port is None and ports.named_columns) or (port and np.size(first) == port.shape.size)
+    if is_pil(first) or (is_photo(first) and not fits):
+        from will.data.given.in_memory import column_of_images
+
+        column, folder = column_of_images(name, list(values), False)
+        held.append(folder)
+        return column
+    return ArrayColumn(
+        name,
+        samples_in(
+            _TABLE, values if isinstance(values, np.ndarray) and values.ndim > 1 else list(values)
+        ),
+        _TABLE,
+    )
+
+
+def _target_columns(y: Any, trained: list[str], by_name: bool) -> dict[str, Any]:
     if is_frame(y) and not isinstance(y, Matrix):
         own, columns = frame_columns("y", y)
     elif hasattr(y, "name") and not is_path(y):
@@ -128,9 +182,12 @@ def _target_columns(y: Any, request: ReadRequest) -> dict[str, Any]:
         own, columns = [], list(values.reshape(len(values), -1).T)
     else:
         raise InputError("y needs a target for each row; to name a column, set label_column")
-    trained = request.preprocessing.label_columns or []
     numbered = ["y"] if len(columns) == 1 else [f"y{at + 1}" for at in range(len(columns))]
     named = [name for name in own if isinstance(name, str) and name]
-    choices = [*([] if set(named) == set(trained) else [trained]), named, numbered]
+    choices = [
+        *([] if (by_name and named) or set(named) == set(trained) else [trained]),
+        named,
+        numbered,
+    ]
     names = next(each for each in choices if len(each) == len(columns))
     return dict(zip(names, columns, strict=True))

@@ -6,39 +6,38 @@ from typing import Any
 import numpy as np
 
 from will.base.shape import Shape
-from will.data.context import ReadRequest
 from will.data.given.values import is_path
+from will.data.ports import InputPort
+from will.data.read.request import Request
 from will.errors import InputError
 
 
-def images_in(x: Any, request: ReadRequest) -> list[Any] | None:
+def images_in(x: Any, request: Request, port: InputPort, takes_row: bool) -> list[Any] | None:
     """None for samples that are the net's inputs already."""
-    if _is_pil(x):
+    if is_pil(x):
         return [x]
     items = x if isinstance(x, list | tuple) else []
-    if any(is_path(each) or _is_pil(each) for each in items[:1]):
-        if not all(is_path(each) or _is_pil(each) or _is_photo(each) for each in items):
+    if any(is_path(each) or is_pil(each) for each in items[:1]):
+        if not all(is_path(each) or is_pil(each) or is_photo(each) for each in items):
             raise InputError("a list of images may hold only paths, PIL images and uint8 arrays")
         return list(items)
-    if request.ends.auto_inputs or request.ends.takes_ids or request.preprocessing.columns:
+    if port.is_open or port.takes_ids or takes_row or port.padding is not None:
         return None
-    if request.ends.padding is not None:
-        return None
-    inputs = request.inputs
-    if items and all(_is_photo(each) or is_path(each) or _is_pil(each) for each in items):
+    inputs = port.shape
+    if items and all(is_photo(each) or is_path(each) or is_pil(each) for each in items):
         fit = all(isinstance(each, np.ndarray) and _fits(each.shape, inputs) for each in items)
         return None if fit else list(items)
     if not isinstance(x, np.ndarray) or x.ndim < 2 or _fits(x.shape[1:], inputs):
         return None
-    many = x.ndim == 4 and len(x) > 0 and _is_photo(x[0])
-    one = _is_photo(x) and request.part == "predict" and not (x.ndim == 2 and inputs.is_flat)
+    many = x.ndim == 4 and len(x) > 0 and is_photo(x[0])
+    one = is_photo(x) and request.part == "predict" and not (x.ndim == 2 and inputs.is_flat)
     if one or many:
         shape = x.shape[many:]
         request.notices.notice(f"taking {shape} as an image's shape, and fitting it to {inputs}")
         return list(x) if many else [x]
     if x.ndim == 3 and x.shape[2] == 3 and request.part == "predict" and x.size != inputs.size:
         raise InputError(
-            f"x has the shape {x.shape} and holds {x.dtype}, but layer_in is {inputs}; "
+            f"x has the shape {x.shape} and holds {x.dtype}, but {port.name} is {inputs}; "
             "give a photo as uint8, from 0 to 255, or as a PIL image"
         )
     return None
@@ -50,12 +49,12 @@ def _fits(sample: tuple[int, ...], inputs: Shape) -> bool:
     return math.prod(sample) == inputs.size and (any_layout or sides in layouts)
 
 
-def _is_photo(x: object) -> bool:
+def is_photo(x: object) -> bool:
     if not isinstance(x, np.ndarray) or x.dtype != np.uint8 or not x.size:
         return False
     return x.ndim == 2 or (x.ndim == 3 and x.shape[2] <= 4)
 
 
-def _is_pil(x: object) -> bool:
+def is_pil(x: object) -> bool:
     """Pillow is slow to import."""
     return hasattr(x, "getbands")

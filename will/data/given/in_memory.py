@@ -2,45 +2,48 @@
 
 import shutil
 import tempfile
+import weakref
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from will.base.arrays import Array
-from will.data.context import ReadRequest
-from will.data.listings.files import medium_of_list, read_files
-from will.data.samples import Samples
+from will.data.given.values import is_path
+from will.data.media.kinds import IMAGES, RECORDINGS, medium_of
+from will.data.table import ArrayColumn
 from will.errors import InputError
 
-_NAME = Path("the images")
 _AS_THEY_ARE = ("JPEG", "MPO", "PNG", "TIFF")
 _TIFF_MODES = ("1", "L", "LA", "RGB", "RGBA", "CMYK", "LAB", "I", "I;16", "I;16B", "F")
 
 
-def read_in_memory(images: Sequence[Any], y: Array | None, request: ReadRequest) -> Samples:
-    """Each is a path, a PIL image or an array of pixels, (H, W) or (H, W, C)."""
+def column_of_images(name: str, images: Sequence[Any], has_sound: bool) -> tuple[ArrayColumn, Any]:
+    """Each is a path, a PIL image or an array of pixels. With what holds their files, if any."""
     if not any(isinstance(each, Image.Image | np.ndarray) for each in images):
-        paths = list(map(str, images))
-        return read_files(Path(f"the {medium_of_list(paths, request).noun}s"), paths, request, y)
-    if request.is_for_sound:
+        medium = RECORDINGS if has_sound else medium_of(str(images[0])) or IMAGES
+        paths = np.array(list(map(str, images)), object)
+        return ArrayColumn(name, paths, f"the {medium.noun}s", medium.type), None
+    if has_sound:
         raise InputError("the net takes recordings; give the paths of sound files, not images")
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [_file_of(each, Path(folder, f"image {at}")) for at, each in enumerate(images, 1)]
-        samples = read_files(_NAME, paths, replace(request, lazy=False), y)
-    assert samples.kept is not None
-    return replace(samples, names=np.flatnonzero(samples.kept) + 1)
+    folder = Path(tempfile.mkdtemp())
+    held = _Folder()
+    weakref.finalize(held, shutil.rmtree, folder, ignore_errors=True)
+    files = [_file_of(each, folder / f"image {at}") for at, each in enumerate(images, 1)]
+    return ArrayColumn(name, np.array(files, object), "the images", IMAGES.type), held
+
+
+class _Folder:
+    """The files last as long as this does."""
 
 
 def _file_of(image: Any, path: Path) -> str:
     if isinstance(image, np.ndarray):
         image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
     if not isinstance(image, Image.Image):
-        return str(image)
+        return str(image) if is_path(image) else ""
     try:
         _save(image, path)
     except (OSError, ValueError, AssertionError, AttributeError) as error:

@@ -8,9 +8,8 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data import fingerprints
-from will.data.lazy import LazySamples
-from will.data.mapped import take
-from will.data.storage import pieces
+from will.data.storage import take
+from will.data.store import of_each
 
 _ROWS_JUDGED = 1000
 _RARE_TWINS = 0.01
@@ -75,9 +74,7 @@ def chance_of_equality(columns: Iterable[Array]) -> float:
 
 
 def fingerprints_of(samples: Array) -> Array:
-    if isinstance(samples, LazySamples):
-        return samples.summaries["fingerprint"]
-    return np.concatenate([fingerprints.of_rows(take(samples, each)) for each in pieces(samples)])
+    return of_each(samples, "fingerprints", fingerprints.of_rows)
 
 
 def chance_among(samples: Array) -> float:

@@ -13,10 +13,10 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data.context import Context
-from will.data.roles import Roles
+from will.data.seen import HELD_OUT, LEARNT, NEW, Seen, agreed
 from will.data.splitting import drawing
 from will.data.splitting.copies import Copies, find_copies, joined, numbered
-from will.data.transforms.seen import HELD_OUT, LEARNT, NEW, Seen, agreed
+from will.data.splitting.roles import Roles
 from will.data.wording import counted
 from will.errors import InputError
 

@@ -1,0 +1,188 @@
+"""Recordings of any length, as windows of a log-mel spectrogram."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from importlib import import_module
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.data.features.base import Encoded, SampleFeature, Source
+from will.data.media.audio.recordings import Recordings
+from will.data.media.audio.spectrogram import SILENCE_DB, Spectrogram, bands_of
+from will.data.media.files import Files
+from will.data.storage import Rows, allocate
+from will.data.store import Store
+from will.data.wording import counted, listed
+from will.errors import InputError
+from will.ops.registry import register
+
+_HEADER = np.dtype([("rate", "<i8"), ("length", "<i8"), ("is_open_ended", "?")])
+_STORED = np.dtype("<f2")  # decibels, to within 0.03
+_LEAST_FOR_THREADS = 40_000  # samples; on shorter files, threads mostly wait for the GIL
+_HIGHEST_RATE = 32_000
+_SHORTEST_CLIP, _LONGEST_CLIP = 0.1, 5.0
+_FINE_HOP, _COARSE_HOP = 0.0225, 0.04
+_FEWEST_FRAMES, _MOST_FINE_FRAMES, _FRAME_STEP = 32, 96, 16
+
+
+@register("audio")
+@dataclass(frozen=True)
+class Audio(SampleFeature):
+    spectrogram: Spectrogram | None = None
+
+    def fitted(self, source: Source, is_training: bool) -> Self:
+        """As in training, else by the keys, else by these recordings."""
+        options, port, files = source.options, source.port, source.files
+        assert files is not None
+        if options.aem:
+            where = options.where("aem")
+            raise InputError(f"{where}aem = 1 does not take recordings, as in {files.name}")
+        if self.spectrogram:
+            _warn_of_other_keys(self.spectrogram, source)
+            return self
+        if not (is_training or (options.sample_rate and options.clip_seconds)):
+            raise InputError(
+                f"{files.name}: it holds recordings, but the weights were not trained on "
+                "recordings by will; train with -c audio.ini"
+            )
+        if port.is_open or port.shape.is_flat or port.takes_ids:
+            raise InputError(
+                f"{files.name}: it holds recordings, which become spectrograms. Use -c audio.ini, "
+                f"or give {port.name} an image_width for their frames and an image_height for "
+                "their bands"
+            )
+        # Nearly all files must reach the rate, or the net could tell classes by their empty bands.
+        rates = _good_headers(files)["rate"]
+        rate = options.sample_rate or min(
+            int(np.quantile(rates, 0.05, method="lower")), _HIGHEST_RATE
+        )
+        clip, bands = options.clip_seconds or usual_seconds(files), bands_of(port.shape)
+        try:
+            return replace(self, spectrogram=Spectrogram.fit(rate, clip, bands, port.shape.width))
+        except ValueError:
+            raise InputError(
+                f"{options.where('clip_seconds')}{clip:g} s is too long for {port.shape.width:,} "
+                f"frames of {bands:,} bands; lower clip_seconds, or raise {port.name}'s image_width"
+            ) from None
+
+    def encode(self, source: Source) -> Encoded:
+        files, spectrogram = source.files, self.spectrogram
+        assert files is not None and spectrogram is not None
+        x = Recordings(*_decibels(files, spectrogram), source.port.shape)
+        _remark(files, spectrogram)
+        return Encoded(Rows(x, x.counts.cumsum() - x.counts), x.counts)
+
+    def metadata(self) -> dict[str, Any]:
+        return {"spectrogram": self.spectrogram and self.spectrogram.onnx_metadata()}
+
+
+def usual_seconds(files: Files) -> float:
+    """One window holds nearly every recording, if they are short."""
+    good = _good_headers(files)
+    usual = float(np.quantile(good["length"] / good["rate"], 0.95, method="lower"))
+    return min(max(math.ceil(usual * 20) / 20, _SHORTEST_CLIP), _LONGEST_CLIP)
+
+
+def frames_for(clip: float) -> int:
+    """Words need fine steps. Longer sounds get coarser ones, which cost less."""
+    frames = max(min(clip / _FINE_HOP, _MOST_FINE_FRAMES), clip / _COARSE_HOP)
+    return max(_FRAME_STEP * round(frames / _FRAME_STEP), _FEWEST_FRAMES)
+
+
+def _headers(files: Files) -> Array:
+    try:
+        for name in ("soundfile", "soxr"):
+            import_module(name)
+    except ImportError as error:
+        raise InputError(
+            f"{files.name}: recordings need will-nn[audio]; run: pip install soundfile soxr"
+        ) from error
+    except OSError as error:
+        raise InputError(
+            f"{files.name}: soundfile cannot load libsndfile ({error}); install that library with "
+            "your system's package manager"
+        ) from error
+    from will.data.media.audio.opening import header_of
+
+    return files.facts("sound headers", _HEADER, header_of, threads=1)
+
+
+def _good_headers(files: Files) -> Array:
+    """Or a made-up one, if all files are bad; they are refused later."""
+    headers = _headers(files)
+    good = headers[headers["length"] > 0]
+    return good if len(good) else np.array([(_HIGHEST_RATE, 1, False)], _HEADER)
+
+
+def _decibels(files: Files, spectrogram: Spectrogram) -> tuple[Array, Array, Array]:
+    """All the frames, and each recording's first and their count. A bad one is a silent frame."""
+    headers = _headers(files)
+    from will.data.media.audio.decoding import decode_recording, frames_of
+    from will.data.media.audio.opening import Header
+
+    by_path = dict(zip(files.paths, map(Header._make, headers.tolist()), strict=True))
+    lengths = np.array([frames_of(h, spectrogram) if h.length else 1 for h in by_path.values()])
+    decibels = allocate((int(lengths.sum()), spectrogram.n_mels), _STORED)
+    own, cancelled = np.split(decibels, lengths.cumsum()[:-1]), set()
+    into = dict(zip(by_path, own, strict=True))
+
+    def decode(path: str) -> Array:
+        if decode_recording(path, by_path[path], spectrogram, into[path]):
+            cancelled.add(path)
+        return into[path]
+
+    store = Store("spectrograms", str(spectrogram), files.notices)
+    lacking = store.fill(files.keys, own) if files.are_kept else np.arange(len(own))
+    threads = files.threads if headers["length"].mean() > _LEAST_FOR_THREADS else 1
+    for places, _ in files.read(decode, lacking, threads):
+        # The others are decoded, and so reported, again.
+        places = [at for at in places if files.are_kept and files.paths[at] not in cancelled]
+        if places:
+            store.add(files.keys[places], [own[at] for at in places])
+    for at in {*files.faults, *np.flatnonzero(headers["length"] == 0).tolist()}:
+        own[at][:] = SILENCE_DB
+    if cancelled:
+        files.notices.notice(
+            f"{files.name}: the channels of {counted(len(cancelled), 'recording')} cancel each "
+            f"other, so only the loudest is used: {listed(sorted(cancelled))}"
+        )
+    return decibels, lengths.cumsum() - lengths, lengths
+
+
+def _remark(files: Files, spectrogram: Spectrogram) -> None:
+    def named(chosen: Array) -> tuple[str, str]:
+        paths = list(compress(files.paths, chosen))
+        return counted(len(paths), "recording"), listed(paths[:3] + ["..."] * (len(paths) > 3))
+
+    headers = _headers(files)
+    if (open_ended := headers["is_open_ended"]).any():
+        count, paths = named(open_ended)
+        files.notices.notice(
+            f"{files.name}: reading to the end of {count} whose header states no length: {paths}"
+        )
+    rates = headers["rate"]
+    if (narrow := (rates > 0) & (rates < math.floor(0.9 * spectrogram.sample_rate))).any():
+        count, paths = named(narrow)
+        files.notices.warn(
+            f"{files.name}: the model's sample_rate is {spectrogram.sample_rate}, so its upper "
+            f"bands are empty for {count} with a lower rate ({paths}); to suit those, train with "
+            f"sample_rate = {rates[narrow].min()}"
+        )
+
+
+def _warn_of_other_keys(stored: Spectrogram, source: Source) -> None:
+    options, rounding = source.options, stored.frames / stored.sample_rate
+    for key, trained, slack in (
+        ("sample_rate", stored.sample_rate, 0),
+        ("clip_seconds", stored.seconds, rounding + stored.seconds / 1000),
+    ):
+        if (wanted := getattr(options, key)) and abs(wanted - trained) > slack:
+            source.context.notices.warn(
+                f"{options.where(key)}{key} = {wanted:g} is ignored: these weights were trained "
+                f"with {trained:.6g}, and would misread anything else"
+            )

@@ -1,0 +1,147 @@
+"""Reads an output's targets from their columns, wherever those came from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.data.cells import distinct, is_missing, is_number
+from will.data.context import Context
+from will.data.dialect import character_named
+from will.data.features.classes import Labels
+from will.data.features.tags import Tags
+from will.data.inference.spellings import settle_class
+from will.data.ports import OutputPort
+from will.data.schema import Target
+from will.data.table import ArrayColumn, Column, Table
+from will.data.wording import counted, listed
+from will.errors import InputError
+
+_MOST_NUMBERED_CLASSES, _ROWS_JUDGED = 1000, 20_000
+_MOST_GRADES = 12
+_MANY_WITH_TAGS = 0.1
+"""If fewer of the samples have several labels, those are rather mistakes."""
+
+
+def read_targets(
+    columns: list[Column], table: Table, port: OutputPort, stored: Target | None, context: Context
+) -> tuple[Array, list[Array]]:
+    """Texts or numbers, and for each column the rows that lack one."""
+    first, *others = columns
+    if isinstance(first, ArrayColumn) and not others:
+        return np.asarray(first.values), [np.zeros(len(table), bool)]
+    if not others and not _has_many_numbers(first, port, stored, context):
+        settle_class(first, port, stored, context.notices)
+        texts, codes = first.texts()
+        labels = np.array([*texts, ""], object)[codes]
+        if _tags_among(table.label_file, texts, port, stored, context):
+            return labels, [(codes < 0) & (first.cells(with_gaps=True) != "")]  # empty is no tag
+        few = len(texts) <= port.shape.size > 1
+        is_text = first.declared == "category" or not first.holds_numbers()
+        if few or is_text or _are_grades(texts, codes, port):
+            return labels, [codes < 0]
+    remedy = ""
+    if others and not all(each.holds_numbers() for each in columns):
+        remedy = f", as each of {port.name}'s several targets must be; give it an output of its own"
+    values = np.stack([each.numbers(remedy) for each in columns], axis=1)
+    return values, list(np.isnan(values).T)
+
+
+def labels_of(labels: Labels, port: OutputPort, stored: Target | None, context: Context) -> Labels:
+    """With an output for each tag, if they hold several."""
+    y, file = labels.y.reshape(-1), labels.file
+    if y.dtype.kind not in "OU" or not labels.are_single:
+        return labels
+    if not (tags := _tags_among(file, distinct(y)[0], port, stored, context)):
+        return labels
+    if not stored:
+        context.notices.notice(f"{file}: {tags.account()}")
+    return replace(labels, y=tags.encode(y, labels.match_case, labels.place), tags=tags)
+
+
+def one_row_each(
+    table: Table, keys: Array, at: int, port: OutputPort, stored: Target | None, context: Context
+) -> Table:
+    """Rows with the same key may each give a tag of one sample. `at` is the labels' column."""
+    _, firsts, samples = np.unique(keys, return_index=True, return_inverse=True)
+    if len(firsts) == len(keys):
+        return table
+    column, own = table.every[at], [dict[str, int]() for _ in firsts]
+    for row, (sample, label) in enumerate(zip(samples, column.cells(with_gaps=True), strict=True)):
+        own[sample].setdefault(label, row)
+    torn = [list(each.values()) for each in own if len(each) > 1]
+    are_many = len(torn) >= max(2, _MANY_WITH_TAGS * len(own)) and not column.holds_numbers()
+    merged = table.subset(np.sort(firsts))
+    if table.keys is None:
+        merged = replace(
+            merged, reading=replace(table.reading, found=table.reading.found - len(keys) + len(own))
+        )
+    if not (torn and _takes_tags(port, stored, context, are_many)):
+        return _without_tags(table, merged, torn, context)
+    context.notices.notice(
+        f"{table.label_file}: its {len(keys):,} rows give the tags of {len(own):,} samples; "
+        "tag_separator = none turns that off"
+    )
+    wanted = character_named(context.options.tag_separator or ";")
+    separator = stored.tags.separator if stored and stored.tags else wanted
+    cells = np.array([f"[{separator.join(own[each])}]" for each in np.argsort(firsts)], object)
+    return merged.replacing(at, ArrayColumn(column.name, cells, table.label_file, "category"))
+
+
+def _without_tags(table: Table, merged: Table, torn: list[list[int]], context: Context) -> Table:
+    """`torn` has the rows of each sample with different labels."""
+    remedy = "if they are tags, set tag_separator = semicolon"
+    if table.keys is not None:
+        for first, second, *_ in torn:
+            line = table.place(first).rpartition(":")[2]
+            raise InputError(
+                f"{table.place(second)}: this id has another label on line {line}; keep one, or "
+                f"{remedy}"
+            )
+        return merged
+    if torn:
+        lines = listed(table.place(rows[1]).rpartition(":")[2] for rows in torn)
+        context.notices.warn(
+            f"{table.label_file}: it gives different labels to {counted(len(torn), 'file')} (on "
+            f"line {lines}), and each line is a sample of its own; {remedy}"
+        )
+    return table
+
+
+def _takes_tags(
+    port: OutputPort, stored: Target | None, context: Context, if_undecided: bool
+) -> bool:
+    if stored:
+        return stored.tags is not None
+    if separator := context.options.tag_separator:
+        return separator != "none"
+    if port.open_activation:
+        return if_undecided
+    return port.sigmoids and (port.is_open or port.shape.size > 1)
+
+
+def _tags_among(
+    file: str, labels: list[str], port: OutputPort, stored: Target | None, context: Context
+) -> Tags | None:
+    options = context.options
+    if stored:
+        return stored.tags
+    return Tags.fit(file, labels, port, options.tag_separator, options.match_case)
+
+
+def _are_grades(texts: list[str], codes: Array, port: OutputPort) -> bool:
+    """Such as 1, 2, 3 and 4+. One odd cell among numbers is rather a mistake."""
+    if not port.is_open or len(texts) > _MOST_GRADES:
+        return False
+    words = [at for at, text in enumerate(texts) if not (is_number(text) or is_missing(text, True))]
+    return bool(words) and all(np.count_nonzero(codes == at) > 2 for at in words)
+
+
+def _has_many_numbers(
+    column: Column, port: OutputPort, stored: Target | None, context: Context
+) -> bool:
+    """Then they are amounts, and their texts need not all be held at once."""
+    most = max(_MOST_NUMBERED_CLASSES, port.shape.size)
+    if context.options.tag_separator or (stored and stored.tags) or len(column) <= most:
+        return False
+    return column.holds_numbers() and len(np.unique(column.numbers()[:_ROWS_JUDGED])) > most

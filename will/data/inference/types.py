@@ -1,0 +1,98 @@
+"""Tells a column's type from its column."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.data.cells import is_missing, is_number
+from will.data.dates import ORDERS, all_seconds, seconds_in
+from will.data.features.category import fewest_rows
+from will.data.features.text import word_count
+from will.data.table import Column
+from will.errors import InputError
+
+_FEWEST_STEPS = 20
+_CELLS_JUDGED = 1000
+_MOSTLY = 0.9
+"""If this share of the cells are numbers, or dates, the others are taken as mistakes."""
+_NAMES_A_CODE = re.compile(r"(?i:(^|[\W_])(id|zip|zip.?code|post(al)?.?code))$|[a-z](Id|ID)$")
+
+
+def counts_rows(name: str, values: Array) -> bool:
+    """Whether they are whole numbers that lie too close together to be all distinct by chance."""
+    count = len(values)
+    if count < 8 or "year" in name.lower() or (values != np.floor(values)).any():
+        return False
+    span = np.ptp(values) + 1
+    close = span <= 1.5 * count or span <= min(50 * count, count**2 / 20)
+    return bool(close and len(np.unique(values)) == count)
+
+
+def are_unix_times(values: Array) -> bool:
+    """In seconds or milliseconds, from 2001 to 2065."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return any(1e9 * unit <= low and high <= 3e9 * unit for unit in (1, 1000))
+
+
+def type_of(column: Column, alone: bool) -> str:
+    if column.holds_numbers():
+        with suppress(InputError):
+            return _type_of_numbers(column, column.numbers(""))
+    texts, codes = column.texts()
+    present = codes[codes >= 0]
+    judged = [texts[at] for at in present[:: 1 + len(present) // _CELLS_JUDGED]]
+    if not (filled := [text for text in judged if not is_missing(text, among_numbers=True)]):
+        return "category"
+    words = {text for text in filled if not is_number(text)}
+    share = 1 - sum(text in words for text in filled) / len(filled)
+    if share >= _MOSTLY or (len(words) <= 2 and len(set(filled)) > 12):  # such as `unknown`
+        return _type_of_numbers(column, column.numbers())
+    if _are_dates(filled):
+        return "date"
+    length, repeated = np.mean([word_count(text) for text in judged]), repeated_share(present)
+    if length >= 4 and len(texts) > 100:
+        return "text"
+    return "text" if repeated < 0.5 and (length >= 1.5 or alone) else "category"
+
+
+def _type_of_numbers(column: Column, values: Array) -> str:
+    values = values[~np.isnan(values)]
+    if not len(values) or (values != np.floor(values)).any():
+        return "number"
+    if values.min() >= 1900_01_01 and values.max() <= 2099_12_31:
+        days = [f"{value:.0f}" for value in values[:: 1 + len(values) // _CELLS_JUDGED]]
+        if np.isfinite(all_seconds(days, None)).all() and not _NAMES_A_CODE.search(column.name):
+            return "date"
+    return "category" if _NAMES_A_CODE.search(column.name) else "number"
+
+
+def _are_dates(texts: list[str]) -> bool:
+    others = 0
+    for text in texts:
+        others += not any(np.isfinite(seconds_in(text, order)) for order in ORDERS)
+        if others > (1 - _MOSTLY) * len(texts):
+            return False
+    return True
+
+
+def repeated_share(codes: Array) -> float:
+    """Of the cells that have a value, the share whose value is not rare."""
+    counts = np.bincount(codes[codes >= 0])
+    least = max(fewest_rows(len(codes)), 2 if len(codes) >= 8 else 1)
+    return float(counts[counts >= least].sum() / counts.sum())
+
+
+def runs_down(column: Column) -> bool:
+    """Whether distinct whole numbers rise from row to row, or fall, but for a few slips."""
+    try:
+        values = column.numbers()
+    except InputError:  # whatever reads the column says more
+        return False
+    steps = np.sign(np.nan_to_num(np.diff(values)))
+    if len(steps) < _FEWEST_STEPS or "year" in column.name.lower() or np.any(values % 1 > 0):
+        return False
+    is_steady = max((steps > 0).mean(), (steps < 0).mean()) >= _MOSTLY
+    are_distinct = is_steady and len(np.unique(values)) >= _MOSTLY * len(values)
+    return bool(are_distinct and not are_unix_times(values))

@@ -1,1 +1,0 @@
-"""Folders and lists of files that hold one sample each: images or recordings."""

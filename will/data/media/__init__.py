@@ -1,0 +1,1 @@
+"""Decodes one image or recording."""

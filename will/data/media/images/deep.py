@@ -1,0 +1,147 @@
+"""Reads the values of an image that has more than 8 bits for each."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from PIL.PngImagePlugin import PngImageFile
+
+from will.base.arrays import Array
+from will.data.media.images import tiff
+from will.data.media.images.opening import (
+    ORIENTATION,
+    decoding_errors,
+    is_heic,
+    opened_image,
+    require_size,
+    upright,
+)
+
+_HEAD = 1024
+_TIFF = re.compile(rb"II[*+]\0|MM\0[*+]")
+_PNG_OR_JPEG_2000 = re.compile(rb"\x89PNG.{20}\x10|\0\0\0\x0cjP  ", re.S)
+_PNM = re.compile(rb"P([2356])" + 3 * rb"(?:\s|#[^\r\n]*+)++(\d{1,9})" + rb"\s")
+_WHITE_IS_ZERO, _PREMULTIPLIED, _ALPHA = 0, 1, 2  # values of TIFF tags
+_NO_DATA_TAG = 42113
+_NO_DATA = 1e30
+"""Maps mark their gaps with the largest float, or with the value in that tag."""
+_LOW_BYTES = {"RGB;16B": "RGB;16L", "RGBA;16B": "RGBA;16L", "LA;16B": "RGBA"}
+"""Pillow keeps only the high bytes of a PNG's colours. Unpacking them so gives the low ones."""
+
+
+@dataclass(frozen=True)
+class DeepImage:
+    values: Array
+    """(H, W, 1 to 4) floats, as the file has them, but larger for lighter. After a grey, or after
+    the colours, may come one more band, such as infrared."""
+    alpha: Array | None
+    """(H, W, 1), from 0 to 1."""
+    full_scale: float
+    """The white that the file declares; 0 for floats, and signed or 32-bit integers."""
+    is_whole: bool = True
+    """The file holds integers."""
+    has_gaps: bool = False
+    """Some values were NaN, infinite or marked as absent, and are 0 now."""
+
+    @property
+    def colours(self) -> Array:
+        return self.values[..., : 3 if self.values.shape[2] > 2 else 1]
+
+
+def deep_image(path: str) -> DeepImage | None:
+    """None for an ordinary image. Raises BadFile."""
+    with decoding_errors(), Path(path).open("rb") as file:
+        head = file.read(_HEAD)
+        file.seek(0)
+        if _TIFF.match(head) and (tags := tiff.deep_tags(file)):
+            return _of_tiff(tiff.read_samples(file, tags), tags)
+        if (header := _PNM.match(head)) and int(header[4]) > 255:
+            return _of_pnm(file, header)
+        if is_heic(head):
+            return _of_heic(file)
+    return _by_pillow(path) if _PNG_OR_JPEG_2000.match(head) or _TIFF.match(head) else None
+
+
+def _of_tiff(samples: Array, tags: tiff.Tags) -> DeepImage:
+    samples, bits = _turned(samples, tags.get(ORIENTATION)), tags[tiff.BITS][0]
+    full_scale = 2.0**bits - 1 if samples.dtype.kind == "u" and bits < 32 else 0.0
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = samples.astype(np.float32)
+    gaps = ~(np.abs(values) < _NO_DATA)
+    with suppress(KeyError, TypeError, ValueError):
+        gaps |= samples == float(tags[_NO_DATA_TAG])
+    values[gaps] = 0
+
+    alpha, extra = None, tags.get(tiff.EXTRA_SAMPLES, (0,))[-1]
+    if extra in (_PREMULTIPLIED, _ALPHA) and values.shape[2] in (2, 4):
+        values, alpha = values[..., :-1], (values[..., -1:] / (full_scale or 1)).clip(0, 1)
+        if extra == _PREMULTIPLIED:
+            np.divide(values, alpha, out=values, where=alpha > 1e-6)
+    if tags.get(tiff.PHOTOMETRIC) == _WHITE_IS_ZERO:
+        values = np.where(gaps[..., :1], 0, (full_scale or 1) - values)
+    return DeepImage(values, alpha, full_scale, samples.dtype.kind != "f", bool(gaps.any()))
+
+
+def _turned(samples: Array, orientation: object) -> Array:
+    """Upright. From 5 on, the rows are stored as columns."""
+    samples = samples.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else samples
+    samples = samples[::-1] if orientation in (3, 4, 7, 8) else samples
+    return samples[:, ::-1] if orientation in (2, 3, 6, 7) else samples
+
+
+def _of_pnm(file: IO[bytes], header: re.Match[bytes]) -> DeepImage:
+    kind, width, height, white = map(int, header.groups())
+    require_size(width, height)
+    channels = 3 if kind in (3, 6) else 1
+    file.seek(header.end())
+    count, content = height * width * channels, file.read()
+    values = np.frombuffer(content, ">u2", count) if kind > 3 else content.split()[:count]
+    pixels = np.array(values, np.uint16).reshape(height, width, channels)
+    return DeepImage(pixels.astype(np.float32), None, white)
+
+
+def _of_heic(file: IO[bytes]) -> DeepImage | None:
+    """The library turns it upright, and spreads 10 or 12 bits over 16."""
+    try:
+        from pillow_heif import open_heif
+    except ImportError:
+        return None  # opening it says what to install
+    image = open_heif(file, convert_hdr_to_8bit=False)
+    if not image.mode.endswith(";16"):
+        return None
+    require_size(*image.size)
+    values = np.atleast_3d(np.asarray(image, np.float32))
+    return DeepImage(values[..., :3], values[..., 3:] / 65535 if image.has_alpha else None, 65535)
+
+
+def _by_pillow(path: str) -> DeepImage | None:
+    with opened_image(path) as image:
+        if image.mode.startswith(("I", "F")):
+            values, alpha = np.asarray(upright(image), np.float32)[..., None], None
+        elif isinstance(image, PngImageFile) and image.tile[0][3] in _LOW_BYTES:
+            values = 256 * np.asarray(upright(image), np.float32) + _low_bytes(path)
+            values, alpha = (
+                values[..., :3],
+                values[..., 3:] / 65535 if image.mode == "RGBA" else None,
+            )
+        else:
+            return None
+        if (clear := image.info.get("transparency")) is not None:
+            alpha = (values != clear).any(axis=2, keepdims=True).astype(np.float32)
+        is_whole = image.mode != "F"
+        return DeepImage(
+            np.nan_to_num(values, posinf=0, neginf=0), alpha, 65535 * is_whole, is_whole
+        )
+
+
+def _low_bytes(png: str) -> Array:
+    with opened_image(png) as opened:
+        image: Any = opened
+        (tile,) = image.tile
+        mode = _LOW_BYTES[tile[3]]
+        image.tile = [tile._replace(args=mode) if hasattr(tile, "args") else (*tile[:3], mode)]
+        low = np.asarray(upright(image))
+    return low[..., [1, 1, 1, 3]] if tile[3].startswith("LA") else low

@@ -1,0 +1,122 @@
+"""Opens an image file, or says why that cannot be done."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from PIL import Image, UnidentifiedImageError
+
+from will.data.limits import MOST_PIXELS
+from will.data.media.images import repairs
+from will.data.media.kinds import BadFile
+
+# Only these formats are allowed, since some of Pillow's other readers run outside programs.
+_COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM")
+_OTHER_FORMATS = ("TIFF", "WEBP", "AVIF", "JPEG2000", "HEIF")
+_TOO_LARGE = f"it has more than the limit of {MOST_PIXELS:,} pixels"
+_HEIC = re.compile(rb"....ftyp(?:he[iv]|m[is]f1)", re.S)
+_UNREAD = {
+    rb"\xff\x0a|\0\0\0\x0cJXL ": "it is JPEG XL, which will does not read; convert it to PNG",
+    rb"(?s)....ftypavi": "it is AVIF, and is damaged or needs a newer Pillow",
+    rb"II[*+]\0|MM\0[*+]": (
+        "it is a camera's raw file, a damaged TIFF, or one with bands that will cannot read; "
+        "convert it to PNG, or save such images in a .npy file"
+    ),
+}
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+ORIENTATION = 0x0112
+
+
+@contextmanager
+def decoding_errors() -> Iterator[None]:
+    """Whatever goes wrong within it raises BadFile."""
+    try:
+        yield
+    except Image.DecompressionBombError as error:
+        raise BadFile(_TOO_LARGE) from error
+    except BadFile:
+        raise
+    except Exception as error:  # Pillow's decoders raise all kinds
+        raise BadFile(getattr(error, "strerror", None) or f"it is damaged: {error}") from error
+
+
+@contextmanager
+def opened_image(path: str) -> Iterator[Image.Image]:
+    """Its pixels are not loaded yet. Whatever goes wrong while it is open raises BadFile."""
+    with decoding_errors(), _open(path) as image:
+        require_size(*image.size)
+        yield image
+
+
+def require_size(width: int, height: int) -> None:
+    if width * height > MOST_PIXELS:
+        raise BadFile(_TOO_LARGE)
+    if min(width, height) < 1:
+        raise BadFile("it has no pixels")
+
+
+def is_heic(head: bytes) -> bool:
+    return bool(_HEIC.match(head)) and b"avif" not in head[:32]
+
+
+def has_more_pages(path: str) -> bool:
+    """Whether it is a stack or an animation. A photo's further pictures are only previews."""
+    if not path.lower().endswith((".tif", ".tiff", ".gif")):
+        return False
+    with suppress(BadFile), opened_image(path) as image:
+        return getattr(image, "is_animated", False)
+    return False
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` also rewrites the EXIF, and fails on any odd tag in it."""
+    try:
+        image.load()
+    except OSError:
+        path = getattr(image, "filename", "") if image.format == "JPEG" else ""
+        if not (whole := path and repairs.with_its_end(Path(path).read_bytes())):
+            raise
+        image = whole
+    turn = None
+    with suppress(Exception):  # a viewer ignores a broken EXIF too
+        turn = _TURNS.get(int(image.getexif().get(ORIENTATION, 1)))
+    return image if turn is None else image.transpose(turn)
+
+
+def _open(path: str) -> Image.Image:
+    Image.preinit()
+    with suppress(UnidentifiedImageError, ValueError):
+        return Image.open(path, formats=_COMMON_FORMATS)
+    with Path(path).open("rb") as file:
+        head = file.read(32)
+    if is_heic(head) and not _reads_heic():
+        raise BadFile("it is HEIC, which needs will-nn[heic]; run: pip install pillow-heif")
+    Image.init()
+    with suppress(UnidentifiedImageError):
+        if head.startswith(repairs.PNG):
+            return repairs.bare_png(Path(path).read_bytes())
+        if head.startswith(repairs.JPEG):
+            return repairs.bare_jpeg(Path(path).read_bytes())
+        return Image.open(path, formats=[name for name in _OTHER_FORMATS if name in Image.OPEN])
+    known = (why for magic, why in _UNREAD.items() if re.match(magic, head))
+    raise BadFile(next(known, "it is empty, damaged, or in no format that will reads"))
+
+
+@cache
+def _reads_heic() -> bool:
+    try:
+        from pillow_heif import register_heif_opener
+    except ImportError:
+        return False
+    register_heif_opener()
+    return True

@@ -1,0 +1,119 @@
+"""What the data must know of a net: its inputs and its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from will.base.arrays import Array
+from will.base.shape import Shape
+from will.costs.base import default_cost
+from will.layers.column_embedding import ColumnEmbedding
+from will.layers.null import Null, padding_of
+from will.net import Net, Output, last_activation
+
+
+@dataclass(frozen=True)
+class InputPort:
+    name: str
+    shape: Shape
+    columns: tuple[str, ...] = ()
+    """Without any, it takes those that no other input does."""
+    feature: str | None = None
+    """The type of its columns, if the config states one."""
+    id_counts: Array | None = None
+    """How many ids each place allows; None unless it holds ids."""
+    padding: float | None = None
+    embedding: str = ""
+    """The `column_embedding` that reads it, if one does."""
+    layout: tuple[int, ...] = ()
+    """Of that layer."""
+    is_open: bool = False
+    """The data is to decide `shape`, which means nothing yet."""
+    resizable: Net | None = None
+    """The net, unless the data must have its length, as training's must."""
+
+    @classmethod
+    def of(cls, net: Net, name: str) -> InputPort:
+        layer = net.layers[name]
+        op, readers = layer.connection, {each.name: each.connection for each in layer.readers}
+        assert isinstance(op, Null)
+        layouts = ((k, v.layout) for k, v in readers.items() if isinstance(v, ColumnEmbedding))
+        own = op.columns, op.feature, net.id_counts[name], padding_of(op)
+        return cls(name, layer.shape, *own, *next(layouts, ("", ())), resizable=net)
+
+    @property
+    def takes_ids(self) -> bool:
+        return self.id_counts is not None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it holds ids, which scaling or augmenting would spoil."""
+        return self.takes_ids or bool(self.embedding)
+
+
+@dataclass(frozen=True)
+class OutputPort:
+    name: str
+    shape: Shape
+    columns: tuple[str, ...] = ()
+    """Its `target`. Without any, it takes `label_column`."""
+    probabilities: bool = False
+    """Its values stand for ones from 0 to 1."""
+    exclusive: bool = False
+    """They add up to 1."""
+    unbounded: bool = True
+    """They can be anything, so the targets may be standardised."""
+    is_open: bool = False
+    """The data is to decide `shape`, which means nothing yet. The next is alike."""
+    open_activation: bool = False
+    classifies: bool | None = None
+    """While the data is to decide: whether the config shows that the targets are classes."""
+    follows_data: bool = False
+    """The config leaves its activation to the data, whether or not that has decided yet."""
+
+    @classmethod
+    def of(cls, net: Net, output: Output) -> OutputPort:
+        layer = net.layers[output.name]
+        last = last_activation(layer)
+        probabilities = "cross_entropy" in (output.cost.name, default_cost(last))
+        return cls(
+            layer.name,
+            layer.shape,
+            layer.target,
+            probabilities,
+            exclusive=probabilities and (last is None or last.name != "sigmoid"),
+            unbounded=last is None and not probabilities,
+        )
+
+    @property
+    def sigmoids(self) -> bool:
+        return self.probabilities and not self.exclusive
+
+
+@dataclass(frozen=True)
+class Ports:
+    """By their layers' names, with layer_in and layer_out first."""
+
+    inputs: Mapping[str, InputPort]
+    outputs: Mapping[str, OutputPort]
+
+    @classmethod
+    def of(cls, net: Net) -> Ports:
+        return cls(
+            {name: InputPort.of(net, name) for name in net.inputs},
+            {name: OutputPort.of(net, each) for name, each in net.outputs.items()},
+        )
+
+    @property
+    def input(self) -> InputPort:
+        return next(iter(self.inputs.values()))
+
+    @property
+    def output(self) -> OutputPort:
+        return next(iter(self.outputs.values()))
+
+    @property
+    def named_columns(self) -> list[str]:
+        ports: list[InputPort | OutputPort] = [*self.inputs.values(), *self.outputs.values()]
+        return [name for port in ports for name in port.columns]

@@ -1,0 +1,1 @@
+"""From files of every format to a `Table`. Nothing here knows of nets."""

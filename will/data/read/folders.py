@@ -1,0 +1,135 @@
+"""Folders of images or recordings, with a folder for each class."""
+
+import os
+import unicodedata
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.data.media.kinds import (
+    IMAGES,
+    NAMED_AS_MEDIA,
+    RECORDINGS,
+    UNREAD_IMAGE,
+    Medium,
+    medium_of,
+    medium_of_content,
+)
+from will.data.read.request import Request
+from will.data.table import ArrayColumn, Table
+from will.data.wording import counted, listed
+from will.errors import InputError
+
+_SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+
+Files = dict[str, Medium]
+
+
+def read_folder(folder: Path, request: Request, level: int = 1) -> Table:
+    """The folders `level` deep name the classes."""
+    outside: Files = {}
+    holders = [folder]
+    for _ in range(level):
+        entries = [entry for holder in holders for entry in _entries(holder)]
+        outside |= _files_among(entries)
+        holders = [Path(entry.path) for entry in entries if entry.is_dir()]
+    others: list[str] = []
+    inside = [(entry.name, files_under(entry.path, others)) for entry in entries if entry.is_dir()]
+    medium = chosen_medium(folder, [outside, *(files for _, files in inside)], request)
+    loose, classes = only(medium, outside), [(name, only(medium, files)) for name, files in inside]
+    paths = [path for _, files in classes for path in files]
+    unread = list(filter(UNREAD_IMAGE.search, others)) if medium is IMAGES else []
+    if unread and not paths and not loose:
+        raise InputError(f"{unread[0]}: will does not read this format; convert such images to PNG")
+    if not paths and not loose:
+        wanted = "recordings" if request.hints.has_sound else "images, IDX files or CIFAR files"
+        raise InputError(f"{folder}: there are no samples: no {wanted}")
+    if not paths or not request.needs_labels:
+        return table_of_files(str(folder), loose + paths, medium)
+    if loose:
+        request.notices.notice(
+            f"{folder}: ignoring {counted(len(loose), medium.noun)} outside the class folders"
+        )
+    if empty := [name for name, files in classes if not files]:
+        request.notices.notice(
+            f"{folder}: ignoring folders without {medium.noun}s: {listed(empty)}"
+        )
+    names = [(unicodedata.normalize("NFC", name), len(files)) for name, files in classes]
+    labels = np.array([name for name, count in names for _ in range(count)], object)
+    table = table_of_files(str(folder), paths, medium, labels)
+    if unread:
+        request.notices.warn(
+            f"{folder}: leaving out {counted(len(unread), 'image')} in a format that will does "
+            f"not read; convert them to PNG: {listed(unread)}"
+        )
+    reading = replace(table.reading, found=len(loose) + len(paths) + len(unread))
+    reading = reading.without("outside the class folders", len(loose))
+    return replace(table, reading=reading.without("in other formats", len(unread)))
+
+
+def table_of_files(name: str, paths: list[str], medium: Medium, classes: Array = None) -> Table:
+    labels = [] if classes is None else [ArrayColumn("label", classes, name, "category")]
+    return Table.of(
+        name, [ArrayColumn("path", np.array(paths, object), name, medium.type)], labels=labels
+    )
+
+
+def files_under(folder: str, others: list[str] | None = None) -> Files:
+    """The images and recordings, in order of name, at any depth. The rest is added to `others`."""
+    files: Files = {}
+    waiting, seen = [folder], set()
+    while waiting:
+        folder = waiting.pop()
+        if (real := os.path.realpath(folder)) not in seen:  # symbolic links may form a cycle
+            seen.add(real)
+            entries = _entries(folder)
+            files |= _files_among(entries)
+            if others is not None:
+                others += [entry.path for entry in entries if entry.path not in files]
+            waiting += [entry.path for entry in reversed(entries) if entry.is_dir()]
+    return files
+
+
+def holds_files(folder: Path) -> bool:
+    """Whether images or recordings lie in the folder itself."""
+    return any(map(_medium_of, _entries(folder)))
+
+
+def only(medium: Medium, files: Files) -> list[str]:
+    return [path for path, found in files.items() if found is medium]
+
+
+def chosen_medium(folder: Path, groups: list[Files], request: Request) -> Medium:
+    """Where there are both, images are meant unless the net is for sound."""
+    counts = Counter(medium.noun for files in groups for medium in files.values())
+    usual, other = (RECORDINGS, IMAGES) if request.hints.has_sound else (IMAGES, RECORDINGS)
+    if counts[usual.noun] and counts[other.noun]:
+        remedy = "" if request.hints.has_sound else "; audio.ini reads those instead"
+        request.notices.notice(
+            f"{folder}: ignoring {counted(counts[other.noun], other.noun)}{remedy}"
+        )
+    return other if counts[other.noun] and not counts[usual.noun] else usual
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in _entries(folder) if entry.is_dir()]
+
+
+def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        shown = [e for e in entries if not e.name.startswith(".") and e.name not in _SYSTEM_FOLDERS]
+    return sorted(shown, key=lambda entry: (unicodedata.normalize("NFC", entry.name), entry.name))
+
+
+def _files_among(entries: list[os.DirEntry[str]]) -> Files:
+    return {entry.path: medium for entry in entries if (medium := _medium_of(entry))}
+
+
+def _medium_of(entry: os.DirEntry[str]) -> Medium | None:
+    """By name as well as by content, so that a damaged file or a dead link is reported."""
+    if NAMED_AS_MEDIA.search(entry.name):
+        return medium_of(entry.name) if entry.is_file() or not Path(entry).exists() else None
+    return medium_of_content(entry.path) if entry.is_file() else None

@@ -1,0 +1,1 @@
+"""Rows of cells: delimited text, workbooks, Parquet, ARFF and DataFrames."""

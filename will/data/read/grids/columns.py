@@ -1,0 +1,175 @@
+"""Makes a table of a grid, whose columns can be read as numbers or as texts."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.data.cells import MISSING_SPELLINGS, is_number, key_of
+from will.data.dialect import Dialect
+from will.data.read.grids.decimal_marks import DecimalMarks
+from will.data.read.grids.expected import Expected, names_of_training
+from will.data.read.grids.grid import Grid
+from will.data.read.grids.numbers import holds_numbers, numbers_in
+from will.data.read.grids.pieces import texts_in
+from will.data.table import Column, Reading, Table, place_among
+from will.data.wording import listed
+
+_LONGEST_MISSING_WORD = 32
+_CELLS_JUDGED = 200
+
+
+def table_of(grid: Grid, expected: Expected, names: Sequence[str] = ()) -> Table:
+    """`names` are those that an earlier chunk of the file was found to have."""
+    if grid.remarks:
+        expected.request.notices.notice(f"{grid.name}: {listed(grid.remarks)}")
+        grid.remarks.clear()
+    grid.names = list(names or names_of_training(grid, expected))
+    reader, count = _Reader(grid, expected), len(grid.cells)
+    columns = [CellColumn(reader, at) for at in range(len(grid.names))]
+    return Table(
+        grid.name,
+        columns,
+        Reading((grid.name,), count),
+        grid.rows_before + np.arange(count),
+        lines=grid.lines,
+        has_header=bool(grid.header),
+        dialect=reader.dialect,
+    )
+
+
+class _Reader:
+    """What a grid's columns share. It remembers only the last that was parsed, to save memory."""
+
+    def __init__(self, grid: Grid, expected: Expected) -> None:
+        self.grid, self.options, trained = grid, expected.request.options, expected.dialect
+        words = self.options.missing_words
+        self.words = set() if words == ("none",) else set(map(key_of, words))
+        self.marks = DecimalMarks(grid, self.options.decimal_mark, trained, self.words)
+        self.missing = {"", *self.words} if words else set(MISSING_SPELLINGS)
+        self.match_case = self.options.match_case or bool(trained and trained.match_case)
+        self.kept_words = grid.by_place(trained.columns, trained.not_missing) if trained else {}
+        self.numeric: dict[int, bool] = {}
+        self._numbers: tuple[int, Array, list[int]] = -1, None, []
+        self._spellings: tuple[int, list[str], Array] = -1, [], None
+
+    def numbers(self, column: int) -> tuple[Array, list[int]]:
+        """The numbers, and the first row of each piece that holds something else."""
+        if self._numbers[0] != column:
+            mark, parts, wrong, rows = self.marks.of(column), [], [], 0
+            for piece in self.grid.cells.columns[column]:
+                values, places = numbers_in(piece, mark, self.words)
+                cells = texts_in(piece) if places else []
+                if mixed := [at for at in places if is_number(cells[at])]:
+                    raise self.grid.bad_cell(rows + mixed[0], column, self.marks.why_not(mark))
+                wrong += [rows + at for at in places[:1]]
+                parts.append(values)
+                rows += len(values)
+            self._numbers = column, np.concatenate(parts), wrong
+        return self._numbers[1:]
+
+    def spellings(self, column: int) -> tuple[list[str], Array]:
+        """The different texts in order of appearance, and each cell's index among them."""
+        if self._spellings[0] != column:
+            seen: dict[str, int] = {}
+            parts = []
+            for cells in map(texts_in, self.grid.cells.columns[column]):
+                for cell in dict.fromkeys(cells):
+                    seen.setdefault(cell, len(seen))
+                parts.append(np.fromiter(map(seen.__getitem__, cells), np.intp, len(cells)))
+            self._spellings = column, list(seen), np.concatenate(parts)
+        return self._spellings[1:]
+
+    def is_missing(self, text: str) -> bool:
+        return len(text) <= _LONGEST_MISSING_WORD and key_of(text) in self.missing
+
+    def dialect(self) -> Dialect:
+        grid, places = self.grid, range(len(self.grid.names))
+        return Dialect(
+            tuple(self._storable_names()),
+            bool(grid.header),
+            tuple(grid.marks.get(at, "") for at in places),
+            tuple(self.kept_words.get(at, "") for at in places),
+            self.match_case,
+            grid.delimiter,
+            grid.encoding,
+            grid.sheet,
+        )
+
+    def _storable_names(self) -> Iterator[str]:
+        """An ignored column's name may be a cell, if the first sample was taken for a header."""
+        names, given = self.grid.names, self.options.ignore_columns
+        ignored = {place_among(names, name) for name in given}
+        for at, name in enumerate(names):
+            is_private = at in ignored and key_of(name) not in map(key_of, given)
+            yield f"column {at + 1}" if is_private and f"column {at + 1}" not in names else name
+
+
+class CellColumn(Column):
+    def __init__(self, reader: _Reader, at: int) -> None:
+        grid = self._grid = reader.grid
+        self._reader, self._at, self._count = reader, at, len(grid.cells)
+        self.name, self.where = grid.names[at], f"{grid.name}: {grid.title(at)}"
+        self.declared = grid.types[at] if grid.types else ""
+
+    @property
+    def match_case(self) -> bool:
+        return self._reader.match_case
+
+    @match_case.setter
+    def match_case(self, value: bool) -> None:
+        self._reader.match_case = value
+
+    def holds_numbers(self) -> bool:
+        reader, at = self._reader, self._at
+        if at not in reader.numeric:
+            reader.numeric[at] = holds_numbers(
+                self._grid.cells.columns[at], self._count, reader.words
+            )
+        return reader.numeric[at]
+
+    def first_cells(self) -> list[str]:
+        piece = self._grid.cells.columns[self._at][0]
+        start = piece[: 200 * _CELLS_JUDGED] if isinstance(piece, str) else piece[:_CELLS_JUDGED]
+        return texts_in(start)[: -1 if len(start) < len(piece) else None][:_CELLS_JUDGED]
+
+    def words_for_gaps(self) -> list[str]:
+        if self._reader.options.missing_words or self.declared == "category":
+            return []
+        words = filter(self._reader.is_missing, filter(None, self._reader.spellings(self._at)[0]))
+        return sorted(words, key=lambda word: (key_of(word) != "na", word))
+
+    def keep_word(self, word: str) -> None:
+        self._reader.kept_words[self._at] = word
+
+    def _numbers(self, remedy: str | None) -> Array:
+        grid, (values, wrong) = self._grid, self._reader.numbers(self._at)
+        if wrong and remedy is not None:
+            if wrong[0] == 0 == grid.rows_before and grid.header:
+                remedy += f"; if this row is the header, set header = {grid.lines[0]}"
+            raise grid.bad_cell(wrong[0], self._at, f"is not a number{remedy}")
+        huge = np.abs(values) > np.finfo(np.float32).max
+        if huge.any() and remedy is not None:
+            why = "is infinite or too large; correct or empty it"
+            raise grid.bad_cell(huge.argmax(), self._at, why)
+        return np.where(huge, np.nan, values)
+
+    def _texts(self, with_gaps: bool) -> tuple[list[str], Array]:
+        reader = self._reader
+        texts, codes = reader.spellings(self._at)
+        if with_gaps:
+            return texts, codes
+        if self.declared == "category" and not reader.options.missing_words:
+            present = np.array([text not in ("", "?") for text in texts])
+        else:
+            value = reader.kept_words.get(self._at)
+            present = np.array([text == value or not reader.is_missing(text) for text in texts])
+        renumbered = np.where(present, present.cumsum() - 1, -1)
+        return list(itertools.compress(texts, present)), renumbered[codes]
+
+    def _cell(self, row: int) -> str:
+        return self._grid.cells[row, self._at]
+
+    def _place(self, row: int) -> str:
+        return self._grid.place(row, self._at)

@@ -1,0 +1,79 @@
+"""Reads a column's cells as numbers, with a decimal mark that is known."""
+
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.data.cells import is_missing, is_number, key_of, marks_shown, number_in
+from will.data.read.grids.pieces import JOINT, Piece, texts_in
+
+_CELLS_JUDGED = 1000
+_GAPS = dict.fromkeys(["", "NA", "?"], "nan")
+_TWO_WAYS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def marked_cells(pieces: Iterable[Piece]) -> Iterator[str]:
+    """The cells that hold a point or a comma."""
+    for piece in pieces:
+        if isinstance(piece, str) and ("." in piece or "," in piece):
+            cells = dict.fromkeys(piece.split(JOINT))
+            yield from (cell for cell in cells if "." in cell or "," in cell)
+
+
+def mark_shown(pieces: Iterable[Piece]) -> str | None:
+    """The decimal mark of the first cell that can be read with one mark alone."""
+    for cell in marked_cells(pieces):
+        if not _TWO_WAYS.fullmatch(cell) and (shown := marks_shown([cell])):
+            return shown.pop()
+    return None
+
+
+def numbers_in(piece: Piece, mark: str, missing: Collection[str]) -> tuple[Array, list[int]]:
+    """NaN for a missing cell, and for one that is no number; and the places of the latter.
+
+    `missing` are the keys of further words for a missing value.
+    """
+    values, wrong = _numbers_in(piece, mark, missing)
+    codes = [code for word in missing if (code := number_in(word, "point")) is not None]
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values, wrong
+
+
+def _numbers_in(piece: Piece, mark: str, missing: Collection[str]) -> tuple[Array, list[int]]:
+    if not isinstance(piece, str):
+        return piece.astype(float), []
+    if "_" not in piece and ("." if mark == "comma" else ",") not in piece:
+        cells = piece.replace(",", ".").split(JOINT)
+        with suppress(ValueError):
+            return np.fromiter(map(float, map(_GAPS.get, cells, cells)), float, len(cells)), []
+    cells = piece.split(JOINT)
+    found = {cell: _number(cell, mark, missing) for cell in set(cells)}
+    values = list(map(found.__getitem__, cells))
+    return np.array(values, float), [at for at, value in enumerate(values) if value is None]
+
+
+def _number(cell: str, mark: str, missing: Collection[str]) -> float | None:
+    if (value := number_in(cell, mark)) is not None:
+        return value
+    return np.nan if is_missing(cell, among_numbers=True) or key_of(cell) in missing else None
+
+
+def holds_numbers(pieces: list[Piece], rows: int, missing: Collection[str]) -> bool:
+    """Whether most cells are numbers, judged by some of them."""
+    if not any(isinstance(piece, str) for piece in pieces):
+        return True
+    every = itertools.chain.from_iterable(map(texts_in, pieces))
+    cells = list(itertools.islice(every, 0, None, 1 + rows // _CELLS_JUDGED))
+    with suppress(ValueError):
+        np.array(cells, float)
+        return True
+    present = {
+        cell: is_number(cell)
+        for cell in set(cells)
+        if not is_missing(cell, among_numbers=True) and key_of(cell) not in missing
+    }
+    verdicts = [present[cell] for cell in cells if cell in present]
+    return 2 * sum(verdicts) >= len(verdicts)

@@ -1,0 +1,254 @@
+"""Each port's fitted features. A checkpoint stores them, for training, prediction and export."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+from will.base.arrays import Array
+from will.data.dialect import Dialect
+from will.data.features.array import Values
+from will.data.features.audio import Audio
+from will.data.features.base import BaseFeature, Feature, Unknown
+from will.data.features.category import Category
+from will.data.features.date import Date
+from will.data.features.image import Image
+from will.data.features.number import Number
+from will.data.features.scaling import Scaling, shareable_peak
+from will.data.features.tags import Tags
+from will.data.features.text import Text
+from will.data.media.audio.spectrogram import Spectrogram, bands_of
+from will.data.ports import InputPort, OutputPort, Ports
+from will.data.row import Row
+from will.data.seen import Seen
+from will.data.stored import from_json, require, to_json
+from will.errors import InputError
+
+FEATURES = {each.name: each for each in (Number, Category, Date, Text, Image, Audio, Values)}
+
+
+@dataclass(frozen=True)
+class Input:
+    features: tuple[BaseFeature, ...] = ()
+    """Several that make a row, or else one that makes a whole sample."""
+    scaling: Scaling | None = None
+    peak: float | None = None
+    """About the largest value in training, before `scaling`; 1 for pixels."""
+
+    def __post_init__(self) -> None:
+        require(self.row or len(self.features) < 2, "a row of columns, or one of samples")
+
+    @cached_property
+    def row(self) -> Row | None:
+        own = tuple(each for each in self.features if isinstance(each, Feature))
+        return Row(own) if own and len(own) == len(self.features) else None
+
+    @property
+    def image(self) -> Image | None:
+        """What reads image files for it."""
+        feature = self.features[0] if self.features else Values("")
+        found = feature.as_image if isinstance(feature, Values) else feature
+        return found if isinstance(found, Image) else None
+
+    @property
+    def spectrogram(self) -> Spectrogram | None:
+        return next((f.spectrogram for f in self.features if isinstance(f, Audio)), None)
+
+    def std_of(self, feature: BaseFeature) -> float:
+        """That of its first input, or 0 if that is not known."""
+        row, scaling = self.row, self.scaling
+        is_known = row and scaling and len(scaling.std) == row.width
+        return scaling.std[row.places[feature.column][0]] if row and scaling and is_known else 0.0
+
+    def shareable(self) -> Self:
+        features = tuple(each.shareable(self.std_of(each)) for each in self.features)
+        return replace(self, features=features, peak=self.peak and shareable_peak(self.peak))
+
+    def require_fit(self, port: InputPort) -> None:
+        if self.row:
+            _require_count("table inputs", self.row.width, port.name, port.shape.size)
+        if self.scaling:
+            _require_count(
+                "normalised channels", len(self.scaling.std), port.name, port.shape.channels
+            )
+        sound = self.spectrogram
+        if sound and (bands_of(port.shape), port.shape.width) != (sound.n_mels, sound.frames):
+            raise InputError(
+                f"the checkpoint was trained on spectrograms of {sound.frames} frames and "
+                f"{sound.n_mels} bands, but {port.name} is {port.shape}"
+            )
+
+
+@dataclass(frozen=True)
+class Target:
+    """What an output stands for: classes, tags, or else amounts."""
+
+    columns: tuple[str, ...] = ()
+    """One that holds the labels, or one for each value."""
+    classes: tuple[str, ...] = ()
+    """One for each value, or two for a single one."""
+    tags: Tags | None = None
+    scaling: Scaling | None = None
+    thresholds: dict[str, float] = field(default_factory=dict)
+    """The probability from which a class is predicted: for one of two classes, or for each label.
+    They suit one epoch's weights, so training replaces or removes them."""
+
+    def __post_init__(self) -> None:
+        require(len(set(self.classes)) == len(self.classes), "classes that differ")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The tag or the column of each value; or the column of the classes."""
+        return self.tags.names if self.tags else self.columns
+
+    @property
+    def title(self) -> str:
+        """Its column, if it has just one."""
+        return self.columns[0] if len(self.columns) == 1 else ""
+
+    def in_own_units(self, outputs: Array) -> Array:
+        """Of a net's outputs, (N, C) or (N, C, H, W)."""
+        return self.scaling.invert(outputs) if self.scaling else outputs
+
+    def require_fit(self, port: OutputPort) -> None:
+        name, size = port.name, port.shape.size
+        if self.classes:
+            _require_count("classes", len(self.classes), name, max(size, 2))
+        elif self.names:
+            _require_count("tags" if self.tags else "target columns", len(self.names), name, size)
+        if self.scaling:
+            _require_count("scaled targets", len(self.scaling.std), name, port.shape.channels)
+        if self.thresholds and not self.classes:
+            _require_count("labels", len(self.thresholds), name, size)
+        elif self.thresholds and (self.classes[2:] or not self.thresholds.keys() < {*self.classes}):
+            raise InputError("the checkpoint's threshold is not for one of two classes")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A port that it lacks is not fitted yet."""
+
+    inputs: dict[str, Input] = field(default_factory=dict)
+    outputs: dict[str, Target] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why, by column."""
+    dialect: Dialect | None = None
+    seen: Seen | None = None
+
+    @cached_property
+    def input(self) -> Input:
+        """The first, as `output` is."""
+        return next(iter(self.inputs.values()), Input())
+
+    @cached_property
+    def output(self) -> Target:
+        return next(iter(self.outputs.values()), Target())
+
+    @property
+    def features(self) -> list[BaseFeature]:
+        return [feature for each in self.inputs.values() for feature in each.features]
+
+    @property
+    def target_columns(self) -> list[str]:
+        return [name for each in self.outputs.values() for name in each.columns]
+
+    @property
+    def is_of_table(self) -> bool:
+        """Whether later data must have the columns of training. A list may name its one freely."""
+        return bool(self.input.row) or len(self.inputs) > 1
+
+    def title_of(self, output: str) -> str:
+        """What stands for it among several: its column, or else its layer."""
+        return self.outputs.get(output, Target()).title or output
+
+    def with_thresholds(self, thresholds: Mapping[str, float] | None) -> Schema:
+        """Only the first output has any."""
+        first = {
+            k: replace(v, thresholds=dict(thresholds or {}))
+            for k, v in list(self.outputs.items())[:1]
+        }
+        return replace(self, outputs=self.outputs | first)
+
+    def shareable(self) -> Schema:
+        """Without the words of texts, any one row's value, or the name of a sheet."""
+        return replace(
+            self,
+            inputs={name: each.shareable() for name, each in self.inputs.items()},
+            dialect=self.dialect and replace(self.dialect, sheet=None),
+            seen=self.seen and self.seen.coarse(),
+        )
+
+    def require_fit(self, ports: Ports) -> None:
+        """Refuses a net whose inputs or outputs have other sizes than in training."""
+        for name, port in ports.inputs.items():
+            if name in self.inputs and not port.is_open:
+                self.inputs[name].require_fit(port)
+        for name, output in ports.outputs.items():
+            if name in self.outputs and not output.is_open:
+                self.outputs[name].require_fit(output)
+
+    def with_plugins(self, kinds: Mapping[str, type]) -> Schema:
+        """With the features that only a plugin knows."""
+
+        def known(feature: BaseFeature) -> BaseFeature:
+            if not isinstance(feature, Unknown):
+                return feature
+            try:
+                return from_json(kinds[feature.type], {"column": feature.column} | feature.fields)
+            except (KeyError, TypeError, ValueError) as error:
+                raise InputError(
+                    f"the weights read the column {feature.column!r} as {feature.type[:40]!r}; "
+                    "name the plugin that they were trained with, with --plugin"
+                ) from error
+
+        if not any(isinstance(each, Unknown) for each in self.features):
+            return self
+        inputs = {
+            k: replace(v, features=tuple(map(known, v.features))) for k, v in self.inputs.items()
+        }
+        return replace(self, inputs=inputs)
+
+    def to_json(self) -> dict[str, Any]:
+        bare = {name: replace(each, features=()) for name, each in self.inputs.items()}
+        columns = [
+            _stored(feature) | {"input": name}
+            for name, each in self.inputs.items()
+            for feature in each.features
+        ]
+        return {"columns": columns} | to_json(replace(self, inputs=bare))
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Schema:
+        """Raises TypeError, ValueError or KeyError if `stored`, perhaps a stranger's, is bad."""
+        stored = dict(from_json(dict[str, Any], stored))
+        features: dict[str, list[BaseFeature]] = {}
+        for each in from_json(list[dict[str, Any]], stored.pop("columns")):
+            port, kind, name = (from_json(str, each.pop(key)) for key in ("input", "type", "name"))
+            own = (
+                from_json(FEATURES[kind], each | {"column": name})
+                if kind in FEATURES
+                else Unknown(name, kind, each)
+            )
+            features.setdefault(port, []).append(own)
+        schema = from_json(cls, stored)
+        inputs = {
+            k: replace(v, features=tuple(features.pop(k, ()))) for k, v in schema.inputs.items()
+        }
+        require(not features, "an input for each column")
+        return replace(schema, inputs=inputs)
+
+
+def _stored(feature: BaseFeature) -> dict[str, Any]:
+    if isinstance(feature, Unknown):
+        return {"name": feature.column, "type": feature.type} | feature.fields
+    fields = to_json(feature)
+    return {"name": fields.pop("column"), "type": feature.name} | fields
+
+
+def _require_count(what: str, stored: int, layer: str, needed: int) -> None:
+    if stored != needed:
+        raise InputError(
+            f"the checkpoint was trained with {stored} {what}, but {layer} is made for {needed}"
+        )
