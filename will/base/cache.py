@@ -1,7 +1,6 @@
 """The cache folder, which holds only what will can rebuild."""
 
 import os
-import sys
 from pathlib import Path
 
 
@@ -9,9 +8,6 @@ def cache_dir() -> Path:
     """`WILL_CACHE_DIR`, or the platform's place for caches. It may not exist, or be writable."""
     if chosen := os.environ.get("WILL_CACHE_DIR"):
         return Path(chosen)
-    home = Path(os.path.expanduser("~"))  # noqa: PTH111 - Path.home() raises without a home
-    if sys.platform == "win32":
-        return Path(os.environ.get("LOCALAPPDATA") or home, "will", "cache")
-    if sys.platform == "darwin":
-        return home / "Library" / "Caches" / "will"
-    return Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache", "will")
+    from platformdirs import user_cache_path
+
+    return user_cache_path("will", appauthor=False)

@@ -1,10 +1,10 @@
 """Numbered run folders, and the record of which INI files made each."""
 
+import errno
 import itertools
 import os
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -22,6 +22,7 @@ LAST, BEST, CONFIG = "last.safetensors", "best.safetensors", "config.ini"
 REFIT, PREVIOUS, DIVERGED = "refit.safetensors", "previous.safetensors", "diverged"
 SEARCH_PREFIX, STUDY, BEST_INI, BEST_RUN = "search-", "study.json", "best.ini", "best"
 _LOCK = ".lock"
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # as on some network file systems
 _LONGEST_NAME = 80  # characters; even in Chinese, that stays within a file system's 255 bytes
 _SHIPPED = "will:"
 _BLOWN_UP = 100
@@ -235,28 +236,27 @@ def _seen_from(folder: Path, file: Path) -> str:
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Keep other processes from training in a folder. A killed process's claim ends with it."""
-    with ExitStack() as cleanup:
-        try:
-            file = cleanup.enter_context((folder / _LOCK).open("ab"))
-        except OSError as error:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / _LOCK, timeout=0, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(
+            f"{folder}: another process is still training this run; stop it, or wait for it"
+        ) from error
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
             raise InputError(f"{folder}: cannot write in it: {reason(error)}") from error
-        try:
-            _lock(file.fileno())
-        except (BlockingIOError, PermissionError) as error:
-            raise InputError(
-                f"{folder}: another process is still training this run; stop it, or wait for it"
-            ) from error
-        except OSError:  # some network file systems have no locks
-            pass
-        else:
-            remove_drafts(folder)
-        try:
-            with _recording_failure(folder):
-                yield
-        finally:
-            file.close()
-            with suppress(OSError):
-                (folder / _LOCK).unlink()
+    else:
+        remove_drafts(folder)
+    try:
+        with _recording_failure(folder):
+            yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            (folder / _LOCK).unlink()
 
 
 @contextmanager
@@ -290,14 +290,3 @@ def _keep(file: Path, copy: Path) -> None:
         os.link(file, copy)
     except OSError:  # some file systems have no links
         write_atomically(copy, read_bytes(file))
-
-
-def _lock(descriptor: int) -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-    else:
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

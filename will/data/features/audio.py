@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib import import_module
 from itertools import compress
 from typing import Any, Self
@@ -12,19 +13,22 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data.features.base import Encoded, SampleFeature, Source
+from will.data.media.audio.header import Header
 from will.data.media.audio.recordings import Recordings
 from will.data.media.audio.spectrogram import SILENCE_DB, Spectrogram, bands_of
 from will.data.media.files import Files
+from will.data.media.kinds import seconds_of, whole_file
 from will.data.storage import Rows, allocate
 from will.data.store import Store
 from will.data.wording import counted, listed
 from will.errors import InputError
 from will.ops.registry import register
 
-_HEADER = np.dtype([("rate", "<i8"), ("length", "<i8"), ("is_open_ended", "?")])
+_HEADER = np.dtype([("rate", "<i8"), ("length", "<i8"), ("is_open_ended", "?"), ("start", "<i8")])
 _STORED = np.dtype("<f2")  # decibels, to within 0.03
 _LEAST_FOR_THREADS = 40_000  # samples; on shorter files, threads mostly wait for the GIL
 _HIGHEST_RATE = 32_000
+_FILES_JUDGED, _ENOUGH_SHRILL = 40, 0.1
 _SHORTEST_CLIP, _LONGEST_CLIP = 0.1, 5.0
 _FINE_HOP, _COARSE_HOP = 0.0225, 0.04
 _FEWEST_FRAMES, _MOST_FINE_FRAMES, _FRAME_STEP = 32, 96, 16
@@ -56,11 +60,7 @@ class Audio(SampleFeature):
                 f"or give {port.name} an image_width for their frames and an image_height for "
                 "their bands"
             )
-        # Nearly all files must reach the rate, or the net could tell classes by their empty bands.
-        rates = _good_headers(files)["rate"]
-        rate = options.sample_rate or min(
-            int(np.quantile(rates, 0.05, method="lower")), _HIGHEST_RATE
-        )
+        rate = options.sample_rate or _usual_rate(files)
         clip, bands = options.clip_seconds or usual_seconds(files), bands_of(port.shape)
         try:
             return replace(self, spectrogram=Spectrogram.fit(rate, clip, bands, port.shape.width))
@@ -79,6 +79,28 @@ class Audio(SampleFeature):
 
     def metadata(self) -> dict[str, Any]:
         return {"spectrogram": self.spectrogram and self.spectrogram.onnx_metadata()}
+
+
+def _usual_rate(files: Files) -> int:
+    """Nearly all files must reach it, or the net could tell classes by their empty bands."""
+    rate = int(np.quantile(_good_headers(files)["rate"], 0.05, method="lower"))
+    if rate <= _HIGHEST_RATE:
+        return rate
+    from will.data.media.audio.decoding import share_above
+
+    headers = _headers_by_path(files)
+    good = sorted(path for path, header in headers.items() if header.length)
+    some = files.only(good[:: -(-len(good) // _FILES_JUDGED)])
+    lost = some.facts(
+        "high sound", np.dtype("<f4"), lambda x: share_above(x, headers[x], _HIGHEST_RATE / 2)
+    )
+    if (lost > 0.5).mean() < _ENOUGH_SHRILL:  # they may all be of one class
+        return _HIGHEST_RATE
+    files.notices.notice(
+        f"{files.name}: keeping sample_rate = {rate}, since some recordings have most of their "
+        f"sound above {_HIGHEST_RATE // 2:,} Hz"
+    )
+    return rate
 
 
 def usual_seconds(files: Files) -> float:
@@ -109,23 +131,31 @@ def _headers(files: Files) -> Array:
         ) from error
     from will.data.media.audio.opening import header_of
 
-    return files.facts("sound headers", _HEADER, header_of, threads=1)
+    of_file = cache(header_of)  # it may have thousands of stretches
+
+    def look(path: str) -> Header:
+        header, seconds = of_file(whole_file(path)), seconds_of(path)
+        return header.stretch(*seconds) if seconds else header
+
+    return files.facts("sound headers", _HEADER, look, threads=1)
+
+
+def _headers_by_path(files: Files) -> dict[str, Header]:
+    return dict(zip(files.paths, map(Header._make, _headers(files).tolist()), strict=True))
 
 
 def _good_headers(files: Files) -> Array:
     """Or a made-up one, if all files are bad; they are refused later."""
     headers = _headers(files)
     good = headers[headers["length"] > 0]
-    return good if len(good) else np.array([(_HIGHEST_RATE, 1, False)], _HEADER)
+    return good if len(good) else np.array([(_HIGHEST_RATE, 1, False, 0)], _HEADER)
 
 
 def _decibels(files: Files, spectrogram: Spectrogram) -> tuple[Array, Array, Array]:
     """All the frames, and each recording's first and their count. A bad one is a silent frame."""
-    headers = _headers(files)
+    headers, by_path = _headers(files), _headers_by_path(files)
     from will.data.media.audio.decoding import decode_recording, frames_of
-    from will.data.media.audio.opening import Header
 
-    by_path = dict(zip(files.paths, map(Header._make, headers.tolist()), strict=True))
     lengths = np.array([frames_of(h, spectrogram) if h.length else 1 for h in by_path.values()])
     decibels = allocate((int(lengths.sum()), spectrogram.n_mels), _STORED)
     own, cancelled = np.split(decibels, lengths.cumsum()[:-1]), set()

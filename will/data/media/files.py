@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,8 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
-from will.data.media.kinds import BadFile
-from will.data.store import Store, stamps
+from will.data.media.kinds import BadFile, whole_file
+from will.data.store import Store, digest, stamps
 
 _FILES_IN_A_TASK = 32
 
@@ -35,7 +35,18 @@ class Files:
 
     @cached_property
     def keys(self) -> Array:
-        return stamps(self.paths)
+        """That of a stretch follows its file's."""
+        wholes = list(map(whole_file, self.paths))
+        distinct = list(dict.fromkeys(wholes))
+        of_file = dict(zip(distinct, stamps(distinct).tolist(), strict=True))
+        keys = (
+            of_file[whole] if whole == path else digest(f"{of_file[whole]}{path[len(whole) :]}")
+            for path, whole in zip(self.paths, wholes, strict=True)
+        )
+        return np.fromiter(keys, np.uint64)
+
+    def only(self, paths: Sequence[str]) -> Files:
+        return replace(self, paths=paths, faults={}, _facts={})
 
     def facts(
         self, kind: str, dtype: np.dtype[Any], look: Callable[[str], Any], threads: int = 0

@@ -65,7 +65,9 @@ def read_folder(folder: Path, request: Request, level: int = 1) -> Table:
             f"{folder}: leaving out {counted(len(unread), 'image')} in a format that will does "
             f"not read; convert them to PNG: {listed(unread)}"
         )
-    reading = replace(table.reading, found=len(loose) + len(paths) + len(unread))
+    strays = sum(len(files) for _, files in inside) - len(paths)
+    reading = replace(table.reading, found=len(loose) + len(paths) + len(unread) + strays)
+    reading = reading.without("of sound or video" if medium is IMAGES else "of images", strays)
     reading = reading.without("outside the class folders", len(loose))
     return replace(table, reading=reading.without("in other formats", len(unread)))
 
@@ -108,8 +110,10 @@ def chosen_medium(folder: Path, groups: list[Files], request: Request) -> Medium
     usual, other = (RECORDINGS, IMAGES) if request.hints.has_sound else (IMAGES, RECORDINGS)
     if counts[usual.noun] and counts[other.noun]:
         remedy = "" if request.hints.has_sound else "; audio.ini reads those instead"
+        ignored = [path for files in groups for path in only(other, files)]
+        named = listed(ignored[:3] + ["..."] * (len(ignored) > 3))
         request.notices.notice(
-            f"{folder}: ignoring {counted(counts[other.noun], other.noun)}{remedy}"
+            f"{folder}: ignoring {counted(len(ignored), other.noun)} ({named}){remedy}"
         )
     return other if counts[other.noun] and not counts[usual.noun] else usual
 

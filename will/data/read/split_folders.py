@@ -125,7 +125,7 @@ def read_split(folder: Path, part: str, request: Request) -> Table:
         request.notices.notice(
             f"{folder}: taking {splits}{ignored}; class_level = 1 makes them classes"
         )
-    return read_folder(parts[part], request)
+    return read_folder(parts[part], request, _level_for(parts[part], request))
 
 
 def _level_for(folder: Path, request: Request) -> int:
@@ -140,42 +140,35 @@ def _level_for(folder: Path, request: Request) -> int:
 
 def class_level(folder: Path, count: int, notices: Notices) -> int:
     """How deep the classes lie in a folder without a training split. `count` is 0 if unknown."""
-    outer = subfolders(folder)
-    if not outer or not all(_same_classes(outer[0], each) for each in outer):
+    outer = [each for each in subfolders(folder) if subfolders(each) or holds_files(each)]
+    widest = max(outer, key=lambda each: len(_classes(each)), default=folder)
+    if not outer or not all(_same_classes(widest, each) for each in outer):
         return 1
-    if len(outer) == 1:
-        notices.notice(f"{folder}: taking the folders in {outer[0].name} as the classes")
-        return 2
-
-    inner = subfolders(outer[0])
-    doubt = (
-        f"{folder}: its folders {listed(each.name for each in outer)} all hold the folders "
-        f"{listed(each.name for each in inner)}"
-    )
-    if set(map(_part_of, outer)) - {None, "other"}:
+    inner = list({key_of(e.name): e for each in outer for e in subfolders(each)}.values())
+    ones, twos = (listed(each.name for each in level) for level in (outer, inner))
+    readings = f"class_level = 1 gives the classes {ones}, and class_level = 2 gives {twos}"
+    if not (level := _settled_level(outer, inner, count)):
+        named = f"train_data_file = {folder} with " if _part_of(folder) else ""
+        splits = ". If they are splits, name one in train_data_file" * any(map(_part_of, outer))
         raise InputError(
-            f"{doubt}. If they are splits, name one in train_data_file, or set class_level = 2 to "
-            "train on all; if classes, set class_level = 1"
+            f"{folder}: its classes could be the outer or the inner folders: {readings}; set "
+            f"{named}one of these{splits}"
         )
-    if all(map(_part_of, outer)) or not _are_classes(outer, inner, count):
-        notices.warn(
-            f"{doubt}, so those are the classes, and will trains on all (class_level = 2). If the "
-            "outer folders are the classes, set class_level = 1"
-        )
+    notices.notice(f"{folder}: taking class_level = {level}; {readings}")
+    return level
+
+
+def _settled_level(outer: list[Path], inner: list[Path], count: int) -> int:
+    """0 if nothing settles it: 2019/cat and 2020/dog look just like cat/day and dog/night."""
+    parts = set(map(_part_of, outer))
+    if len(outer) == 1 or parts == {"other"}:
         return 2
-    notices.warn(
-        f"{doubt}, and are taken as the classes (class_level = 1). If they are splits, name one in "
-        "train_data_file, or set class_level = 2 to train on all"
-    )
-    return 1
-
-
-def _are_classes(outer: list[Path], inner: list[Path], count: int) -> bool:
-    """a/cat, a/dog, b/cat and b/dog look just like cat/day, cat/night, dog/day and dog/night."""
-    if len(outer) != len(inner) and count in (len(outer), len(inner)):
-        return count == len(outer)
-    are_parts = any(_part_of(each) or each.name.lower() in _NO_CLASSES for each in inner)
-    return are_parts or _part_of(outer[0].parent) is not None or any(map(holds_files, outer))
+    if parts - {None, "other"}:
+        return 0
+    if (count == len(outer)) != (count == len(inner)):
+        return 1 if count == len(outer) else 2
+    are_parts = all(_part_of(each) or each.name.lower() in _NO_CLASSES for each in inner)
+    return int(are_parts or all(map(holds_files, outer)))
 
 
 def _part_of(folder: Path) -> str | None:

@@ -62,11 +62,17 @@ def is_joined(file: io.FileIO) -> bool:
     return len(rest) > _MP3_HEAD // 2 and RECORDINGS.starts(rest)
 
 
-def _start_of_mp3(file: io.FileIO) -> tuple[int | None, bool]:
-    """Of the first frame, after any tags; and whether zeros come before it."""
+def after_tags(file: io.FileIO) -> tuple[int, bytes]:
+    """The place and the first bytes of what follows any ID3 tags."""
     start = 0
     while (head := _read(file, start, _MP3_HEAD)).startswith(b"ID3") and len(head) >= 10:
         start += 10 + sum((byte & 127) << 7 * at for at, byte in enumerate(head[9:5:-1]))
+    return start, head
+
+
+def _start_of_mp3(file: io.FileIO) -> tuple[int | None, bool]:
+    """Of the first frame; and whether zeros come before it."""
+    start, head = after_tags(file)
     zeros = len(head) - len(frames := head.lstrip(b"\0"))
     is_mp3 = frames.startswith(b"\xff") and RECORDINGS.starts(frames)
     return start + zeros if is_mp3 else None, zeros > 0

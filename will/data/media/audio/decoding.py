@@ -6,7 +6,8 @@ import numpy as np
 import soxr
 
 from will.base.arrays import Array
-from will.data.media.audio.opening import Header, blocks_of, cut_short, opened_sound
+from will.data.media.audio.header import MISSING_SECONDS, Header, cut_short
+from will.data.media.audio.opening import blocks_of
 from will.data.media.audio.spectrogram import SILENCE_DB, Spectrogram
 from will.data.media.kinds import BadFile
 
@@ -15,8 +16,7 @@ _SILENT = 2.5 / 2**15
 _LOUDEST = 2.0**32
 """Some programs write floats on the scale of integers."""
 _CANCELLED = 0.02
-_MISSING_SECONDS = 0.1
-"""Codecs disagree on the padding at a file's ends."""
+_SECONDS_JUDGED = 10
 _RESAMPLED_AT_ONCE = 1 << 19
 
 
@@ -53,25 +53,34 @@ def _decode(
 def _mono(path: str, header: Header, channel: int | None) -> Iterator[Array]:
     """The mean of the channels, or one of them, less the offset that the first block shows."""
     length, offset, mixed_span, spans = 0, None, 0.0, np.zeros(1)
-    with opened_sound(path) as sound:
-        for block in blocks_of(sound):
-            channels = np.ascontiguousarray(block[: header.length - length].T)
-            if not channels.size:
-                break
-            highest, lowest = channels.max(axis=1), channels.min(axis=1)
-            if not (highest.max() <= _LOUDEST and lowest.min() >= -_LOUDEST):
-                raise BadFile("it is damaged: it holds NaN, infinite or huge values")
-            mono = channels.mean(axis=0) if channel is None else channels[channel]
-            offset = mono.mean() if offset is None else offset
-            mixed_span, spans = max(mixed_span, np.ptp(mono)), np.maximum(spans, highest - lowest)
-            length += len(mono)
-            yield mono - offset
-    if not length or length < header.length - _MISSING_SECONDS * header.rate:
+    for block in blocks_of(path, header):
+        channels = np.ascontiguousarray(block.T)
+        highest, lowest = channels.max(axis=1), channels.min(axis=1)
+        if not (highest.max() <= _LOUDEST and lowest.min() >= -_LOUDEST):
+            raise BadFile("it is damaged: it holds NaN, infinite or huge values")
+        mono = channels.mean(axis=0) if channel is None else channels[channel]
+        offset = mono.mean() if offset is None else offset
+        mixed_span, spans = max(mixed_span, np.ptp(mono)), np.maximum(spans, highest - lowest)
+        length += len(mono)
+        yield mono - offset
+    if not length or length < header.length - MISSING_SECONDS * header.rate:
         raise cut_short(header.length / header.rate, length / header.rate)
     if spans.max() < _SILENT:
         raise BadFile("it is silent")
     if mixed_span < _CANCELLED * spans.max() and channel is None:
         raise _Cancels(int(spans.argmax()))
+
+
+def share_above(path: str, header: Header, hertz: float) -> float:
+    """Of the energy in the recording's first seconds."""
+    above = total = 0.0
+    first = header._replace(length=min(header.length, _SECONDS_JUDGED * header.rate))
+    for block in blocks_of(path, first):
+        with np.errstate(all="ignore"):  # decoding reports values that are no sound
+            power = np.abs(np.fft.rfft(block - block.mean(axis=0), axis=0)) ** 2
+            above += float(power[round(hertz / header.rate * len(block)) :].sum())
+            total += float(power.sum())
+    return above / total if total else 0.0
 
 
 def resampled(blocks: Iterator[Array], rate: int, wanted: int) -> Iterator[Array]:

@@ -1,16 +1,16 @@
 """Reads the values of an image that has more than 8 bits for each."""
 
+import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL.PngImagePlugin import PngImageFile
 
 from will.base.arrays import Array
-from will.data.media.images import tiff
 from will.data.media.images.opening import (
     ORIENTATION,
     decoding_errors,
@@ -19,17 +19,21 @@ from will.data.media.images.opening import (
     require_size,
     upright,
 )
+from will.data.media.kinds import NEEDS_CODECS, BadFile
 
 _HEAD = 1024
 _TIFF = re.compile(rb"II[*+]\0|MM\0[*+]")
 _PNG_OR_JPEG_2000 = re.compile(rb"\x89PNG.{20}\x10|\0\0\0\x0cjP  ", re.S)
 _PNM = re.compile(rb"P([2356])" + 3 * rb"(?:\s|#[^\r\n]*+)++(\d{1,9})" + rb"\s")
-_WHITE_IS_ZERO, _PREMULTIPLIED, _ALPHA = 0, 1, 2  # values of TIFF tags
-_NO_DATA_TAG = 42113
+_WHITE_IS_ZERO, _GREY, _RGB, _PREMULTIPLIED, _ALPHA = 0, 1, 2, 1, 2  # values of TIFF tags
+_PHOTOMETRIC, _NO_DATA_TAG = 262, 42113
+_MOST_BANDS = 4
 _NO_DATA = 1e30
 """Maps mark their gaps with the largest float, or with the value in that tag."""
 _LOW_BYTES = {"RGB;16B": "RGB;16L", "RGBA;16B": "RGBA;16L", "LA;16B": "RGBA"}
 """Pillow keeps only the high bytes of a PNG's colours. Unpacking them so gives the low ones."""
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it remarks on every odd tag
 
 
 @dataclass(frozen=True)
@@ -56,33 +60,61 @@ def deep_image(path: str) -> DeepImage | None:
     with decoding_errors(), Path(path).open("rb") as file:
         head = file.read(_HEAD)
         file.seek(0)
-        if _TIFF.match(head) and (tags := tiff.deep_tags(file)):
-            return _of_tiff(tiff.read_samples(file, tags), tags)
+        if _TIFF.match(head):
+            return _of_tiff(file)
         if (header := _PNM.match(head)) and int(header[4]) > 255:
             return _of_pnm(file, header)
         if is_heic(head):
             return _of_heic(file)
-    return _by_pillow(path) if _PNG_OR_JPEG_2000.match(head) or _TIFF.match(head) else None
+    return _by_pillow(path) if _PNG_OR_JPEG_2000.match(head) else None
 
 
-def _of_tiff(samples: Array, tags: tiff.Tags) -> DeepImage:
-    samples, bits = _turned(samples, tags.get(ORIENTATION)), tags[tiff.BITS][0]
-    full_scale = 2.0**bits - 1 if samples.dtype.kind == "u" and bits < 32 else 0.0
+def _of_tiff(file: BinaryIO) -> DeepImage | None:
+    from tifffile import TiffFile
+
+    with TiffFile(file) as tiff:
+        if not tiff.pages:
+            raise ValueError("it has no pages, so it may be cut short")
+        page = tiff.pages.first
+        bits, colours = np.max(page.bitspersample), page.tags.valueof(_PHOTOMETRIC, _GREY)
+        if bits <= 8 or colours not in (_WHITE_IS_ZERO, _GREY, _RGB):
+            return None
+        samples = _turned(_samples(page), page.tags.valueof(ORIENTATION))
+        no_data = page.tags.valueof(_NO_DATA_TAG)
+    full_scale = 2.0 ** int(bits) - 1 if samples.dtype.kind == "u" and bits < 32 else 0.0
     with np.errstate(over="ignore", invalid="ignore"):
         values = samples.astype(np.float32)
     gaps = ~(np.abs(values) < _NO_DATA)
-    with suppress(KeyError, TypeError, ValueError):
-        gaps |= samples == float(tags[_NO_DATA_TAG])
+    with suppress(TypeError, ValueError):
+        gaps |= samples == float(no_data)
     values[gaps] = 0
 
-    alpha, extra = None, tags.get(tiff.EXTRA_SAMPLES, (0,))[-1]
+    alpha, extra = None, (0, *page.extrasamples)[-1]
     if extra in (_PREMULTIPLIED, _ALPHA) and values.shape[2] in (2, 4):
         values, alpha = values[..., :-1], (values[..., -1:] / (full_scale or 1)).clip(0, 1)
         if extra == _PREMULTIPLIED:
             np.divide(values, alpha, out=values, where=alpha > 1e-6)
-    if tags.get(tiff.PHOTOMETRIC) == _WHITE_IS_ZERO:
+    if colours == _WHITE_IS_ZERO:
         values = np.where(gaps[..., :1], 0, (full_scale or 1) - values)
     return DeepImage(values, alpha, full_scale, samples.dtype.kind != "f", bool(gaps.any()))
+
+
+def _samples(page: Any) -> Array:
+    """(H, W, bands), in the file's own type."""
+    if page.samplesperpixel > _MOST_BANDS:
+        raise BadFile(f"it has {page.samplesperpixel} bands; save such images in a .npy file")
+    if page.dtype is None or page.dtype.kind not in "uif" or page.imagedepth > 1:
+        raise BadFile("its samples are of a type that will does not read; save it with 16 bits")
+    require_size(max(page.imagewidth, page.tilewidth), max(page.imagelength, page.tilelength))
+    if len(page.dataoffsets) < np.prod(page.chunked):  # tifffile would fill them with zeros
+        raise ValueError("strips are missing")
+    try:
+        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    except (ValueError, NotImplementedError, ImportError) as error:
+        if isinstance(error, ImportError) or "'imagecodecs' package" in str(error):
+            raise BadFile(f"it is a compressed TIFF of over 8 bits, {NEEDS_CODECS}") from error
+        raise
+    return np.concatenate(planes, axis=2)
 
 
 def _turned(samples: Array, orientation: object) -> Array:
@@ -92,7 +124,7 @@ def _turned(samples: Array, orientation: object) -> Array:
     return samples[:, ::-1] if orientation in (2, 3, 6, 7) else samples
 
 
-def _of_pnm(file: IO[bytes], header: re.Match[bytes]) -> DeepImage:
+def _of_pnm(file: BinaryIO, header: re.Match[bytes]) -> DeepImage:
     kind, width, height, white = map(int, header.groups())
     require_size(width, height)
     channels = 3 if kind in (3, 6) else 1
@@ -103,7 +135,7 @@ def _of_pnm(file: IO[bytes], header: re.Match[bytes]) -> DeepImage:
     return DeepImage(pixels.astype(np.float32), None, white)
 
 
-def _of_heic(file: IO[bytes]) -> DeepImage | None:
+def _of_heic(file: BinaryIO) -> DeepImage | None:
     """The library turns it upright, and spreads 10 or 12 bits over 16."""
     try:
         from pillow_heif import open_heif

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 from PIL import Image, UnidentifiedImageError
 
@@ -53,7 +54,8 @@ def decoding_errors() -> Iterator[None]:
 @contextmanager
 def opened_image(path: str) -> Iterator[Image.Image]:
     """Its pixels are not loaded yet. Whatever goes wrong while it is open raises BadFile."""
-    with decoding_errors(), _open(path) as image:
+    # Given a path, Pillow maps an uncompressed TIFF, and garbles one that is stored on its side.
+    with decoding_errors(), Path(path).open("rb") as file, _open(file) as image:
         require_size(*image.size)
         yield image
 
@@ -80,34 +82,37 @@ def has_more_pages(path: str) -> bool:
 
 def upright(image: Image.Image) -> Image.Image:
     """Pillow's `exif_transpose` also rewrites the EXIF, and fails on any odd tag in it."""
+    file = getattr(image, "fp", None)
     try:
         image.load()
     except OSError:
-        path = getattr(image, "filename", "") if image.format == "JPEG" else ""
-        if not (whole := path and repairs.with_its_end(Path(path).read_bytes())):
+        if not (file and image.format in ("JPEG", "MPO")):
             raise
-        image = whole
+        file.seek(0)
+        if not (whole := repairs.with_its_end(file.read())):
+            raise
+        whole.info, image = image.info, whole
     turn = None
     with suppress(Exception):  # a viewer ignores a broken EXIF too
         turn = _TURNS.get(int(image.getexif().get(ORIENTATION, 1)))
     return image if turn is None else image.transpose(turn)
 
 
-def _open(path: str) -> Image.Image:
+def _open(file: BinaryIO) -> Image.Image:
     Image.preinit()
     with suppress(UnidentifiedImageError, ValueError):
-        return Image.open(path, formats=_COMMON_FORMATS)
-    with Path(path).open("rb") as file:
-        head = file.read(32)
+        return Image.open(file, formats=_COMMON_FORMATS)
+    file.seek(0)
+    head = file.read(32)
     if is_heic(head) and not _reads_heic():
         raise BadFile("it is HEIC, which needs will-nn[heic]; run: pip install pillow-heif")
     Image.init()
     with suppress(UnidentifiedImageError):
         if head.startswith(repairs.PNG):
-            return repairs.bare_png(Path(path).read_bytes())
+            return repairs.bare_png(head + file.read())
         if head.startswith(repairs.JPEG):
-            return repairs.bare_jpeg(Path(path).read_bytes())
-        return Image.open(path, formats=[name for name in _OTHER_FORMATS if name in Image.OPEN])
+            return repairs.bare_jpeg(head + file.read())
+        return Image.open(file, formats=[name for name in _OTHER_FORMATS if name in Image.OPEN])
     known = (why for magic, why in _UNREAD.items() if re.match(magic, head))
     raise BadFile(next(known, "it is empty, damaged, or in no format that will reads"))
 

@@ -1,7 +1,9 @@
 """Repairs valid images that Pillow refuses for their metadata, though any viewer shows them."""
 
 import io
+import re
 import struct
+from collections.abc import Iterator
 
 from PIL import Image
 
@@ -10,6 +12,9 @@ _END_OF_JPEG = b"\xff\xd9"
 _PNG_CHUNKS_SHOWN = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"IDAT", b"IEND")
 _METADATA, _START_OF_SCAN = range(0xE0, 0xF0), 0xDA
 _ADOBE_SIZE = 12
+_FRAMES = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
+_MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]|\Z")
+"""Or the end. Within a scan, 0xFF is followed only by 0 or by a restart marker."""
 
 
 def bare_png(png: bytes) -> Image.Image:
@@ -25,27 +30,39 @@ def bare_png(png: bytes) -> Image.Image:
 
 def bare_jpeg(jpeg: bytes) -> Image.Image:
     """Adobe's segment stays, since it names the colour space. The EXIF is put back afterwards."""
-    kept, at, exif = [jpeg[:2]], 2, b""
-    while at + 4 <= len(jpeg) and jpeg[at] == 0xFF and jpeg[at + 1] not in (_START_OF_SCAN, 0xFF):
-        end = at + 2 + int.from_bytes(jpeg[at + 2 : at + 4])
-        content = jpeg[at + 4 : end]
-        is_adobe = content.startswith(b"Adobe") and len(content) >= _ADOBE_SIZE
-        if jpeg[at + 1] not in _METADATA or is_adobe:
-            kept.append(jpeg[at:end])
+    kept, exif = [jpeg[:2]], b""
+    for marker, start, end in _segments(jpeg):
+        if marker == _START_OF_SCAN:
+            kept.append(jpeg[start:])
+            break
+        content = jpeg[start + 4 : end]
+        if marker not in _METADATA or (content[:5] == b"Adobe" and len(content) >= _ADOBE_SIZE):
+            kept.append(jpeg[start:end])
         elif content.startswith(b"Exif\0\0"):
             exif = exif or content
-        at = end
-    image = Image.open(io.BytesIO(b"".join([*kept, jpeg[at:]])), formats=["JPEG"])
+    image = Image.open(io.BytesIO(b"".join(kept)), formats=["JPEG"])
     image.info["exif"] = exif
     return image
 
 
 def with_its_end(jpeg: bytes) -> Image.Image | None:
-    """For a file without the end marker. None if pixels are missing too: then they would depend
-    on what is appended."""
-    with (
-        bare_jpeg(jpeg + _END_OF_JPEG) as one,
-        bare_jpeg(jpeg + b"\x55" * 99 + _END_OF_JPEG) as other,
-    ):
-        is_whole = not one.info.get("progressive") and one.tobytes() == other.tobytes()
-    return bare_jpeg(jpeg + _END_OF_JPEG) if is_whole else None
+    """For a file with nothing, or a phone's trailer, in place of the end marker. None if pixels
+    are missing too: then a scan is absent, or they depend on what is appended."""
+    lacking = 0  # of the 64 coefficients of each colour, those that have not got their last bit
+    for marker, start, end in _segments(jpeg):
+        if marker in _FRAMES:
+            lacking = 64 * jpeg[start + 9]
+        elif marker == _START_OF_SCAN and start + 8 + 2 * (colours := jpeg[start + 4]) <= end:
+            first, last, bits = jpeg[start + 5 + 2 * colours :][:3]
+            if not bits & 15 and not (lacking := lacking - colours * (last - first + 1)):
+                one, other = (bare_jpeg(jpeg[:end] + x + _END_OF_JPEG) for x in (b"", b"U" * 99))
+                return one if one.tobytes() == other.tobytes() else None
+    return None
+
+
+def _segments(jpeg: bytes) -> Iterator[tuple[int, int, int]]:
+    """Each one's marker, start and end. That of a scan includes its pixels."""
+    at = 2
+    while (found := _MARKER.search(jpeg, at)) and (start := found.start()) + 9 < len(jpeg):
+        after = _MARKER.search(jpeg, start + 2 + int.from_bytes(jpeg[start + 2 : start + 4]))
+        yield jpeg[start + 1], start, (at := after.start() if after else len(jpeg))

@@ -1,0 +1,99 @@
+"""The sound of AAC, WebM and other files that libsndfile cannot read, through PyAV."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.data.media.audio.header import (
+    MISSING_SECONDS,
+    VALUES_AT_ONCE,
+    Header,
+    cut_short,
+    damaged,
+)
+from will.data.media.kinds import NEEDS_CODECS, BadFile
+
+# Only these are allowed, since some of FFmpeg's other formats name further files to open.
+_FORMATS = {"format_whitelist": "mov,matroska,aac,asf,amr,avi,flac,ogg,caf,wav"}
+_GUESS_THEIR_LENGTH = ("aac", "amr")
+_MICROSECOND = 1e-6
+
+
+@contextmanager
+def opened_track(file: io.FileIO) -> Iterator["_Track"]:
+    try:
+        import av
+    except ImportError as error:
+        raise BadFile(f"it is AAC, a video or another format {NEEDS_CODECS}") from error
+    file.seek(0)
+    try:
+        with av.open(file, "r", container_options=_FORMATS, metadata_errors="ignore") as container:
+            if not container.streams.audio:
+                raise BadFile("it has no sound track")
+            if not container.streams.audio[0].codec_context:
+                raise BadFile("its sound has an unknown codec; convert it to WAV or FLAC")
+            yield _Track(container)
+    except av.FFmpegError as error:
+        raise damaged(error.strerror or "") from error
+
+
+class _Track:
+    """The first that holds sound."""
+
+    def __init__(self, container: Any) -> None:
+        self._container, self._stream = container, container.streams.audio[0]
+        self._origin = (container.start_time or 0) * _MICROSECOND
+        self.samplerate: int = self._stream.rate
+
+    def measured(self, most: int) -> Header:
+        """By the packets' times. A video's sound may end before its pictures do."""
+        container, ends = self._container, {self._stream.index: self._origin}
+        for packet in container.demux():
+            if packet.pts is not None and not packet.is_discard:
+                end, track = packet.pts + (packet.duration or 0), packet.stream.index
+                ends[track] = max(ends.get(track, 0), end * float(packet.time_base))
+        name, stated = container.format.name, (container.duration or 0) * _MICROSECOND
+        # Matroska states no length for a track, so there that is a guess too.
+        is_guess = name in _GUESS_THEIR_LENGTH or ("matroska" in name and self._stream.duration)
+        if not is_guess and max(ends.values()) < stated - MISSING_SECONDS:
+            raise cut_short(stated, max(ends.values()))
+        seconds = ends[self._stream.index] - self._origin
+        return Header(self.samplerate, round(seconds * self.samplerate), False)
+
+    def blocks_from(self, start: int, size: int) -> Iterator[tuple[int, Array]]:
+        waiting, count = [], 0
+        for place, piece in self._pieces(start):
+            waiting.append(piece)
+            if (count := count + len(piece)) >= min(size, VALUES_AT_ONCE // piece.shape[1]):
+                yield place + len(piece) - count, np.concatenate(waiting)
+                waiting, count = [], 0
+        if waiting:
+            yield place + len(piece) - count, np.concatenate(waiting)
+
+    def _pieces(self, start: int) -> Iterator[tuple[int, Array]]:
+        """They follow each other. Where the recorder paused, there is silence."""
+        from av import AudioResampler
+
+        rate, stream, place = self.samplerate, self._stream, None if start else 0
+        layout, channels = stream.layout, len(stream.layout.channels)
+        # A file may change its rate or its channels, and a resampler takes only one kind of frame.
+        resampler = cache(lambda *_: AudioResampler("flt", layout, rate))
+        if start:
+            time = self._origin + start / rate
+            self._container.seek(int(time / stream.time_base), stream=stream)
+        for frame in self._container.decode(stream):
+            due = round(((frame.time or 0) - self._origin) * rate)
+            place = min(due, start) if place is None else place
+            slack = 0 if place == start else MISSING_SECONDS * rate / 2  # times are rounded
+            while due - place > slack:
+                pause = np.zeros((min(due - place, VALUES_AT_ONCE), channels), np.float32)
+                yield place, pause
+                place += len(pause)
+            for part in resampler(frame.format.name, frame.layout.name, frame.rate).resample(frame):
+                yield place, part.to_ndarray().reshape(-1, channels)
+                place += part.samples
