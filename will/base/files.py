@@ -16,44 +16,31 @@ from typing import BinaryIO
 
 from will.errors import InputError, WillError
 
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_ENCODINGS += ["gb18030", "big5", "cp932", "cp949", *(f"cp{page}" for page in range(1250, 1257))]
 _DRAFT = ".part"
 _PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)
 """Windows refuses to replace a file while a viewer or a virus scanner has it open."""
 
 
 def decode(raw: bytes, name: str) -> str:
-    """Text in UTF-8, UTF-16, UTF-32, GBK or a Western code page, with `\\n` line ends."""
-    for encoding in likely_encodings(raw):
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{name}: this is not a text file; if it is meant as one, save it as UTF-8")
+    """With `\\n` line ends."""
+    encoding = encoding_of(raw)
+    if not encoding or "\0" in (text := raw.decode(encoding, "replace")):
+        raise InputError(
+            f"{name}: this is not a text file; if it is meant as one, save it as UTF-8"
+        )
+    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def likely_encodings(raw: bytes) -> tuple[str, ...]:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return (encoding,)
-    start = raw[:4096]
-    if b"\0" in start:
-        return ("utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be",)
-    return ("utf-8", "gbk", "latin-1") if _looks_like_gbk(raw) else ("utf-8", "cp1252", "latin-1")
+def encoding_of(raw: bytes) -> str | None:
+    """None for what is no text."""
+    if b"\0" not in raw and raw.decode(errors="ignore").encode() == raw:
+        return "utf-8"  # without the time of an import, which every launch would take
+    import chardet
 
-
-def _looks_like_gbk(raw: bytes) -> bool:
-    """Chinese comes in pairs of high bytes, while Western accents mostly stand alone."""
-    sample = bytes(byte >> 7 for byte in raw[:65536])
-    return 4 * sample.count(b"\1\1") > sample.count(1)
+    found = chardet.detect(raw, include_encodings=_ENCODINGS)["encoding"]
+    return found and codecs.lookup(found).name
 
 
 def read_bytes(path: Path, most: int = -1) -> bytes:

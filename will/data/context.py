@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from will.base.log import Notices
 from will.data.options import USUAL_SPLIT, DataOptions
 from will.data.ports import Ports
 from will.data.preparer import DataPreparer
+from will.data.table import Table, rejoined
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,21 @@ class Context:
     """Whether the run chooses an epoch, and so needs validation data."""
     is_validated: bool = False
     """Whether a program hands in validation data."""
+
+    def for_table(self, table: Table) -> Context:
+        """With the names in its lists whole, where the table's hold commas."""
+        if not (names := [each.name for each in table.every if "," in each.name]):
+            return self
+        options, ports = copy.copy(self.options), self.ports
+        for key in ("label_column", "ignore_columns", "text_columns", "column_types"):
+            setattr(options, key, rejoined(names, getattr(options, key)))
+        inputs = {
+            k: replace(v, columns=rejoined(names, v.columns)) for k, v in ports.inputs.items()
+        }
+        outputs = {
+            k: replace(v, columns=rejoined(names, v.columns)) for k, v in ports.outputs.items()
+        }
+        return replace(self, options=options, ports=Ports(inputs, outputs))
 
     @property
     def draws_validation(self) -> bool:

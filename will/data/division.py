@@ -35,9 +35,7 @@ def hold_out_rows(context: Context, samples: Samples) -> None:
     pool = Pool(samples.table.name, roles, strata, strata, strata, _originals(samples, strata))
     samples.held_out = pool.held_out(context, fraction)
     samples.fit_rows(np.flatnonzero(~samples.held_out), samples.y, context)
-    for name in samples.new_rows:
-        samples.encode_row(name, context)
-    samples.take_fingerprints()
+    samples.encode_rows(context)
 
 
 def divided(context: Context, samples: Samples, whole: Dataset, fraction: float, new: bool) -> Data:

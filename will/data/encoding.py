@@ -11,7 +11,7 @@ from will.data.cells import key_of
 from will.data.context import Context
 from will.data.dataset import Dataset, Truth, Windows
 from will.data.features.classes import Classes, Labels
-from will.data.features.scaling import other_scale
+from will.data.features.scaling import as_trained, other_scale
 from will.data.features.sequence import fit_inputs, id_counts_for
 from will.data.features.shaping import fit_shape
 from will.data.features.tokens import as_ids
@@ -19,7 +19,7 @@ from will.data.inference.samples import Samples
 from will.data.ports import InputPort, OutputPort
 from will.data.schema import Input, Schema, Target
 from will.data.storage import pieces, source_of
-from will.data.table import ArrayColumn, Table, place_among
+from will.data.table import ArrayColumn, Table, place_among, rejoined
 from will.data.wording import counted, listed, quoted
 from will.errors import InputError
 
@@ -84,6 +84,7 @@ def _shaped(samples: Samples, port: InputPort, stored: Input, context: Context) 
     if is_array and len(context.ports.inputs) > 1:
         name = f"{name}: column {quoted(column.name)}"
     _require_same_kind(name, x, own, stored, port)
+    x = as_trained(x, stored.peak, stored.of_bytes) if is_array else x
     is_nhwc = column.is_nhwc if isinstance(column, ArrayColumn) and is_array else not own.row
     x = fit_inputs(name, x, port, is_nhwc, context.notices)
     if port.takes_ids:
@@ -228,7 +229,7 @@ def _cells(samples: Samples, schema: Schema, context: Context) -> Table | None:
     if not (schema.is_of_table and table.dialect) or len(table) * len(table.columns) > _MOST_CELLS:
         return None
     known = schema.dialect.columns if schema.dialect else [each.column for each in schema.features]
-    ignored = {place_among(known, name) for name in context.options.ignore_columns}
+    ignored = {place_among(known, name) for name in rejoined(known, context.options.ignore_columns)}
     keys = {key_of(name) for at, name in enumerate(known) if at not in ignored}
     targets = {at for places in samples.assignment.targets.values() for at in places}
     shown = (

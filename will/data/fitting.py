@@ -46,7 +46,7 @@ def with_targets(schema: Schema, samples: Samples, context: Context) -> Schema:
                 if labels.tags
                 else classes_for(labels, context.ports.outputs[name], context.notices)
             )
-            outputs[name] = Target(labels.columns, classes, labels.tags)
+            outputs[name] = Target(labels.columns, classes, labels.tags, unit=labels.unit)
     every = outputs | schema.outputs
     return replace(
         schema, outputs={name: every[name] for name in context.ports.outputs if name in every}
@@ -103,7 +103,9 @@ def _measured(own: Input, train: Dataset, port: InputPort, context: Context) -> 
             f"{train.name}: its values reach 255 but are {x.dtype}, and only bytes are divided "
             "by 255; save them as uint8, or set normalize = standard"
         )
-    return replace(own, scaling=scaling, peak=peak)
+    return replace(
+        own, scaling=scaling, peak=peak, of_bytes=x.dtype == np.uint8 and not port.takes_ids
+    )
 
 
 def _scaling(train: Dataset, schema: Schema, port: OutputPort, context: Context) -> Scaling | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -61,8 +61,16 @@ class Row:
         names = [name for each in self.features for name in each.input_names()]
         return [names[at] for at in self._order]
 
-    def encode(self, columns: Sequence[Column], notices: Notices) -> tuple[Array, list[Array]]:
-        """The inputs, and for each column the rows that lack a value."""
+    def encode(
+        self,
+        columns: Sequence[Column],
+        notices: Notices,
+        visit: Callable[[Feature, Column], None] = lambda *_: None,
+    ) -> tuple[Array, list[Array]]:
+        """The inputs, and for each column the rows that lack a value.
+
+        Each column is given to `visit` while it is still parsed.
+        """
         one_hot = set(map(id, self.one_hot))
         widths = np.array([1 if id(each) in one_hot else each.width for each in self.features])
         places = np.split(np.arange(widths.sum()), widths.cumsum()) if one_hot else self._places
@@ -71,6 +79,7 @@ class Row:
         for feature, column, own in zip(self.features, columns, places, strict=False):
             inputs, lacking = feature.read(column, notices)
             missing.append(lacking)
+            visit(feature, column)
             for at, values in zip(own, inputs, strict=True):
                 x[:, at] = values + self._first_ids[at]
             if feature.kinds() == [Kind.CATEGORY] and (rare := (inputs[0] == 0) & ~lacking).any():

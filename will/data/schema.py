@@ -36,6 +36,8 @@ class Input:
     scaling: Scaling | None = None
     peak: float | None = None
     """About the largest value in training, before `scaling`; 1 for pixels."""
+    of_bytes: bool = False
+    """Whether training had bytes, which are divided by 255."""
 
     def __post_init__(self) -> None:
         require(self.row or len(self.features) < 2, "a row of columns, or one of samples")
@@ -94,6 +96,8 @@ class Target:
     thresholds: dict[str, float] = field(default_factory=dict)
     """The probability from which a class is predicted: for one of two classes, or for each label.
     They suit one epoch's weights, so training replaces or removes them."""
+    unit: str = ""
+    """Of amounts, as in `# kg`."""
 
     def __post_init__(self) -> None:
         require(len(set(self.classes)) == len(self.classes), "classes that differ")

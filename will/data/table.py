@@ -56,6 +56,13 @@ class Column:
         values = self._numbers(remedy)
         return values if self._rows is None else values[self._rows]
 
+    def quantities(self, of_durations: bool = False) -> tuple[Array, list[str], Array]:
+        """As `numbers`, but with `12 kg` as 12; the different forms, such as `# kg`; and each
+        cell's index among those."""
+        values, forms, codes = self._quantities(of_durations)
+        rows = slice(None) if self._rows is None else self._rows
+        return values[rows], forms, codes[rows]
+
     def texts(self, with_gaps: bool = False) -> tuple[list[str], Array]:
         """The distinct texts, and each cell's index among them: -1 where it is missing, unless
         `with_gaps` asks for every cell as it is written."""
@@ -95,6 +102,9 @@ class Column:
 
     def _numbers(self, remedy: str | None) -> Array:
         raise NotImplementedError
+
+    def _quantities(self, of_durations: bool) -> tuple[Array, list[str], Array]:
+        return self._numbers(None), [""], np.zeros(self._count, np.int8)
 
     def _texts(self, with_gaps: bool) -> tuple[list[str], Array]:
         raise NotImplementedError
@@ -243,6 +253,14 @@ class Table:
             raise no_such_column(self.name, names, wanted, key)
         return at
 
+    def find_all(self, wanted: Sequence[str], key: str) -> list[int]:
+        """A column of vectors stands for `name[0]`, `name[1]` and so on."""
+        names, places = [key_of(each.name) for each in self.every], []
+        for name in wanted:
+            parts = [at for at, each in enumerate(names) if each.startswith(f"{key_of(name)}[")]
+            places += parts if parts and key_of(name) not in names else [self.find(name, key)]
+        return places
+
     def place(self, row: int) -> str:
         """Where a row's label is, for a message."""
         if self.lines is not None:
@@ -278,6 +296,20 @@ def place_among(names: Iterable[str], wanted: str) -> int | None:
     if re.fullmatch(r"-?[0-9]{1,9}", wanted) and 0 < abs(int(wanted)) <= len(keys):
         return int(wanted) - 1 if int(wanted) > 0 else len(keys) + int(wanted)
     return None
+
+
+def rejoined(names: Iterable[str], wanted: Sequence[str]) -> tuple[str, ...]:
+    """An INI's list, with the items that only a comma in a column's name has parted as one."""
+    parted = {spelt_for_ini(key_of(name)): name.count(",") + 1 for name in names if "," in name}
+    result, rest = [], list(wanted)
+    while rest:
+        fits = (
+            n for key, n in parted.items() if key_of(" ".join(rest[:n])).partition(":")[0] == key
+        )
+        count = max(fits, default=1)
+        result.append(" ".join(rest[:count]))
+        del rest[:count]
+    return tuple(result)
 
 
 def no_such_column(file: str, names: Sequence[str], wanted: str, key: str) -> InputError:

@@ -16,7 +16,7 @@ from will.data.cells import key_of
 from will.data.dataset import Dataset
 from will.data.options import DataOptions
 from will.data.schema import Schema, Target
-from will.data.table import Column, no_such_column
+from will.data.table import Column, no_such_column, rejoined, spelt_for_ini
 from will.net import Net
 from will.reports.markup import printable
 from will.runtime.decisions import NO_CLASS, output_names, predicted_classes, predicted_labels
@@ -67,7 +67,10 @@ class Predictions:
             columns += (column for each in self._outputs for column in each.among_others())
         else:
             columns += [("prediction", first.said), *zip(first.names, first.values.T, strict=True)]
-        return [self._chosen(each, columns) for each in self._options.output_columns] or columns
+        cells, titles = self._dataset.cells, [each.title for each in self._outputs]
+        names = titles + [each.name for each in cells.every] if cells else titles
+        wanted = rejoined(names, self._options.output_columns)
+        return [self._chosen(each, columns) for each in wanted] or columns
 
     def to_json(self) -> dict[str, Any]:
         first, *others = self._outputs
@@ -107,14 +110,14 @@ class Predictions:
         )
         for column in self._dataset.cells.every if self._dataset.cells else ():
             known.setdefault(column.name, column)
-        by_key = {key_of(name): cells for name, cells in reversed([*known.items(), *usual])}
+        by_key = {spelt_for_ini(key_of(k)): (k, v) for k, v in reversed([*known.items(), *usual])}
         name, _, title = (wanted, "", "") if key_of(wanted) in by_key else wanted.partition(" as ")
-        if (cells := by_key.get(key_of(name))) is None:
+        if key_of(name) not in by_key:
             names = [*known, *(each for each, _ in usual if each not in known)]
             raise no_such_column(self._dataset.name, names, name, "output_columns")
-        return (title or name).strip(), cells.cells(with_gaps=True).tolist() if isinstance(
-            cells, Column
-        ) else cells
+        own, cells = by_key[key_of(name)]
+        cells = cells.cells(with_gaps=True).tolist() if isinstance(cells, Column) else cells
+        return title.strip() or (own if "," in own else name.strip()), cells
 
 
 class _Output:

@@ -38,7 +38,8 @@ class Labels:
     are_all: bool = False
     """Even if they are numbers, they are names, and no other class exists."""
     are_amounts: bool = False
-    """The file declares that they are numbers, and not classes."""
+    """The file shows that they are numbers, and not classes."""
+    unit: str = ""
 
     @property
     def are_single(self) -> bool:

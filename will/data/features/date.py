@@ -9,7 +9,15 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
-from will.data.dates import DAY, ORDERS, all_seconds, likeliest_orders, needing_order
+from will.data.dates import (
+    DAY,
+    ORDERS,
+    POSIX_YEAR,
+    all_seconds,
+    first_year_of,
+    likeliest_orders,
+    needing_order,
+)
 from will.data.features.base import Feature, Kind
 from will.data.features.number import Number
 from will.data.stored import require
@@ -18,6 +26,7 @@ from will.data.wording import listed, quoted
 from will.errors import InputError
 from will.ops.registry import register
 
+_FEW_WORDS = 3
 _CYCLE_DAYS = {"year": 365, "month": 60, "week": 7, "day": 1}
 """The training dates must span so many days, or a cycle would only repeat the trend."""
 _SMOOTH = ("year", "day")
@@ -32,17 +41,25 @@ class Date(Number):
     cycles: tuple[str, ...] = ()
     order: str | None = None
     """One of `ORDERS`, if training met or was told how to read 01/02/03."""
+    first_year: int = POSIX_YEAR
+    """That two digits can stand for."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(set(self.cycles) <= set(_CYCLE_DAYS) and self.order in (None, *ORDERS), "a date")
 
     @classmethod
-    def of(cls, name: str, seconds: Array, order: str | None) -> Self:
+    def of(cls, column: Column, seconds: Array, order: str | None) -> Self:
+        first_year = _first_year(column.texts()[0], order)
         present = seconds[~np.isnan(seconds)]
         days, places = np.ptp(present) / DAY, _places_in_cycles(present)
         cycles = [c for c, span in _CYCLE_DAYS.items() if days >= span and np.ptp(places[c]) > 0]
-        return replace(cls.ranked(name, seconds), cycles=tuple(cycles), order=order)
+        return replace(
+            cls.ranked(column.name, seconds),
+            cycles=tuple(cycles),
+            order=order,
+            first_year=first_year,
+        )
 
     def input_names(self) -> list[str]:
         names = (
@@ -67,10 +84,12 @@ class Date(Number):
         order = f"; {_ORDER_WORDS[self.order]}" if self.order else ""
         return f"{self.column} ({', '.join(['trend', *self.cycles])}{order})"
 
-    def _values(self, column: Column, notices: Notices) -> Array:
+    def _values(self, column: Column, notices: Notices) -> tuple[Array, Any]:
         texts, codes = column.texts()
         remedy = "write it as 2021-12-31, or train with date_order"
-        seconds = all_seconds(texts, self.order or _order_shown(texts, column.where, remedy))
+        seconds = all_seconds(
+            texts, self.order or _order_shown(texts, column.where, remedy), self.first_year
+        )
         if others := [text for text, value in zip(texts, seconds, strict=True) if np.isnan(value)]:
             some = listed(map(quoted, others[:3]))
             if self.order and (turned := needing_order(others)):
@@ -80,15 +99,15 @@ class Date(Number):
                         f"{column.where} has {quoted(turned[0])}, but the model reads its dates "
                         f"with the {_ORDER_WORDS[self.order]}; write them so, or as 2021-12-31"
                     )
-            if len(others) == len(texts):
+            if len(others) == len(texts) > _FEW_WORDS:
                 raise InputError(f"{column.where} holds no dates, as it did in training: {some}")
             notices.warn(
                 f"{column.where} has cells that are no dates, and count as missing: {some}"
             )
-        return np.append(seconds, np.nan)[codes]
+        return np.append(seconds, np.nan)[codes], 0
 
-    def _inputs(self, values: Any) -> list[Any]:
-        inputs = super()._inputs(values)
+    def _inputs(self, values: Any, forms: Any) -> list[Any]:
+        inputs = super()._inputs(values, forms)
         places = _places_in_cycles(np.where(np.isnan(values), self.fill, values))
         for cycle in self.cycles:
             inputs.append(places[cycle])
@@ -105,7 +124,11 @@ def seconds_in(column: Column, order: str | None, remedy: str) -> tuple[Array, s
     """Of each cell; and the order of day and month, which by default the cells show."""
     texts, codes = column.texts()
     order = order or _order_shown(texts, column.where, remedy)
-    return np.append(all_seconds(texts, order), np.nan)[codes], order
+    return np.append(all_seconds(texts, order, _first_year(texts, order)), np.nan)[codes], order
+
+
+def _first_year(texts: list[str], order: str | None) -> int:
+    return first_year_of(texts[:: 1 + len(texts) // 2000], order)
 
 
 def _order_shown(texts: list[str], where: str, remedy: str) -> str | None:

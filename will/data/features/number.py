@@ -10,16 +10,20 @@ import numpy as np
 from will.base.arrays import Array
 from will.base.log import Notices
 from will.data import fingerprints
-from will.data.cells import is_number
+from will.data.cells import is_number, key_of
 from will.data.features.base import Feature, Kind
+from will.data.features.category import fewest_rows
 from will.data.features.disguise import FEWEST_ROWS, SLIGHT, disguised, rounded, towards
 from will.data.features.symbols import Graph, Symbol
+from will.data.quantities import NUMBER, duration_in, is_bound
 from will.data.stored import require
 from will.data.table import Column
+from will.data.wording import listed, quoted
 from will.errors import InputError
 from will.ops.registry import register
 
 _QUANTILES = np.sort([0.005, 0.995, *np.linspace(0, 1, 49)])
+_MOST_FORMS, _FEW_ROWS = 32, 10
 _CLIP = 3
 """A scaled value bends smoothly towards plus or minus this."""
 
@@ -37,6 +41,10 @@ class Number(Feature):
     has_missing: bool = False
     exact: bool = False
     """Whether the edges and the fill may be single rows' values, as formats 1 and 2 have them."""
+    forms: tuple[str, ...] = ()
+    """What stood around the numbers in training, such as `# kg` or `< #`, or in their place. Each
+    has an input, but for the first, which is the usual one."""
+    of_durations: bool = False
 
     def __post_init__(self) -> None:
         require(self.scale > 0 and (np.diff(self.edges) > 0).all(), "rising edges, and a scale")
@@ -64,6 +72,19 @@ class Number(Feature):
         has_missing = len(present) < len(values)
         return cls(name, float(median), tuple(edges.tolist()), float(scale) or 1.0, has_missing)
 
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        """Forms that few rows have are not kept, as a rare category is not."""
+        of_durations = has_durations(column)
+        values, forms, codes = column.quantities(of_durations)
+        counts = np.bincount(codes, minlength=len(forms))
+        order = np.argsort(-counts, kind="stable")[:_MOST_FORMS]
+        kept = tuple(forms[at] for at in order if counts[at] >= fewest_rows(len(codes)))
+        reader = cls(column.name, forms=kept if any(kept) else (), of_durations=of_durations)
+        known = np.where(np.array(reader._places(forms))[codes] < 0, np.nan, values)
+        fitted = cls.ranked(column.name, values if np.isnan(known).all() else known)
+        return replace(fitted, forms=reader.forms, of_durations=of_durations)
+
     def shareable(self, std: float) -> Self:
         """Without the data, exact values can only be rounded: by 1% of a step between edges."""
         if not self.exact:
@@ -80,29 +101,35 @@ class Number(Feature):
 
     def input_names(self) -> list[str]:
         name = self.column
-        return [*[f"{name} rank"] * self._has_rank, name, *[f"{name} missing"] * self.has_missing]
+        names = [*[f"{name} rank"] * self._has_rank, name, *[f"{name} missing"] * self.has_missing]
+        return names + [f"{name}={form or NUMBER}" for form in self.forms[1:]]
 
     def kinds(self) -> list[Kind]:
-        return [Kind.RANK] * self._has_rank + [Kind.PLAIN] * (1 + self.has_missing)
+        return [Kind.RANK] * self._has_rank + [Kind.PLAIN] * (
+            1 + self.has_missing + len(self.forms[1:])
+        )
 
     def describe(self) -> str:
-        return f"{self.column}{' (some missing)' * self.has_missing}"
+        forms = [each or NUMBER for each in self.forms] if any(self.forms) else []
+        facts = ["seconds"] * self.of_durations + forms + ["some missing"] * self.has_missing
+        return f"{self.column} ({listed(facts)})" if facts else self.column
 
     def resembles(self, cell: str) -> bool | None:
-        return is_number(cell)
+        return is_number(cell) or (None if any(self.forms) or self.of_durations else False)
 
     def read(self, column: Column, notices: Notices) -> tuple[list[Array], Array]:
-        values = self._values(column, notices)
+        values, forms = self._values(column, notices)
         missing = np.isnan(values)
         if self.edges and missing.any() and not self.has_missing:
             notices.notice(
                 f"{column.where} lacks values, which it never did in training; "
                 "they count as the median"
             )
-        return self._inputs(values), missing
+        return self._inputs(values, forms), missing
 
     def fingerprints(self, column: Column) -> tuple[Array, Array]:
-        return fingerprints.of_numbers(values := column.numbers()), values
+        values = column.quantities(self.of_durations)[0] if self.edges else column.numbers()
+        return fingerprints.of_numbers(values), values
 
     def made_up(self, count: int, std: float, random: np.random.Generator) -> Array:
         if not self.edges:
@@ -110,25 +137,36 @@ class Number(Feature):
         return np.interp(random.random(count), np.linspace(0, 1, len(self.edges)), self.edges)
 
     def to_onnx(self, add: Graph, raw: str) -> list[Symbol]:
-        return self._inputs(Symbol(add, raw))
+        values = Symbol(add, raw)
+        return self._inputs(values, np.isnan(values).astype(float) * 0)
 
     @property
     def _has_rank(self) -> bool:
         return len(self.edges) > 2
 
-    def _values(self, column: Column, notices: Notices) -> Array:
-        try:
-            return column.numbers("" if self.edges else ", as it was in training")
-        except InputError as error:
-            if not self.edges:
-                raise
-            if np.isnan(values := column.numbers()).all():
-                raise InputError(f"{error}, as it was in training") from None
-            what = str(error).partition("; ")[0]
-            notices.warn(f"{what}; it counts as missing, as does any other such cell there")
-            return values
+    def _places(self, forms: list[str]) -> list[int]:
+        """Of each among its own. A number under another unit means something else, and gets -1."""
+        own = {form: at for at, form in enumerate(self.forms)}
+        return [own.get(each, 0 if not each or is_bound(each) else -1) for each in forms]
 
-    def _inputs(self, values: Any) -> list[Any]:
+    def _values(self, column: Column, notices: Notices) -> tuple[Array, Any]:
+        """With the place of each one's form."""
+        if not self.edges:
+            return column.numbers(", as it was in training"), 0
+        values, forms, codes = column.quantities(self.of_durations)
+        places = np.array(self._places(forms), np.int8)[codes]
+        if (is_odd := places < 0).any():
+            row, usual = (
+                int(is_odd.argmax()),
+                f"like {self.forms[0]}" if any(self.forms[:1]) else "a number",
+            )
+            what = f"{column.place(row)}: {quoted(column.cell(row))} is not {usual}"
+            if is_odd.all() and len(column) > _FEW_ROWS:
+                raise InputError(f"{what}, as it was in training")
+            notices.warn(f"{what}; it counts as missing, as does any other such cell there")
+        return np.where(is_odd, np.nan, values), places
+
+    def _inputs(self, values: Any, forms: Any) -> list[Any]:
         """For an array, or for a `Symbol`."""
         missing = np.isnan(values)
         values = np.where(missing, self.fill, values)
@@ -139,4 +177,9 @@ class Number(Feature):
         if self._has_rank:
             ranks = np.interp(values, np.array(self.edges), np.linspace(0, 1, len(self.edges)))
             inputs.insert(0, ranks)
-        return [*inputs, missing.astype(float)] if self.has_missing else inputs
+        flags = [missing] * self.has_missing + [forms == at for at in range(1, len(self.forms))]
+        return inputs + [each.astype(float) for each in flags]
+
+
+def has_durations(column: Column) -> bool:
+    return any(duration_in(key_of(each)) is not None for each in column.first_cells())

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.storage import MOST_IN_MEMORY, pieces, take
+from will.data.storage import MOST_IN_MEMORY, allocate, pieces, take
 from will.data.stored import require
 
 _SAMPLES_JUDGED = 200
@@ -81,14 +81,30 @@ def shareable_peak(peak: float) -> float:
     return float(digit.create_decimal(repr(peak)))
 
 
+def as_trained(x: Array, peak: float | None, of_bytes: bool) -> Array:
+    """Only bytes are divided by 255, so the same pixels must have the type that training had."""
+    if x.dtype == np.uint8:
+        return _cast(x, np.int16) if peak and peak > _ABOUT_WHITE else x
+    if not of_bytes or x.dtype.kind not in "iuf":
+        return x
+    largest = 0
+    for part in (take(x, each) for each in pieces(x)):
+        if not ((part >= 0) & (part <= 255) & (part % 1 == 0)).all():
+            return x
+        largest = max(largest, part.max())
+    return x if x.dtype.kind == "f" and largest <= 1 else _cast(x, np.uint8)
+
+
+def _cast(x: Array, dtype: type) -> Array:
+    result = allocate(x.shape, dtype)
+    for each in pieces(x):
+        result[each] = take(x, each)
+    return result
+
+
 def other_scale(x: Array, trained: float) -> str:
-    """A warning, if one is due. Only bytes are divided by 255, so as floats an image differs."""
+    """A warning, if one is due."""
     peak = peak_of(x)
-    if x.dtype == np.uint8 and trained > _ABOUT_WHITE:
-        return (
-            "its bytes are divided by 255, but the net was trained on values "
-            f"up to {trained:.3g}; give them as floats, on that scale"
-        )
     is_larger = trained and peak > (_DIMMEST_PIXELS if trained == 1 else _OTHER_SCALE * trained)
     if not (is_larger or 0 < _FAR_SMALLER * peak < trained):
         return ""

@@ -20,6 +20,7 @@ from will.data.features.base import Feature, Kind
 from will.data.storage import allocate
 from will.data.stored import require
 from will.data.table import Column
+from will.data.wording import counted
 from will.ops.registry import register
 
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese put no spaces between words.
@@ -29,7 +30,7 @@ _LETTER = rf"(?:[^\W_{_UNSPACED}]|[{_MARKS}])"
 _WORD = re.compile(rf"{_LETTER}+(?:['\u2019]{_LETTER}+)*|[^\s_,.;:\"'()-]")
 _UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
 _MOST_TERMS = 30_000
-_MOST_TERMS_IN_A_ROW = 512
+_MOST_TERMS_IN_A_ROW = 8192
 _MOST_TEXTS_COUNTED = 30_000
 _MOST_HASHES_KEPT = 1 << 18
 _BLANK_DIGEST = blake2b(digest_size=8)
@@ -106,7 +107,7 @@ class Text(Feature):
         rarities = 1 + np.log((1 + len(rows)) / (1 + np.array([counts[term] for term in terms])))
         known, some = set(terms), rows[:: 1 + len(rows) // 1000]
         lengths = [len(known.intersection(terms_of(text, by_letters))) for text in some]
-        slots = int(np.clip(1.25 * np.quantile(lengths, 0.95), 8, _MOST_TERMS_IN_A_ROW))
+        slots = int(np.clip(1.25 * np.quantile(lengths, 0.99), 8, _MOST_TERMS_IN_A_ROW))
         return cls(column.name, terms, tuple(rarities.round(3).tolist()), slots, by_letters)
 
     def input_names(self) -> list[str]:
@@ -116,6 +117,9 @@ class Text(Feature):
 
     def kinds(self) -> list[Kind]:
         return [Kind.WORD] * self.width
+
+    def resembles(self, cell: str) -> bool | None:
+        return word_count(cell) > 1 or None
 
     def fingerprints(self, column: Column) -> tuple[Array, Array]:
         return super().fingerprints(column)[0], np.arange(len(column))  # never equal by chance
@@ -151,12 +155,19 @@ class Text(Feature):
         """Of a text with too many terms, those with the largest weights are kept."""
         texts, codes = column.texts()
         bags = allocate((len(texts) + 1, self.slots, 2), np.float32)
+        cut = 0
         for bag, text in zip(bags, texts, strict=False):
             counts = Counter(map(self._id_of, terms_of(text, self.by_letters)))
             del counts[None]
             ids = np.array(list(counts), int)
             weights = (1 + np.log(list(counts.values()))) * self._rarities[ids]
+            cut += len(ids) > self.slots
             kept = np.argsort(-weights, kind="stable")[: self.slots]
             bag[: len(kept), 0] = ids[kept]
             bag[: len(kept), 1] = _LENGTH * weights[kept] / np.linalg.norm(weights[kept])
+        if cut:
+            notices.notice(
+                f"{column.where} has {counted(cut, 'text')} far longer than is usual in training; "
+                f"of those, the {self.slots:,} terms with the largest weights are read"
+            )
         return (values[codes] for values in bags.reshape(len(bags), -1).T), codes < 0

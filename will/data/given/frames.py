@@ -14,7 +14,9 @@ from will.data.ports import InputPort, Ports
 from will.data.read.grids.columns import table_of
 from will.data.read.grids.expected import Expected
 from will.data.read.grids.frames import frame_columns, frame_grid, is_frame
+from will.data.read.grids.totals import without_totals
 from will.data.read.request import Request
+from will.data.read.stretches import with_stretches
 from will.data.row import Row
 from will.data.schema import Schema
 from will.data.table import ArrayColumn, Column, Table, samples_in
@@ -119,8 +121,14 @@ def table_of_frame(frame: Any, y: Any, request: Request, schema: Schema, ports: 
             f"numbers for a {ports.input.name} of {ports.input.shape}"
         )
     if cells := {key: values for key, values in every.items() if key not in whole}:
-        grid = frame_grid(_TABLE, cells if whole or targets else frame)
-        table = table_of(grid, Expected(request, request.needs_labels), grid.names if whole else ())
+        expected = Expected(request, request.needs_labels)
+        unsplit = expected.named | {key_of(str(name)) for name in targets}
+        grid = frame_grid(_TABLE, cells if whole or targets else frame, unsplit)
+        if whole or request.part == "predict":
+            table = table_of(grid, expected, grid.names if whole else ())
+        else:
+            table = without_totals(grid, expected)
+        table = with_stretches(table, request)
     else:
         table = Table.of(_TABLE, list(whole.values()), has_header=True)
     found = [*(table.columns if cells else ()), *whole.values()]

@@ -10,7 +10,7 @@ from will.data.inference.files import medium_in
 from will.data.media.kinds import IMAGES, RECORDINGS
 from will.data.ports import InputPort
 from will.data.schema import Schema
-from will.data.table import INDEX_NAMES, LABEL_NAMES, Column, Table, place_among, title_of
+from will.data.table import INDEX_NAMES, LABEL_NAMES, Column, Table, place_among, rejoined, title_of
 from will.data.wording import listed, quoted
 from will.errors import InputError
 
@@ -29,11 +29,13 @@ class Assignment:
 
 
 def assign(table: Table, schema: Schema, context: Context, part: str) -> Assignment:
-    return _Assigner(table, schema, context, part).assignment()
+    return _Assigner(table, schema, context.for_table(table), part).assignment()
 
 
 def same_columns(names: Sequence[str], named: Sequence[str], known: Sequence[str]) -> bool:
-    return {place_among(names, name) for name in named} == {place_among(names, n) for n in known}
+    return {place_among(names, name) for name in rejoined(names, named)} == {
+        place_among(names, n) for n in known
+    }
 
 
 def wants_sound(port: InputPort, schema: Schema, context: Context) -> bool:
@@ -112,7 +114,7 @@ class _Assigner:
         wanted = list(port.columns)
         if alone and stored and self._schema.outputs:  # a later list may name its one column freely
             wanted = [each.column for each in stored.features if key_of(each.column) in places]
-        return self._take([table.find(name, f"[{port.name}] columns") for name in wanted])
+        return self._take(table.find_all(wanted, f"[{port.name}] columns"))
 
     def _sample(self, port: InputPort) -> int | None:
         """The one column of whole samples that the input takes, if it does not take a row."""

@@ -30,7 +30,7 @@ _MANY_INPUTS = 20
 
 def wanted_types(table: Table, context: Context) -> dict[str, str]:
     """By column, the types that the config states."""
-    options = context.options
+    options = context.for_table(table).options
     named = [(name, "category", "text_columns") for name in options.text_columns]
     named += [(name, kind, "column_types") for name, kind in options.types_of_columns()]
     for _, kind, key in named:
@@ -122,12 +122,13 @@ class _Fitter:
             return f"it names {medium.noun}s, and no input takes those"
         kind = wanted or type_of(column, alone=len(self._columns) == 1)
         if kind == "number":
-            values = column.numbers()
+            values, forms, _ = column.quantities()
             if wanted and np.isnan(values).all() and column.texts()[0]:
                 raise InputError(f"{column.where} holds no numbers; correct column_types")
-            if not wanted and (column.name in self._counters or counts_rows(column.name, values)):
+            is_bare = not (wanted or any(forms))
+            if is_bare and (column.name in self._counters or counts_rows(column.name, values)):
                 return _COUNTER
-            return _unvarying(values) or Number.ranked(column.name, values)
+            return _unvarying(values) or Number.fit(column)
         texts, codes = column.texts()
         if not texts:
             return "empty"
@@ -138,7 +139,7 @@ class _Fitter:
                 raise InputError(
                     f"{column.where} holds no dates; correct column_types or date_order"
                 )
-            return _unvarying(seconds) or Date.of(column.name, seconds, order)
+            return _unvarying(seconds) or Date.of(column, seconds, order)
         if kind == "text":
             return text if (text := Text.fit(column)).terms else "no word occurs twice"
         if not wanted and repeated_share(codes) < 0.05:

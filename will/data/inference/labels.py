@@ -9,42 +9,99 @@ from will.data.cells import distinct, is_missing, is_number
 from will.data.context import Context
 from will.data.dialect import character_named
 from will.data.features.classes import Labels
+from will.data.features.number import has_durations
 from will.data.features.tags import Tags
 from will.data.inference.spellings import settle_class
+from will.data.inference.types import are_amounts
 from will.data.ports import OutputPort
+from will.data.quantities import is_bound, is_measure
 from will.data.schema import Target
 from will.data.table import ArrayColumn, Column, Table
-from will.data.wording import counted, listed
+from will.data.wording import counted, listed, quoted
 from will.errors import InputError
 
 _MOST_NUMBERED_CLASSES, _ROWS_JUDGED = 1000, 20_000
 _MOST_GRADES = 12
+_SECONDS = "# seconds"
 _MANY_WITH_TAGS = 0.1
 """If fewer of the samples have several labels, those are rather mistakes."""
 
 
 def read_targets(
     columns: list[Column], table: Table, port: OutputPort, stored: Target | None, context: Context
-) -> tuple[Array, list[Array]]:
-    """Texts or numbers, and for each column the rows that lack one."""
+) -> tuple[Array, list[Array], str | None]:
+    """Texts or numbers; for each column the rows that lack one; and any quantities' unit."""
     first, *others = columns
     if isinstance(first, ArrayColumn) and not others:
-        return np.asarray(first.values), [np.zeros(len(table), bool)]
+        return np.asarray(first.values), [np.zeros(len(table), bool)], None
+    if not others and _are_quantities(first, port, stored, context):
+        values, unit = _amounts(first, stored, context)
+        return values[:, None], [np.isnan(values)], unit
     if not others and not _has_many_numbers(first, port, stored, context):
         settle_class(first, port, stored, context.notices)
         texts, codes = first.texts()
         labels = np.array([*texts, ""], object)[codes]
         if _tags_among(table.label_file, texts, port, stored, context):
-            return labels, [(codes < 0) & (first.cells(with_gaps=True) != "")]  # empty is no tag
+            is_gap = (codes < 0) & (first.cells(with_gaps=True) != "")  # an empty cell has no tags
+            return labels, [is_gap], None
         few = len(texts) <= port.shape.size > 1
         is_text = first.declared == "category" or not first.holds_numbers()
         if few or is_text or _are_grades(texts, codes, port):
-            return labels, [codes < 0]
+            return labels, [codes < 0], None
     remedy = ""
     if others and not all(each.holds_numbers() for each in columns):
         remedy = f", as each of {port.name}'s several targets must be; give it an output of its own"
     values = np.stack([each.numbers(remedy) for each in columns], axis=1)
-    return values, list(np.isnan(values).T)
+    return values, list(np.isnan(values).T), None
+
+
+def _are_quantities(
+    column: Column, port: OutputPort, stored: Target | None, context: Context
+) -> bool:
+    """Whether they are amounts with units or bounds, or durations, and no bare numbers."""
+    if stored:
+        if stored.classes or stored.tags:
+            return False
+    elif (
+        port.classifies
+        or context.options.tag_separator
+        or (port.shape.size > 1 and not port.is_open)
+    ):
+        return False
+    if column.declared == "category" or (
+        column.holds_numbers() and not any(column.quantities()[1]) and not has_durations(column)
+    ):
+        return False
+    texts = [each for each in column.texts()[0] if not is_missing(each, among_numbers=True)]
+    is_wanted = bool(stored) or port.classifies is False
+    if not (is_wanted or len(texts) > _MOST_GRADES):
+        return False
+    some = texts[:: 1 + len(texts) // _ROWS_JUDGED]
+    return bool(some) and are_amounts(some, is_wanted)
+
+
+def _amounts(column: Column, stored: Target | None, context: Context) -> tuple[Array, str]:
+    """A bound, such as `<5`, counts as its number."""
+    of_durations = has_durations(column) or bool(stored and stored.unit == _SECONDS)
+    values, forms, codes = column.quantities(of_durations)
+    counts = np.bincount(codes, minlength=len(forms))
+    own = [
+        at
+        for at in np.argsort(-counts, kind="stable")
+        if counts[at] and forms[at] and not is_bound(forms[at])
+    ]
+    usual = next((forms[at] for at in own if is_measure(forms[at])), "")
+    unit = (stored and stored.unit) or (_SECONDS if of_durations else usual)
+    for at in (at for at in own if forms[at] != unit):
+        row = int(np.argmax(codes == at))
+        like = f"like {unit}; give all targets one unit" if unit else "a number"
+        raise InputError(f"{column.place(row)}: {quoted(column.cell(row))} is not {like}")
+    if not stored:
+        bounds = sum(int(n) for n, form in zip(counts, forms, strict=True) if is_bound(form))
+        facts = [f"it is learnt and predicted as the number in {unit}"] * bool(unit)
+        facts += [f"a bound counts as its number, in {counted(bounds, 'row')}"] * bool(bounds)
+        context.notices.notice(f"{column.where} is taken as amounts; {'; '.join(facts)}")
+    return values, unit
 
 
 def labels_of(labels: Labels, port: OutputPort, stored: Target | None, context: Context) -> Labels:

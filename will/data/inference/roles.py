@@ -13,6 +13,7 @@ from will.data.context import Context
 from will.data.dates import ORDERS, all_seconds
 from will.data.features.date import seconds_in
 from will.data.inference.types import are_unix_times
+from will.data.media.kinds import RECORDINGS, whole_file
 from will.data.splitting.roles import Roles
 from will.data.table import Column, Table
 from will.data.wording import counted
@@ -66,7 +67,10 @@ def read_roles(table: Table, others: Sequence[Column], context: Context) -> Role
 
 
 def _groups(column: Column) -> Array:
-    return fingerprints.of_cells(*column.texts(), column.match_case)
+    texts, codes = column.texts()
+    if column.declared == RECORDINGS.type:  # a recording's stretches are one group
+        texts = list(map(whole_file, texts))
+    return fingerprints.of_cells(texts, codes, column.match_case)
 
 
 def _named_times(column: Column, context: Context) -> Array:

@@ -11,7 +11,7 @@ from will.data import fingerprints
 from will.data.context import Context
 from will.data.features.array import Values
 from will.data.features.audio import Audio
-from will.data.features.base import SampleFeature, Source
+from will.data.features.base import Feature, SampleFeature, Source
 from will.data.features.classes import Labels
 from will.data.features.image import Image
 from will.data.inference.assignment import Assignment, assign, wants_sound
@@ -80,29 +80,32 @@ class Samples:
             )
             self.features[name], self.left_out = Input(row.features), self.left_out | left_out
 
-    def encode_row(self, name: str, context: Context) -> list[Array]:
-        """Returns the rows that lack each column's value."""
-        if not (row := self.features[name].row):
-            self.inputs.pop(name, None)
-            return []
-        self.inputs[name], missing = row.encode(self.columns(name), context.notices)
-        return missing
+    def encode_rows(self, context: Context) -> dict[str, list[Array]]:
+        """Returns for each input the rows that lack each column's value.
 
-    def take_fingerprints(self) -> None:
-        """Of the cells that the net gets, however they are spelt and in whatever order."""
-        total, judged, shown = (
-            np.zeros(len(self.table), np.uint64),
-            judged_rows(len(self.table)),
-            [],
-        )
-        for name, row in ((k, v.row) for k, v in self.features.items() if v.row):
-            for feature, column in zip(row.features, self.columns(name), strict=True):
+        A row's fingerprint is that of the cells that the net gets, however they are spelt and in
+        whatever order.
+        """
+        total, judged = np.zeros(len(self.table), np.uint64), judged_rows(len(self.table))
+        shown, missing = [], {}
+
+        def add_fingerprints(feature: Feature, column: Column) -> None:
+            if self.part != "predict":
                 own, values = feature.fingerprints(column)
-                total += fingerprints.mixed(own, fingerprints.of_texts([feature.column]))
+                total[:] += fingerprints.mixed(own, fingerprints.of_texts([feature.column]))
                 shown.append(values[judged])
+
+        for name, each in self.features.items():
+            if each.row or not each.features:
+                self.inputs.pop(name, None)
+            if each.row:
+                self.inputs[name], missing[name] = each.row.encode(
+                    self.columns(name), context.notices, add_fingerprints
+                )
         if shown:
             chance = chance_of_equality(shown)
             self.roles = replace(self.roles, fingerprints=fingerprints.mixed(total), chance=chance)
+        return missing
 
     def keep(self, is_kept: Array, reason: str) -> None:
         if not is_kept.all():
@@ -147,8 +150,6 @@ def samples_of(table: Table, schema: Schema, context: Context, part: str) -> Sam
     for name, labels in samples.labels.items() if len(samples.table) else ():
         stored = schema.outputs.get(name)
         samples.labels[name] = labels_of(labels.filled(), ports.outputs[name], stored, context)
-    if part != "predict" and len(samples.table):
-        samples.take_fingerprints()
     if of_rows:
         _say_dialect(table, schema, context)
     return samples
@@ -195,7 +196,7 @@ def _read_labels(
     table, unlabelled = samples.table, np.ones(len(samples.table), bool)
     for name, places in samples.assignment.targets.items():
         columns, port = [table.every[at] for at in places], context.ports.outputs[name]
-        y, missing = read_targets(columns, table, port, schema.outputs.get(name), context)
+        y, missing, unit = read_targets(columns, table, port, schema.outputs.get(name), context)
         own = list(zip(columns, missing, strict=True))
         gaps, unlabelled = gaps + own, unlabelled & (lacking := any_of(own, len(table)))
         in_table, names = (
@@ -213,7 +214,8 @@ def _read_labels(
             class_names=table.class_names,
             match_case=context.options.match_case,
             are_all=in_table or (columns[0].declared == "category" and not table.dialect),
-            are_amounts=all(each.declared == "number" for each in columns),
+            are_amounts=unit is not None or all(each.declared == "number" for each in columns),
+            unit=unit or "",
         )
     keeps_some = context.options.missing_values != "drop"
     return [(column, missing & unlabelled if keeps_some else missing) for column, missing in gaps]
@@ -231,8 +233,8 @@ def _encode_rows(
             samples.new_rows.append(name)
     samples.fit_rows(learnt, samples.y, context)
     gaps: list[tuple[Column, Array]] = []
-    for name in inputs:
-        missing, row = samples.encode_row(name, context), samples.features[name].row
+    for name, missing in samples.encode_rows(context).items():
+        row = samples.features[name].row
         if row and (not row.is_embedded or context.options.missing_values == "drop"):
             gaps += zip(samples.columns(name), missing, strict=True)
     return gaps

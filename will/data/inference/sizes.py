@@ -22,7 +22,7 @@ from will.data.media.kinds import RECORDINGS
 from will.data.ports import OutputPort
 from will.data.schema import Schema
 from will.data.table import Column, Table, spelt_for_ini
-from will.data.wording import counted, listed
+from will.data.wording import counted, listed, quoted
 from will.errors import InputError
 
 Sizes = dict[tuple[str, str], str]
@@ -117,9 +117,9 @@ def _need_own_outputs(
     """One output serves several amounts, or several flags, if a row has either all or none."""
     if len(columns) < 2:
         return False
-    if not all(each.holds_numbers() for each in columns):
+    if not all(each.holds_numbers() and not any(each.quantities()[1]) for each in columns):
         return True
-    values, gaps = read_targets(columns, table, port, None, context)
+    values, gaps, _ = read_targets(columns, table, port, None, context)
     are_flags = (np.isin(values, (0, 1)) | np.isnan(values)).all(axis=0)
     has_gaps = (
         context.options.missing_values != "drop"
@@ -143,6 +143,12 @@ def _output_for(
     names = labels.class_names or Classes(labels).found(notices)
     if len(names) < 2:
         raise InputError(f"{labels.file}: every sample is of the class {names[0]}; two are needed")
+    if in_table and len(names) > max(_MOST_NUMBERED_CLASSES, 0.8 * len(y)):
+        raise InputError(
+            f"{labels.file}: its {len(y):,} rows have {len(names):,} different labels, such as "
+            f"{listed(map(quoted, names[:3]))}, which are neither classes nor amounts; choose "
+            "another label_column, or write them as numbers"
+        )
     one_probability = len(names) == 2 and port.sigmoids and not port.open_activation
     return 1 if one_probability else len(names), "softmax"
 

@@ -20,16 +20,19 @@ from will.data.read.folders import table_of_files
 from will.data.read.grids.arff import arff_chunks, is_arff
 from will.data.read.grids.columns import table_of
 from will.data.read.grids.expected import Expected
-from will.data.read.grids.frames import PARQUET, parquet_chunks
 from will.data.read.grids.grid import Grid, in_turn, whole
+from will.data.read.grids.json_lines import is_json, json_chunks
+from will.data.read.grids.parquet import PARQUET, parquet_chunks, parts_in
 from will.data.read.grids.sheets import is_workbook, sheet_chunks
 from will.data.read.grids.text import text_chunks
+from will.data.read.grids.totals import without_totals
 from will.data.read.label_files import label_grid, with_labels
 from will.data.read.lists import is_list, list_grid, read_labelled_folder
 from will.data.read.paths import locator
 from will.data.read.request import Request
 from will.data.read.split_folders import has_part, read_split
 from will.data.read.streams import Malformed, Stream, opened
+from will.data.read.stretches import with_stretches
 from will.data.table import Reading, Table
 from will.errors import InputError
 
@@ -39,7 +42,7 @@ _FOREIGN = {
         "a web page or XML, not data; if it was downloaded, download it again"
     ),
     rb"version https://git-lfs": "only a Git LFS pointer; fetch the data with git lfs pull",
-    rb"(\xef\xbb\xbf)?\s*(\{\s*\"|\[\s*[\[{])": "JSON; save it as CSV",
+    rb"(\xef\xbb\xbf)?\s*\[\s*\[": "JSON without names; write each row as an object",
     rb"ARROW1|SQLite format": "an Arrow or SQLite file; save it as CSV or Parquet",
     rb"\x89HDF|MATLAB \d": "an HDF5 or MATLAB file; save its arrays with numpy.savez",
     rb"\x80[\x02-\x05]": "a pickle, which will never loads; save its arrays with numpy.savez",
@@ -74,11 +77,14 @@ def read_in_turn(path: Path, request: Request, rows: int) -> Iterator[Table]:
     """Data to predict, in parts of at most so many rows, so that memory stays bounded."""
 
     def parts() -> Iterator[Table]:
-        if path.is_dir():
+        if not path.is_dir():
+            with opened(path) as stream:
+                yield from _tables(stream, request, has_labels=False, rows=rows)
+        elif files := parts_in(path, request.part):
+            expected = Expected(request, has_labels=False)
+            yield from _of_grids(path, parquet_chunks(path, files, expected), expected, rows)
+        else:
             yield read(path, None, request)
-            return
-        with opened(path) as stream:
-            yield from _tables(stream, request, has_labels=False, rows=rows)
 
     for table in parts():
         for start in range(0, len(table), rows):
@@ -90,6 +96,8 @@ def read_companion(path: Path, request: Request) -> Table | None:
     """The test or validation data that came with the training data in `path`, if any did."""
     if path.is_dir():
         part = request.part
+        if parquet := parts_in(path, "train"):
+            return read(path, None, request) if parts_in(path, part) not in ([], parquet) else None
         present = find_idx(path, part) or find_cifar(path, part) or has_part(path, request)
         return read(path, None, request) if present else None
     if not path.is_file():
@@ -101,6 +109,9 @@ def read_companion(path: Path, request: Request) -> Table | None:
 
 def _read_folder(folder: Path, labels: Path | None, request: Request) -> Table:
     part = request.part if request.part in ("train", "validation") else "test"
+    if not labels and (files := parts_in(folder, part)):
+        expected = Expected(request, request.needs_labels)
+        return next(_of_grids(folder, parquet_chunks(folder, files, expected), expected))
     if images := find_idx(folder, part):
         return read(images, labels, request)
     if files := find_cifar(folder, part):
@@ -131,6 +142,9 @@ def _tables(stream: Stream, request: Request, has_labels: bool, rows: int = 0) -
             return
         if is_arff(start):
             chunks = arff_chunks(name, stream.blocks(encoding))
+        elif is_json(start):
+            stream.require_small_text()
+            chunks = iter(json_chunks(name, stream.blocks(encoding), expected))
         elif not hints.inputs and is_list(path, start):
             grid, paths = list_grid(path, stream.text(encoding), request, locator(path.parent))
             grid.types = ["file" * (at == paths) for at in range(len(grid.names))]
@@ -141,19 +155,25 @@ def _tables(stream: Stream, request: Request, has_labels: bool, rows: int = 0) -
         else:
             chunks = text_chunks(name, stream.blocks(encoding), expected)
         chunks = (replace(grid, encoding=encoding) for grid in chunks)
+    yield from _of_grids(path, chunks, expected, rows)
+
+
+def _of_grids(
+    path: Path, chunks: Iterator[Grid], expected: Expected, rows: int = 0
+) -> Iterator[Table]:
     names: list[str] = []
-    for grid in (
-        in_turn(chunks, expected.widths)
-        if rows and hints.inputs
-        else [whole(chunks, expected.widths)]
-    ):
-        yield replace(table_of(grid, expected, names), locate=locator(path.parent))
+    streams, request = rows and expected.inputs, expected.request
+    for grid in in_turn(chunks, expected.widths) if streams else [whole(chunks, expected.widths)]:
+        table = table_of(grid, expected, names) if rows else without_totals(grid, expected)
+        yield with_stretches(
+            replace(table, locate=locator(path if path.is_dir() else path.parent)), request
+        )
         names = grid.names
 
 
 def _binary_chunks(stream: Stream, expected: Expected) -> Iterator[Grid] | None:
     if stream.peek(len(PARQUET)) == PARQUET:
-        return parquet_chunks(stream)
+        return parquet_chunks(stream.path, stream.file, expected)
     return sheet_chunks(stream, expected) if is_workbook(stream) else None
 
 
@@ -197,7 +217,7 @@ def _encoding(stream: Stream, expected: Expected, limited: bool = True) -> str:
             stream.require_small_text()
         usual = expected.dialect.encoding if expected.dialect else None
         encoding = stream.encoding(expected.encoding, usual, limited)
-        if encoding and not _CONTROL.search(head.decode(encoding, "ignore")):
+        if encoding and 16 * len(_CONTROL.findall(head.decode(encoding, "ignore"))) <= len(head):
             return encoding
         if expected.encoding and not encoding:
             raise Malformed(f"it is not text in encoding = {expected.encoding}")
@@ -222,4 +242,11 @@ def _grid_or_text(stream: Stream, request: Request) -> Grid | str:
     """Of a label file."""
     expected = Expected(request, as_trained=False)
     chunks = _binary_chunks(stream, expected)
-    return stream.text(_encoding(stream, expected)) if chunks is None else whole(chunks)
+    if chunks is not None:
+        return whole(chunks)
+    text = stream.text(encoding := _encoding(stream, expected))
+    return (
+        whole(json_chunks(str(stream.path), stream.blocks(encoding), expected))
+        if is_json(text)
+        else text
+    )

@@ -15,7 +15,7 @@ from will.data.read.grids.text import content_lines, grid_for, grid_of
 from will.data.read.joining import NameIndex, is_id_name, label_rows, report_unpaired
 from will.data.read.request import Request
 from will.data.table import INDEX_NAMES, LABEL_NAMES, Column, Table, place_among
-from will.data.wording import listed, quoted
+from will.data.wording import listed
 from will.errors import InputError
 
 _IDS_JUDGED = 2000
@@ -46,9 +46,7 @@ def with_labels(table: Table, labels: Table, request: Request) -> Table:
             f"{len(table):,} samples"
         )
     else:
-        rows = np.arange(len(table))
-        if aside and not pairs:
-            _warn_if_reordered(aside[0], table, request)
+        rows = _by_order(aside[0], table, request) if aside and not pairs else np.arange(len(table))
     chosen = replace(labels, columns=own).subset(rows)
     return replace(table, labels=chosen.columns, lines=chosen.lines)
 
@@ -193,11 +191,20 @@ def _same_ids(ours: Sequence[str], theirs: Sequence[str], is_named: bool) -> boo
     return found >= (0.5 if is_named or is_text else _MOSTLY) * min(len(ours), len(theirs))
 
 
-def _warn_if_reordered(column: Column, table: Table, request: Request) -> None:
-    cells = _written(column)
-    if cells not in (sorted(cells), sorted(cells, key=lambda cell: (len(cell), cell))):
-        request.notices.warn(
-            f"{column.where.rpartition(': ')[0] or column.where}: its column "
-            f"{quoted(column.name)} is not in order, and {table.name} has no such ids, so labels "
-            "and samples are paired by their order"
-        )
+def _by_order(ids: Column, table: Table, request: Request) -> Array:
+    """The row of each sample's label, where only the labels have ids."""
+    cells, options, name = _written(ids), request.options, key_of(ids.name)
+    order = sorted(range(len(cells)), key=lambda at: (len(cells[at]), cells[at]))
+    is_sorted = cells == sorted(cells) or order == sorted(order)
+    if is_sorted or name in map(key_of, options.ignore_columns):
+        return np.arange(len(cells))
+    numbers = [cells[at] for at in order]
+    count_rows = any(numbers == list(map(str, range(n, n + len(cells)))) for n in (0, 1))
+    if count_rows and name == key_of(options.id_column or ""):
+        return np.array(order)
+    raise InputError(
+        f"{ids.where} is not in order, and {table.name} has no such ids. If its rows follow the "
+        f"samples, set ignore_columns = {ids.name}"
+        + f"; if the ids number the samples, set id_column = {ids.name}"
+        * count_rows
+    )

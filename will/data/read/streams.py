@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator, Sequence
@@ -15,13 +16,14 @@ from typing import IO, Any, cast
 import numpy as np
 
 from will.base.arrays import Array
-from will.base.files import likely_encodings
+from will.base.files import encoding_of
 from will.data.limits import BEST_DEFLATE_RATIO, MOST_ARRAY_BYTES, MOST_TEXT_BYTES
 from will.data.storage import allocate, pieces, read_input
 from will.errors import InputError
 
 _GZIP = b"\x1f\x8b"
 _BLOCK = 1 << 20
+_BEYOND_ASCII = re.compile(rb"(?m)^.*?[\x80-\xff].*\n?")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
 
@@ -100,24 +102,34 @@ class Stream:
         self, wanted: str | None = None, usual: str | None = None, limited: bool = True
     ) -> str | None:
         """One in which the whole file is text without NULs. `usual` is tried first after UTF-8."""
-        start = self.peek(_BLOCK)
-        names = list(likely_encodings(start))
-        if wanted and not start.startswith(_BYTE_ORDER_MARKS):
-            names = [wanted]
-        elif usual and names[0] == "utf-8" and not usual.startswith("utf"):
-            names.insert(1, usual)
-        for name in names:
-            decoder, size = codecs.getincrementaldecoder(name)(), 0
-            with suppress(UnicodeError):
-                while (raw := self.file.read(_BLOCK)) and "\0" not in decoder.decode(raw):
-                    size += len(raw)
-                    if limited:
-                        self.require_small_text(size)
-                if not raw and "\0" not in decoder.decode(b"", final=True):
-                    self.file.seek(0)
-                    return codecs.lookup(name).name
+        is_marked = self.peek(4).startswith(_BYTE_ORDER_MARKS)
+        usual = None if is_marked or (usual or "").startswith("utf") else usual
+        for name in filter(None, [wanted] if wanted and not is_marked else ["utf-8", usual]):
+            if not (unread := self._first_unreadable(name, limited)):
+                return codecs.lookup(name).name
+        if wanted and not is_marked:
+            return None
+        is_wide = is_marked or b"\0" in unread
+        found = encoding_of(
+            self.peek(1 << 16) if is_wide else b"".join(_BEYOND_ASCII.findall(unread))
+        )
+        return found if found and not self._first_unreadable(found, limited) else None
+
+    def _first_unreadable(self, encoding: str, limited: bool) -> bytes:
+        """A block of lines that is no such text, if there is one."""
+        decoder, size, raw = codecs.getincrementaldecoder(encoding)(), 0, b""
+        try:
+            while block := self.file.read(_BLOCK) + self.file.readline(_BLOCK):
+                if "\0" in decoder.decode(raw := block):
+                    return raw
+                if limited:
+                    self.require_small_text(size := size + len(raw))
+            decoder.decode(b"", final=True)
+        except UnicodeError:
+            return raw
+        finally:
             self.file.seek(0)
-        return None
+        return b""
 
     def blocks(self, encoding: str) -> Generator[list[str], None, None]:
         self.file.seek(0)

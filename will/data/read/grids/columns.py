@@ -6,18 +6,20 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.cells import MISSING_SPELLINGS, is_number, key_of
+from will.data.cells import MISSING_SPELLINGS, distinct, is_number, key_of
 from will.data.dialect import Dialect
+from will.data.quantities import parts_of
 from will.data.read.grids.decimal_marks import DecimalMarks
 from will.data.read.grids.expected import Expected, names_of_training
 from will.data.read.grids.grid import Grid
 from will.data.read.grids.numbers import holds_numbers, numbers_in
-from will.data.read.grids.pieces import texts_in
+from will.data.read.grids.pieces import JOINT, texts_in
 from will.data.table import Column, Reading, Table, place_among
 from will.data.wording import listed
 
 _LONGEST_MISSING_WORD = 32
 _CELLS_JUDGED = 200
+_LARGEST = np.finfo(np.float32).max
 
 
 def table_of(grid: Grid, expected: Expected, names: Sequence[str] = ()) -> Table:
@@ -36,6 +38,7 @@ def table_of(grid: Grid, expected: Expected, names: Sequence[str] = ()) -> Table
         lines=grid.lines,
         has_header=bool(grid.header),
         dialect=reader.dialect,
+        held=grid.held,
     )
 
 
@@ -146,14 +149,31 @@ class CellColumn(Column):
     def _numbers(self, remedy: str | None) -> Array:
         grid, (values, wrong) = self._grid, self._reader.numbers(self._at)
         if wrong and remedy is not None:
-            if wrong[0] == 0 == grid.rows_before and grid.header:
-                remedy += f"; if this row is the header, set header = {grid.lines[0]}"
             raise grid.bad_cell(wrong[0], self._at, f"is not a number{remedy}")
-        huge = np.abs(values) > np.finfo(np.float32).max
+        huge = np.abs(values) > _LARGEST
         if huge.any() and remedy is not None:
             why = "is infinite or too large; correct or empty it"
             raise grid.bad_cell(huge.argmax(), self._at, why)
         return np.where(huge, np.nan, values)
+
+    def _quantities(self, of_durations: bool) -> tuple[Array, list[str], Array]:
+        reader, at = self._reader, self._at
+        if self.holds_numbers() and not reader.numbers(at)[1]:
+            return super()._quantities(of_durations)
+        texts, codes = reader.spellings(at)
+        parts = [
+            ("", "") if reader.is_missing(each) else parts_of(each, of_durations) for each in texts
+        ]
+        written = JOINT.join(each if isinstance(each, str) else "" for each, _ in parts)
+        mark = reader.marks.of(at, [written])
+        values, wrong = numbers_in(written, mark, reader.words)
+        if wrong:
+            raise self._grid.bad_cell(np.argmax(codes == wrong[0]), at, reader.marks.why_not(mark))
+        values = np.array(
+            [v if isinstance(own, str) else own for v, (own, _) in zip(values, parts, strict=True)]
+        )
+        forms, places = distinct(np.array([form for _, form in parts], object))
+        return np.where(np.abs(values) > _LARGEST, np.nan, values)[codes], forms, places[codes]
 
     def _texts(self, with_gaps: bool) -> tuple[list[str], Array]:
         reader = self._reader

@@ -11,7 +11,7 @@ from will.data.cells import number_in
 from will.data.dialect import Dialect
 from will.data.read.grids.grid import Grid
 from will.data.read.grids.numbers import holds_numbers, mark_shown, marked_cells
-from will.data.read.grids.pieces import texts_in
+from will.data.read.grids.pieces import Piece, texts_in
 
 _CELLS_JUDGED = 1000
 _BELOW_A_THOUSAND = re.compile(r"-?[1-9]\d{0,2}")
@@ -27,6 +27,7 @@ class DecimalMarks:
     ) -> None:
         self._grid, self._trained, self._words = grid, trained, missing_words
         self._forced = grid.decimal_mark or wanted.removeprefix("auto")
+        self._columns = list(grid.cells.columns)
         self._shown: dict[int, str | None] = {}
 
     def why_not(self, mark: str) -> str:
@@ -39,8 +40,12 @@ class DecimalMarks:
             "use one kind, or set decimal_mark"
         )
 
-    def of(self, column: int) -> str:
+    def of(self, column: int, numbers: list[Piece] | None = None) -> str:
+        """`numbers` are the column's, without the text around them."""
         marks = self._grid.marks
+        if numbers:
+            self._columns[column] = numbers
+            self._shown.pop(column, None)
         if column not in marks:
             mark = self._shown_by(column)
             if mark is None and (doubtful := self._doubtful(column)):
@@ -51,12 +56,12 @@ class DecimalMarks:
 
     def _shown_by(self, column: int) -> str | None:
         if column not in self._shown:
-            self._shown[column] = mark_shown(self._grid.cells.columns[column])
+            self._shown[column] = mark_shown(self._columns[column])
         return self._shown[column]
 
     def _doubtful(self, column: int) -> list[str]:
         """Some cells such as 1,234 and 1.234."""
-        cells = marked_cells(self._grid.cells.columns[column])
+        cells = marked_cells(self._columns[column])
         doubtful = (cell for cell in cells if number_in(cell, "point") != number_in(cell, "comma"))
         return list(itertools.islice(doubtful, _CELLS_JUDGED))
 
@@ -78,7 +83,7 @@ class DecimalMarks:
         elif not shown and not with_comma and not self._may_group_thousands(column, doubtful):
             return "point"
         odd = (with_comma or doubtful)[0]
-        row = int(np.argmax(self._grid.cells[:, column] == odd))
+        row = int(np.argmax(np.strings.find(self._grid.cells[:, column], odd) >= 0))
         readings = " or ".join(f"{number_in(odd, mark):g}" for mark in ("point", "comma"))
         raise self._grid.bad_cell(
             row, column, f"may be {readings}; set decimal_mark = point or comma"
@@ -94,7 +99,7 @@ class DecimalMarks:
 
     def _may_group_thousands(self, column: int, doubtful: list[str]) -> bool:
         """Three decimals are common, so it takes a sign that the points mean something else."""
-        texts = {cell for piece in self._grid.cells.columns[column] for cell in texts_in(piece)}
+        texts = {cell for piece in self._columns[column] for cell in texts_in(piece)}
         if any(map(_UNGROUPED.fullmatch, texts)):
             return False
         if self._grid.delimiter == ";" or any(map(_PRICE.search, doubtful)):

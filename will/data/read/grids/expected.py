@@ -46,6 +46,18 @@ class Expected:
         return set(map(key_of, [*named, *self.inputs, *self.targets, *others, "label"]))
 
     @property
+    def keeps_places(self) -> bool:
+        """Whether an empty row is a sample, so that those after it keep their numbers."""
+        return self.request.part == "predict" and bool(self.inputs)
+
+    @cached_property
+    def named(self) -> set[str]:
+        """The keys of the columns that the config names as a whole."""
+        options = self.request.options
+        names = *options.label_column, *(name for name, _ in options.never_inputs), *self.targets
+        return set(map(key_of, names))
+
+    @property
     def delimiter(self) -> str | None:
         """This and the next three are what the INI insists on."""
         word = self.request.options.delimiter
@@ -95,6 +107,15 @@ class Expected:
         test = self.request.hints.tests.get(name)
         return None if test is None or is_missing(cell, among_numbers=True) else test(cell)
 
+    def mismatches(self, layout: list[str], rows: list[list[str]]) -> int:
+        pairs = (pair for row in rows for pair in zip(layout, row, strict=False))
+        return sum(self.fits(*pair) is False for pair in pairs)
+
+    def fit_a_layout(self, rows: list[list[str]]) -> bool:
+        """Whether rows without a header are mostly like those of training."""
+        layouts = (each for each in self.layouts if rows and len(each) == len(rows[0]))
+        return any(2 * self.mismatches(each, rows) <= len(rows) for each in layouts)
+
 
 def names_of_training(grid: Grid, expected: Expected) -> list[str]:
     """A later table's column names. By position, where either table has no header."""
@@ -117,11 +138,7 @@ def names_of_training(grid: Grid, expected: Expected) -> list[str]:
         return layouts[0]
     rows = [grid.cells.row(row) for row in range(min(len(grid.cells), _ROWS_JUDGED))]
 
-    def mismatches(layout: list[str]) -> int:
-        pairs = (pair for row in rows for pair in zip(layout, row, strict=True))
-        return sum(expected.fits(*pair) is False for pair in pairs)
-
-    counts = list(map(mismatches, layouts))
+    counts = [expected.mismatches(each, rows) for each in layouts]
     best, *others = (each for each, n in zip(layouts, counts, strict=True) if n == min(counts))
     for other in others:
         if any(best.index(name) != other.index(name) for name in inputs):

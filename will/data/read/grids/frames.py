@@ -1,13 +1,13 @@
-"""Tables whose cells have types: DataFrames, dicts and Parquet. Each reads as its CSV would."""
+"""Tables with typed cells: DataFrames, dicts and Arrow batches. Each reads as its CSV would."""
 
 import datetime
 import decimal
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from will.data.cells import key_of
 from will.data.read.grids.grid import Grid
 from will.data.read.grids.pieces import (
     CELLS_IN_A_CHUNK,
@@ -18,11 +18,8 @@ from will.data.read.grids.pieces import (
     pieces_of,
     spelt,
 )
-from will.data.read.streams import Malformed, Stream
+from will.data.wording import quoted
 from will.errors import InputError
-
-PARQUET = b"PAR1\x15"
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 
 
 def is_frame(data: Any) -> bool:
@@ -32,8 +29,11 @@ def is_frame(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(data, "columns")
 
 
-def frame_grid(name: str, data: Any) -> Grid:
-    names, columns = frame_columns(name, data)
+def frame_grid(name: str, data: Any, whole: Container[str] = ()) -> Grid:
+    """Records and vectors become several columns, unless their names' keys are in `whole`."""
+    given = zip(*frame_columns(name, data), strict=True)
+    pairs = [each for pair in given for each in _flattened(name, *pair, whole)]
+    names, columns = [title for title, _ in pairs], [column for _, column in pairs]
     lengths = set(map(len, columns))
     if len(lengths) > 1:
         raise InputError(
@@ -45,32 +45,6 @@ def frame_grid(name: str, data: Any) -> Grid:
     header = None if unnamed else [str(each).strip() for each in names]
     cells = CellStore(list(map(_pieces, columns)), rows)
     return Grid(name, None, header, cells, np.arange(1, rows + 1), [])
-
-
-def parquet_chunks(stream: Stream) -> Iterator[Grid]:
-    try:
-        import pyarrow.parquet
-    except ImportError as error:
-        raise Malformed(
-            "this is a Parquet file, which needs pyarrow: pip install 'will-nn[parquet]'"
-        ) from error
-    rows = 0
-    try:
-        file = pyarrow.parquet.ParquetFile(stream.file, pre_buffer=False, buffer_size=1 << 20)
-        names = [name for name in file.schema_arrow.names if not _UNNAMED_INDEX.fullmatch(name)]
-        size = max(1, CELLS_IN_A_CHUNK // max(1, len(names)))
-        for batch in file.iter_batches(size, columns=names, use_threads=False):
-            if batch.num_rows:
-                grid = frame_grid(str(stream.path), batch)
-                grid.lines += rows
-                rows += batch.num_rows
-                yield grid
-    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise Malformed(
-            f"this Parquet file cannot be read ({error}); save or copy it again"
-        ) from error
-    if not rows:
-        raise Malformed("there are no samples")
 
 
 def cell_text(value: Any) -> str:
@@ -114,12 +88,63 @@ def frame_columns(name: str, data: Any) -> tuple[list[Any], list[Any]]:
     return [*levels, *data.columns], columns
 
 
+def _flattened(
+    file: str, name: Any, column: Any, whole: Container[str]
+) -> Iterator[tuple[Any, Any]]:
+    is_plain = (
+        getattr(getattr(column, "dtype", None), "kind", "O") != "O" or key_of(str(name)) in whole
+    )
+    start = [] if is_plain else _listed(getattr(column, "iloc", column)[:100])
+    first = next((each for each in start if _is_nested(each) and len(each)), None)
+    if isinstance(first, Mapping):
+        cells: list[Any] = [each if isinstance(each, Mapping) else {} for each in _listed(column)]
+        for key in dict.fromkeys(key for each in cells for key in each):
+            yield from _flattened(file, f"{name}.{key}", [each.get(key) for each in cells], whole)
+    elif first is not None and (kind := _kind(first)) in "iuf":
+        cells = [each if _is_nested(each) else None for each in _listed(column)]
+        sizes = sorted({np.size(each) for each in cells if each is not None})
+        if sizes[1:] and kind == "f":
+            raise InputError(
+                f"{file}: the lists in the column {quoted(str(name))} have from {sizes[0]} to "
+                f"{sizes[-1]} numbers; give them one length, or list it in ignore_columns"
+            )
+        if sizes[1:]:  # ids or tags
+            yield name, column
+            return
+        gap = np.full(sizes[0], np.nan)
+        values = np.array([gap if each is None else np.ravel(each) for each in cells], float)
+        yield from ((f"{name}[{at}]", each) for at, each in enumerate(values.T))
+    else:
+        yield name, column
+
+
+def _is_nested(cell: Any) -> bool:
+    return isinstance(cell, Mapping | list | np.ndarray)
+
+
+def _kind(cell: Any) -> str:
+    try:
+        return np.asarray(cell).dtype.kind
+    except ValueError:  # lists of unequal lists
+        return "O"
+
+
+def _listed(column: Any) -> list[Any]:
+    return column.to_pylist() if hasattr(column, "to_pylist") else list(column)
+
+
 def _pieces(column: Any) -> list[Piece]:
     pieces: list[Piece] = []
     step = CELLS_IN_A_CHUNK // 4
     for start in range(0, len(column), step):
         part = getattr(column, "iloc", column)[start : start + step]
         values = part if isinstance(part, list | tuple) else np.asarray(part)
+        if (
+            isinstance(values, np.ndarray)
+            and values.dtype.kind == "f"
+            and (np.abs(values) >= 2**53).any()
+        ):
+            values = _listed(part)  # beside a null, whole numbers have become floats
         if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iuf":
             pieces.append(numbers_piece(values))
         else:

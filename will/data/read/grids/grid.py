@@ -38,6 +38,8 @@ class Grid:
     types: Sequence[str] = ()
     """If the file declares them: for each column number, category, file, or nothing."""
     rows_before: int = 0
+    held: object = None
+    """What must live as long as the cells, such as the folder of the files that they name."""
     marks: dict[int, str] = field(default_factory=dict)
     """The decimal mark that each column has been read with. The chunks of a file share this."""
 
@@ -73,6 +75,8 @@ def whole(chunks: Iterable[Grid], widths: Iterable[int] = ()) -> Grid:
         parts[0],
         cells=CellStore.joined([part.cells for part in parts]),
         lines=np.concatenate([part.lines for part in parts]),
+        types=parts[-1].types,
+        held=parts[-1].held,
     )
     return _without(grid, _padding(grid, widths))
 

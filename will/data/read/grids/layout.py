@@ -1,5 +1,6 @@
 """Finds the titles, the header and the samples among the rows of a text file or a sheet."""
 
+import bisect
 import itertools
 import re
 from collections import Counter
@@ -19,6 +20,7 @@ ROWS_JUDGED = 200
 ROWS_WITH_HEADER = 20
 MOST_REMARKS = 100
 _DASHES = re.compile(r"\s*(:?--+:?)?\s*")
+_YEAR, _LIKE_A_YEAR = re.compile(r"(19|20)\d\d"), re.compile(r"[12]\d{3}")
 
 Row = tuple[int, list[str]]
 """A line number, and the cells that start on that line."""
@@ -39,12 +41,17 @@ def grids_of(
         raise InputError(f"{name}: there are no samples")
     titles, header, body, width = _parts(name, first, expected)
     remarks += [f"line {line} is taken as a title" for line, _ in titles]
-    starts = [cells[0] for _, cells in body]
-    sifter = _Sifter(name, header, width, 2 * sum(map(is_number, starts)) > len(starts), remarks)
-    start: Block = [line for line, _ in body], [cells for _, cells in body]
-    rest, any_rows = next(blocks), False
-    for block in itertools.chain([([*start[0], *rest[0]], start[1] + rest[1])], blocks):
-        lines, rows = sifter.samples(*block)
+    if header and body and _continues_header(header, [cells for _, cells in body]):
+        line, lower = body.pop(0)
+        remark(remarks, f"line {line} is taken as a second row of the header")
+        header = _joined(header, lower)
+    elif header and titles and len(set(header)) < width == len(titles[-1][1]):
+        header = _joined(titles[-1][1], header)
+    start = max((line for line, _ in first[: len(first) - len(body)]), default=0)
+    sifter, any_rows = _Sifter(name, header, width, expected.keeps_places, remarks), False
+    for lines, rows in blocks:
+        skipped = bisect.bisect_right(lines, start)
+        lines, rows = sifter.samples(lines[skipped:], rows[skipped:])
         if rows:
             any_rows = True
             cells = CellStore.of_rows(rows, has_numbers)
@@ -75,14 +82,15 @@ def remark(remarks: list[str], text: str) -> None:
 
 
 def _first_rows(blocks: Iterator[Block]) -> tuple[list[Row], Iterator[Block]]:
-    """Those to judge by, and the blocks after them, of which there is at least one."""
+    """Those to judge by, and all the blocks again."""
     first: list[Row] = []
+    seen: Block = [], []
     for lines, rows in blocks:
         first += itertools.islice(filled((lines, rows)), ROWS_JUDGED - len(first))
+        seen = [*seen[0], *lines], seen[1] + rows
         if len(first) == ROWS_JUDGED:
-            used = lines.index(first[-1][0]) + 1
-            return first, itertools.chain([(lines[used:], rows[used:])], blocks)
-    return first, iter([([], [])])
+            break
+    return first, itertools.chain([seen], blocks)
 
 
 def _parts(
@@ -90,20 +98,15 @@ def _parts(
 ) -> tuple[list[Row], list[str] | None, list[Row], int]:
     """The titles, the header, the rows below, and their width."""
     wanted = expected.header
-    if wanted is None and (names := set(map(key_of, expected.inputs))):
-        named = (
-            line for line, cells in rows[:ROWS_WITH_HEADER] if names <= set(map(key_of, cells))
-        )
-        wanted = next(named, None) if len(names) > 1 else None
-        if wanted and any(is_number(cell) for line, row in rows if line < wanted for cell in row):
-            wanted = None  # those may be samples
+    if wanted is None:
+        wanted = _line_with_names(rows, expected)
     if type(wanted) is int:
         titles = [row for row in rows if row[0] < wanted]
         if wanted not in (line for line, _ in rows):
             raise InputError(f"{name}: header = {wanted}, but there is no header on that line")
-        width = usual_width(cells for _, cells in rows[len(titles) :])
+        width = _width(rows[len(titles) :])
     else:
-        width = usual_width(cells for _, cells in rows)
+        width = _width(rows)
         titles = list(itertools.takewhile(lambda row: _is_title(row[1], width), rows))
         titles = titles if len(titles) < len(rows) else []
     body = rows[len(titles) :]
@@ -117,6 +120,70 @@ def _parts(
         return titles, [*header, ""][:width], body, width
     suspects = [row for row in titles if not _is_surely_title(row[1], width, expected)]
     return [row for row in titles if row not in suspects], None, suspects + body, width
+
+
+def _line_with_names(rows: list[Row], expected: Expected) -> int | None:
+    """That of a header that the known names show, with no sample above it."""
+    names = set(map(key_of, expected.inputs))
+    if not names and expected.as_trained:
+        options = expected.request.options
+        names = {
+            key_of(each) for each in options.label_column if not re.fullmatch(r"-?\d{1,3}", each)
+        }
+    elif len(names) < 2:
+        return None
+    for at, (line, cells) in enumerate(rows[:ROWS_WITH_HEADER] if names else ()):
+        if names <= set(map(key_of, cells)) and len(cells) >= _width(rows[at:]):
+            return line
+        if sum(map(is_number, cells)) > (at + 1 < len(rows) and not _is_like(cells, rows[-1][1])):
+            break
+    return None
+
+
+def _is_like(one: list[str], other: list[str]) -> bool:
+    return list(map(is_number, one)) == list(map(is_number, other))
+
+
+def _width(rows: list[Row]) -> int:
+    """That of most rows, unless those only leave off the empty cells under the last names."""
+    usual, widest = usual_width(cells for _, cells in rows), max(len(cells) for _, cells in rows)
+    header, *others = (cells for _, cells in rows if len(cells) == widest)
+    start = next(cells for _, cells in rows if len(cells) >= usual)
+    return (
+        widest if others and header is start and header[-1] and not is_number(header[-1]) else usual
+    )
+
+
+def _continues_header(header: list[str], rows: list[list[str]]) -> bool:
+    """Whether the first row has units or names, where all the others have numbers."""
+    first, *others = (
+        (row for row in rows if len(row) == len(header)) if len(rows[0]) == len(header) else [[]]
+    )
+    columns = zip(first, *others, strict=True) if len(others) > 2 else ()
+    above = [
+        top for top, *cells in columns if all(map(is_number, filter(None, cells))) and any(cells)
+    ]
+    words = [cell for cell in above if not is_missing(cell, True)]
+    if any(
+        character.isdigit() and not cell.endswith(("2", "3", ")", "]"))
+        for cell in words
+        for character in cell
+    ):
+        return False
+    is_bare = all(cell in (*words, "", name) for cell, name in zip(first, header, strict=False))
+    return not any(map(is_number, words)) and len(words) > (0 if is_bare and len(first) > 1 else 1)
+
+
+def _joined(upper: list[str], lower: list[str]) -> list[str]:
+    """A name that spans columns stands in the first of them, or in each."""
+    spans: list[str] = []
+    for name in upper:
+        spans.append(name or "".join(spans[-1:]))
+    counts = Counter(spans)
+    return [
+        top if top and counts[top] == 1 else f"{top} {own}".strip()
+        for top, own in zip(spans, lower, strict=True)
+    ]
 
 
 def _has_row_names(rows: list[list[str]]) -> bool:
@@ -159,7 +226,9 @@ def _is_header(rows: list[list[str]], expected: Expected) -> bool:
     below = {at: [row[at] for row in others if at < len(row) and row[at]] for at in words}
     if any(2 * sum(map(is_number, cells)) > len(cells) for cells in below.values()):
         return True
-    if any(map(is_number, first)) and not (words and _is_axis(first, others)):
+    if any(map(is_number, first)) and not (
+        words and (_is_axis(first, others) or _are_years(first, others))
+    ):
         return False
     return not any(keys[at] in map(key_of, cells) for at, cells in below.items())
 
@@ -200,6 +269,18 @@ def _is_axis(first: list[str], others: list[list[str]]) -> bool:
     return len(others) > 1 and rises(first) and not any(map(rises, others))
 
 
+def _are_years(first: list[str], others: list[list[str]]) -> bool:
+    """Whether a row's numbers are years, above cells that are none."""
+    years = [at for at, cell in enumerate(first) if is_number(cell)]
+    below = [row[at] for row in others for at in years if at < len(row)]
+    are_years = all(_YEAR.fullmatch(first[at]) for at in years)
+    return (
+        are_years
+        and len(others) > 2
+        and 20 * sum(bool(_LIKE_A_YEAR.fullmatch(c)) for c in below) < len(below)
+    )
+
+
 def _is_rule(cells: list[str]) -> bool:
     """A line of dashes, as below the header of a Markdown table or of a database's listing."""
     return (
@@ -221,37 +302,57 @@ class _Sifter:
     """Keeps the samples, and leaves out empty rows, comments and repeats of the header."""
 
     def __init__(
-        self, name: str, header: list[str] | None, width: int, numeric: bool, remarks: list[str]
+        self,
+        name: str,
+        header: list[str] | None,
+        width: int,
+        keeps_places: bool,
+        remarks: list[str],
     ) -> None:
-        """`numeric`: the first column holds numbers, so no sample starts with #."""
         self._name, self._header, self._width = name, header, width
-        self._numeric, self._remarks = numeric, remarks
+        self._keeps_places, self._remarks = keeps_places, remarks
+        self._empty: list[int] = []
+        """The lines of empty rows, which are samples if another follows."""
+        self._may_be_short = False
 
     def samples(self, lines: Sequence[int], rows: list[list[str]]) -> Block:
-        if set(map(len, rows)) == {self._width}:  # then a look at the first cells may do
+        width = self._width
+        if set(map(len, rows)) == {width} and not self._empty:  # the first cells may show enough
             starts = {row[0].strip() for row in rows}
-            odd = {"", self._header[0] if self._header else ""}
-            if (
-                starts.isdisjoint(odd)
-                and not (self._numeric and "#" in "".join(starts))
-                and not _is_rule(rows[0])
-            ):
+            if starts.isdisjoint(["", *(self._header or ())[:1]]) and not _is_rule(rows[0]):
                 return lines, rows
-        kept = [row for row in filled((lines, rows)) if self._is_sample(*row)]
-        return [line for line, _ in kept], [cells[: self._width] for _, cells in kept]
+        kept: list[Row] = []
+        own = dict(filled((lines, rows)))
+        short = sum(1 < len(cells) < width and cells[0][:1] != "#" for cells in own.values())
+        self._may_be_short |= short > 1 or any(len(c) == width and not c[-1] for c in own.values())
+        for line, row in zip(lines, rows, strict=True):
+            if (cells := own.get(line)) is None:
+                self._empty += [line] * (self._keeps_places and (len(row) >= width or width == 1))
+            elif self._is_sample(line, cells):
+                kept += ((each, [""] * width) for each in self._empty)
+                kept.append((line, [*cells[:width], *[""] * (width - len(cells))]))
+                self._empty.clear()
+        return [line for line, _ in kept], [cells for _, cells in kept]
 
     def _is_sample(self, line: int, cells: list[str]) -> bool:
-        is_comment = cells[0].startswith("#") and (
-            len(cells) != self._width or (self._numeric and not is_missing(cells[0], True))
-        )
+        is_short = len(cells) < self._width
         if cells == self._header and not all(map(is_number, cells)):
             remark(self._remarks, f"line {line} repeats the header")
         elif _is_rule(cells):
             remark(self._remarks, f"line {line} is taken as a rule")
-        elif is_comment:
+        elif cells[0].startswith("#") and (
+            len(cells) == 1 < self._width or (len(cells) != self._width and not self._may_be_short)
+        ):
             remark(self._remarks, f"line {line} is taken as a comment")
-        elif len(cells) < self._width or any(cells[self._width :]):
+        elif any(cells[self._width :]) or (
+            is_short and not (self._header and self._may_be_short and cells[1:])
+        ):
             raise _uneven(self._name, line, cells, self._width)
         else:
+            if is_short and not any("lack" in each for each in self._remarks):
+                remark(
+                    self._remarks,
+                    f"rows that lack their last cells, as on line {line}, have gaps there",
+                )
             return True
         return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -39,7 +39,10 @@ def pieces_of(cells: Iterable[str]) -> list[Piece]:
     for kind, run in itertools.groupby(cells, type):
         if kind is not Number:
             pieces.append(JOINT.join(cell.replace(JOINT, "").strip() for cell in run))
-        elif max(map(len, numbers := list(run))) > 15 and all(map(str.isdecimal, numbers)):
+        elif (
+            max(map(len, numbers := list(run))) > 15
+            and "".join(numbers).replace("-", "").isdecimal()
+        ):
             pieces.append(JOINT.join(numbers))  # a float would round such ids
         else:
             pieces.append(np.array(numbers, float))
@@ -81,6 +84,13 @@ class CellStore:
             return self._cell(int(rows), column)
         return np.concatenate([np.array(texts_in(p), _TEXT) for p in self.columns[column]])[rows]
 
+    def without(self, rows: Iterable[int]) -> CellStore:
+        is_kept = np.ones(self.rows, bool)
+        is_kept[list(rows)] = False
+        return CellStore(
+            [list(_kept(pieces, is_kept)) for pieces in self.columns], int(is_kept.sum())
+        )
+
     def row(self, row: int) -> list[str]:
         return [self._cell(row, column) for column in range(len(self.columns))]
 
@@ -108,6 +118,16 @@ class CellStore:
     def _starts(self) -> dict[int, list[int]]:
         """The first row of each piece, for the columns that were asked for."""
         return {}
+
+
+def _kept(pieces: list[Piece], is_kept: Array) -> Iterator[Piece]:
+    for piece in pieces:
+        cells = piece.split(JOINT) if isinstance(piece, str) else piece
+        own, is_kept = is_kept[: len(cells)], is_kept[len(cells) :]
+        if own.any():
+            yield (
+                JOINT.join(itertools.compress(cells, own)) if isinstance(piece, str) else piece[own]
+            )
 
 
 def numbers_piece(values: Array) -> Piece:

@@ -18,7 +18,7 @@ from will.data.read.streams import Malformed, Stream
 from will.data.wording import listed, quoted
 
 _OLD_EXCEL, _ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
-_WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_WORKBOOK_MEMBERS = {"workbook.xml", "workbook.bin", "content.xml"}
 _MOST_CELLS = 100_000_000
 _REFERENCE = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,7})(\d{1,10})"[^>/]*>')
 _RECORD = re.compile(rb"([\x80-\xff]?[\0-\x7f])([\x80-\xff]{0,3}[\0-\x7f])")
@@ -31,7 +31,9 @@ def is_workbook(stream: Stream) -> bool:
         return head == _OLD_EXCEL
     try:
         with suppress(NotImplementedError, ValueError), zipfile.ZipFile(stream.file) as archive:
-            return not _WORKBOOK_MEMBERS.isdisjoint(archive.namelist())
+            return not _WORKBOOK_MEMBERS.isdisjoint(
+                name.rpartition("/")[2] for name in archive.namelist()
+            )
         return False
     finally:
         stream.file.seek(0)
@@ -84,7 +86,7 @@ def _require_room(stream: Stream) -> None:
         suppress(NotImplementedError, RuntimeError, ValueError),
         zipfile.ZipFile(stream.file) as archive,
     ):
-        for member in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
+        for member in (name for name in archive.namelist() if "worksheets/" in name):
             with archive.open(member) as file:
                 is_binary = member.endswith(".bin") and "binaryIndex" not in member
                 rows, columns = (_extent_of_records if is_binary else _extent_of_xml)(file)
@@ -158,12 +160,17 @@ def _first_cells(sheet: Any) -> set[str]:
 
 def _blocks(sheet: Any) -> Iterator[Block]:
     with _reading():
-        rows, first = sheet.to_python(), sheet.start[0] + 1
+        rows, (top, left), merged = sheet.to_python(), sheet.start, sheet.merged_cell_ranges
+    for (start, column), (last, _) in merged or ():  # a merged cell holds for all its rows
+        if top <= start < top + len(rows) and 0 <= column - left < len(rows[0]):
+            for row in rows[start - top + 1 : last - top + 1]:
+                row[column - left] = rows[start - top][column - left]
+    first = top + 1
     step = max(1, CELLS_IN_A_CHUNK // len(rows[0]))
     for at in range(0, len(rows), step):
         # A stray cell far below leaves many empty rows.
         some = [
-            list(map(cell_text, row)) if row.count("") < len(row) else []
+            list(map(cell_text, row)) if row.count("") < len(row) else row
             for row in rows[at : at + step]
         ]
         yield range(first + at, first + at + len(some)), some

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from will.data.read.grids.delimiters import delimiter_of
 from will.data.read.grids.expected import Expected
 from will.data.read.grids.grid import BLANKS, Grid, whole
 from will.data.read.grids.layout import ROWS_JUDGED, grids_of
 from will.data.read.grids.pieces import CellStore
-from will.data.read.grids.records import Records
+from will.data.read.grids.records import records
+from will.data.read.grids.styles import style_of
 from will.data.read.request import Request
 from will.data.read.streams import blocks_of_lines
 from will.errors import InputError
@@ -30,17 +30,15 @@ def text_chunks(name: str, blocks: Iterator[list[str]], expected: Expected) -> I
             break
     if declared := first and _SEP_LINE.match(first[0]):
         first[0] = "\n"
-    sample = list(itertools.islice(filter(str.strip, first), ROWS_JUDGED))
-    if not sample:
+    if not any(map(str.strip, first)):
         raise InputError(f"{name}: there are no samples")
-    delimiter = expected.delimiter or (
-        declared[1] if declared else delimiter_of(name, sample, expected)
-    )
+    sample = first[: 10 * ROWS_JUDGED]
+    is_whole = len(first) <= ROWS_JUDGED
+    trial = style_of(name, sample, is_whole, declared[1] if declared else None, expected)
     remarks: list[str] = []
-    quotes = expected.request.options.quotes
-    records = Records(name, itertools.chain([first], blocks), delimiter, quotes, remarks)
-    for grid in grids_of(name, iter(records), expected, remarks):
-        yield replace(grid, delimiter=delimiter)
+    rows = records(name, itertools.chain([first], blocks), trial.style, trial.width, remarks)
+    for grid in grids_of(name, rows, expected, remarks):
+        yield replace(grid, delimiter=trial.style.delimiter)
 
 
 def grid_for(name: str, text: str, request: Request, may_have_header: bool = True) -> Grid:
