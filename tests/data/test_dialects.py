@@ -165,9 +165,7 @@ def test_two_delimiters_that_both_fit_need_the_key():
 @pytest.mark.parametrize(
     "notes",
     [
-        {3: '"big one', 14: 'tall"'},
         {3: '"big one', 4: '"other'},
-        {3: '"big one', 4: 'one"'},
         {3: '"never closed'},
         {19: '"last'},
         {3: '5" disk', 7: '"so" good'},
@@ -186,8 +184,8 @@ def test_a_quoted_cell_may_hold_what_looks_like_a_row():
     rows = "good,x\nbad,y\n" * 3 + '"well, then\ngood",x\n'
     assert len(loaded(save("t.csv", f"text,label\n{rows}"), "node = 3")) == 7
     save("t.csv", 'text,label\n"a,x\nb",y\nc,x\n')
-    assert "quotes = 1 or 0" in refusal("t.csv")
-    assert len(loaded("t.csv", more="quotes = 1")) == 2
+    assert len(loaded("t.csv", said=(said := []))) == 2
+    assert "as on line 2 (if not, set quotes = 0)" in " ".join(said)
     assert len(loaded("t.csv", "node = 3", more="quotes = 0")) == 3
 
 

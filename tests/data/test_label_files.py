@@ -160,8 +160,19 @@ def test_arrays_and_their_ids():
     np.savez("y.npz", y=[1, 0, 1], ids=["r", "p", "q"])
     assert classes(loaded("x.npz", more="train_data_label_file = y.npz")) == "011"
     np.save("x.npy", np.eye(3, 2))
-    assert classes(loaded("x.npy", more=KEYS, said=(said := []))) == "yxy"
-    assert "paired by their order" in " ".join(said)
+    assert "set ignore_columns = name" in refusal("x.npy", more=KEYS)
+    assert classes(loaded("x.npy", more=f"{KEYS}; ignore_columns = name")) == "yxy"
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_shuffled_row_numbers_are_joined_by_the_key_and_never_guessed(first):
+    np.save("x.npy", np.eye(12, 2))
+    rows = (
+        f"{at + first},{'xy'[int(at > 2)]}\n" for at in np.random.default_rng(0).permutation(12)
+    )
+    save("labels", "id,label\n" + "".join(rows))
+    assert "set id_column = id" in refusal("x.npy", more=KEYS)
+    assert classes(loaded("x.npy", more=f"{KEYS}; id_column = id")) == "xxx" + "y" * 9
 
 
 def test_a_list_of_images_is_joined_by_name():

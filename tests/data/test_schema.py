@@ -44,6 +44,8 @@ def test_the_stored_schema_keeps_its_form():
                 "scale": 1.0,
                 "has_missing": False,
                 "exact": False,
+                "forms": [],
+                "of_durations": False,
                 "input": "layer_in",
             },
             {
@@ -60,6 +62,7 @@ def test_the_stored_schema_keeps_its_form():
                 "features": [],
                 "scaling": {"mean": [0.1, 2.0, 3.0], "std": [1.0, 0.5, 3.0]},
                 "peak": None,
+                "of_bytes": False,
             }
         },
         "outputs": {
@@ -69,6 +72,7 @@ def test_the_stored_schema_keeps_its_form():
                 "tags": None,
                 "scaling": None,
                 "thresholds": {},
+                "unit": "",
             }
         },
         "left_out": {},

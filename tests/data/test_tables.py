@@ -95,7 +95,8 @@ def test_a_table_reads_alike_however_it_is_saved(way):
         ("\x1f", ["no samples"]),
         ("\n\n", ["no samples"]),
         ("", ["no samples"]),
-        ('[{"a": 1}]', ["JSON", "CSV"]),
+        ("[[1, 2]]", ["JSON", "object"]),
+        ('{"a": 1}\n{"a": 2,}\n', ["t.csv:2", "not valid JSON"]),
     ],
 )
 def test_a_faulty_table_names_the_cause(text, words):

@@ -18,13 +18,9 @@ def trained(data, inputs, more=""):
 @pytest.mark.parametrize(
     ("training", "later", "warning"),
     [
-        (PIXELS, PIXELS.astype(int), "far larger"),
         (PIXELS / 255, PIXELS.astype(float), "far larger"),
-        (PIXELS.astype(float), PIXELS, "trained on values up to"),
         (PIXELS.astype(float), PIXELS / 255, "far smaller"),
         (PIXELS, PIXELS / 255 / 255, "far smaller"),
-        (PIXELS // 8 * 1.0, PIXELS // 8, "trained on values up to"),
-        (PIXELS // 8, PIXELS // 8 * 1.0, "far larger"),
         (PIXELS, PIXELS / 255, None),
         (PIXELS / 255, PIXELS, None),
         (PIXELS.astype(float), PIXELS.astype(int), None),
@@ -37,6 +33,17 @@ def test_pixels_on_another_scale(training, later, warning):
     for action in (["--predict", "later.npz"], ["--test", "-s", "test_data_file=later.npz"]):
         said = will("-m", model, *action).stderr
         assert warning in said if warning else "scale" not in said
+
+
+@pytest.mark.parametrize("pixels", [PIXELS, PIXELS // 8])
+@pytest.mark.parametrize("training", [np.uint8, np.int64, np.float32])
+def test_the_same_pixels_in_another_type_get_the_same_answer(pixels, training):
+    np.savez("train.npz", x=pixels.astype(training), y=LABELS)
+    model, answers = trained("train.npz", "width = 2"), []
+    for dtype in (np.uint8, np.int64, np.float32):
+        np.save("later.npy", pixels.astype(dtype))
+        answers.append(will("-m", model, "--predict", "later.npy").stdout)
+    assert len(set(answers)) == 1 and answers[0].count("\n") == len(pixels) + 1
 
 
 def test_one_image_without_an_axis_for_samples():

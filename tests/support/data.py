@@ -13,6 +13,9 @@ from will.base.log import Notices
 from will.checkpoints.format import FORMAT, read_schema
 from will.data.feed import Feed, Room
 from will.data.given import Given, Handed
+from will.data.read.formats import read
+from will.data.schema import Schema
+from will.data.sources import request_for
 from will.errors import InputError
 from will.experiment.config import Config
 from will.matrix import Matrix
@@ -36,6 +39,11 @@ def sources_of(*ini, said=None, threads=2, **keys):
 def schema_of(stored):
     """From `to_json`, or the short form of format 2, such as {"classes": ["a", "b"]}."""
     return read_schema(Path("m.safetensors"), stored, FORMAT if "inputs" in stored else 2)
+
+
+def read_table(file, keys=""):
+    sources = sources_of(f"train_data_file = {file}; {keys}")
+    return read(Path(file), None, request_for(sources.context, "train", Schema()))
 
 
 def trained_on(sources, x, y, schema=None):

@@ -181,7 +181,7 @@ class DataOptions(PerInput):
     class_level: int | None = option(
         None,
         "Which folders name the classes: 1 for those in the data's folder, 2 for those one deeper. "
-        "By default 1, unless they are splits such as train and test.",
+        "It is needed where both readings are plausible.",
         kind=int,
         minimum=1,
     )

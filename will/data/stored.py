@@ -4,10 +4,12 @@ import base64
 import dataclasses
 import sys
 from collections.abc import Mapping
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
+_hints = cache(get_type_hints)
 
 
 def to_json(value: Any) -> Any:
@@ -26,6 +28,12 @@ def from_json(kind: type[T], stored: Any) -> T:
 
 
 def _read(kind: Any, stored: Any) -> Any:
+    if kind is float:
+        if type(stored) not in (int, float) or not abs(stored) <= sys.float_info.max:
+            raise TypeError("expected a finite number")
+        return float(stored)
+    if kind in (str, int, bool):
+        return _typed(stored, kind)
     origin, parts = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
         return None if stored is None and NoneType in parts else _read(parts[0], stored)
@@ -34,15 +42,11 @@ def _read(kind: Any, stored: Any) -> Any:
     if origin is dict:
         return {key: _read(parts[1], each) for key, each in _typed(stored, dict).items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        hints, known = get_type_hints(kind), {each.name for each in dataclasses.fields(kind)}
+        hints, known = _hints(kind), {each.name for each in dataclasses.fields(kind)}
         # Ignoring what a later release has added would give wrong results.
         if unknown := _typed(stored, dict).keys() - known:
             raise ValueError(f"unknown key {min(unknown)[:40]!r}")
         return kind(**{key: _read(hints[key], each) for key, each in stored.items()})
-    if kind is float:
-        if type(stored) not in (int, float) or not abs(stored) <= sys.float_info.max:
-            raise TypeError("expected a finite number")
-        return float(stored)
     if kind is bytes:
         return base64.b64decode(_typed(stored, str), validate=True)
     return stored if kind is Any else _typed(stored, kind)

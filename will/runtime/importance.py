@@ -35,7 +35,7 @@ def importance(model: Model, dataset: Dataset, seed: int) -> Importance | None:
     width = sum(node.shape.size for node in model.net.inputs.values())
     affordable = min(_FLOPS / (1 + nets * model.net.flops), _VALUES / width)
     count = min(len(dataset), _MOST_ROWS, max(_FEWEST_ROWS, int(affordable / len(columns))))
-    if count * len(columns) > 50 * affordable:
+    if count * len(columns) > 10 * affordable:
         return None
     random = np.random.default_rng(seed)
     rows = np.sort(random.choice(len(dataset), count, replace=False))

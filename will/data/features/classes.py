@@ -10,7 +10,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
-from will.data.cells import distinct, is_number, key_of, spellings, value_key
+from will.data.cells import distinct, is_number, key_of, value_key
 from will.data.features.tags import Tags
 from will.data.ports import OutputPort
 from will.data.wording import counted, listed, quoted
@@ -136,8 +136,9 @@ class Classes:
         if len(self._texts) == count:
             return sorted(self._texts, key=lambda text: (key_of(text), text))
         case = self._labels.match_case
-        names = spellings(self._texts, np.bincount(self._codes), case)
-        pairs = [(text, names[value_key(text, case)]) for text in self._texts]
+        ranked = sorted(zip(-np.bincount(self._codes), self._texts, strict=True), reverse=True)
+        names = {value_key(_bare(text), case): text for _, text in ranked}
+        pairs = [(text, names[value_key(_bare(text), case)]) for text in self._texts]
         if merges := [f"{quoted(text)} as {quoted(name)}" for text, name in pairs if text != name]:
             remedy = "" if case else "; match_case = 1 keeps cases apart"
             notices.notice(f"{self._file}: counting {listed(merges)}{remedy}")
@@ -205,4 +206,9 @@ def _whole_number(text: str) -> int | None:
 
 def _key(text: str) -> str:
     number = _whole_number(text)
-    return key_of(text) if number is None else str(number)
+    return key_of(_bare(text)) if number is None else str(number)
+
+
+def _bare(text: str) -> str:
+    """Without the full stop that some files end each row with."""
+    return text.removesuffix(".") if text.count(".") == 1 < len(text) else text

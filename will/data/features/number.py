@@ -182,4 +182,5 @@ class Number(Feature):
 
 
 def has_durations(column: Column) -> bool:
-    return any(duration_in(key_of(each)) is not None for each in column.first_cells())
+    cells = (each for each in column.first_cells() if each.strip("0123456789.,-"))
+    return any(duration_in(key_of(each)) is not None for each in cells)

@@ -13,7 +13,7 @@ from will.data.context import Context
 from will.data.dates import ORDERS, all_seconds
 from will.data.features.date import seconds_in
 from will.data.inference.types import are_unix_times
-from will.data.media.kinds import RECORDINGS, whole_file
+from will.data.media.kinds import whole_file
 from will.data.splitting.roles import Roles
 from will.data.table import Column, Table
 from will.data.wording import counted
@@ -54,6 +54,9 @@ def read_roles(table: Table, others: Sequence[Column], context: Context) -> Role
         return Roles(times=_named_times(column, context), column=column.name)
     if not context.draws_validation or len(table) < _FEWEST_ROWS:
         return Roles()
+    for column in (each for each in others if _has_stretches(each)):
+        if len(np.unique(groups := _groups(column))) >= _FEWEST_IDS:
+            return Roles(groups=groups, column=column.name)
     others = [each for each in others if each.declared in ("", "number", "category")]
     may_be_series = options.holds_out and not options.split_by_time
     if may_be_series and (series := list(_time_series(others, options.date_order))):
@@ -68,9 +71,13 @@ def read_roles(table: Table, others: Sequence[Column], context: Context) -> Role
 
 def _groups(column: Column) -> Array:
     texts, codes = column.texts()
-    if column.declared == RECORDINGS.type:  # a recording's stretches are one group
+    if _has_stretches(column):  # those of one recording are one group
         texts = list(map(whole_file, texts))
     return fingerprints.of_cells(texts, codes, column.match_case)
+
+
+def _has_stretches(column: Column) -> bool:
+    return column.declared != "array" and whole_file(column.cell(0)) != column.cell(0)
 
 
 def _named_times(column: Column, context: Context) -> Array:

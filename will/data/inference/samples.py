@@ -29,7 +29,7 @@ from will.data.splitting.copies import chance_of_equality, judged_rows
 from will.data.splitting.roles import Roles
 from will.data.storage import select
 from will.data.table import ArrayColumn, Column, Table
-from will.data.wording import counted, listed
+from will.data.wording import counted, listed, quoted
 from will.errors import InputError
 
 
@@ -131,7 +131,8 @@ def samples_of(table: Table, schema: Schema, context: Context, part: str) -> Sam
     labelled = np.flatnonzero(~any_of(needed, len(table)))
     if not len(labelled):
         rows_to_keep(table, [], needed, context)
-        raise all_dropped(table.name)
+        empty = listed(quoted(column.name) for column, _ in needed)
+        raise InputError(f"{table.name}: there are no samples, since no row has a value of {empty}")
     if part == "train":
         targets = {at for places in assignment.targets.values() for at in places}
         others = [each for at, each in enumerate(table.every) if at not in targets]

@@ -36,7 +36,7 @@ def _companion(training: Path, request: Request) -> Table | None:
     part, notices = request.part, request.notices
     if not (table := read_companion(training, request)):
         return None
-    if not table.labels and request.needs_labels:
+    if not (table.labels or table.dialect) and request.needs_labels:
         notices.notice(f"{table.name}: its {part} data has no labels, so it is not used")
         return None
     if part == "validation" and request.options.held_out_fraction:

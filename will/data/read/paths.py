@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from will.data.media.kinds import whole_file
 from will.data.read.joining import NameIndex, ambiguous
 
 
@@ -17,7 +18,8 @@ def common_folder(paths: list[str]) -> str:
 
 
 def is_file(path: str) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises for a name that is too long
+    """Or a stretch of one."""
+    return os.path.isfile(whole_file(path))  # noqa: PTH113 - Path.is_file raises for a long name
 
 
 def locator(folder: Path) -> Callable[[str], str]:

@@ -34,8 +34,12 @@ def grids_of(
     expected: Expected,
     remarks: list[str],
     has_numbers: bool = False,
+    has_comments: bool = False,
 ) -> Iterator[Grid]:
-    """A chunk for each block. With `has_numbers`, some cells may be a `Number`."""
+    """A chunk for each block.
+
+    With `has_numbers`, some cells may be a `Number`. With `has_comments`, no sample starts with #.
+    """
     first, blocks = _first_rows(blocks)
     if not first:
         raise InputError(f"{name}: there are no samples")
@@ -51,6 +55,8 @@ def grids_of(
     sifter, any_rows = _Sifter(name, header, width, expected.keeps_places, remarks), False
     for lines, rows in blocks:
         skipped = bisect.bisect_right(lines, start)
+        if has_comments:
+            rows = [row[:1] if row and row[0].startswith("#") else row for row in rows]
         lines, rows = sifter.samples(lines[skipped:], rows[skipped:])
         if rows:
             any_rows = True
@@ -156,9 +162,9 @@ def _width(rows: list[Row]) -> int:
 
 def _continues_header(header: list[str], rows: list[list[str]]) -> bool:
     """Whether the first row has units or names, where all the others have numbers."""
-    first, *others = (
-        (row for row in rows if len(row) == len(header)) if len(rows[0]) == len(header) else [[]]
-    )
+    if len(rows[0]) != len(header) or any(map(is_number, rows[0])):
+        return False
+    first, *others = (row for row in rows if len(row) == len(header))
     columns = zip(first, *others, strict=True) if len(others) > 2 else ()
     above = [
         top for top, *cells in columns if all(map(is_number, filter(None, cells))) and any(cells)
@@ -170,8 +176,11 @@ def _continues_header(header: list[str], rows: list[list[str]]) -> bool:
         for character in cell
     ):
         return False
-    is_bare = all(cell in (*words, "", name) for cell, name in zip(first, header, strict=False))
-    return not any(map(is_number, words)) and len(words) > (0 if is_bare and len(first) > 1 else 1)
+    is_bare = all(
+        cell in (*words, name) or is_missing(cell, True)
+        for cell, name in zip(first, header, strict=False)
+    )
+    return len(words) > (0 if is_bare and len(first) > 1 else 1)
 
 
 def _joined(upper: list[str], lower: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from will.data.cells import key_of
 from will.data.limits import MOST_TEXT_BYTES
@@ -13,6 +13,7 @@ from will.data.read.grids.expected import Expected
 from will.data.read.grids.frames import cell_text
 from will.data.read.grids.grid import Grid
 from will.data.read.grids.layout import ROWS_WITH_HEADER, Block, grids_of
+from will.data.read.grids.ods import Span, spans_of_ods
 from will.data.read.grids.pieces import CELLS_IN_A_CHUNK
 from will.data.read.streams import Malformed, Stream
 from will.data.wording import listed, quoted
@@ -23,6 +24,12 @@ _MOST_CELLS = 100_000_000
 _REFERENCE = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,7})(\d{1,10})"[^>/]*>')
 _RECORD = re.compile(rb"([\x80-\xff]?[\0-\x7f])([\x80-\xff]{0,3}[\0-\x7f])")
 _ROW_RECORD, _VALUE_RECORDS = 0, range(2, 12)
+
+
+class _Sheet(NamedTuple):
+    cells: Any
+    is_visible: bool
+    merged: list[Span]
 
 
 def is_workbook(stream: Stream) -> bool:
@@ -43,25 +50,24 @@ def sheet_chunks(stream: Stream, expected: Expected) -> Iterator[Grid]:
     _require_room(stream)
     name, sheets = str(stream.path), _sheets(stream)
     title = _choice(sheets, expected)
-    for grid in grids_of(name, _blocks(sheets[title][1]), expected, [], has_numbers=True):
+    for grid in grids_of(name, _blocks(sheets[title]), expected, [], has_numbers=True):
         yield replace(grid, sheet=title)
 
 
-def _sheets(stream: Stream) -> dict[str, tuple[bool, Any]]:
-    """Each sheet that has cells, and whether it is visible."""
+def _sheets(stream: Stream) -> dict[str, _Sheet]:
+    """Those that have cells."""
     import python_calamine as calamine
 
     with _reading():
         book = calamine.CalamineWorkbook.from_filelike(stream.file)
-        sheets = {
-            each.name: (
-                each.visible == calamine.SheetVisibleEnum.Visible,
-                book.get_sheet_by_name(each.name),
-            )
-            for each in book.sheets_metadata
-            if each.typ == calamine.SheetTypeEnum.WorkSheet
-        }
-    if not (sheets := {title: each for title, each in sheets.items() if each[1].height}):
+        spans, sheets = spans_of_ods(stream.file), {}
+        for each in book.sheets_metadata:
+            if each.typ == calamine.SheetTypeEnum.WorkSheet:
+                cells = book.get_sheet_by_name(each.name, load_merged_cells=spans is None)
+                merged = cells.merged_cell_ranges if spans is None else spans.get(each.name, [])
+                is_visible = each.visible == calamine.SheetVisibleEnum.Visible
+                sheets[each.name] = _Sheet(cells, is_visible, merged)
+    if not (sheets := {title: each for title, each in sheets.items() if each.cells.height}):
         raise Malformed("its sheets are empty, so there are no samples")
     return sheets
 
@@ -125,7 +131,7 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters)))
 
 
-def _choice(sheets: dict[str, tuple[bool, Any]], expected: Expected) -> str:
+def _choice(sheets: dict[str, _Sheet], expected: Expected) -> str:
     """The sheet that the INI names, else the only one that can be meant."""
     if wanted := expected.sheet:
         by_key = {str(at): title for at, title in enumerate(sheets, 1)}
@@ -136,9 +142,9 @@ def _choice(sheets: dict[str, tuple[bool, Any]], expected: Expected) -> str:
             raise Malformed(f"sheet = {wanted}, but its sheets are {listed(map(quoted, sheets))}")
     names = set(map(key_of, expected.inputs or expected.request.options.label_column))
     tests: list[Callable[[str], object]] = [
-        lambda title: sheets[title][0],
-        lambda title: names <= _first_cells(sheets[title][1]),
-        lambda title: sheets[title][1].height > 1 and sheets[title][1].width > 1,
+        lambda title: sheets[title].is_visible,
+        lambda title: names <= _first_cells(sheets[title].cells),
+        lambda title: sheets[title].cells.height > 1 and sheets[title].cells.width > 1,
         lambda title: expected.dialect and title == expected.dialect.sheet,
     ]
     titles = list(sheets)
@@ -158,10 +164,10 @@ def _first_cells(sheet: Any) -> set[str]:
     return {key_of(cell_text(cell)) for row in rows for cell in row}
 
 
-def _blocks(sheet: Any) -> Iterator[Block]:
+def _blocks(sheet: _Sheet) -> Iterator[Block]:
     with _reading():
-        rows, (top, left), merged = sheet.to_python(), sheet.start, sheet.merged_cell_ranges
-    for (start, column), (last, _) in merged or ():  # a merged cell holds for all its rows
+        rows, (top, left) = sheet.cells.to_python(), sheet.cells.start
+    for (start, column), (last, _) in sheet.merged:  # a merged cell holds for all its rows
         if top <= start < top + len(rows) and 0 <= column - left < len(rows[0]):
             for row in rows[start - top + 1 : last - top + 1]:
                 row[column - left] = rows[start - top][column - left]

@@ -37,7 +37,9 @@ def text_chunks(name: str, blocks: Iterator[list[str]], expected: Expected) -> I
     trial = style_of(name, sample, is_whole, declared[1] if declared else None, expected)
     remarks: list[str] = []
     rows = records(name, itertools.chain([first], blocks), trial.style, trial.width, remarks)
-    for grid in grids_of(name, rows, expected, remarks):
+    for grid in grids_of(
+        name, rows, expected, remarks, has_comments=trial.style.delimiter == BLANKS
+    ):
         yield replace(grid, delimiter=trial.style.delimiter)
 
 
