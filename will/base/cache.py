@@ -10,4 +10,7 @@ def cache_dir() -> Path:
         return Path(chosen)
     from platformdirs import user_cache_path
 
-    return user_cache_path("will", appauthor=False)
+    try:
+        return user_cache_path("will", appauthor=False)
+    except RuntimeError:  # no home, as in some containers
+        return Path(os.devnull, "will")
