@@ -283,3 +283,14 @@ def test_prediction_takes_any_folder_or_list(pets):
     assert (to_predict(sources, "pets", schema).x == [loose, *pets, loose]).all()
     paths = to_predict(sources, save("paths.txt", "\n".join(NAMES)), schema)
     assert (paths.x == pets).all() and paths.sample_name(1) == NAMES[1]
+
+
+@pytest.mark.parametrize("size", [(1024, 768), (1021, 763), (1020, 762), (200, 150)])
+def test_a_large_jpeg_gives_nearly_what_its_pixels_do(size):
+    coarse = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
+    Image.fromarray(coarse).resize(size).save("a.jpg", quality=92)
+    with Image.open("a.jpg") as image:
+        image.save("a.png")
+    fitted = Shape(32, 32, 3), ImageFit("crop", "bicubic", 0.875)
+    from_jpeg, from_pixels = (decode_image(name, *fitted) for name in ("a.jpg", "a.png"))
+    assert np.abs(from_jpeg.astype(int) - from_pixels).mean() < 0.5

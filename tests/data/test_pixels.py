@@ -1,6 +1,7 @@
 """Deep images, transparency and awkward photos."""
 
 import struct
+import subprocess
 import sys
 import zlib
 from functools import partial
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image, ImageOps, PngImagePlugin
+from support import require
 from support.data import (
     IMAGE_INPUT,
     loaded,
@@ -69,6 +71,8 @@ def later(content, train, more=""):
     ],
 )
 def test_deep_images_share_one_scale_at_full_precision(dtype, values, options, black, white):
+    if "bits" in options:
+        require("imagecodecs")
     files = [tiff(row, **options) for row in np.array(values, dtype).reshape(2, 1, 2)]
     train, expected = two_classes(*files), (np.array(values) - black) / (white - black)
     np.testing.assert_allclose(train.x.ravel(), expected, rtol=1e-6)
@@ -87,6 +91,7 @@ def test_deep_colours_keep_their_low_bytes(write):
 @pytest.mark.parametrize("dtype", ["u2", "i2", "u4", "i8", "f2", "f4", "f8"])
 @pytest.mark.parametrize("order", "<>")
 def test_every_layout_of_a_tiff_gives_its_values(dtype, order):
+    require("imagecodecs")
     values = np.random.default_rng(0).integers(0, 1000, (5, 19, 3)).astype(dtype)
     packed = {"deflate": True, "predictor": 3 if "f" in dtype else 2}
     layouts = [
@@ -103,6 +108,7 @@ def test_every_layout_of_a_tiff_gives_its_values(dtype, order):
 
 @pytest.mark.parametrize("compression", ["tiff_lzw", "packbits"])
 def test_a_tiff_in_many_strips(compression):
+    require("imagecodecs")
     values = np.random.default_rng(0).integers(0, 60000, (7, 5), np.uint16)
     Image.fromarray(values).save("a.tif", compression=compression, strip_size=30)
     assert (deep_image("a.tif").values[..., 0] == values).all()
@@ -115,6 +121,40 @@ def test_a_deep_tiff_is_turned_as_a_photo_is(orientation):
     photo.getexif()[274] = orientation
     found = deep_image(save("a.tif", tiff(values.astype("u2"), tags={274: orientation})))
     assert found.values[..., 0].tolist() == np.asarray(ImageOps.exif_transpose(photo)).tolist()
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA", "CMYK"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_an_uncompressed_tiff_is_turned_as_a_photo_is(mode, orientation):
+    photo = Image.fromarray(np.arange(0, 240, 40, dtype=np.uint8).reshape(2, 3)).convert(mode)
+    photo.getexif()[274] = orientation
+    photo.save("a.tif", exif=photo.getexif())
+    expected = ImageOps.exif_transpose(photo).convert("L")
+    found = decode_image("a.tif", Shape(*expected.size, 1), ImageFit())
+    assert found[..., 0].tolist() == np.asarray(expected).tolist()
+
+
+def test_a_compressed_deep_tiff_names_the_extra_that_it_needs():
+    for name in ("tiff_lzw", "tiff_adobe_deflate"):
+        Image.new("I;16", (2, 1), 300).save(f"{name}.tif", compression=name)
+    code = (
+        "import sys; sys.modules['imagecodecs'] = None\n"
+        "from will.data.media.images.deep import deep_image\n"
+        "print(deep_image('tiff_adobe_deflate.tif').values.max()); deep_image('tiff_lzw.tif')"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout.strip() == "300.0"
+    assert "pip install 'will-nn[codecs]'" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("layout", [{}, {"compression": "zlib"}, {"tile": (16, 16)}])
+@pytest.mark.parametrize("kept", [0.002, 0.03, 0.5, 0.95])
+def test_a_deep_tiff_that_is_cut_short_is_refused(layout, kept):
+    values = np.random.default_rng(0).integers(0, 60000, (48, 48), np.uint16)
+    require("tifffile").imwrite("a.tif", values, rowsperstrip=8, **layout)
+    content = Path("a.tif").read_bytes()
+    with pytest.raises(BadFile, match="damaged"):
+        decode_image(save("b.tif", content[: int(kept * len(content))]), Shape(2, 2, 1), ImageFit())
 
 
 def test_a_fourth_band_is_a_channel_unless_it_is_alpha():
@@ -256,12 +296,18 @@ def test_a_photo_with_a_faulty_segment_is_read_and_turned(marker, content):
     assert (faulty == sound).all()
 
 
-def test_a_jpeg_may_lack_its_end_marker_but_no_pixels():
-    save_image("a.jpg", size=(32, 32, 3), format="JPEG")
-    content, size = Path("a.jpg").read_bytes(), (Shape(32, 32, 3), ImageFit())
-    assert (decode_image(save("b.jpg", content[:-2]), *size) == decode_image("a.jpg", *size)).all()
-    with pytest.raises(BadFile, match="truncated"):
-        decode_image(save("c.jpg", content[:-40]), *size)
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+@pytest.mark.parametrize("trailer", [b"", b"\0\0Image_UTC_Data\xff\xc0\0\x02\xff\x85SEFT" * 9])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(options, trailer):
+    exif = Image.Exif()
+    exif[274] = 6
+    save_image("a.jpg", size=(64, 48, 3), format="JPEG", exif=exif, **options)
+    content, size = Path("a.jpg").read_bytes(), (Shape(64, 48, 3), ImageFit())
+    found = decode_image(save("b.jpg", content[:-2] + trailer), *size)
+    assert (found == decode_image("a.jpg", *size)).all()
+    for end in (-300, len(content) // 2, content.rindex(b"\xff\xda")):
+        with pytest.raises(BadFile):
+            decode_image(save("c.jpg", content[:end] + trailer), *size)
 
 
 def test_a_png_with_faulty_metadata_is_read():

@@ -20,7 +20,7 @@ from will.data.store import Store, Stored
 from will.errors import InputError
 from will.ops.registry import register
 
-_DECODER_VERSION = 3
+_DECODER_VERSION = 4
 _LARGE_IMAGE = 64 << 10  # bytes; beside what a net does with one, reading it costs nothing
 
 

@@ -19,6 +19,7 @@ __all__ = ["BadFile", "decode_image", "image_shape"]
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ALL_BUT_WHITE = 240
+_SPARE_RESOLUTION = 4
 FLOAT_OVERSHOOT = 2
 """Floats up to this are meant to end at 1."""
 
@@ -47,8 +48,7 @@ def decode_image(
     """(H, W, C) bytes, or with an `image_range`, floats in which white is 1."""
     if not (deep := deep_image(path)):
         with opened_image(path) as image:
-            side = round(2 * max(shape.width, shape.height) / fit.crop)
-            image.draft(None, (side, side))  # a large JPEG decodes faster at a fraction of its size
+            _reduce(image, max(shape.width, shape.height) / fit.crop)
             pixels = _fitted_bytes(upright(image), shape, fit, background)
         return np.divide(pixels, 255, dtype=np.float32) if image_range else pixels
     with decoding_errors():
@@ -57,6 +57,16 @@ def decode_image(
         planes = _as_floats(deep, shape.channels, image_range, background)
         fitted = (fit.apply(Image.fromarray(each), shape) for each in planes)
         return np.stack([np.asarray(each) for each in fitted], axis=2)
+
+
+def _reduce(image: Image.Image, side: float) -> None:
+    """A large JPEG decodes faster at a half, a quarter or an eighth of its size.
+
+    A part of a pixel left over would shift the picture, and so change a net's answer.
+    """
+    most = min(math.gcd(8, *image.size), int(min(image.size) / (_SPARE_RESOLUTION * side)))
+    if most > 1:
+        image.draft(None, (image.width // most, image.height // most))
 
 
 def _fitted_bytes(
