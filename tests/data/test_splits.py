@@ -62,13 +62,34 @@ def test_train_may_be_a_class():
     assert read() == (["car", "train"], [10, 0, 0])
 
 
-def test_folders_that_may_be_splits_or_classes():
-    tree("north/*", "south/*")
-    said = []
-    assert read("test_data_file = set", said) == (["cat", "dog"], [6, 0, 6])
-    assert said[0].startswith("warning") and "class_level = 1" in said[0]
-    assert read("class_level = 1", quiet := [])[0] == ["north", "south"] and not quiet
-    assert read("class_level = 2") == (["cat", "dog"], [6, 0, 0])
+@pytest.mark.parametrize(
+    "folders",
+    ["north/* south/*", "north/cat south/*", "north/* south/* north", "north/* south/* ."],
+)
+def test_folders_with_two_readings_are_refused_with_both(folders):
+    tree(*folders.split())
+    save("set/notes/read me.txt", "x")
+    message = refusal("set", IMAGE_INPUT)
+    assert "class_level = 1 gives the classes north, south" in message
+    assert "class_level = 2 gives cat, dog" in message
+    assert read("class_level = 1")[0] == ["north", "south"]
+    assert read("class_level = 2")[0] == ["cat", "dog"]
+
+
+def test_two_readings_within_a_split_are_refused_too():
+    tree("train/2019/*", "train/2020/*", "test/2019/*", "test/2020/*")
+    assert f"train_data_file = {Path('set/train')} with" in refusal("set", IMAGE_INPUT)
+    assert len(loaded("set/train", IMAGE_INPUT, more="class_level = 2")) == 6
+
+
+def test_the_size_of_the_output_or_the_trained_classes_settle_the_level():
+    tree("2018/*", "2019/*", "2020/*")
+    assert read() == (["cat", "dog"], [12, 0, 0])
+    save_image("pets/cat/0.png"), save_image("pets/dog/0.png")
+    for path in Path("set/2018").glob("*/*"):
+        path.unlink(), path.parent.rmdir()
+    data = sources("train_data_file = pets; test_data_file = set", IMAGE_INPUT).load()
+    assert data.test.labels.tolist() == [0, 0, 1, 1, 0, 0, 0, 1, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +97,7 @@ def test_folders_that_may_be_splits_or_classes():
     [
         "a/images a/masks b/images b/masks",
         "a/train a/test b/train b/test",
-        "a/* b/* a",
+        "a/* b/* a b",
         "a/* a/bird b/* b/bird",  # the net has two outputs
     ],
 )
@@ -87,7 +108,8 @@ def test_other_evidence_shows_that_the_outer_folders_are_the_classes(folders):
 
 def test_init_writes_the_level_down():
     tree("2019/*", "2020/*")
-    assert "cat (3), dog (3)" in will("--init", "set").stdout
+    assert "class_level = 2 gives cat, dog" in will("--init", "set").stderr
+    assert "cat (3), dog (3)" in will("--init", "set", "-s", "class_level=2").stdout
     assert "class_level = 2" in Path("set.ini").read_text()
 
 
@@ -124,6 +146,14 @@ def test_images_in_other_formats_are_counted():
     tree("cat", "dog")
     save("set/cat/scan.dcm", "x"), save("set/cat/notes.txt", "x")
     assert loaded("set", IMAGE_INPUT).reading.left_out == {"in other formats": 1}
+
+
+def test_a_video_among_photos_is_counted_and_named():
+    tree("cat", "dog")
+    save("set/cat/clip.mp4", b"\0\0\0\x18ftypmp42"), save("set/dog/live.MOV", "x")
+    train = loaded("set", IMAGE_INPUT, said=(said := []))
+    assert (len(train), train.reading.left_out) == (3, {"recordings or videos": 2})
+    assert "clip.mp4" in said[0]
 
 
 def test_unlabelled_test_arrays_are_passed_over():

@@ -44,12 +44,14 @@ class Proposal:
 def _class_folders(data: Path, config: Config) -> Proposal | None:
     if not data.is_dir():
         return None
-    parts = parts_of(data) or {"train": data}
+    chosen = {entry.key: entry.value for entry in config.stack.entries}.get("class_level", "")
+    level = int(chosen) if chosen.isdecimal() else 0
+    parts = (not level and parts_of(data)) or {"train": data}
     files = files_under(str(parts["train"]))
     medium = max(MEDIA, key=lambda each: len(only(each, files)))
     noun, recipe = ("photo", "photos.ini") if medium is IMAGES else (medium.noun, "audio.ini")
     paths = [Path(each).relative_to(parts["train"]) for each in only(medium, files)]
-    level = class_level(data, 0, config.notices) if parts["train"] == data else 1
+    level = level or class_level(parts["train"], 0, config.notices)
     counts = Counter(path.parts[level - 1] for path in paths if len(path.parts) > level)
     if len(counts) < 2:
         if not paths:

@@ -67,7 +67,7 @@ def read_folder(folder: Path, request: Request, level: int = 1) -> Table:
         )
     strays = sum(len(files) for _, files in inside) - len(paths)
     reading = replace(table.reading, found=len(loose) + len(paths) + len(unread) + strays)
-    reading = reading.without("of sound or video" if medium is IMAGES else "of images", strays)
+    reading = reading.without("recordings or videos" if medium is IMAGES else "images", strays)
     reading = reading.without("outside the class folders", len(loose))
     return replace(table, reading=reading.without("in other formats", len(unread)))
 
