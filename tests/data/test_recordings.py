@@ -99,12 +99,23 @@ def test_a_sequence_has_the_bands_as_its_channels():
     np.testing.assert_array_equal(steps[0], heard(name).x[0][..., 0].T)
 
 
-def test_files_that_were_written_to_a_pipe_are_read_whole():
-    said = []
+def test_a_flac_file_that_was_written_to_a_pipe_is_read_whole():
     assert_sounds_like_the_chord(flac_claiming(0, chord()), 0.005)
-    wav = patched(write_sound("a.wav", chord()), 40, struct.pack("<I", 0x7FFFF000))
+
+
+@pytest.mark.parametrize(
+    "size", [0x7FFFF000, 0x7FFFEFFC, 0x7FFF0000, 0x7FFFFFFF, 0x80000000, 0xFFFFFF9B, 0xFFFFFFFF]
+)
+def test_a_wav_file_that_was_written_to_a_pipe_is_read_whole(size):
+    said, wav = [], patched(write_sound("a.wav", chord()), 40, struct.pack("<I", size))
+    patched(wav, 4, struct.pack("<I", min(size + 36, 0xFFFFFFFF)))
     assert_sounds_like_the_chord(wav, 0.005, said)
     assert "states no length" in said[0]
+
+
+def test_an_aiff_file_that_was_written_to_a_pipe_is_read_whole():
+    at = Path(write_sound("a.aiff", chord())).read_bytes().index(b"SSND") + 4
+    assert_sounds_like_the_chord(patched("a.aiff", at, struct.pack(">I", 0x7F000008)), 0.005)
 
 
 @pytest.mark.parametrize("tag", [b"", b"ID3\x03\0\0\0\0\x01\0" + bytes(128)])
@@ -146,7 +157,7 @@ def test_each_kind_of_bad_file_is_named_with_its_reason():
         "tones/low/photo.wav": "it is an image",
         save("tones/low/nothing.wav", b""): "it is empty",
         save("tones/low/text.mp3", "<html>404</html>"): "it is not a WAV",
-        save("tones/low/memo.m4a", b"\0\0\0\x20ftypM4A " + bytes(99)): "it is AAC",
+        save("tones/low/start.wav", b"RIFF\0\0\0\0WAVE" + bytes(9)): "it is damaged",
         write_sound("tones/low/header.wav", np.zeros(0)): "it is empty",
         write_sound("tones/low/zeros.flac", np.zeros(900)): "it is silent",
         write_sound("tones/low/dither.wav", dither): "it is silent",
@@ -281,6 +292,23 @@ def test_the_rate_and_the_clip_follow_the_data_or_the_keys(rates, seconds, keys,
     assert (stored.sample_rate, stored.seconds) == pytest.approx(chosen, 1e-3)
     assert len(data.train.in_windows()) == (4 if seconds > 5 else 2)
     assert f"sample_rate = {chosen[0]}, clip_seconds = " in "".join(account_of(data).lines())
+
+
+@pytest.mark.parametrize(
+    ("rate", "pitches", "chosen"),
+    [
+        (256000, (25000, 45000), 256000),
+        (96000, (500, 900, 2000, 30000), 96000),
+        (48000, (17000, 19000), 48000),
+        (256000, (500, 12000), 32000),
+    ],
+)
+def test_ultrasound_keeps_its_rate(rate, pitches, chosen):
+    for hertz in pitches:
+        write_sound(f"set/{hertz}/0.wav", tone(hertz, 0.2, rate) + 0.4, rate)
+    for _ in ("new", "cached"):
+        train = loaded("set", INPUT, f"node = {len(pitches)}; active = softmax")
+        assert train.schema.input.spectrogram.sample_rate == chosen
 
 
 def test_later_files_are_read_as_in_training_whatever_the_keys_say():

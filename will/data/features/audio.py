@@ -24,7 +24,7 @@ from will.data.wording import counted, listed
 from will.errors import InputError
 from will.ops.registry import register
 
-_HEADER = np.dtype([("rate", "<i8"), ("length", "<i8"), ("is_open_ended", "?"), ("start", "<i8")])
+_HEADER = np.dtype(list(zip(Header._fields, ("<i8", "<i8", "?", "?", "<i8"), strict=True)))
 _STORED = np.dtype("<f2")  # decibels, to within 0.03
 _LEAST_FOR_THREADS = 40_000  # samples; on shorter files, threads mostly wait for the GIL
 _HIGHEST_RATE = 32_000
@@ -87,13 +87,16 @@ def _usual_rate(files: Files) -> int:
     if rate <= _HIGHEST_RATE:
         return rate
     from will.data.media.audio.decoding import share_above
+    from will.data.media.audio.reader import Reader
 
-    headers = _headers_by_path(files)
-    good = sorted(path for path, header in headers.items() if header.length)
-    some = files.only(good[:: -(-len(good) // _FILES_JUDGED)])
-    lost = some.facts(
-        "high sound", np.dtype("<f4"), lambda x: share_above(x, headers[x], _HIGHEST_RATE / 2)
-    )
+    headers, reader = _headers_by_path(files), Reader()
+
+    def share_lost(path: str) -> float:
+        return share_above(path, headers[path], _HIGHEST_RATE / 2, reader)
+
+    good = _in_order(files, np.flatnonzero(_headers(files)["length"]))
+    some = files.only([files.paths[at] for at in good[:: -(-len(good) // _FILES_JUDGED)]])
+    lost = some.facts("high sound", np.dtype("<f4"), share_lost)
     if (lost > 0.5).mean() < _ENOUGH_SHRILL:  # they may all be of one class
         return _HIGHEST_RATE
     files.notices.notice(
@@ -144,32 +147,39 @@ def _headers_by_path(files: Files) -> dict[str, Header]:
     return dict(zip(files.paths, map(Header._make, _headers(files).tolist()), strict=True))
 
 
+def _in_order(files: Files, places: Array) -> Array:
+    """By file, and then by time."""
+    starts = _headers(files)["start"]
+    return np.array(sorted(places, key=lambda at: (whole_file(files.paths[at]), starts[at])), int)
+
+
 def _good_headers(files: Files) -> Array:
     """Or a made-up one, if all files are bad; they are refused later."""
     headers = _headers(files)
     good = headers[headers["length"] > 0]
-    return good if len(good) else np.array([(_HIGHEST_RATE, 1, False, 0)], _HEADER)
+    return good if len(good) else np.array([Header(_HIGHEST_RATE, 1, False, False)], _HEADER)
 
 
 def _decibels(files: Files, spectrogram: Spectrogram) -> tuple[Array, Array, Array]:
     """All the frames, and each recording's first and their count. A bad one is a silent frame."""
     headers, by_path = _headers(files), _headers_by_path(files)
     from will.data.media.audio.decoding import decode_recording, frames_of
+    from will.data.media.audio.reader import Reader
 
     lengths = np.array([frames_of(h, spectrogram) if h.length else 1 for h in by_path.values()])
     decibels = allocate((int(lengths.sum()), spectrogram.n_mels), _STORED)
     own, cancelled = np.split(decibels, lengths.cumsum()[:-1]), set()
-    into = dict(zip(by_path, own, strict=True))
+    into, reader = dict(zip(by_path, own, strict=True)), Reader()
 
     def decode(path: str) -> Array:
-        if decode_recording(path, by_path[path], spectrogram, into[path]):
+        if decode_recording(path, by_path[path], spectrogram, into[path], reader):
             cancelled.add(path)
         return into[path]
 
     store = Store("spectrograms", str(spectrogram), files.notices)
     lacking = store.fill(files.keys, own) if files.are_kept else np.arange(len(own))
     threads = files.threads if headers["length"].mean() > _LEAST_FOR_THREADS else 1
-    for places, _ in files.read(decode, lacking, threads):
+    for places, _ in files.read(decode, _in_order(files, lacking), threads):
         # The others are decoded, and so reported, again.
         places = [at for at in places if files.are_kept and files.paths[at] not in cancelled]
         if places:

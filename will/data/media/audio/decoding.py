@@ -7,7 +7,7 @@ import soxr
 
 from will.base.arrays import Array
 from will.data.media.audio.header import MISSING_SECONDS, Header, cut_short
-from will.data.media.audio.opening import blocks_of
+from will.data.media.audio.reader import Reader
 from will.data.media.audio.spectrogram import SILENCE_DB, Spectrogram
 from will.data.media.kinds import BadFile
 
@@ -29,20 +29,21 @@ def frames_of(header: Header, spectrogram: Spectrogram) -> int:
     return spectrogram.frames_in(round(header.length * spectrogram.sample_rate / header.rate))
 
 
-def decode_recording(path: str, header: Header, spectrogram: Spectrogram, into: Array) -> bool:
+def decode_recording(
+    path: str, header: Header, spectrogram: Spectrogram, into: Array, reader: Reader
+) -> bool:
     """Fills (frames, bands) with decibels. True if one channel had to stand for the mix."""
     try:
-        _decode(path, header, spectrogram, into, None)
+        _fill(into, _mono(reader.blocks(path, header), header, None), header, spectrogram)
     except _Cancels as cancels:
-        _decode(path, header, spectrogram, into, cancels.loudest_channel)
+        loudest = _mono(reader.blocks(path, header), header, cancels.loudest_channel)
+        _fill(into, loudest, header, spectrogram)
         return True
     return False
 
 
-def _decode(
-    path: str, header: Header, spectrogram: Spectrogram, into: Array, channel: int | None
-) -> None:
-    done, sound = 0, _mono(path, header, channel)
+def _fill(into: Array, sound: Iterator[Array], header: Header, spectrogram: Spectrogram) -> None:
+    done = 0
     for piece in spectrogram.apply(resampled(sound, header.rate, spectrogram.sample_rate)):
         piece = piece[: len(into) - done]
         into[done : done + len(piece)] = piece
@@ -50,10 +51,10 @@ def _decode(
     into[done:] = SILENCE_DB
 
 
-def _mono(path: str, header: Header, channel: int | None) -> Iterator[Array]:
+def _mono(blocks: Iterator[Array], header: Header, channel: int | None) -> Iterator[Array]:
     """The mean of the channels, or one of them, less the offset that the first block shows."""
     length, offset, mixed_span, spans = 0, None, 0.0, np.zeros(1)
-    for block in blocks_of(path, header):
+    for block in blocks:
         channels = np.ascontiguousarray(block.T)
         highest, lowest = channels.max(axis=1), channels.min(axis=1)
         if not (highest.max() <= _LOUDEST and lowest.min() >= -_LOUDEST):
@@ -71,11 +72,11 @@ def _mono(path: str, header: Header, channel: int | None) -> Iterator[Array]:
         raise _Cancels(int(spans.argmax()))
 
 
-def share_above(path: str, header: Header, hertz: float) -> float:
+def share_above(path: str, header: Header, hertz: float, reader: Reader) -> float:
     """Of the energy in the recording's first seconds."""
     above = total = 0.0
     first = header._replace(length=min(header.length, _SECONDS_JUDGED * header.rate))
-    for block in blocks_of(path, first):
+    for block in reader.blocks(path, first):
         with np.errstate(all="ignore"):  # decoding reports values that are no sound
             power = np.abs(np.fft.rfft(block - block.mean(axis=0), axis=0)) ** 2
             above += float(power[round(hertz / header.rate * len(block)) :].sum())

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from will.base.arrays import Array
 from will.data.media.audio.header import (
     MISSING_SECONDS,
     VALUES_AT_ONCE,
+    Blocks,
     Header,
     cut_short,
     damaged,
@@ -63,20 +63,11 @@ class _Track:
         if not is_guess and max(ends.values()) < stated - MISSING_SECONDS:
             raise cut_short(stated, max(ends.values()))
         seconds = ends[self._stream.index] - self._origin
-        return Header(self.samplerate, round(seconds * self.samplerate), False)
+        can_seek = name != "ogg"  # its times are wrong after a seek
+        return Header(self.samplerate, round(seconds * self.samplerate), False, can_seek)
 
-    def blocks_from(self, start: int, size: int) -> Iterator[tuple[int, Array]]:
-        waiting, count = [], 0
-        for place, piece in self._pieces(start):
-            waiting.append(piece)
-            if (count := count + len(piece)) >= min(size, VALUES_AT_ONCE // piece.shape[1]):
-                yield place + len(piece) - count, np.concatenate(waiting)
-                waiting, count = [], 0
-        if waiting:
-            yield place + len(piece) - count, np.concatenate(waiting)
-
-    def _pieces(self, start: int) -> Iterator[tuple[int, Array]]:
-        """They follow each other. Where the recorder paused, there is silence."""
+    def blocks_from(self, start: int, size: int) -> Blocks:
+        """Where the recorder paused, there is silence."""
         from av import AudioResampler
 
         rate, stream, place = self.samplerate, self._stream, None if start else 0

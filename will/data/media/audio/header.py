@@ -12,6 +12,9 @@ MISSING_SECONDS = 0.1
 """Codecs disagree on the padding at a file's ends."""
 VALUES_AT_ONCE = 1 << 19
 
+Blocks = Iterator[tuple[int, Array]]
+"""(samples, channels), in which full scale is 1, each with the place of its first sample."""
+
 
 class Header(NamedTuple):
     rate: int
@@ -19,6 +22,7 @@ class Header(NamedTuple):
     """In samples of one channel, like `start`."""
     is_open_ended: bool
     """A WAV file that states no length, so that nothing shows whether it is whole."""
+    can_seek: bool
     start: int = 0
 
     def stretch(self, start: float, end: float) -> "Header":
@@ -40,9 +44,8 @@ class Sound(Protocol):
     def measured(self, most: int) -> Header:
         """Refuses a file that is cut short. It need not count beyond `most` samples."""
 
-    def blocks_from(self, start: int, size: int) -> Iterator[tuple[int, Array]]:
-        """(samples, channels), in which full scale is 1, each after the place of its first sample.
-        They have about `size` samples at most, and may begin before `start`."""
+    def blocks_from(self, start: int, size: int) -> Blocks:
+        """They may begin before `start`. About `size` samples are wanted."""
 
 
 def cut_short(claimed: float | None, held: float) -> BadFile:

@@ -8,24 +8,21 @@ from contextlib import ExitStack, contextmanager
 
 from soundfile import LibsndfileError
 
-from will.base.arrays import Array
 from will.data.limits import MOST_SECONDS
 from will.data.media.audio.containers import after_tags, is_joined, source_for
 from will.data.media.audio.ffmpeg import opened_track
 from will.data.media.audio.header import AGAIN, Header, Sound, damaged, duration
 from will.data.media.audio.sndfile import TRUSTED_SECONDS, SoundFile
 from will.data.media.audio.spectrogram import HIGHEST_RATE, LOWEST_RATE
-from will.data.media.kinds import FOR_FFMPEG, IMAGES, RECORDINGS, BadFile, whole_file
+from will.data.media.kinds import FOR_FFMPEG, IMAGES, RECORDINGS, BadFile
 
 _LONGEST_HEADER = 4096
 _LEAST_BYTES_A_SECOND = 100
-_RUN_UP = 0.25
-"""Seconds. After a seek, a lossy codec needs some frames to settle."""
 
 
 def header_of(path: str) -> Header:
     """Of a whole file. It takes little memory, whatever the file claims."""
-    with _opened(path) as sound:
+    with opened_sound(path) as sound:
         rate, size = sound.samplerate, os.stat(path).st_size  # noqa: PTH116
         most = rate * min(MOST_SECONDS, TRUSTED_SECONDS + size // _LEAST_BYTES_A_SECOND)
         header = sound.measured(most)
@@ -48,19 +45,8 @@ def header_of(path: str) -> Header:
     return header
 
 
-def blocks_of(path: str, header: Header) -> Iterator[Array]:
-    """(samples, channels) of the file or its stretch, in which full scale is 1."""
-    first, stop = max(0, header.start - round(_RUN_UP * header.rate)), header.start + header.length
-    with _opened(whole_file(path)) as sound:
-        for place, block in sound.blocks_from(first, stop - first):
-            if len(wanted := block[max(0, header.start - place) : max(0, stop - place)]):
-                yield wanted
-            if place + len(block) >= stop:
-                break
-
-
 @contextmanager
-def _opened(path: str) -> Iterator[Sound]:
+def opened_sound(path: str) -> Iterator[Sound]:
     head = b""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):  # noqa: PTH116 - opening a pipe would wait

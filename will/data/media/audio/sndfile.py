@@ -4,13 +4,11 @@ libsndfile reads what it can of a damaged file and says nothing, so its log is c
 """
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 
 import soundfile
 
-from will.base.arrays import Array
-from will.data.media.audio.header import AGAIN, VALUES_AT_ONCE, Header, cut_short, duration
+from will.data.media.audio.header import AGAIN, VALUES_AT_ONCE, Blocks, Header, cut_short, duration
 from will.data.media.kinds import BadFile
 
 TRUSTED_SECONDS = 600
@@ -20,6 +18,7 @@ _SIZE_DIFFERS = re.compile(
 )
 """In the log of WAV, AIFF, AU, RF64 and Wave64 files."""
 _OGG_IS_CUT = "lacks an end-of-stream bit"
+_LONGEST_VORBIS_PAGE = 1 << 19  # samples
 _LARGEST_SIZE, _NEARLY = 1 << 31, 1 << 25
 """A program that writes to a pipe states a size near the largest, signed or unsigned."""
 
@@ -45,12 +44,15 @@ class SoundFile(soundfile.SoundFile):  # type: ignore[misc]
             raise cut_short(length * claimed / held / rate if held else None, length / rate)
         if _OGG_IS_CUT in log:
             raise cut_short(None, length / rate)
-        return Header(rate, length, is_open_ended)
+        # In MP3, each seek reads all that comes before, and the decoder prints errors.
+        can_seek = super().seekable() and self.frames != _UNKNOWN_LENGTH and self.format != "MP3"
+        return Header(rate, length, is_open_ended, bool(can_seek))
 
-    def blocks_from(self, start: int, size: int) -> Iterator[tuple[int, Array]]:
-        can_seek = start and super().seekable() and self.frames != _UNKNOWN_LENGTH
-        place = self.seek(start) if can_seek else 0
-        count = max(1, min(VALUES_AT_ONCE // self.channels, size))
+    def blocks_from(self, start: int, size: int) -> Blocks:
+        if self.subtype == "VORBIS":  # a seek into its last page lands in the wrong place
+            start = max(0, min(start, self.frames - _LONGEST_VORBIS_PAGE))
+        place = self.seek(start) if start else 0
+        count = max(1, min(VALUES_AT_ONCE // self.channels, self.frames, size))
         while len(block := self.read(count, "float32", always_2d=True)):
             yield place, block
             place += len(block)
