@@ -1,6 +1,5 @@
 """The sound of AAC, WebM and other files that libsndfile cannot read, through PyAV."""
 
-import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -25,14 +24,14 @@ _MICROSECOND = 1e-6
 
 
 @contextmanager
-def opened_track(file: io.FileIO) -> Iterator["_Track"]:
+def opened_track(path: str) -> Iterator["_Track"]:
     try:
         import av
     except ImportError as error:
         raise BadFile(f"it is AAC, a video or another format {NEEDS_CODECS}") from error
-    file.seek(0)
+    name = f"file:{path}"  # or one with a colon would be taken for an address
     try:
-        with av.open(file, "r", container_options=_FORMATS, metadata_errors="ignore") as container:
+        with av.open(name, "r", container_options=_FORMATS, metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise BadFile("it has no sound track")
             if not container.streams.audio[0].codec_context:

@@ -57,7 +57,7 @@ def opened_sound(path: str) -> Iterator[Sound]:
             # MP4 has too many brands to list, once a file is known to be a recording.
             is_mp4 = head[4:8] == b"ftyp" and not IMAGES.starts(head)
             sound = None if is_mp4 or FOR_FFMPEG.match(after_tags(file)[1]) else _by_soundfile(file)
-            yield stack.enter_context(opened_track(file) if sound is None else sound)
+            yield stack.enter_context(opened_track(path) if sound is None else sound)
     except FileNotFoundError as error:
         raise BadFile("it does not exist") from error
     except (OSError, ValueError) as error:
