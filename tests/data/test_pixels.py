@@ -297,7 +297,9 @@ def test_a_photo_with_a_faulty_segment_is_read_and_turned(marker, content):
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
-@pytest.mark.parametrize("trailer", [b"", b"\0\0Image_UTC_Data\xff\xc0\0\x02\xff\x85SEFT" * 9])
+@pytest.mark.parametrize(
+    "trailer", [b"", b"\xff" * 50, b"\0\0Image_UTC_Data\xff\xc0\0\x02\xff\x85SEFT" * 9]
+)
 def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(options, trailer):
     exif = Image.Exif()
     exif[274] = 6

@@ -55,7 +55,8 @@ def with_its_end(jpeg: bytes) -> Image.Image | None:
         elif marker == _START_OF_SCAN and start + 8 + 2 * (colours := jpeg[start + 4]) <= end:
             first, last, bits = jpeg[start + 5 + 2 * colours :][:3]
             if not bits & 15 and not (lacking := lacking - colours * (last - first + 1)):
-                one, other = (bare_jpeg(jpeg[:end] + x + _END_OF_JPEG) for x in (b"", b"U" * 99))
+                bare = jpeg[:end].rstrip(b"\xff")  # padding; no scan ends in that byte
+                one, other = (bare_jpeg(bare + x + _END_OF_JPEG) for x in (b"", b"U" * 99))
                 return one if one.tobytes() == other.tobytes() else None
     return None
 
