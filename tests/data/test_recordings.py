@@ -113,6 +113,19 @@ def test_a_wav_file_that_was_written_to_a_pipe_is_read_whole(size):
     assert "states no length" in said[0]
 
 
+@pytest.mark.parametrize("whole", [0, 36, 0xFFFFFFFF])
+def test_a_wav_file_whose_sizes_were_never_filled_in_is_read_whole(whole):
+    said, wav = [], patched(write_sound("a.wav", chord()), 40, bytes(4))
+    assert_sounds_like_the_chord(patched(wav, 4, struct.pack("<I", whole)), 0.005, said)
+    assert "states no length" in said[0]
+
+
+def test_the_tags_of_an_empty_wav_file_are_no_sound():
+    content = Path(write_sound("a.wav", np.zeros(0))).read_bytes() + b"LIST\4\0\0\0INFO"
+    wav = patched(save("a.wav", content), 4, struct.pack("<I", len(content) - 8))
+    assert "it is empty" in complaint(wav)
+
+
 def test_an_aiff_file_that_was_written_to_a_pipe_is_read_whole():
     at = Path(write_sound("a.aiff", chord())).read_bytes().index(b"SSND") + 4
     assert_sounds_like_the_chord(patched("a.aiff", at, struct.pack(">I", 0x7F000008)), 0.005)

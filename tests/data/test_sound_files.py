@@ -38,6 +38,7 @@ ENCODED = [
     ("a.webm", "libopus", {"piped": True}),
     ("a.mkv", "aac", {"video_seconds": 5}),
     ("a.mka", "pcm_s16le", {"piped": True}),
+    ("a.caf", "pcm_s16le", {"piped": True}),
     ("a.avi", "pcm_s16le", {"video_seconds": 5}),
     ("a.wma", "wmav2", {}),
     ("a.oga", "flac", {}),

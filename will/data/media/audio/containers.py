@@ -1,4 +1,4 @@
-"""What libsndfile overlooks in MP3 and Ogg files, and would so read only a part of."""
+"""What libsndfile overlooks in MP3, Ogg and WAV files, and would so read only a part of."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _HAS_COUNTS = 3
 _ID3V1_BYTES = 128
 _LARGEST_OGG_PAGE = 1 << 16
 _OGG_SERIAL = re.compile(rb"OggS\0[\0-\7].{8}(....)", re.S)
+_EMPTY_WAV = re.compile(rb"RIFF(....)WAVE(?:(?!data).)*data\0{4}(?=.)", re.S)
 
 
 class Unsized(io.RawIOBase):
@@ -39,8 +40,28 @@ class Unsized(io.RawIOBase):
         return self._file.tell() - self._start
 
 
-def source_for(file: io.FileIO) -> int | Unsized:
+class Unfinished(io.FileIO):
+    """A WAV file whose size of 0, which ends at `end`, reads as the largest one."""
+
+    def __init__(self, file: io.FileIO, end: int) -> None:
+        super().__init__(file.fileno(), closefd=False)
+        self._size = range(end - 4, end)
+        self.seek(0)
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        start, count = self.tell(), super().readinto(buffer) or 0
+        for at in self._size:
+            if start <= at < start + count:
+                memoryview(buffer)[at - start] = 0xFF
+        return count
+
+
+def source_for(file: io.FileIO) -> int | io.RawIOBase:
     """What to give libsndfile. It closes a descriptor, so it gets one of its own."""
+    empty = _EMPTY_WAV.match(_read(file, 0, _MP3_HEAD))
+    # In a finished file, the whole size is right, and only tags follow.
+    if empty and int.from_bytes(empty[1], "little") + 8 != file.seek(0, os.SEEK_END):
+        return Unfinished(file, empty.end())
     start, is_padded = _start_of_mp3(file)
     if start is not None and (is_padded or not _XING.match(_read(file, start, _MP3_HEAD))):
         return Unsized(file, start)

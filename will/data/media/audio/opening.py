@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,7 @@ from will.data.media.kinds import FOR_FFMPEG, IMAGES, RECORDINGS, BadFile
 
 _LONGEST_HEADER = 4096
 _LEAST_BYTES_A_SECOND = 100
+_PIPED_CAF = re.compile(rb"caff.*?data\xff{8}", re.S)
 
 
 def header_of(path: str) -> Header:
@@ -77,6 +79,8 @@ def _by_soundfile(file: io.FileIO) -> SoundFile | None:
         return SoundFile(source_for(file))
     except LibsndfileError as error:
         if "unimplemented" in error.error_string or "unsupported" in error.error_string:
+            return None
+        if _PIPED_CAF.match(after_tags(file)[1]):
             return None
         raise
 
