@@ -1,4 +1,4 @@
-"""audio.ini on recordings that training never hears: accuracy, and the time from launch.
+"""audio-small.ini on recordings that training never hears: accuracy, and the time from launch.
 
     python benchmarks/audio.py FOLDER [--seeds 3] [--accuracy 0.88] [--seconds 15] [-s KEY=VALUE]
 
@@ -32,7 +32,7 @@ def main():
         env = {"WILL_CACHE_DIR": str(Path(scratch, "cache"))}
         for seed in range(arguments.seeds):
             began = time.perf_counter()
-            facts, megabytes = run_will("audio.ini", Path(scratch), env, seed=seed, **keys)
+            facts, megabytes = run_will("audio-small.ini", Path(scratch), env, seed=seed, **keys)
             seconds, accuracy = time.perf_counter() - began, facts["test_accuracy"]
             cache = "full" if seed else "empty"
             print(

@@ -1,4 +1,4 @@
-"""audio.ini from the first command to the last, with a narrow net on tones."""
+"""audio-small.ini from the first command to the last, with a narrow net on tones."""
 
 import json
 import shutil
@@ -18,7 +18,7 @@ SMALL = ["vars.width=4", "layer_in.image_height=16", "kernels=reference", "threa
 
 def training(data, *keys):
     keys = [f"train_data_file={data}", *SMALL, *keys]
-    return ["-c", "audio.ini", *(f"-s{key}" for key in keys), "--train"]
+    return ["-c", "audio-small.ini", *(f"-s{key}" for key in keys), "--train"]
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,7 @@ def test_long_recordings_train_in_folds_and_resume():
     whole = will_json(*training("long", *keys))
     assert whole["train_samples"] == 6 and np.isfinite(whole["validation_loss"])
     brain = Brain(quiet=True)
-    brain.load("audio.ini")
+    brain.load("audio-small.ini")
     for key in [*SMALL, *keys, "output_dir=again"]:
         name, _, value = key.partition("=")
         section, _, name = name.rpartition(".")
@@ -158,7 +158,7 @@ def test_init_recognises_recordings_and_their_splits():
     shutil.copytree("calls/train", "calls/test")
     save_image("calls/train/low/cover.png")
     facts = will_json("--init", "calls")
-    assert facts["recipe"] == "audio.ini" and "6 recordings in 3 classes" in facts["found"]
+    assert facts["recipe"] == "audio-small.ini" and "6 recordings in 3 classes" in facts["found"]
     assert "test_data_file = calls/test" in Path("calls.ini").read_text()
     assert "log-mel" in will("-c", "calls.ini", "--summary", "--strict").output
     assert "its recordings are not sorted" in will("--init", "calls/test/low").stderr
@@ -180,14 +180,14 @@ def test_the_input_follows_the_length_of_the_recordings(seconds, keys, frames, b
     Path("list.txt").write_text("\n".join(paths))
     Path("labels.csv").write_text("id,label\n" + "".join(f"{n},{n[0]}\n" for n in PITCHES))
     keys = ["train_data_file=list.txt", "train_data_label_file=labels.csv", *keys]
-    said = will("-c", "audio.ini", *(f"-s{key}" for key in keys), "--summary").stdout
+    said = will("-c", "audio-small.ini", *(f"-s{key}" for key in keys), "--summary").stdout
     assert f"spectrograms of {frames} frames" in said and f"and {bands} bands" in said
 
 
 def test_a_brain_trains_on_paths():
     paths = [write_sound(f"{name}.wav", tone(hertz, 1)) for name, hertz in PITCHES.items()]
     brain = Brain(quiet=True)
-    brain.load("audio.ini")
+    brain.load("audio-small.ini")
     brain.set_options("vars", width=2)
     brain.set_options(kernels="reference", train_epoches=1)
     brain.train(paths, list(PITCHES))

@@ -165,7 +165,7 @@ def test_every_shipped_net_passes(path):
         "layer_in.image_width=8",
     ]
     overrides = {"table.ini": [table], "photos.ini": small}.get(path.name, [])
-    if path.name == "audio.ini":
+    if path.name == "audio-small.ini":
         overrides = [f"train_data_file={write_tones('tones', each=1)}", "vars.width=2"]
     result = will("-c", path, *(f"-s{each}" for each in overrides), "--check")
     assert result.exit_code == 0, result.output

@@ -14,7 +14,7 @@ from will import Brain, InputError
 from will.data.account import account_of
 from will.data.dates import all_seconds, seconds_in
 from will.data.features.date import _places_in_cycles
-from will.data.features.text import terms_of
+from will.data.features.text import bags_of
 
 ROWS = 240
 RANDOM = np.random.default_rng(0)
@@ -206,6 +206,10 @@ def test_day_and_month_are_asked_for_where_ambiguous_and_then_remembered():
 
 
 def test_text_is_cut_into_words_pairs_and_letters():
+    def terms_of(text, by_letters):
+        bags = bags_of(["ok other", text], by_letters)
+        return [bags.terms[at] for at in bags.places[bags.owners == 1]]
+
     assert terms_of("Don't BUY!", False) == ["don't", "buy", "!", "don't buy", "buy !"]
     assert terms_of("不好吃ok", False) == ["不", "好", "吃", "ok", "不 好", "好 吃", "吃 ok"]
     assert terms_of("हिन्दी", False) == ["हिन्दी"]

@@ -341,7 +341,7 @@ def test_windows_cover_all_sound_and_no_pause():
     x = heard(write_sound("a.wav", np.concatenate(words)))
     peaks = [np.unravel_index(each.argmax(), (12, 16)) for each in x.in_windows().x[:]]
     assert peaks == [(8, 8), (1, 8)]
-    assert x.window_weights().sum() == pytest.approx(1) and x.window_weights()[0] > 0.7
+    assert x.windows.own_weights.sum() == pytest.approx(1) and x.windows.own_weights[0] > 0.7
 
 
 def test_training_sees_every_window_and_no_split_parts_a_recording():

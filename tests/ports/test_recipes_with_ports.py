@@ -25,7 +25,7 @@ type = conv
 channel = 24
 window = 16
 """
-SOUNDS = "[will]\nextends = audio.ini\ntrain_data_file = calls.csv\nthreads = 1\n"
+SOUNDS = "[will]\nextends = audio-small.ini\ntrain_data_file = calls.csv\nthreads = 1\n"
 
 
 def table(*settings, action="--train"):

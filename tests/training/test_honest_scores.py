@@ -82,7 +82,7 @@ def write_recordings(samples, labels):
         sound = random.normal(size=2000) * random.uniform(0, 0.2, 20).repeat(100)
         write_sound(f"sounds/{label}/{at}.wav", sound)
     keys = "train_data_file = sounds; validation_split = 0.3; vars.width = 4; train_epoches = 25"
-    return ["-c", "audio.ini", *flags(f"{keys}; data_preparer.trans = 0")]
+    return ["-c", "audio-small.ini", *flags(f"{keys}; data_preparer.trans = 0")]
 
 
 def noise_scores(writer, seed, count=60):

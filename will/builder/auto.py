@@ -23,8 +23,9 @@ Place = tuple[str, str]
 """A section and a key."""
 
 NODE, ACTIVE, LAYOUT = "node", "active", "layout"
-FRAMES = (VARS, "frames")
+_OF_SOUND = {(VARS, "frames"), (VARS, "seconds")}
 _OF_VARS = {"rows": "1000", "columns": "1", "frames": "128", "windows": "1000", "classes": "0"}
+_OF_VARS["seconds"] = "5"
 _OF_INPUTS, _OF_OUTPUTS = {NODE: "1"}, {NODE: "2", ACTIVE: "sigmoid"}
 
 
@@ -83,7 +84,9 @@ class Auto:
             lacking = {ACTIVE: "none", LAYOUT: next(iter(layouts), usual)}.get(key, "")
             value = sizes[section, key] = (entry and entry.value) or lacking
             is_count = key == NODE or section == VARS
-            if "${" in value or (is_count and not _are_counts(value)):
+            if "${" in value or (
+                is_count and not _are_counts(value.replace(".", "", key == "seconds"))
+            ):
                 return None
         return sizes if config else None
 
@@ -93,7 +96,7 @@ class Auto:
         inputs = {
             k: replace(v, is_open=are_open and k in self.inputs) for k, v in ports.inputs.items()
         }
-        if FRAMES in self.entries and FIRST in inputs:
+        if not _OF_SOUND.isdisjoint(self.entries) and FIRST in inputs:
             inputs[FIRST] = replace(inputs[FIRST], feature=Audio.name)
         outputs = {}
         for name, port in ports.outputs.items():

@@ -50,7 +50,9 @@ def _samples_in_a_row(name: str, reader: Reader) -> int:
     op = reader.read(Null, name)
     shape = op.written_shape()
     is_image = shape and not shape.is_flat and shape.size != len(op.columns)
-    return len(op.columns) if fold(op.feature or "") in ("image", "audio") or is_image else 1
+    return (
+        len(op.columns) if fold(op.feature or "") in ("image", "audio", "tokens") or is_image else 1
+    )
 
 
 def _branch(first: str, links: Links, reader: Reader, registry: Registry) -> list[str]:

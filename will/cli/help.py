@@ -14,7 +14,7 @@ _EXAMPLES = (
 _GROUPS = {
     "Choose a net": ("--init", "--config", "--set", "--model", "--plugin"),
     "Train": ("--train", "--resume", "--search", "--runs"),
-    "Use a trained model": ("--test", "--predict", "--output", "--export"),
+    "Use a trained model": ("--test", "--predict", "--embed", "--output", "--export"),
     "Inspect": (
         "--summary",
         "--graph",

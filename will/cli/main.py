@@ -26,11 +26,15 @@ from will.parallel.world import World
 _ACTIONS = (
     *("version", "init", "options", "search"),
     *("print_config", "summary", "graph", "profile", "check"),
-    *("train", "test", "predict", "export", "runs"),
+    *("train", "test", "predict", "embed", "export", "runs"),
 )
 """In the order in which they run when several are given."""
 _OF_ALL_RANKS = ("search", "train")
-_GOES_WITH = {"resume": ("train", "search"), "output": ("predict",), "expand": ("summary", "graph")}
+_GOES_WITH = {
+    "resume": ("train", "search"),
+    "output": ("predict", "embed"),
+    "expand": ("summary", "graph"),
+}
 _FILE = click.Path(path_type=Path, readable=False)
 
 
@@ -84,8 +88,9 @@ class _Command(click.Command):
     "--runs", is_flag=False, flag_value="", metavar="[FOLDER]", help="List and compare runs."
 )
 @click.option("--test", is_flag=True, help="Evaluate trained weights. Alone: check the kernels.")
-@click.option("--predict", multiple=True, type=_FILE, help="Predict an image, folder or data file.")
-@click.option("-o", "--output", type=_FILE, help="With --predict: write the CSV here.")
+@click.option("--predict", multiple=True, type=_FILE, help="Predict a file or folder; - is stdin.")
+@click.option("--embed", multiple=True, type=_FILE, help="Give layer_backbone's vectors for it.")
+@click.option("-o", "--output", type=_FILE, help="Write those here: .csv, .npy or .parquet.")
 @click.option("--summary", is_flag=True, help="Show the layers, the memory and the data.")
 @click.option("--profile", is_flag=True, help="Time each layer of a training step.")
 @click.option("--check", is_flag=True, help="Check this net's gradients numerically.")
@@ -154,6 +159,8 @@ def _require_sense(flags: dict[str, Any]) -> None:
     for flag, needed in _GOES_WITH.items():
         if flags[flag] and set(needed).isdisjoint(actions):
             raise click.UsageError(f"--{flag} goes with --{' or --'.join(needed)}")
+    if flags["predict"] and flags["embed"]:
+        raise click.UsageError("--predict and --embed each give a table; run them one at a time")
     if not actions:
         raise click.UsageError("name an action, such as --train, --test or --summary")
 
@@ -183,12 +190,12 @@ def _perform(flags: dict[str, Any], console: Console) -> None:
     for action in actions.values():  # a mistyped name must not wait for the end of training
         if hasattr(action, "require_files"):
             action.require_files(example, request)
-    prints_csv = bool(request.predict) and not request.output
+    prints_csv = bool(request.predict or request.embed) and not request.output
     if prints_csv:
         console.carry_csv()
     for name, action in actions.items():
         answer = action.run(experiment, request)
-        console.answer(answer, aside=prints_csv and name != "predict")
+        console.answer(answer, aside=prints_csv and name not in ("predict", "embed"))
         experiment = answer.experiment or experiment
 
 

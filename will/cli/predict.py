@@ -11,6 +11,7 @@ from will.cli.console import to_json
 from will.cli.outputs import require_apart, require_kept, require_output
 from will.cli.request import Answer, Request
 from will.cli.spool import Spool
+from will.data.read.streams import STDIN
 from will.errors import InputError
 from will.experiment.experiment import Experiment
 from will.experiment.predictor import Predictor
@@ -22,7 +23,7 @@ _STDOUT = 1
 
 def require_files(experiment: Experiment, request: Request) -> None:
     for path in request.predict:
-        if not os.path.exists(path):  # noqa: PTH110 - it never raises
+        if path != STDIN and not os.path.exists(path):  # noqa: PTH110 - it never raises
             raise InputError(f"{path}: it does not exist; name an image, a folder or a data file")
     require_kept(request.predict, experiment, request)
     if request.output:
@@ -31,13 +32,19 @@ def require_files(experiment: Experiment, request: Request) -> None:
 
 
 def run(experiment: Experiment, request: Request) -> Answer:
+    trained = experiment.restored
+    if request.output:
+        require_apart(request.output, [trained.weights_file])
+    facts = {"checkpoint": str(trained.weights_file)}
+    return answer(trained.predictor, request.predict, request, facts)
+
+
+def answer(
+    predictor: Predictor, paths: Sequence[Path], request: Request, facts: dict[str, Any]
+) -> Answer:
     """The results wait on disk until all are in, so a bad row leaves no part of them behind."""
-    trained, output = experiment.restored, request.output
-    config, checkpoint = trained.predictor.config, trained.weights_file
-    if output:
-        require_apart(output, [checkpoint])
-    facts: dict[str, Any] = {"checkpoint": str(checkpoint), "device": config.backend.device}
-    chunks = _predictions(trained.predictor, request.predict)
+    output, facts = request.output, facts | {"device": predictor.config.backend.device}
+    chunks = _predictions(predictor, paths)
     if request.as_json:
         chunks = _noted_in(facts, chunks)
     if output:

@@ -17,6 +17,7 @@ class Request:
     test: bool = False
     resume: bool = False
     predict: tuple[Path, ...] = ()
+    embed: tuple[Path, ...] = ()
     output: Path | None = None
     graph: Path | None = None
     expand: tuple[str, ...] = ()

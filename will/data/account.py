@@ -170,7 +170,9 @@ def _samples_of(dataset: Dataset, name: str, own: Input) -> str:
     words = [counted(shape.size, "value") if shape.is_flat else str(shape)]
     if port.padding is not None:
         words.append("lengths {:,} to {:,}".format(*length_range(x, port.padding)))
-    if port.takes_ids:
+    if port.feature == "tokens":
+        words = [f"tokens, up to {shape.size:,} in a window"]
+    elif port.takes_ids:
         words.append("integer ids")
     elif image and image.range:
         words.append(image.range.account())

@@ -5,15 +5,16 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from will.base.arrays import Array
 from will.data.ports import InputPort
 from will.data.schema import Schema
-from will.data.storage import Rows, select, source_of, take
+from will.data.storage import select, take
 from will.data.table import Reading, Table
+from will.data.windows import Windows
 from will.net import FIRST, LAST
 
 PARTS = ("train", "validation", "test", "extra_test")
@@ -47,16 +48,6 @@ class Truth:
         return np.where(self.missing, 0.0, 1.0 if weights is None else weights)
 
 
-class Windows(NamedTuple):
-    """Samples that are too long for an input have several, and the net runs on each."""
-
-    input: str
-    """Its array has each sample's first window, which the others follow in that array's source."""
-    counts: Array
-    weights: Array
-    """Each window's share of its sample's prediction, by its place in that source."""
-
-
 @dataclass
 class Dataset:
     """Values are in their own units, and may be read-only; `Feed` scales them for the net."""
@@ -71,6 +62,7 @@ class Dataset:
     names: Array | None = None
     """Each sample's path or row number. Without them, samples count from 1."""
     windows: Windows | None = None
+    """If some sample has several. `inputs` then has each one's first."""
     autoencodes: bool = False
     """The targets are the inputs."""
     generated: bool = False
@@ -135,7 +127,7 @@ class Dataset:
             inputs={name: select(x, indices) for name, x in self.inputs.items()},
             truths={name: each.subset(indices) for name, each in self.truths.items()},
             names=indices + 1 if self.names is None else self.names[indices],
-            windows=self.windows and self.windows._replace(counts=self.windows.counts[indices]),
+            windows=self.windows and self.windows.subset(indices),
             **{key: values[indices] for key, values in of_each.items() if values is not None},
         )
 
@@ -161,16 +153,9 @@ class Dataset:
         """With each window as a sample."""
         if self.windows is None:
             return self
-        name, counts, _ = self.windows
-        owners, (source, firsts) = np.arange(len(self)).repeat(counts), source_of(self.inputs[name])
-        within = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
+        (owners, places), whole = self.windows.places(), self.windows.inputs
         each = replace(self, windows=None).subset(owners)
-        return replace(each, inputs=each.inputs | {name: Rows(source, firsts[owners] + within)})
-
-    def window_weights(self) -> Array:
-        """Of the samples of `in_windows`."""
-        assert self.windows is not None
-        return self.windows.weights[source_of(self.in_windows().inputs[self.windows.input])[1]]
+        return replace(each, inputs=each.inputs | {k: select(x, places) for k, x in whole.items()})
 
     def true_values(self, samples: slice | Array = slice(None)) -> Array:
         """The targets in their own units, as float64 (N, C, H, W)."""
@@ -228,6 +213,5 @@ class Data:
         """What an epoch goes through, and the fold of each. A sample's windows share its fold."""
         assert self.train is not None
         windows, folds = self.train.windows, self.folds
-        return self.train.in_windows(), folds.repeat(
-            windows.counts
-        ) if windows and folds is not None else folds
+        folds = folds.repeat(windows.counts) if windows and folds is not None else folds
+        return self.train.in_windows(), folds

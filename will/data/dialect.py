@@ -25,6 +25,8 @@ class Dialect:
     delimiter: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    of_files: bool = False
+    """Whether each row was a file of text."""
 
     @property
     def decimal_mark(self) -> str | None:

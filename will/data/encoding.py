@@ -9,17 +9,19 @@ from will.base.arrays import Array
 from will.base.shape import to_nchw, to_nhwc
 from will.data.cells import key_of
 from will.data.context import Context
-from will.data.dataset import Dataset, Truth, Windows
+from will.data.dataset import Dataset, Truth
 from will.data.features.classes import Classes, Labels
+from will.data.features.ids import as_ids
 from will.data.features.scaling import as_trained, other_scale
 from will.data.features.sequence import fit_inputs, id_counts_for
 from will.data.features.shaping import fit_shape
-from will.data.features.tokens import as_ids
+from will.data.features.tokens import Tokens
 from will.data.inference.samples import Samples
 from will.data.ports import InputPort, OutputPort
 from will.data.schema import Input, Schema, Target
-from will.data.storage import pieces, source_of
+from will.data.storage import pieces
 from will.data.table import ArrayColumn, Table, place_among, rejoined
+from will.data.windows import Windows
 from will.data.wording import counted, listed, quoted
 from will.errors import InputError
 
@@ -50,11 +52,7 @@ def dataset_of(samples: Samples, schema: Schema, context: Context) -> Dataset:
     schema.require_fit(ports)
     reading = table.reading
     assert reading.found == len(table) + sum(reading.left_out.values()), "a sample has vanished"
-    long = (
-        Windows(name, counts, source_of(inputs[name])[0].weights)
-        for name, counts in samples.windows.items()
-        if counts.max() > 1
-    )
+    long = [each for each in samples.windows.values() if each.counts.max() > 1]
     cells = _cells(samples, schema, context)
     return Dataset(
         table.name,
@@ -63,7 +61,7 @@ def dataset_of(samples: Samples, schema: Schema, context: Context) -> Dataset:
         schema,
         {name: replace(port, resizable=None) for name, port in ports.inputs.items()},
         _names(samples, context),
-        next(long, None),
+        Windows.joined(long) if long else None,
         autoencodes,
         of_files=frozenset(samples.files),
         reading=reading,
@@ -79,6 +77,8 @@ def _shaped(samples: Samples, port: InputPort, stored: Input, context: Context) 
         samples.inputs[port.name],
         samples.columns(port.name),
     )
+    if isinstance(own.features[0], Tokens):
+        return x
     is_array = isinstance(column, ArrayColumn) and column.declared == "array"
     name = column.where if is_array else samples.table.name
     if is_array and len(context.ports.inputs) > 1:
@@ -216,6 +216,8 @@ def _names(samples: Samples, context: Context) -> Array:
                 place_among(names, n) for n in options.ignore_columns
             }:
                 return table.every[at].cells()
+    if table.paths is not None:
+        return table.paths
     if len(samples.inputs) > 1 or not samples.files or table.held:
         return table.rows + 1
     return np.array(list(map(table.locate, samples.columns(samples.files[0])[0].cells())), object)

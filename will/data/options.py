@@ -17,7 +17,14 @@ from will.data.per_input import PerInput
 from will.errors import OptionError
 
 USUAL_SPLIT = 0.2
-OF_ONE_INPUT = ("image_range", "image_background", "sample_rate", "clip_seconds")
+OF_ONE_INPUT = (
+    "image_range",
+    "image_background",
+    "sample_rate",
+    "clip_seconds",
+    "spectrogram",
+    "tokenizer",
+)
 
 
 def _file(meaning: str, *spellings: str) -> Any:
@@ -177,6 +184,17 @@ class DataOptions(PerInput):
         kind=float,
         minimum=0.01,
         maximum=600,
+    )
+    spectrogram: str | None = option(
+        None,
+        "Makes spectrograms as that pretrained net was given them, and not to fit the input.",
+        kind=str,
+        choices=["whisper"],
+    )
+    tokenizer: str | None = option(
+        None,
+        "For feature = tokens: hf://OWNER/NAME, or a folder that has a tokenizer.json.",
+        kind=str,
     )
     class_level: int | None = option(
         None,

@@ -19,6 +19,7 @@ from will.data.features.number import Number
 from will.data.features.scaling import Scaling, shareable_peak
 from will.data.features.tags import Tags
 from will.data.features.text import Text
+from will.data.features.tokens import Tokens
 from will.data.media.audio.spectrogram import Spectrogram, bands_of
 from will.data.ports import InputPort, OutputPort, Ports
 from will.data.row import Row
@@ -26,7 +27,9 @@ from will.data.seen import Seen
 from will.data.stored import from_json, require, to_json
 from will.errors import InputError
 
-FEATURES = {each.name: each for each in (Number, Category, Date, Text, Image, Audio, Values)}
+FEATURES = {
+    each.name: each for each in (Number, Category, Date, Text, Tokens, Image, Audio, Values)
+}
 
 
 @dataclass(frozen=True)
@@ -161,7 +164,14 @@ class Schema:
     @property
     def is_of_table(self) -> bool:
         """Whether later data must have the columns of training. A list may name its one freely."""
-        return bool(self.input.row) or len(self.inputs) > 1
+        return bool(self.input.row or self.text_column) or len(self.inputs) > 1
+
+    @property
+    def text_column(self) -> str:
+        """The one column that it reads, if that holds texts."""
+        are_texts = all(isinstance(each, Text | Tokens) for each in self.features)
+        names = {each.column for each in self.features}
+        return names.pop() if are_texts and len(names) == 1 else ""
 
     def title_of(self, output: str) -> str:
         """What stands for it among several: its column, or else its layer."""

@@ -254,7 +254,7 @@ def request_for(context: Context, part: str, schema: Schema) -> Request:
             tests |= dict.fromkeys(each.columns, is_number)
     hints = Hints(
         schema.dialect if of_table else None,
-        [each.column for each in features],
+        list(dict.fromkeys(each.column for each in features)),
         schema.target_columns,
         [name for name, why in schema.left_out.items() if why not in BY_THE_USER],
         target.classes,
@@ -263,6 +263,7 @@ def request_for(context: Context, part: str, schema: Schema) -> Request:
         0 if ports.input.is_open else ports.input.shape.size,
         0 if ports.output.is_open else ports.output.shape.size,
         wants_sound(ports.input, schema, context),
+        bool(schema.text_column) or ports.input.feature == "tokens",
     )
     return Request(context.options, context.notices, part, hints)
 

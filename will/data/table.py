@@ -192,6 +192,8 @@ class Table:
     """What numbered labels stand for."""
     keys: Array | None = None
     """What names each row's sample, if several rows may give labels to one."""
+    paths: Array | None = None
+    """Of the file that each row is, in a folder of texts."""
     locate: Callable[[str], str] = str
     """Finds the file that a cell names."""
     dialect: Callable[[], Dialect] | None = None
@@ -237,6 +239,7 @@ class Table:
             rows=self.rows[rows],
             lines=None if self.lines is None else self.lines[rows],
             keys=None if self.keys is None else self.keys[rows],
+            paths=None if self.paths is None else self.paths[rows],
         )
 
     def replacing(self, at: int, column: Column) -> Table:
@@ -263,6 +266,8 @@ class Table:
 
     def place(self, row: int) -> str:
         """Where a row's label is, for a message."""
+        if self.paths is not None:
+            return str(self.paths[row])
         if self.lines is not None:
             return f"{self.label_file}:{self.lines[row]}"
         if self.columns[0].declared in ("image", "audio"):

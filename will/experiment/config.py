@@ -77,6 +77,11 @@ class Config:
             return self
         return replace(self, given_survey=Survey(sizes) if sizes else None)
 
+    def with_open_columns(self) -> Config:
+        """For use without training data: `auto` has placeholders, and every input is in use."""
+        sizes = {(name, "columns"): "any" for name in self.auto.waiting}
+        return replace(self, given_survey=Survey(sizes))
+
     @cached_property
     def auto(self) -> Auto:
         return Auto(self.stack)

@@ -18,9 +18,10 @@ from will.config.difference import in_words
 from will.data.dataset import Data, Dataset
 from will.data.features.base import BaseFeature
 from will.data.folds import seed_of
-from will.data.given import Given, is_path
+from will.data.given import Given, are_texts, is_path
 from will.data.media.kinds import NAMED_AS_MEDIA
 from will.data.schema import Schema, Target
+from will.data.sources import Sources
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.trained import as_trained
@@ -41,6 +42,8 @@ class Predictor:
     """What the model was trained on, if that happened under this config."""
     marks: str = ""
     """What the weights' own config has in place of its data files, if it has lost its paths."""
+    own_sources: Sources | None = None
+    """If the model is only a part of the config's net."""
 
     @classmethod
     def of(cls, config: Config, weights: Weights | None, own_data: bool = False) -> Predictor:
@@ -77,6 +80,11 @@ class Predictor:
         A sample in memory that the config leaves out gets NaN, so that the rest keep their places.
         """
         paths = x if isinstance(x, list | tuple) and x and all(map(is_path, x)) else []
+        paths = (
+            []
+            if are_texts(x, self.schema or Schema(), self.config.sources.context.ports)
+            else paths
+        )
         if is_path(x) or not all(NAMED_AS_MEDIA.search(str(each)) for each in paths):
             chunks = [self.outputs(each) for each in self.chunks(map(Path, paths or [x]))]
             return {name: np.concatenate([each[name] for each in chunks]) for name in chunks[0]}
@@ -92,7 +100,7 @@ class Predictor:
         """The samples in these files and folders, a bounded number at a time."""
         schema = self.schema
         for path in paths:
-            for dataset in self.config.sources.to_predict(path, schema):
+            for dataset in (self.own_sources or self.config.sources).to_predict(path, schema):
                 schema = dataset.schema
                 yield dataset
 

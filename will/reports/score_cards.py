@@ -51,12 +51,10 @@ def score_cards(score: Score, dataset: Dataset | None, note: str) -> str:
             score_cards(each, dataset, f"{each.title}; {note}") for each in score.outputs.values()
         )
     if score.counts is None:
-        errors = card("Errors", f"in the target's units; {note}", _table(scores.target_rows(score)))
+        errors = card("Errors", f"in the target's units; {note}", table(scores.target_rows(score)))
         rows = ["".join(pair_cards(score)) + errors]
     else:
-        cards = card(
-            "Labels" if score.labels else "Classes", note, _table(scores.class_rows(score))
-        )
+        cards = card("Labels" if score.labels else "Classes", note, table(scores.class_rows(score)))
         if score.confusion is not None:
             cards = card("Confusion", f"rows are true classes; {note}", _confusion(score)) + cards
         rows = [cards, "".join(ranking_cards(score))]
@@ -67,11 +65,11 @@ def score_cards(score: Score, dataset: Dataset | None, note: str) -> str:
 def _confusion(score: Score) -> str:
     assert score.confusion is not None and score.classes is not None
     if len(score.classes) > _MOST_CLASSES_DRAWN:
-        return _table(scores.confusion_rows(score), texts=2)
+        return table(scores.confusion_rows(score), texts=2)
     shares = score.confusion / np.maximum(score.support, 1)[:, None]
     if len(score.classes) > _MOST_CLASSES_COUNTED:
         image = f'<img class="heat" alt="The confusion matrix" src="{heat_map(shares)}">'
-        return image + _table(scores.confusion_rows(score), texts=2)
+        return image + table(scores.confusion_rows(score), texts=2)
     names = list(map(escape, score.classes))
     upright = " upright" * (max(map(len, score.classes)) > 3)
     heads = "".join(f'<th><span title="{name}">{name}</span></th>' for name in names)
@@ -96,15 +94,18 @@ def _mistakes(score: Score, dataset: Dataset | None) -> str:
             *([each.cell(at) for each in columns] for at in places),
         ]
         rows = zip(scores.mistake_rows(score), cells, strict=True)
-        shown = [(*row, *map(_shortened, own[:_MOST_CELLS])) for row, own in rows]
-        return _table(shown, texts=3, kind="list cells")
+        shown = [
+            (*row, *(shortened(cell, dataset) for cell in own[:_MOST_CELLS])) for row, own in rows
+        ]
+        return table(shown, texts=3, kind="list cells")
     if dataset is None or image_of(dataset.x, 0) is None:
-        return _table(scores.mistake_rows(score), texts=3)
+        return table(scores.mistake_rows(score), texts=3)
     return gallery("".join(_figure(m, dataset) for m in score.mistakes), dataset)
 
 
-def _shortened(cell: str) -> str:
-    return cell if len(cell) <= _LONGEST_CELL else f"{cell[: _LONGEST_CELL - 3]}..."
+def shortened(cell: str, dataset: Dataset) -> str:
+    most = _LONGEST_CELL * (10 if dataset.schema.text_column else 1)
+    return cell if len(cell) <= most else f"{cell[: most - 3]}..."
 
 
 def _figure(mistake: Mistake, dataset: Dataset) -> str:
@@ -125,7 +126,7 @@ def _figure(mistake: Mistake, dataset: Dataset) -> str:
     return f'<figure title="sample {name}">{tags}<figcaption>{caption}</figcaption></figure>'
 
 
-def _table(rows: scores.Rows, texts: int = 1, kind: str = "list") -> str:
+def table(rows: scores.Rows, texts: int = 1, kind: str = "list") -> str:
     """The first row is the header. The first `texts` columns hold text, and the rest numbers."""
 
     def line(cells: tuple[str, ...], tag: str) -> str:

@@ -1,4 +1,4 @@
-"""Finds photos that deserve a look: wrong labels, and copies of training photos in scored data."""
+"""Finds wrong labels of photos and texts, and copies of training photos in scored data."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,7 +26,7 @@ _LEAST_ODDS = 10
 _NEAR_IN_FEATURES = 0.12
 
 
-class Photo(NamedTuple):
+class Sample(NamedTuple):
     part: str
     """train, validation or test."""
     dataset: Dataset
@@ -34,15 +34,15 @@ class Photo(NamedTuple):
 
 
 class Mislabelled(NamedTuple):
-    photo: Photo
+    sample: Sample
     likely: int
-    """The class that the other photos suggest."""
+    """The class that the other samples suggest."""
     probability: float
 
 
 class Duplicate(NamedTuple):
-    photo: Photo
-    original: Photo
+    sample: Sample
+    original: Sample
 
 
 @dataclass(frozen=True)
@@ -56,33 +56,36 @@ class Suspects:
 def find_suspects(data: Data, on_features: Data) -> Suspects:
     """`on_features` is what training ran on. Labels are judged only if that is cached features."""
     train = data.train
-    if train is None or train.labels is None or min(train.x.shape[1:3]) < SMALLEST_PHOTO:
+    if train is None or train.labels is None or train.truth.missing is not None:
         return Suspects([], [])
-    if train.schema.input.spectrogram:  # steady sounds of one class all look alike
-        return Suspects([], [])
-    if len(train.inputs) > 1 or train.truth.missing is not None:  # a photo does not decide a label
+    # Steady sounds of one class all look alike, and one of several inputs decides no label.
+    is_photo = min(train.x.shape[1:3]) >= SMALLEST_PHOTO and not train.schema.input.spectrogram
+    if not (train.schema.text_column or (is_photo and len(train.inputs) == 1)):
         return Suspects([], [])
     sets = {part: each for part in ("train", "validation", "test") if (each := getattr(data, part))}
     chosen = {part: _some_of(len(each)) for part, each in sets.items()}
-    photos = [Photo(part, sets[part], at) for part in sets for at in chosen[part].tolist()]
+    samples = [Sample(part, sets[part], at) for part in sets for at in chosen[part].tolist()]
     copies, mislabelled = [], []
-    trained, *scored = (sketches(select(sets[part].x, chosen[part])) for part in sets)
-    for mirror in (1, -1):
-        pixels = directions([trained, *(each[:, :, ::mirror] for each in scored)])
-        copies += _near_copies(photos, pixels, NEAR_IN_PIXELS)
-    if on_features.train and on_features.train.of_features:
-        features = directions([_pooled(getattr(on_features, p).x, chosen[p]) for p in sets])
-        copies += _near_copies(photos, features, _NEAR_IN_FEATURES)
-        mislabelled = _mislabelled(photos, features)
+    if is_photo:
+        trained, *scored = (sketches(select(sets[part].x, chosen[part])) for part in sets)
+        for mirror in (1, -1):
+            pixels = directions([trained, *(each[:, :, ::mirror] for each in scored)])
+            copies += _near_copies(samples, pixels, NEAR_IN_PIXELS)
+    for name in on_features.train.of_features if on_features.train else ():
+        features = directions(
+            [_pooled(getattr(on_features, p).inputs[name], chosen[p]) for p in sets]
+        )
+        copies += _near_copies(samples, features, _NEAR_IN_FEATURES) if is_photo else []
+        mislabelled = _mislabelled(samples, features)
     first: dict[tuple[str, int], Duplicate] = {}
     for copy in copies:
-        first.setdefault((copy.photo.part, copy.photo.at), copy)
+        first.setdefault((copy.sample.part, copy.sample.at), copy)
     return Suspects(mislabelled, list(first.values()))
 
 
-def label_of(photo: Photo) -> int:
-    assert photo.dataset.labels is not None
-    return int(photo.dataset.labels[photo.at])
+def label_of(sample: Sample) -> int:
+    assert sample.dataset.labels is not None
+    return int(sample.dataset.labels[sample.at])
 
 
 def _some_of(count: int) -> Array:
@@ -96,29 +99,29 @@ def _pooled(features: Array, indices: Array) -> Array:
     return np.array([features[at].mean(axis=(0, 1))[:_MOST_FEATURES] for at in indices])
 
 
-def _near_copies(photos: list[Photo], vectors: Array, nearness: float) -> list[Duplicate]:
+def _near_copies(samples: list[Sample], vectors: Array, nearness: float) -> list[Duplicate]:
     """The training photos come first."""
-    labels = np.array([label_of(photo) for photo in photos if photo.part == "train"])
+    labels = np.array([label_of(sample) for sample in samples if sample.part == "train"])
     known = vectors[: len(labels)]
     spread = spreads(known, labels)
     found = []
-    for start in range(len(known), len(photos), _ROWS_AT_ONCE):
+    for start in range(len(known), len(samples), _ROWS_AT_ONCE):
         distances = 2 - 2 * (vectors[start : start + _ROWS_AT_ONCE] @ known.T)
         for at, nearest in enumerate(distances.argmin(axis=1)):
             if distances[at, nearest] < nearness * spread[nearest]:
                 found.append((distances[at, nearest], start + at, nearest))
-    return [Duplicate(photos[at], photos[nearest]) for _, at, nearest in sorted(found)]
+    return [Duplicate(samples[at], samples[nearest]) for _, at, nearest in sorted(found)]
 
 
-def _mislabelled(photos: list[Photo], features: Array) -> list[Mislabelled]:
-    labels = np.array([label_of(photo) for photo in photos])
+def _mislabelled(samples: list[Sample], features: Array) -> list[Mislabelled]:
+    labels = np.array([label_of(sample) for sample in samples])
     sizes = np.bincount(labels)
     probabilities = _calibrated(_leave_one_out(features, labels), labels)
     given, likely = probabilities[np.arange(len(labels)), labels], probabilities.argmax(axis=1)
     odds = probabilities.max(axis=1) / np.maximum(given, 1e-30)
     doubted = np.flatnonzero((odds >= _LEAST_ODDS) & (sizes[labels] >= _FEWEST_IN_A_CLASS))
     return [
-        Mislabelled(photos[at], int(likely[at]), float(probabilities[at].max()))
+        Mislabelled(samples[at], int(likely[at]), float(probabilities[at].max()))
         for at in doubted[np.argsort(-odds[doubted], kind="stable")]
     ]
 

@@ -1,7 +1,9 @@
 """Runs a net's frozen backbones once for each distinct sample, and stores their output."""
 
+import copy
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,16 +11,23 @@ import numpy as np
 from will.backends.base import Backend
 from will.base.arrays import Array, to_host
 from will.base.log import Notices
+from will.base.shape import Shape
 from will.data.dataset import Dataset
 from will.data.features.scaling import Scaling
+from will.data.features.tokens import Tokens
 from will.data.feed import Feed
 from will.data.ports import InputPort
 from will.data.schema import Input, Schema
-from will.data.storage import Joined, Rows, allocate, select
+from will.data.storage import Joined, allocate, pieces, select, take
 from will.data.store import Store, digest, of_each
+from will.data.windows import Windows
+from will.errors import OptionError
+from will.layers.null import padding_of
+from will.lengths.ops import lengths_in
+from will.lengths.resizing import resized
 from will.net import Net, Node
 from will.ops.base import Batch
-from will.plan.frozen import Backbone
+from will.plan.frozen import Backbone, frozen_backbones
 from will.plan.parameters import Parameters
 from will.plan.program import Plan, Program
 from will.plan.user_rules import UserRule
@@ -29,6 +38,8 @@ _ALWAYS_STORED = 1 << 30  # bytes; above that, features must be no larger than t
 _LEAST_FLOPS = 16  # for each feature, or computing it is as fast as fetching it
 _VALUES_AT_ONCE = {"cpu": 1 << 23, "cuda": 1 << 26}  # in the largest layer's output
 _LARGEST_BATCH = 256
+_LENGTHS = np.unique(np.round(8 * 2 ** (np.arange(40) / 3) / 4) * 4).astype(int)
+"""Padded ids run at the first of these that holds them: 8, 12, 16, 20, 24, 32 and so on."""
 
 
 class Features:
@@ -52,6 +63,7 @@ class Features:
         self._nodes = {node for each in backbones.values() for node in each.nodes}
         self._hashed: dict[str, tuple[int, int]] = {}
         """For each backbone, a version of the parameters and its weights' digest."""
+        self._shortened: dict[tuple[str, int], tuple[Net, Backbone, Parameters]] = {}
 
     def why_not_stored(self, datasets: Sequence[Dataset]) -> str:
         """Nothing if the output for these samples is worth storing."""
@@ -68,19 +80,23 @@ class Features:
         return ""
 
     def serve(self, dataset: Dataset, results: Sequence[Node]) -> bool:
-        """Whether inference should go through the store. Arrays never do."""
-        if dataset.of_files.isdisjoint(self.backbones) or not self._nodes.isdisjoint(results):
+        """Whether inference should go through here: for files and texts, but never for arrays."""
+        texts = {k for k, v in dataset.ports.items() if v.feature == Tokens.name}
+        if (dataset.of_files | texts).isdisjoint(self.backbones) or not self._nodes.isdisjoint(
+            results
+        ):
             return False
         return not self.why_not_stored([dataset])
 
     def dataset(self, dataset: Dataset, features: Mapping[str, Array]) -> Dataset:
         """The same samples, as the head takes them."""
         inputs, windows = dataset.inputs | dict(features), dataset.windows
-        if windows and windows.input in features:
-            inputs[windows.input] = Rows(
-                features[windows.input], windows.counts.cumsum() - windows.counts
+        if windows:
+            whole = dataset.in_windows().inputs | dict(features)
+            windows = Windows.of(
+                {k: whole[k] for k in windows.inputs}, windows.own_weights, windows.counts
             )
-            windows = windows._replace(weights=dataset.window_weights())
+            inputs |= {name: windows.first_of(name) for name in windows.inputs}
         of_features = frozenset(features)
         ports = {k: v for k, v in dataset.ports.items() if k not in features}
         ports |= {k: InputPort(k, self.backbones[k].shape) for k in features}
@@ -95,7 +111,7 @@ class Features:
 
     def of(self, dataset: Dataset) -> dict[str, Array]:
         """(N, H, W, C) by input, with a row for each window if it has those."""
-        windowed = dataset.windows and dataset.windows.input
+        windowed = dataset.windows.inputs if dataset.windows else {}
         found: dict[str, Array] = {}
         twins: dict[tuple[str, str], list[str]] = {}
         for name in self.backbones:
@@ -103,13 +119,14 @@ class Features:
             twins.setdefault((original, self._recipe(original, dataset, name)), []).append(name)
         for (original, recipe), names in twins.items():
             samples = {
-                k: (dataset.in_windows() if k == windowed else dataset).inputs[k] for k in names
+                k: (dataset.in_windows() if k in windowed else dataset).inputs[k] for k in names
             }
-            store = Store("features", recipe, self._notices)
+            is_kept = dataset.truths or not dataset.of_files.isdisjoint(names)
+            store = Store("features", recipe, self._notices) if is_kept else None
             found |= self._of_twins(original, replace(dataset, inputs=samples), store)
         return found
 
-    def _of_twins(self, original: str, dataset: Dataset, store: Store) -> dict[str, Array]:
+    def _of_twins(self, original: str, dataset: Dataset, store: Store | None) -> dict[str, Array]:
         """Only the samples that the store lacks are read."""
         keys = [of_each(x, "digests", _digests) for x in dataset.inputs.values()]
         distinct, firsts, places = np.unique(
@@ -118,11 +135,13 @@ class Features:
         features = allocate(
             (len(distinct), *self.backbones[original].shape.hwc), self._backend.dtype
         )
-        if len(lacking := store.fill(distinct, features)):
+        lacking = store.fill(distinct, features) if store else np.arange(len(distinct))
+        if len(lacking) and store:
             self._notices.notice(
                 f"{dataset.name}: running the frozen layers once, on the {len(lacking):,} of "
                 f"{len(places):,} samples whose features are not cached yet"
             )
+        if len(lacking):
             lacking = lacking[np.argsort(firsts[lacking])]
             samples = Joined(list(dataset.inputs.values()))
             scaling = dataset.schema.inputs.get(next(iter(dataset.inputs)), Input()).scaling
@@ -130,7 +149,8 @@ class Features:
                 original, select(samples, firsts[lacking]), scaling
             ):
                 features[lacking[some]] = rows.reshape(-1, *features.shape[1:])
-                store.add(_digests(read), rows)  # of what was read: a file may have changed
+                if store:  # by what was read, since a file may have changed
+                    store.add(_digests(read), rows)
         shares = np.split(places, np.cumsum(list(map(len, keys)))[:-1])
         return {
             name: _picked(features, own) for name, own in zip(dataset.inputs, shares, strict=True)
@@ -138,13 +158,11 @@ class Features:
 
     def _computed(
         self, name: str, x: Array, scaling: Scaling | None
-    ) -> Iterator[tuple[slice, Array, Array]]:
+    ) -> Iterator[tuple[Array, Array, Array]]:
         """Batch by batch: which samples, those samples, and their features."""
         from tqdm import tqdm
 
-        backend, backbone = self._backend, self.backbones[name]
-        plan = Plan(self._net, backbone.outputs, False, self._batch_size(backbone), backend)
-        schema, program = Schema({name: Input(scaling=scaling)}), None
+        backend, schema = self._backend, Schema({name: Input(scaling=scaling)})
         bar = tqdm(
             desc="frozen layers",
             total=len(x),
@@ -155,16 +173,39 @@ class Features:
         )
         with backend.running(), bar:
             batch = Batch(backend.zeros(2, np.uint32))
-            for some in (slice(at, at + plan.batch) for at in range(0, len(x), plan.batch)):
-                count = len(samples := x[some])
-                if program is None or program.samples != count:
-                    program = Program(plan, count, self._parameters, batch)
-                feed = Feed(Dataset("", {name: samples}, schema=schema))
-                backend.feeder(feed).fill(np.arange(count), program)
-                program.run()
-                values = [to_host(program.value(node).tensor) for node in backbone.outputs]
-                yield some, samples, np.hstack([each.reshape(count, -1) for each in values])
-                bar.update(count)
+            for group, (net, backbone, parameters) in self._by_length(name, x):
+                size, program = min(self._batch_size(backbone), len(group)), None
+                plan = Plan(net, backbone.outputs, False, size, backend)
+                for some in np.split(group, range(size, len(group), size)):
+                    count = len(samples := x[some])
+                    if program is None or program.samples != count:
+                        program = Program(plan, count, parameters, batch)
+                    own = samples[..., : net.inputs[name].shape.channels]
+                    feed = Feed(Dataset("", {name: own}, schema=schema))
+                    backend.feeder(feed).fill(np.arange(count), program)
+                    program.run()
+                    values = [to_host(program.value(node).tensor) for node in backbone.outputs]
+                    yield some, samples, np.hstack([each.reshape(count, -1) for each in values])
+                    bar.update(count)
+
+    def _by_length(
+        self, name: str, x: Array
+    ) -> Iterator[tuple[Array, tuple[Net, Backbone, Parameters]]]:
+        """Groups of samples, each with a net that is just long enough for them."""
+        first, whole = self._net.inputs[name], (self._net, self.backbones[name], self._parameters)
+        if (padding := padding_of(first.op)) is None or not first.shape.is_flat:
+            yield np.arange(len(x)), whole
+            return
+        lengths = np.concatenate([lengths_in(take(x, each), padding) for each in pieces(x)])
+        lengths = np.minimum(_LENGTHS[_LENGTHS[:-1].searchsorted(lengths)], first.shape.size)
+        for length in np.unique(lengths).tolist():
+            if (name, length) not in self._shortened:
+                self._shortened[name, length] = whole
+                with suppress(OptionError):  # some nets take only their own length
+                    net = resized(self._net, {name: Shape.flat(length)})
+                    if (backbone := frozen_backbones(net)[name]).shape == whole[1].shape:
+                        self._shortened[name, length] = net, backbone, copy.copy(self._parameters)
+            yield np.flatnonzero(lengths == length), self._shortened[name, length]
 
     def _batch_size(self, backbone: Backbone) -> int:
         """A fixed batch size keeps cached features identical when `batch` changes."""

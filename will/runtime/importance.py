@@ -14,8 +14,8 @@ _FLOPS, _VALUES = 5e9, 2e7  # of all columns together: about a tenth of a second
 _VALUES_AT_ONCE = 1 << 20
 _FEWEST_ROWS, _MOST_ROWS = 100, 2000
 
-Place = tuple[str, Array | slice]
-"""An input, and where a column lies among its channels."""
+Place = dict[str, Array | slice]
+"""By input, where a column lies among its channels. A text may go to two."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def importance(model: Model, dataset: Dataset, seed: int) -> Importance | None:
     rows = np.sort(random.choice(len(dataset), count, replace=False))
     some, donors = replace(dataset, names=None, windows=None).subset(rows), _donors(count, random)
     some.inputs = {name: np.array(x) for name, x in some.inputs.items()}
-    [before], rises, names = _losses(model, some, [("", slice(0))], donors), {}, list(columns)
+    [before], rises, names = _losses(model, some, [{}], donors), {}, list(columns)
     together = max(1, _VALUES_AT_ONCE // (count * width))  # so that a fold's few rows fill batches
     for chosen in (names[at : at + together] for at in range(0, len(names), together)):
         losses = _losses(model, some, [columns[name] for name in chosen], donors)
@@ -55,9 +55,11 @@ def _columns(dataset: Dataset) -> dict[str, Place]:
     columns: dict[str, Place] = {}
     for name, own in dataset.schema.inputs.items():
         if own.row and name not in dataset.of_features:
-            columns |= {column: (name, places) for column, places in own.row.places.items()}
+            for column, places in own.row.places.items():
+                columns.setdefault(column, {})[name] = places
         elif not own.row:
-            columns |= {each.column or name: (name, slice(None)) for each in own.features}
+            for each in own.features:
+                columns.setdefault(each.column or name, {})[name] = slice(None)
     return columns
 
 
@@ -72,8 +74,8 @@ def _losses(model: Model, dataset: Dataset, shuffled: list[Place], donors: Array
     """(columns, rows), with each of these columns shuffled in turn."""
     copies = dataset.subset(np.tile(np.arange(len(dataset)), len(shuffled)))
     stacks = {name: np.stack([x] * len(shuffled)) for name, x in dataset.inputs.items()}
-    for at, (name, places) in enumerate(shuffled):
-        if name:
+    for at, column in enumerate(shuffled):
+        for name, places in column.items():
             stacks[name][at][..., places] = dataset.inputs[name][..., places][donors]
     copies.inputs = {name: np.concatenate(x) for name, x in stacks.items()}
     losses = total_losses(model.net, copies, answers_to(model, copies).losses)

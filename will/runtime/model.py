@@ -165,5 +165,6 @@ class Model:
         size = sum(node.shape.size for node in needed) * int(counts.max())
         for samples, some in dataset.pieces(max(1, _VALUES_OF_WINDOWS // size)):
             found = dict(zip(needed, self.values(some.in_windows(), needed), strict=True))
-            over = OverWindows(counts[samples], some.window_weights())
+            assert some.windows is not None
+            over = OverWindows(counts[samples], some.windows.own_weights)
             yield samples, means(self.net, results, found, over, some, self.batch)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from will.base.arrays import Array
-from will.data.media.audio.recordings import Recordings, levels
+from will.data.media.audio.recordings import Recordings
 from will.data.media.audio.spectrogram import SILENCE_DB
 from will.data.preparer import DataPreparer
 
@@ -36,7 +36,7 @@ def augmented(recordings: Recordings, indices: Array, options: DataPreparer, dra
     if options.background_noise:
         noise = _noise(decibels, options.background_noise, draws["noise"])
         np.maximum(decibels, noise, out=decibels)
-    values = levels(decibels)
+    values = recordings.levels(decibels)
     if options.time_mask:
         values[_masked(frames, options.time_mask, draws["frames"])] = 0
     if options.frequency_mask:

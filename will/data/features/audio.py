@@ -18,7 +18,7 @@ from will.data.media.audio.recordings import Recordings
 from will.data.media.audio.spectrogram import SILENCE_DB, Spectrogram, bands_of
 from will.data.media.files import Files
 from will.data.media.kinds import seconds_of, whole_file
-from will.data.storage import Rows, allocate
+from will.data.storage import allocate
 from will.data.store import Store
 from will.data.wording import counted, listed
 from will.errors import InputError
@@ -49,6 +49,10 @@ class Audio(SampleFeature):
         if self.spectrogram:
             _warn_of_other_keys(self.spectrogram, source)
             return self
+        if options.spectrogram:
+            return replace(
+                self, spectrogram=Spectrogram.of_whisper(bands_of(port.shape), port.shape.width)
+            )
         if not (is_training or (options.sample_rate and options.clip_seconds)):
             raise InputError(
                 f"{files.name}: it holds recordings, but the weights were not trained on "
@@ -73,9 +77,9 @@ class Audio(SampleFeature):
     def encode(self, source: Source) -> Encoded:
         files, spectrogram = source.files, self.spectrogram
         assert files is not None and spectrogram is not None
-        x = Recordings(*_decibels(files, spectrogram), source.port.shape)
-        _remark(files, spectrogram)
-        return Encoded(Rows(x, x.counts.cumsum() - x.counts), x.counts)
+        x = Recordings(*_decibels(files, spectrogram), source.port.shape, spectrogram)
+        _remark(files, spectrogram, bool(source.options.spectrogram))
+        return Encoded(x, x.counts, x.weights)
 
     def metadata(self) -> dict[str, Any]:
         return {"spectrogram": self.spectrogram and self.spectrogram.onnx_metadata()}
@@ -194,7 +198,7 @@ def _decibels(files: Files, spectrogram: Spectrogram) -> tuple[Array, Array, Arr
     return decibels, lengths.cumsum() - lengths, lengths
 
 
-def _remark(files: Files, spectrogram: Spectrogram) -> None:
+def _remark(files: Files, spectrogram: Spectrogram, is_pretrained: bool) -> None:
     def named(chosen: Array) -> tuple[str, str]:
         paths = list(compress(files.paths, chosen))
         return counted(len(paths), "recording"), listed(paths[:3] + ["..."] * (len(paths) > 3))
@@ -206,7 +210,8 @@ def _remark(files: Files, spectrogram: Spectrogram) -> None:
             f"{files.name}: reading to the end of {count} whose header states no length: {paths}"
         )
     rates = headers["rate"]
-    if (narrow := (rates > 0) & (rates < math.floor(0.9 * spectrogram.sample_rate))).any():
+    narrow = (rates > 0) & (rates < math.floor(0.9 * spectrogram.sample_rate))
+    if narrow.any() and not is_pretrained:
         count, paths = named(narrow)
         files.notices.warn(
             f"{files.name}: the model's sample_rate is {spectrogram.sample_rate}, so its upper "

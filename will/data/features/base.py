@@ -151,8 +151,10 @@ class Source:
 
 class Encoded(NamedTuple):
     x: Array
-    windows: Array | None = None
-    """How many each sample has, if `x` gives just the first of them."""
+    counts: Array | None = None
+    """If `x` holds windows: how many each sample has."""
+    weights: Array | None = None
+    """Each window's share of its sample's prediction."""
 
 
 @dataclass(frozen=True)
@@ -164,7 +166,7 @@ class SampleFeature(BaseFeature):
         return self
 
     def encode(self, source: Source) -> Encoded:
-        """A sample for each of the files, or else for each row."""
+        """A sample for each of the files or distinct texts, or else for each row."""
         raise NotImplementedError
 
     def metadata(self) -> dict[str, Any]:

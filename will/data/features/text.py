@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import blake2b
-from itertools import pairwise
-from typing import Any, Self
+from itertools import chain, pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
-from will.data.cells import key_of
+from will.data.cells import distinct, key_of
 from will.data.features.base import Feature, Kind
 from will.data.storage import allocate
 from will.data.stored import require
@@ -32,12 +32,17 @@ _UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
 _MOST_TERMS = 30_000
 _MOST_TERMS_IN_A_ROW = 8192
 _MOST_TEXTS_COUNTED = 30_000
-_MOST_HASHES_KEPT = 1 << 18
+_CHARACTERS_AT_ONCE = 1 << 18
+import os
+
+RUNS = eval(os.environ.get("RUNS", "2,3,4"))
+MINDF = int(os.environ.get("MINDF", 1))
+_MOST_TERMS = int(os.environ.get("TERMS", 30000))
 _BLANK_DIGEST = blake2b(digest_size=8)
 _LENGTH = 0.04
 """Of a row's weights. Text has so many vectors that, at the other columns' pace, a net would learn
 its rows by heart within an epoch. Stored models depend on this number."""
-_SHORT = 6
+_SHORT = int(os.environ.get("SHORT", 6))
 """Texts of fewer words, such as names, are also cut into runs of letters."""
 
 
@@ -46,13 +51,54 @@ def word_count(text: str) -> float:
     return len(text.split()) + len(_UNSPACED_LETTER.findall(text)) / 2
 
 
-def terms_of(text: str, by_letters: bool) -> list[str]:
+def is_unspaced(letter: str) -> bool:
+    return bool(_UNSPACED_LETTER.match(letter))
+
+
+class Bags(NamedTuple):
+    """Which texts hold which terms, and how often. A text's terms follow each other, in order."""
+
+    terms: list[str]
+    owners: Array
+    places: Array
+    """Among the `terms`."""
+    counts: Array
+
+
+def bags_of(texts: Sequence[str], by_letters: bool) -> Bags:
     """Words and pairs of words. In a script without spaces, each character is a word."""
-    words = _WORD.findall(key_of(text))
-    terms = [*words, *(f"{first} {second}" for first, second in pairwise(words))]
-    for word in (f"<{word}>" for word in words if by_letters and len(word) > 1):
-        terms += [f"_{word[at : at + n]}" for n in (2, 3, 4) for at in range(len(word) - n + 1)]
-    return terms
+    split = [_WORD.findall(key_of(text)) for text in texts]
+    words, codes = distinct(np.array(list(chain.from_iterable(split)), object))
+    owners = np.arange(len(texts)).repeat(list(map(len, split)))
+    follows = owners[1:] == owners[:-1]
+    pairs, of_pairs = np.unique((codes[:-1] * len(words) + codes[1:])[follows], return_inverse=True)
+    terms = words + [f"{words[at // len(words)]} {words[at % len(words)]}" for at in pairs.tolist()]
+    found = [(owners, codes), (owners[1:][follows], len(words) + of_pairs)]
+    if by_letters:
+        of_words = list(map(_runs_of_letters, words))
+        runs, of_runs = distinct(np.array(list(chain.from_iterable(of_words)), object))
+        sizes = np.array(list(map(len, of_words)), int)
+        own = sizes[codes]
+        places = (sizes.cumsum()[codes] - own.cumsum()).repeat(own) + np.arange(own.sum())
+        found.append((owners.repeat(own), len(terms) + of_runs[places]))
+        terms += runs
+    keys = np.concatenate([rows * len(terms) + places for rows, places in found])
+    keys, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    owners, places = np.divmod(keys, max(len(terms), 1))
+    order = np.argsort(owners * (firsts.max(initial=0) + 1) + firsts)
+    return Bags(terms, owners[order], places[order], counts[order])
+
+
+def _runs_of_letters(word: str) -> list[str]:
+    word = f"<{word}>" if len(word) > 1 else ""
+    return [f"_{word[at : at + n]}" for n in RUNS for at in range(len(word) - n + 1)]
+
+
+def _in_turn(texts: Sequence[str], by_letters: bool) -> Iterator[tuple[int, Bags]]:
+    """So that memory stays bounded. Each part comes with the place of its first text."""
+    parts = np.cumsum([len(each) + 10 for each in texts]) // _CHARACTERS_AT_ONCE
+    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(parts)) + 1).tolist(), len(texts)]):
+        yield start, bags_of(texts[start:stop], by_letters)
 
 
 def hash_of(term: str) -> str:
@@ -60,19 +106,6 @@ def hash_of(term: str) -> str:
     digest = _BLANK_DIGEST.copy()  # quicker than making one
     digest.update(term.encode("utf-8", "surrogatepass"))
     return digest.hexdigest()
-
-
-class _IdsByHash(dict[str, int | None]):
-    """Remembers the id of each term that it is asked for, so that few are hashed twice."""
-
-    def __init__(self, ids: dict[str, int]) -> None:
-        self._ids = ids
-
-    def __missing__(self, term: str) -> int | None:
-        if len(self) >= _MOST_HASHES_KEPT:
-            self.clear()
-        found = self[term] = self._ids.get(hash_of(term))
-        return found
 
 
 @register("text")
@@ -100,15 +133,16 @@ class Text(Feature):
         rows = [texts[at] for at in codes[:: 1 + len(codes) // _MOST_TEXTS_COUNTED]]
         by_letters = bool(np.mean([word_count(text) for text in rows]) < _SHORT)
         counts: Counter[str] = Counter()
-        for text in rows:
-            counts.update(set(terms_of(text, by_letters)))
-        common = sorted((-count, term) for term, count in counts.items() if count > 1)
+        for _, bags in _in_turn(rows, by_letters):
+            counts.update(dict(zip(bags.terms, np.bincount(bags.places).tolist(), strict=True)))
+        common = sorted((-count, term) for term, count in counts.items() if count > MINDF)
         terms = tuple(term for _, term in common[:_MOST_TERMS])
         rarities = 1 + np.log((1 + len(rows)) / (1 + np.array([counts[term] for term in terms])))
-        known, some = set(terms), rows[:: 1 + len(rows) // 1000]
-        lengths = [len(known.intersection(terms_of(text, by_letters))) for text in some]
-        slots = int(np.clip(1.25 * np.quantile(lengths, 0.99), 8, _MOST_TERMS_IN_A_ROW))
-        return cls(column.name, terms, tuple(rarities.round(3).tolist()), slots, by_letters)
+        fitted = cls(column.name, terms, tuple(rarities.round(3).tolist()), 1, by_letters)
+        bags = bags_of(some := rows[:: 1 + len(rows) // 1000], by_letters)
+        lengths = np.bincount(bags.owners[fitted._ids_of(bags) >= 0], minlength=len(some))
+        slots = np.clip(1.25 * np.quantile(lengths, 0.99), 8, _MOST_TERMS_IN_A_ROW)
+        return replace(fitted, slots=int(slots))
 
     def input_names(self) -> list[str]:
         return [
@@ -139,9 +173,10 @@ class Text(Feature):
     def made_up(self, count: int, std: float, random: np.random.Generator) -> Array:
         return random.choice(np.array([*self.terms, "unseen"], object), count)
 
-    @cached_property
-    def _id_of(self) -> Callable[[str], int | None]:
-        return _IdsByHash(self._ids).__getitem__ if self.hashed else self._ids.get
+    def _ids_of(self, bags: Bags) -> Array:
+        """-1 for a term that it does not know."""
+        terms = map(hash_of, bags.terms) if self.hashed else bags.terms
+        return np.array([self._ids.get(term, -1) for term in terms], int)[bags.places]
 
     @cached_property
     def _ids(self) -> dict[str, int]:
@@ -154,20 +189,24 @@ class Text(Feature):
     def read(self, column: Column, notices: Notices) -> tuple[Any, Array]:
         """Of a text with too many terms, those with the largest weights are kept."""
         texts, codes = column.texts()
-        bags = allocate((len(texts) + 1, self.slots, 2), np.float32)
-        cut = 0
-        for bag, text in zip(bags, texts, strict=False):
-            counts = Counter(map(self._id_of, terms_of(text, self.by_letters)))
-            del counts[None]
-            ids = np.array(list(counts), int)
-            weights = (1 + np.log(list(counts.values()))) * self._rarities[ids]
-            cut += len(ids) > self.slots
-            kept = np.argsort(-weights, kind="stable")[: self.slots]
-            bag[: len(kept), 0] = ids[kept]
-            bag[: len(kept), 1] = _LENGTH * weights[kept] / np.linalg.norm(weights[kept])
+        rows, cut = allocate((len(texts) + 1, self.slots, 2), np.float32), 0
+        for start, bags in _in_turn(texts, self.by_letters):
+            ids = self._ids_of(bags)
+            owners, counts, ids = (each[ids >= 0] for each in (bags.owners, bags.counts, ids))
+            weights = (1 + np.log(counts)) * self._rarities[ids]
+            order = np.lexsort((-weights, owners))
+            ids, weights = ids[order], weights[order]
+            slots = np.arange(len(owners)) - owners.searchsorted(owners)
+            cut += np.count_nonzero(slots == self.slots)
+            owners, slots, ids, weights = (
+                a[slots < self.slots] for a in (owners, slots, ids, weights)
+            )
+            rows[start + owners, slots, 0] = ids
+            norms = np.sqrt(np.bincount(owners, weights**2))[owners]
+            rows[start + owners, slots, 1] = _LENGTH * weights / norms
         if cut:
             notices.notice(
                 f"{column.where} has {counted(cut, 'text')} far longer than is usual in training; "
                 f"of those, the {self.slots:,} terms with the largest weights are read"
             )
-        return (values[codes] for values in bags.reshape(len(bags), -1).T), codes < 0
+        return (values[codes] for values in rows.reshape(len(rows), -1).T), codes < 0

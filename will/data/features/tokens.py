@@ -1,38 +1,115 @@
-"""Samples for a net whose input holds ids: whole numbers that are never scaled or rounded."""
+"""Texts as the ids of a pretrained net's tokens. One that is too long has several windows."""
+
+import zlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from will.base.arrays import Array
-from will.base.shape import to_nchw
-from will.data.storage import allocate, pieces
+from will.base.files import read_bytes
+from will.data.features.base import Encoded, SampleFeature, Source
+from will.data.features.text import Text, is_unspaced
+from will.data.storage import allocate
 from will.errors import InputError
+from will.ops.registry import register
 
 
-def as_ids(name: str, x: Array, counts: Array) -> Array:
-    """(N, H, W, C) samples as signed integers, each below its place's entry of `counts`."""
-    for piece in pieces(x):
-        _require_ids(name, x[piece], counts, piece.start)
-    if x.dtype.kind == "i":
-        return x
-    ids = allocate(x.shape, np.dtype(np.int16 if x.itemsize == 1 else np.int64))
-    ids[...] = x  # as uint8 they would count as pixels, and be divided by 255
-    return ids
+def file_of_model(a, b, c):  # TEMP
+    from pathlib import Path
+
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(a[5:], b))
 
 
-def _require_ids(name: str, x: Array, counts: Array, first: int) -> None:
-    def refuse(wrong: Array, why: str) -> None:
-        if wrong.any():
-            sample, channel, row, column = np.argwhere(to_nchw(wrong))[0]
-            value, count = x[sample, row, column, channel], counts[row, column, channel]
-            why = why.format(last=count - 1)
-            raise InputError(f"{name}: sample {first + sample + 1} holds {value}, {why}")
+_MOST_BYTES = 256 << 20
+_CHARACTERS_AT_ONCE = 1 << 19
+_UNKNOWN = ("[UNK]", "<unk>")
+_MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-    if x.dtype.kind == "f":
-        refuse(x != np.floor(x), "but this net takes ids, which are whole numbers")
-        exact = 2 ** (np.finfo(x.dtype).nmant + 1)
-        refuse(x >= exact, f"which {x.dtype} may have rounded; store the ids as integers")
-    refuse(x < 0, "but ids count from 0; renumber them")
-    refuse(
-        x >= counts,
-        "but the net's ids run from 0 to {last}; renumber them, or train with more num_embeddings",
-    )
+
+@register("tokens")
+@dataclass(frozen=True)
+class Tokens(SampleFeature):
+    tokenizer: bytes = field(default=b"", repr=False)
+    """Its tokenizer.json, deflated."""
+
+    resembles = Text.resembles
+
+    def fitted(self, source: Source, is_training: bool) -> Self:
+        port, options = source.port, source.options
+        if not (port.takes_ids and port.shape.is_flat and port.padding is not None):
+            raise InputError(
+                f"{port.name} takes tokens, so it needs node, padding_value and an embedding after "
+                "it; text.ini has those"
+            )
+        if self.tokenizer:
+            return self
+        if not options.tokenizer or options.origins["tokenizer"].stored:
+            raise InputError(f"{port.name} takes tokens; set tokenizer there")
+        file = file_of_model(options.tokenizer, "tokenizer.json", source.context.notices)
+        return replace(self, tokenizer=zlib.compress(read_bytes(file), 1))
+
+    def encode(self, source: Source) -> Encoded:
+        """A window's weight is its share of the text's tokens."""
+        port, texts = source.port, [*source.column.texts()[0], ""]
+        tokenizer, parts, counts = self._opened, list[Array](), []
+        tokenizer.enable_truncation(port.shape.size)
+        ends = np.cumsum([len(each) + 100 for each in texts]) // _CHARACTERS_AT_ONCE
+        for some in np.split(np.arange(len(texts)), np.flatnonzero(np.diff(ends)) + 1):
+            valid = [texts[at].encode(errors="replace").decode() for at in some]
+            for each in tokenizer.encode_batch_fast(valid):
+                windows = [each, *each.overflowing]
+                parts += (np.array(window.ids, np.int32) for window in windows)
+                counts.append(len(windows))
+        lengths, ids = np.array(list(map(len, parts))), np.concatenate(parts)
+        if ids.max(initial=0) >= (known := np.min(port.id_counts)):
+            raise InputError(
+                f"{source.column.where} has the token {ids.max():,}, but the embedding after "
+                f"{port.name} has {known:,}; give it that model's own tokenizer"
+            )
+        self._warn_of_unknown(ids, source)
+        x = allocate((len(parts), *port.shape.hwc), np.int32)
+        x[...] = port.padding
+        for row, own in zip(x, parts, strict=True):
+            row[0, 0, : len(own)] = own
+        owners, lengths = np.arange(len(texts)).repeat(counts), lengths.clip(1)
+        return Encoded(x, np.array(counts), lengths / np.bincount(owners, lengths)[owners])
+
+    def metadata(self) -> dict[str, Any]:
+        return {"tokenizer": self._opened.to_str()}
+
+    @cached_property
+    def _opened(self) -> Any:
+        from tokenizers import Tokenizer
+
+        try:
+            opened = Tokenizer.from_buffer(
+                zlib.decompressobj().decompress(self.tokenizer, _MOST_BYTES)
+            )
+        except Exception as error:  # the library has no class of its own
+            raise InputError(f"the tokenizer of {self.column} cannot be read: {error}") from error
+        opened.no_padding()
+        return opened
+
+    def _warn_of_unknown(self, ids: Array, source: Source) -> None:
+        """A model that lacks a script has no token for it, or can only spell it out."""
+        found, counts = np.unique(ids, return_counts=True)
+        marks, known, unknown = set(self._opened.encode("").ids), 0, 0
+        for at, count in zip(found.tolist(), counts.tolist(), strict=True):
+            text = (self._opened.id_to_token(at) or "").removeprefix("##")
+            is_letter = len(text) == 1 and text.isalpha() and not text.isascii()
+            if text in _UNKNOWN or (is_letter and not is_unspaced(text)):
+                unknown += count
+            elif at not in marks:
+                known += count
+        if unknown > max(known, 20):
+            source.context.notices.warn(
+                f"{source.column.where}: the pretrained net does not know most of its words; try "
+                f"-s layer_backbone.type={_MULTILINGUAL}"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"column": self.column, "tokenizer": self.tokenizer}

@@ -1,6 +1,7 @@
 """Makes a table of what a program hands to a Brain: arrays, frames, images or their paths."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from will.data.table import ArrayColumn, Table, samples_in
 from will.errors import InputError
 from will.matrix import Matrix
 
-__all__ = ["ARRAYS", "NOTHING", "Given", "Handed", "is_path", "label_file"]
+__all__ = ["ARRAYS", "NOTHING", "Given", "Handed", "are_texts", "is_path", "label_file"]
 
 ARRAYS = "the arrays"
 
@@ -31,6 +32,8 @@ class Given:
 
     def table(self, request: Request, schema: Schema, ports: Ports) -> Table:
         x = frames.in_training_order(_plainer(self.x, schema), schema)
+        if are_texts(x, schema, ports):
+            x = {schema.text_column or "text": x}
         y = frames.aligned_targets(self.y, x, request) if request.needs_labels else None
         if is_path(x):
             return read(Path(x), label_file(y), request)
@@ -61,6 +64,14 @@ class Handed:
 
 
 NOTHING = Handed()
+
+
+def are_texts(x: Any, schema: Schema, ports: Ports) -> bool:
+    """Whether it is a list of strings, for a net that takes texts and not paths."""
+    if not (isinstance(x, list | tuple) and any(isinstance(each, str) for each in x[:100])):
+        return False
+    takes_words = ports.input.embedding or ports.input.feature == "tokens"
+    return bool(schema.text_column if schema.inputs else takes_words)
 
 
 def label_file(y: Any) -> Path | None:
@@ -103,6 +114,6 @@ def _plainer(x: Any, schema: Schema) -> Any:
         and {f.column for f in schema.features} & set(x.index)
     ):
         return dict(x)
-    if getattr(x, "ndim", 0) == 1 and len(x) and is_path(next(iter(x))):
+    if getattr(x, "ndim", 0) == 1 and len(x) and any(map(is_path, islice(x, 100))):
         return list(x)
     return x

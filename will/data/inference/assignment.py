@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from will.data.cells import is_number, key_of
 from will.data.context import Context
 from will.data.features.audio import Audio
+from will.data.features.tokens import Tokens
 from will.data.inference.files import medium_in
+from will.data.inference.types import type_of
 from will.data.media.kinds import IMAGES, RECORDINGS
 from will.data.ports import InputPort
 from will.data.schema import Schema
 from will.data.table import INDEX_NAMES, LABEL_NAMES, Column, Table, place_among, rejoined, title_of
 from will.data.wording import listed, quoted
 from will.errors import InputError
+from will.net import FIRST
 
 _INDEX = "it only names the rows"
 BY_THE_USER = ("ignore_columns", "id_column", "split_by_group", _INDEX)
@@ -56,6 +59,9 @@ class _Assigner:
     def assignment(self) -> Assignment:
         ports = self._ports.inputs
         inputs = {name: found for name, port in ports.items() if (found := self._named(port))}
+        if FIRST in ports and FIRST not in inputs:  # a text may serve as tokens and as words
+            texts = (at for k, v in inputs.items() if ports[k].feature == Tokens.name for at in v)
+            self._free = dict.fromkeys(sorted([*self._free, *texts]))
         rest = next((port for name, port in ports.items() if name not in inputs), None)
         if rest and (sample := self._sample(rest)) is not None:
             inputs[rest.name], rest = self._take([sample]), None
@@ -127,6 +133,8 @@ class _Assigner:
             at for at in own if self._columns[at].declared in ("array", "image", "audio")
         ]:
             return arrays[0]
+        if port.feature == Tokens.name:
+            return self._text(port, own)
         if (port.is_open or port.embedding) and not of_sound:
             return None
         # To a flat net, a table of features stays one, though it may name their recordings.
@@ -146,6 +154,15 @@ class _Assigner:
                 "test_data_label_file"
             )
         return min(found, key=lambda at: self._columns[at].declared != "file", default=None)
+
+    def _text(self, port: InputPort, places: list[int]) -> int:
+        texts = [at for at in places if type_of(self._columns[at], alone=False) == "text"]
+        if len(chosen := texts or places[: 1 + (len(places) > 2)]) != 1:
+            raise InputError(
+                f"{self._table.name}: {port.name} takes one column of texts, and its columns are "
+                f"{listed(self._names)}; name one with -s {port.name}.columns=NAME"
+            )
+        return chosen[0]
 
     def _targets(self, beside_samples: bool) -> dict[str, list[int]]:
         ports, table = self._ports.outputs, self._table

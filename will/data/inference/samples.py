@@ -14,6 +14,7 @@ from will.data.features.audio import Audio
 from will.data.features.base import Feature, SampleFeature, Source
 from will.data.features.classes import Labels
 from will.data.features.image import Image
+from will.data.features.tokens import Tokens
 from will.data.inference.assignment import Assignment, assign, wants_sound
 from will.data.inference.columns import fit_row, wanted_types
 from will.data.inference.files import files_in, medium_in, readable_rows
@@ -29,6 +30,7 @@ from will.data.splitting.copies import chance_of_equality, judged_rows
 from will.data.splitting.roles import Roles
 from will.data.storage import select
 from will.data.table import ArrayColumn, Column, Table
+from will.data.windows import Windows
 from will.data.wording import counted, listed, quoted
 from will.errors import InputError
 
@@ -42,8 +44,7 @@ class Samples:
     features: dict[str, Input] = field(default_factory=dict)
     """Those that encoded each input: as stored, or else as fitted on this table."""
     inputs: dict[str, Array] = field(default_factory=dict)
-    windows: dict[str, Array] = field(default_factory=dict)
-    """For an input of recordings, how many windows each has."""
+    windows: dict[str, Windows] = field(default_factory=dict)
     labels: dict[str, Labels] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     """Why, by column."""
@@ -112,7 +113,7 @@ class Samples:
             rows = np.flatnonzero(is_kept)
             self.table, self.roles = self.table.subset(rows, reason), self.roles.subset(rows)
             self.inputs = {name: select(x, rows) for name, x in self.inputs.items()}
-            self.windows = {name: counts[rows] for name, counts in self.windows.items()}
+            self.windows = {name: each.subset(rows) for name, each in self.windows.items()}
             self.labels = {
                 name: each.subset(rows, self.table.place) for name, each in self.labels.items()
             }
@@ -270,6 +271,11 @@ def _sample_feature(
     if column.declared == "array":
         assert isinstance(column, ArrayColumn)
         return Values(column.name, stored.image or Image(""), column.titles)
+    if port.feature == Tokens.name:
+        known = stored.features[0]
+        return (
+            replace(known, column=column.name) if isinstance(known, Tokens) else Tokens(column.name)
+        )
     if not (medium := _medium_for(column, table, port, schema, context)):
         return None
     if medium is RECORDINGS and not stored.row:
@@ -311,12 +317,15 @@ def _encode_samples(
         files, places = files_in(column, table, medium, context, are_kept)
     source = Source(table, column, port, context, files)
     feature = feature.fitted(source, is_training=is_new and samples.part == "train")
-    x, windows = feature.encode(source)
-    if places is not None and not np.array_equal(places, np.arange(len(x))):
-        x, windows = select(x, places), None if windows is None else windows[places]
+    x, counts, weights = feature.encode(source)
+    if isinstance(feature, Tokens):
+        places = column.texts()[1]  # -1 takes the last, which is the empty text
+    if counts is not None:
+        windows = Windows.of({port.name: x}, weights, counts).subset(places)
+        samples.windows[port.name], x = windows, windows.first_of(port.name)
+    elif places is not None and not np.array_equal(places, np.arange(len(x))):
+        x = select(x, places)
     samples.features[port.name], samples.inputs[port.name] = Input((feature,)), x
-    if windows is not None:
-        samples.windows[port.name] = windows
     if files:
         samples.keep(readable_rows(files, places, table, context), "unreadable")
 

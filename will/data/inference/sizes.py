@@ -43,7 +43,9 @@ def structure_of(
     free = [table.every[at] for at in assignment.inputs[first.name]]
     wanted = wanted_types(table, context) if waiting and table.dialect else {}
     for name, kind in waiting.items():
-        own = [each for each in free if wanted.get(each.name, _type_of(each, table, kind)) == kind]
+        kind = "text" if kind == "tokens" else kind
+        types = (wanted.get(c.name) or _type_of(c, table, kind, len(free) == 1) for c in free)
+        own = [each for each, found in zip(free, types, strict=True) if found == kind]
         sizes[name, "columns"] = ", ".join(spelt_for_ini(each.name) for each in own)
     if first.feature == RECORDINGS.type:
         seconds = (
@@ -53,7 +55,11 @@ def structure_of(
         )
         if not seconds and medium_in(free[0], table):
             seconds = usual_seconds(files_in(free[0], table, RECORDINGS, context, are_kept=True)[0])
-        sizes |= {(VARS, "frames"): str(frames_for(seconds))} if seconds else {}
+        sizes |= (
+            {(VARS, "frames"): str(frames_for(seconds)), (VARS, "seconds"): f"{seconds:g}"}
+            if seconds
+            else {}
+        )
     columns = [table.every[at] for at in assignment.targets.get(output.name, ())]
     if (
         output.is_open
@@ -99,16 +105,16 @@ def sizes_of(samples: Samples, context: Context) -> Sizes:
     counts = {
         "rows": rows,
         "columns": len(row.names) if row else sizes[first.name, "node"],
-        "windows": rows if windows is None else windows.sum(),
+        "windows": rows if windows is None else windows.counts.sum(),
         "classes": classes,
     }
     return sizes | {(VARS, key): str(count) for key, count in counts.items()}
 
 
-def _type_of(column: Column, table: Table, asked: str) -> str:
+def _type_of(column: Column, table: Table, asked: str, alone: bool) -> str:
     if medium := medium_in(column, table, must_exist=True):
         return medium.type
-    return "" if asked in ("image", "audio", "array") else type_of(column, alone=False)
+    return "" if asked in ("image", "audio", "array") else type_of(column, alone)
 
 
 def _need_own_outputs(

@@ -47,6 +47,8 @@ def are_unix_times(values: Array) -> bool:
 
 
 def type_of(column: Column, alone: bool) -> str:
+    if column.declared == "text":
+        return "text"
     if column.holds_numbers():
         with suppress(InputError):
             return _type_of_numbers(column, column.numbers(""))

@@ -67,6 +67,7 @@ RECORDINGS = Medium(
         re.S,
     ),
 )
+TEXTS = Medium("text", "text", re.compile(r"\.(?:txt|text|md|eml)$", re.I), re.compile(rb"(?!)"))
 MEDIA = (IMAGES, RECORDINGS)
 
 

@@ -1,4 +1,4 @@
-"""Folders of images or recordings, with a folder for each class."""
+"""Folders of images, recordings or texts, with a folder for each class."""
 
 import os
 import unicodedata
@@ -8,17 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from will.base.arrays import Array
 from will.data.media.kinds import (
     IMAGES,
+    MEDIA,
     NAMED_AS_MEDIA,
     RECORDINGS,
+    TEXTS,
     UNREAD_IMAGE,
     Medium,
     medium_of,
     medium_of_content,
 )
 from will.data.read.request import Request
+from will.data.read.texts import table_of_texts
 from will.data.table import ArrayColumn, Table
 from will.data.wording import counted, listed
 from will.errors import InputError
@@ -45,10 +47,10 @@ def read_folder(folder: Path, request: Request, level: int = 1) -> Table:
     if unread and not paths and not loose:
         raise InputError(f"{unread[0]}: will does not read this format; convert such images to PNG")
     if not paths and not loose:
-        wanted = "recordings" if request.hints.has_sound else "images, IDX files or CIFAR files"
+        wanted = "recordings" if request.hints.has_sound else "images, texts, IDX or CIFAR files"
         raise InputError(f"{folder}: there are no samples: no {wanted}")
     if not paths or not request.needs_labels:
-        return table_of_files(str(folder), loose + paths, medium)
+        return table_of_files(str(folder), loose + paths, medium, request)
     if loose:
         request.notices.notice(
             f"{folder}: ignoring {counted(len(loose), medium.noun)} outside the class folders"
@@ -59,28 +61,28 @@ def read_folder(folder: Path, request: Request, level: int = 1) -> Table:
         )
     names = [(unicodedata.normalize("NFC", name), len(files)) for name, files in classes]
     labels = np.array([name for name, count in names for _ in range(count)], object)
-    table = table_of_files(str(folder), paths, medium, labels)
+    table = table_of_files(str(folder), paths, medium, request)
+    table = replace(table, labels=[ArrayColumn("label", labels, str(folder), "category")])
     if unread:
         request.notices.warn(
             f"{folder}: leaving out {counted(len(unread), 'image')} in a format that will does "
             f"not read; convert them to PNG: {listed(unread)}"
         )
-    strays = sum(len(files) for _, files in inside) - len(paths)
+    strays = sum(each not in (medium, TEXTS) for _, files in inside for each in files.values())
     reading = replace(table.reading, found=len(loose) + len(paths) + len(unread) + strays)
     reading = reading.without("recordings or videos" if medium is IMAGES else "images", strays)
     reading = reading.without("outside the class folders", len(loose))
     return replace(table, reading=reading.without("in other formats", len(unread)))
 
 
-def table_of_files(name: str, paths: list[str], medium: Medium, classes: Array = None) -> Table:
-    labels = [] if classes is None else [ArrayColumn("label", classes, name, "category")]
-    return Table.of(
-        name, [ArrayColumn("path", np.array(paths, object), name, medium.type)], labels=labels
-    )
+def table_of_files(name: str, paths: list[str], medium: Medium, request: Request) -> Table:
+    if medium is TEXTS:
+        return table_of_texts(name, paths, request)
+    return Table.of(name, [ArrayColumn("path", np.array(paths, object), name, medium.type)])
 
 
 def files_under(folder: str, others: list[str] | None = None) -> Files:
-    """The images and recordings, in order of name, at any depth. The rest is added to `others`."""
+    """The images, recordings and texts, in order of name, at any depth. The rest is added to `others`."""
     files: Files = {}
     waiting, seen = [folder], set()
     while waiting:
@@ -97,7 +99,7 @@ def files_under(folder: str, others: list[str] | None = None) -> Files:
 
 def holds_files(folder: Path) -> bool:
     """Whether images or recordings lie in the folder itself."""
-    return any(map(_medium_of, _entries(folder)))
+    return any(_medium_of(each) in MEDIA for each in _entries(folder))
 
 
 def only(medium: Medium, files: Files) -> list[str]:
@@ -107,6 +109,8 @@ def only(medium: Medium, files: Files) -> list[str]:
 def chosen_medium(folder: Path, groups: list[Files], request: Request) -> Medium:
     """Where there are both, images are meant unless the net is for sound."""
     counts = Counter(medium.noun for files in groups for medium in files.values())
+    if counts[TEXTS.noun] and (request.hints.is_one_text or counts[TEXTS.noun] == counts.total()):
+        return TEXTS
     usual, other = (RECORDINGS, IMAGES) if request.hints.has_sound else (IMAGES, RECORDINGS)
     if counts[usual.noun] and counts[other.noun]:
         remedy = "" if request.hints.has_sound else "; audio.ini reads those instead"
@@ -136,4 +140,6 @@ def _medium_of(entry: os.DirEntry[str]) -> Medium | None:
     """By name as well as by content, so that a damaged file or a dead link is reported."""
     if NAMED_AS_MEDIA.search(entry.name):
         return medium_of(entry.name) if entry.is_file() or not Path(entry).exists() else None
+    if TEXTS.names(entry.name) and entry.is_file():
+        return TEXTS
     return medium_of_content(entry.path) if entry.is_file() else None

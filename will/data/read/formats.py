@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.media.kinds import IMAGES, RECORDINGS
+from will.data.media.kinds import IMAGES, RECORDINGS, TEXTS
 from will.data.read.arrays import numpy_files, original
 from will.data.read.arrays.cifar import cifar_records, find_cifar, read_cifar
 from will.data.read.arrays.idx import find_idx, idx_array, is_idx, labels_beside
@@ -33,6 +33,7 @@ from will.data.read.request import Request
 from will.data.read.split_folders import has_part, read_split
 from will.data.read.streams import Malformed, Stream, opened
 from will.data.read.stretches import with_stretches
+from will.data.read.texts import are_lines, line_chunks
 from will.data.table import Reading, Table
 from will.errors import InputError
 
@@ -145,6 +146,8 @@ def _tables(stream: Stream, request: Request, has_labels: bool, rows: int = 0) -
         elif is_json(start):
             stream.require_small_text()
             chunks = iter(json_chunks(name, stream.blocks(encoding), expected))
+        elif hints.is_one_text and not has_labels and are_lines(path, start, expected):
+            chunks = line_chunks(name, stream.blocks(encoding), request)
         elif not hints.inputs and is_list(path, start):
             grid, paths = list_grid(path, stream.text(encoding), request, locator(path.parent))
             grid.types = ["file" * (at == paths) for at in range(len(grid.names))]
@@ -182,7 +185,7 @@ def _binary_table(stream: Stream, request: Request) -> Table | None:
     if head.startswith(ZIP):
         return numpy_files.read_npz(stream, request, only_part=False)
     if IMAGES.starts(head):
-        return table_of_files(str(path), [str(path)], IMAGES)
+        return table_of_files(str(path), [str(path)], IMAGES, request)
     try:
         if (x := _array(stream, request)) is not None:
             return Table.of_arrays(str(path), x)
@@ -192,7 +195,9 @@ def _binary_table(stream: Stream, request: Request) -> Table | None:
     if stream.start == 0 and cifar_records(path) is not None:
         return read_cifar(path, [path], request)
     if RECORDINGS.starts(head) or RECORDINGS.names(path.name):
-        return table_of_files(str(path), [str(path)], RECORDINGS)
+        return table_of_files(str(path), [str(path)], RECORDINGS, request)
+    if request.hints.dialect and request.hints.dialect.of_files and TEXTS.names(path.name):
+        return table_of_files(str(path), [str(path)], TEXTS, request)
     return None
 
 

@@ -5,6 +5,9 @@ import gzip
 import io
 import math
 import re
+import shutil
+import sys
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator, Sequence
@@ -21,6 +24,7 @@ from will.data.limits import BEST_DEFLATE_RATIO, MOST_ARRAY_BYTES, MOST_TEXT_BYT
 from will.data.storage import allocate, pieces, read_input
 from will.errors import InputError
 
+STDIN = Path("-")
 _GZIP = b"\x1f\x8b"
 _BLOCK = 1 << 20
 _BEYOND_ASCII = re.compile(rb"(?m)^.*?[\x80-\xff].*\n?")
@@ -39,7 +43,7 @@ class Stream:
     size: int
     """On disk."""
     start: int | None
-    """The content's offset in `path`; None if it is compressed."""
+    """The content's offset in `path`; None if it is compressed or piped."""
 
     def peek(self, count: int) -> bytes:
         self.file.seek(0)
@@ -163,10 +167,12 @@ def blocks_of_lines(file: IO[str]) -> Iterator[list[str]]:
 @contextmanager
 def opened(path: Path) -> Iterator[Stream]:
     try:
-        if path.exists() and not path.is_file():
-            raise Malformed("this is not a regular file")
-        with path.open("rb") as file:
-            stream = Stream(path, file, path.stat().st_size, 0)
+        if path != STDIN and path.exists() and not path.is_file():
+            raise Malformed("this is not a regular file; to read a pipe, name -")
+        with tempfile.TemporaryFile() if path == STDIN else path.open("rb") as file:
+            if path == STDIN:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+            stream = Stream(path, file, file.seek(0, io.SEEK_END), None if path == STDIN else 0)
             if stream.peek(2) == _GZIP:
                 stream = Stream(path, cast(IO[bytes], gzip.open(file)), stream.size, None)  # noqa: SIM115
             if not stream.peek(1):

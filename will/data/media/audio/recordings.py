@@ -6,7 +6,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.shape import Shape
-from will.data.media.audio.spectrogram import RANGE_DB, SILENCE_DB
+from will.data.media.audio.spectrogram import SILENCE_DB, Spectrogram
 from will.data.storage import Lazy
 
 WINDOW = np.dtype([("first", "i8"), ("stop", "i8"), ("start", "i8"), ("weight", "f8")])
@@ -20,19 +20,26 @@ class Recordings(Lazy):
 
     dtype = np.dtype(np.float32)
 
-    def __init__(self, decibels: Array, firsts: Array, lengths: Array, inputs: Shape) -> None:
+    def __init__(
+        self,
+        decibels: Array,
+        firsts: Array,
+        lengths: Array,
+        inputs: Shape,
+        spectrogram: Spectrogram,
+    ) -> None:
         """`decibels` is (frames, bands), and holds each recording from its place in `firsts`."""
         windows, counts = [], []
         for first, length in zip(firsts.tolist(), lengths.tolist(), strict=True):
             placed = place_windows(decibels[first : first + length], inputs.width)
             windows += [(first, first + length, first + start, weight) for start, weight in placed]
             counts.append(len(placed))
-        self._decibels, self._inputs = decibels, inputs
+        self._decibels, self._inputs, self._spectrogram = decibels, inputs, spectrogram
         self.windows, self.counts = np.array(windows, WINDOW), np.array(counts)
         self.weights, self.shape = self.windows["weight"], (len(windows), *inputs.hwc)
 
     def read(self, indices: Array) -> Array:
-        return self.as_input(levels(self.frames(indices, np.arange(self._inputs.width))))
+        return self.as_input(self.levels(self.frames(indices, np.arange(self._inputs.width))))
 
     def frames(self, indices: Array, places: Array) -> Array:
         """(N, frames, bands) decibels, at `places` from each window's start, or else silence."""
@@ -43,8 +50,21 @@ class Recordings(Lazy):
         frames[(places < first) | (places >= stop)] = SILENCE_DB
         return frames
 
+    def levels(self, decibels: Array) -> Array:
+        """In place: each window's loudest value becomes 1. Silence is 0, however quiet the rest."""
+        loudest = decibels.max(axis=(1, 2), keepdims=True)
+        is_sound = decibels > SILENCE_DB
+        decibels -= loudest
+        decibels /= self._spectrogram.top_db
+        decibels += 1
+        np.maximum(decibels, 0, out=decibels)
+        decibels *= is_sound
+        return decibels
+
     def as_input(self, values: Array) -> Array:
-        """From (N, frames, bands) to the net's (N, H, W, C)."""
+        """From levels, (N, frames, bands), to the net's (N, H, W, C)."""
+        low, high = self._spectrogram.levels
+        values = values if (low, high) == (0, 1) else low + (high - low) * values
         if self._inputs.height == 1:
             return values[:, None]
         image = np.ascontiguousarray(values.transpose(0, 2, 1))[..., None]
@@ -52,20 +72,7 @@ class Recordings(Lazy):
 
     def image(self, at: int) -> Array:
         """(bands, frames) of a window, with high pitches at the top."""
-        sample = self[at]
-        return sample[0].T[::-1] if self._inputs.height == 1 else sample[::-1, :, 0]
-
-
-def levels(decibels: Array) -> Array:
-    """In place: each window's loudest value becomes 1. Silence is 0, however quiet the rest."""
-    loudest = decibels.max(axis=(1, 2), keepdims=True)
-    is_sound = decibels > SILENCE_DB
-    decibels -= loudest
-    decibels /= RANGE_DB
-    decibels += 1
-    np.maximum(decibels, 0, out=decibels)
-    decibels *= is_sound
-    return decibels
+        return self.levels(self.frames(np.array([at]), np.arange(self._inputs.width)))[0].T[::-1]
 
 
 def place_windows(decibels: Array, width: int) -> list[tuple[int, float]]:

@@ -18,12 +18,9 @@ from will.data.stored import require
 
 LOWEST_RATE, HIGHEST_RATE = 1000, 768_000
 SILENCE_DB = -100.0
-RANGE_DB = 55.0
-"""From the net's input 1, which is a window's loudest value, down to its 0.
+import os
 
-A wider range shows more of each room's noise, and did worse on unheard speakers. Stored weights
-depend on it, so it can never change.
-"""
+WTOP = float(os.environ.get("WTOP", 1.3))
 _SHORTEST_FFT_SECONDS = 0.032
 _FFT_STEP = 64
 _MOST_FILTER_VALUES = 1 << 26
@@ -41,6 +38,15 @@ class Spectrogram:
     hop_length: int
     n_mels: int
     frames: int
+    top_db: float = 55.0
+    """How far below a window's loudest value it reaches. More shows more of each room's noise."""
+    levels: tuple[float, ...] = (0.0, 1.0)
+    """The net's inputs for the two ends of that range."""
+
+    @classmethod
+    def of_whisper(cls, n_mels: int, frames: int) -> Self:
+        """Each window is given at one loudness, about that of speech in Whisper's training."""
+        return cls(16_000, 400, 160, n_mels, frames, 80.0, (WTOP - 2, WTOP))
 
     @classmethod
     def fit(cls, sample_rate: int, seconds: float, n_mels: int, frames: int) -> Self:
@@ -100,16 +106,19 @@ class Spectrogram:
         steps = (
             "mix to mono; subtract the mean; resample; take the mel spectrogram in dB; cut a "
             "window of `frames` frames, or pad a shorter recording evenly on both sides with "
-            "silence; input = max(0, 1 + (dB - the window's largest dB) / top_db), "
-            "with the lowest band first"
+            "silence; input = max(0, 1 + (dB - the window's largest dB) / top_db), mapped from "
+            "0 and 1 to `levels`, with the lowest band first"
         )
-        own = {"amin": 10 ** (SILENCE_DB / 10), "top_db": RANGE_DB, "clip_seconds": self.seconds}
+        own = {"amin": 10 ** (SILENCE_DB / 10), "clip_seconds": self.seconds}
         return asdict(self) | fixed | own | {"steps": steps}
 
     def __post_init__(self) -> None:
         usual = LOWEST_RATE <= self.sample_rate <= HIGHEST_RATE and self.hop_length <= self.n_fft
         fits = self.n_fft % 2 == 0 and self.n_fft * self.n_mels <= _MOST_FILTER_VALUES
-        require(usual and fits and min(astuple(self)) > 0, "a spectrogram that can be made")
+        require(
+            usual and fits and min(astuple(self)[:-1]) > 0 and len(self.levels) == 2,
+            "a spectrogram that can be made",
+        )
 
 
 def bands_of(inputs: Shape) -> int:

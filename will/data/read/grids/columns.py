@@ -98,6 +98,7 @@ class _Reader:
             grid.delimiter,
             grid.encoding,
             grid.sheet,
+            grid.of_files,
         )
 
     def _storable_names(self) -> Iterator[str]:

@@ -36,7 +36,8 @@ class Grid:
     decimal_mark: str | None = None
     """If the file's format prescribes one."""
     types: Sequence[str] = ()
-    """If the file declares them: for each column number, category, file, or nothing."""
+    """If the file declares them: for each column number, category, file, text, or nothing."""
+    of_files: bool = False
     rows_before: int = 0
     held: object = None
     """What must live as long as the cells, such as the folder of the files that they name."""

@@ -1,0 +1,61 @@
+"""A sample that is too long for its input has several windows, and the net runs on each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from will.base.arrays import Array
+from will.data.storage import select
+
+
+@dataclass(frozen=True)
+class Windows:
+    inputs: dict[str, Array]
+    """Every window of each input that has some. Those of a sample follow each other."""
+    weights: Array
+    """Each window's share of its sample's prediction."""
+    counts: Array
+    """For each sample, like `firsts`."""
+    firsts: Array
+
+    @classmethod
+    def of(cls, inputs: dict[str, Array], weights: Array, counts: Array) -> Windows:
+        return cls(inputs, weights, counts, counts.cumsum() - counts)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Windows]) -> Windows:
+        """An input with fewer windows than another goes through its own again."""
+        if len(parts) == 1:
+            return parts[0]
+        counts = np.max([each.counts for each in parts], axis=0)
+        owners, within = _owners(counts)
+        inputs, weights = dict[str, Array](), np.zeros(len(owners))
+        for each in parts:
+            places = each.firsts[owners] + within % each.counts[owners]
+            inputs |= {name: select(x, places) for name, x in each.inputs.items()}
+            weights += each.weights[places] * (each.counts == counts)[owners]
+        return cls.of(inputs, weights / np.bincount(owners, weights)[owners], counts)
+
+    def subset(self, samples: Array) -> Windows:
+        return replace(self, counts=self.counts[samples], firsts=self.firsts[samples])
+
+    def first_of(self, name: str) -> Array:
+        """One window for each sample."""
+        return select(self.inputs[name], self.firsts)
+
+    def places(self) -> tuple[Array, Array]:
+        """For each window of these samples: its sample, and its place in `inputs`."""
+        owners, within = _owners(self.counts)
+        return owners, self.firsts[owners] + within
+
+    @property
+    def own_weights(self) -> Array:
+        return self.weights[self.places()[1]]
+
+
+def _owners(counts: Array) -> tuple[Array, Array]:
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
