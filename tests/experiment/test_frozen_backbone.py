@@ -10,14 +10,13 @@ import pytest
 from support import assert_close, chain_ini, settings_of, will, will_json, write
 from support.cuda import gpu
 from support.photos import CLASSES, NET, photo, photo_job, training, write_photos
-from support.runs import BEST, LAST, brain_for, run_until, same_bits, tensors
+from support.runs import LAST, brain_for, run_until, same_bits, tensors
 
 from will.data.media.images import decoding
 from will.data.store import Store
 from will.plan.frozen import frozen_backbones
 from will.runtime import features
 from will.runtime.model import Model
-from will.training import writer
 from will.training.events import EpochDone
 
 __all__ = ["gpu"]
@@ -247,27 +246,6 @@ def test_a_front_that_cannot_run_once_says_why(work, monkeypatch):
     monkeypatch.setattr(features, "_ALWAYS_STORED", 1000)
     assert "more than is worth storing" in will(*training(*SIDE_BRANCH)).stderr
     assert work()[1] == 6  # the validation photos, which are never augmented
-
-
-def test_large_frozen_weights_are_not_written_after_every_epoch(monkeypatch):
-    expected = trained("output_dir=often", "metric=accuracy")
-    written, write_checkpoint = [], writer.write_checkpoint
-    monkeypatch.setattr(writer, "_LARGE", 100)
-    monkeypatch.setattr(
-        writer, "write_checkpoint", lambda *a: written.append(a[0]) or write_checkpoint(*a)
-    )
-    write("net.ini", NET.replace("[will]", "[will]\nmetric = accuracy"))
-    assert_alike(trained(), expected)
-    assert written == [BEST, LAST]
-    assert same_bits(BEST, "often/001/best.safetensors")
-
-    def fail(event):
-        if isinstance(event, EpochDone) and event.epoch == 2:
-            raise RuntimeError
-
-    with pytest.raises(RuntimeError):
-        brain_for().run(callbacks=[fail])
-    assert "after epoch 2" in will(*training(), "--resume").stderr
 
 
 def test_decoded_photos_do_not_stay_in_memory():

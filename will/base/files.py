@@ -62,6 +62,15 @@ def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
         file.writelines(parts)
 
 
+def link_or_copy(file: Path, copy: Path) -> None:
+    """A link is enough for a file that is replaced and never written over."""
+    try:
+        copy.unlink(missing_ok=True)
+        os.link(file, copy)
+    except OSError:  # some file systems have no links
+        write_atomically(copy, read_bytes(file))
+
+
 @contextmanager
 def drafting(path: Path) -> Iterator[BinaryIO]:
     """A seekable draft, whose content goes to `path` only if the block ends without an error."""

@@ -7,7 +7,8 @@ import hashlib
 import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 import safetensors
 
 from will.base.arrays import Array
-from will.base.files import read_bytes, write_atomically
+from will.base.files import read_bytes, real_path, write_atomically
 from will.checkpoints.migration import migrated
 from will.data.schema import Schema
 from will.errors import InputError
@@ -25,13 +26,36 @@ FORMAT = 3
 SOLVER_PREFIX = "solver."
 
 _PREFIX = "will_"
-_FORMAT, _CHECKSUM = "will_format", "will_checksum"
+_FORMAT, _CHECKSUM, _LOAN = "will_format", "will_checksum", "will_loan"
 _TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
 _TYPES |= {"I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "?"}
 _WRITTEN_TYPES = {np.dtype(kind): name for name, kind in _TYPES.items() if name != "BF16"}
 _LENGTH_BYTES = 8
 _MOST_HEADER = 100_000_000  # bytes, as in safetensors
+_UNREADABLE = (safetensors.SafetensorError, OSError, ValueError, TypeError, RecursionError)
 _PICKLE_STARTS = (b"PK\3\4", b"\x80\x02\x8a\x0a")
+
+
+@dataclass(frozen=True)
+class Loan:
+    """The tensors that a checkpoint leaves to another file in its folder, whichever has them."""
+
+    names: tuple[str, ...]
+    crc: int
+    result: str = field(default="", compare=False)
+    """The file to hand on instead. It is only ever shown, and never opened."""
+
+    @classmethod
+    def of(cls, tensors: Mapping[str, Array]) -> "Loan":
+        checksum = _checksum(_as_written(tensors), {}, "crc32")
+        return cls(tuple(sorted(tensors)), int(checksum.partition(":")[2], 16))
+
+    @classmethod
+    def parse(cls, text: str) -> "Loan":
+        match json.loads(text):
+            case {"names": list(names), "crc": int(crc), "result": str(result)} if 0 <= crc < 2**32:
+                return cls(tuple(map(str, names)), crc, result)
+        raise ValueError("its record of borrowed tensors is invalid")
 
 
 @dataclass
@@ -42,14 +66,13 @@ class Checkpoint:
     config: str = ""
     schema: Schema | None = None
     progress: dict[str, Any] = field(default_factory=dict)
+    loan: Loan | None = None
+    """What `tensors` lacks."""
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     """The same checkpoint always gives the same bytes."""
-    tensors = {
-        name: np.asarray(values, values.dtype.newbyteorder("<"), order="C")
-        for name, values in checkpoint.tensors.items()
-    }
+    tensors = _as_written(checkpoint.tensors)
     metadata = {
         _FORMAT: str(FORMAT),
         "will_version": __version__,
@@ -57,6 +80,8 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "will_encoding": json.dumps(checkpoint.schema and checkpoint.schema.to_json()),
         "will_progress": json.dumps(checkpoint.progress),
     }
+    if checkpoint.loan:
+        metadata[_LOAN] = json.dumps(asdict(checkpoint.loan))
     metadata[_CHECKSUM] = _checksum(tensors, metadata, "crc32")
     # The library's writer copies every tensor twice, and puts the metadata in a random order.
     described: dict[str, Any] = {"__metadata__": metadata}
@@ -70,6 +95,10 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     header = json.dumps(described, separators=(",", ":")).encode()
     header += b" " * (-len(header) % _LENGTH_BYTES)
     write_atomically(path, len(header).to_bytes(_LENGTH_BYTES, "little"), header, *contents)
+
+
+def _as_written(tensors: Mapping[str, Array]) -> dict[str, Array]:
+    return {k: np.asarray(v, v.dtype.newbyteorder("<"), order="C") for k, v in tensors.items()}
 
 
 def _bytes_of(values: Array) -> memoryview:
@@ -96,7 +125,51 @@ def is_safetensors(path: Path) -> bool:
     return False
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+def read_checkpoint(path: Path, whole: bool = True) -> Checkpoint:
+    """Unless `whole`, the tensors that it borrows are left out."""
+    checkpoint = _read_file(path)
+    if whole and (loan := checkpoint.loan):
+        folder = real_path(path).parent
+        # A second look, since a running job may have moved them to another file meanwhile.
+        if not (found := find_lender(folder, loan) or find_lender(folder, loan)):
+            raise InputError(
+                f"{path}: this checkpoint is not whole, and no intact file beside it has its "
+                f"frozen weights. The file to hand on is the finished run's {loan.result[:80]!r}, "
+                "which --train reports as saved.\nTo use this one, keep both in one folder, or "
+                "make a whole copy there with -m and --export FILE.safetensors"
+            )
+        checkpoint.tensors, checkpoint.loan = found[1] | checkpoint.tensors, None
+    return checkpoint
+
+
+def find_lender(folder: Path, loan: Loan) -> tuple[Path, dict[str, Array]] | None:
+    """A file that has exactly those tensors, and the tensors."""
+    for path in _files_in(folder):
+        with suppress(*_UNREADABLE), safetensors.safe_open(path, "numpy") as file:
+            if set(loan.names) <= set(file.keys()):
+                tensors = {name: file.get_tensor(name) for name in dict.fromkeys(loan.names)}
+                if Loan.of(tensors) == loan:
+                    return path, tensors
+    return None
+
+
+def loans_in(folder: Path) -> dict[Path, Loan]:
+    """Of each checkpoint that is not whole, from its header alone."""
+    loans = {}
+    for path in _files_in(folder):
+        with suppress(*_UNREADABLE), safetensors.safe_open(path, "numpy") as file:
+            if text := (file.metadata() or {}).get(_LOAN):
+                loans[path] = Loan.parse(text)
+    return loans
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """No links: in a stranger's folder, they could lead anywhere."""
+    paths = sorted(folder.glob("*.safetensors"))
+    return [path for path in paths if not path.is_symlink() and path.is_file()]
+
+
+def _read_file(path: Path) -> Checkpoint:
     if not is_safetensors(path):
         raise _damaged(path, "it does not start like a safetensors file")
     raw = read_bytes(path)  # in one piece, since a running job may replace the file
@@ -119,9 +192,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
         )
         if not isinstance(progress, dict):
             raise ValueError("its progress is no JSON object")
+        loan = Loan.parse(ours[_LOAN]) if _LOAN in ours else None
     except (safetensors.SafetensorError, ValueError, KeyError, RecursionError) as error:
         raise _damaged(path, str(error)[:200]) from error
-    return Checkpoint(tensors, config, read_schema(path, schema, int(ours[_FORMAT])), progress)
+    schema = read_schema(path, schema, int(ours[_FORMAT]))
+    return Checkpoint(tensors, config, schema, progress, loan)
 
 
 def read_schema(path: Path, stored: Any, version: int) -> Schema | None:

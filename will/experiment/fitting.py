@@ -27,6 +27,7 @@ from will.reports.progress import Progress
 from will.reports.run_files import run_listeners
 from will.reports.scores import detailed, spread, summary
 from will.runtime.score import Score
+from will.training.backbone import secure_backbones
 from will.training.checkpointer import Checkpointer
 from will.training.divergence import REMEDIES
 from will.training.evaluator import Evaluator
@@ -125,6 +126,7 @@ class Fitting:
         # Until training ends, the model alone has the tensors.
         self._settle(config, start, self._weights(config, start, path, {}), folder)
         remarks: list[str] = []
+        tensors = None
         try:
             with self.stop.on_signals(config.notices):
                 scores = epochs.train(config, run, keeper, self.stop, emit)
@@ -138,23 +140,25 @@ class Fitting:
                 done = TrainingDone(state.history, scores, folder, path, *how, *by_part)
                 is_kept, refit = not self.is_kept or self.is_kept(done), None
                 if state.finished and is_kept:
-                    refit = self._after_epochs(run, scores, remarks)
+                    refit = self._after_epochs(run, keeper, scores, remarks)
                     self._require_no_signal(run)
             config, start = refit or (config, start)
-            tensors = start.model.parameters.stored()
+            tensors = keeper.backbone.stored(start.model.parameters)
             result = Checkpoint(tensors, config.settings.text, start.data.schema)
-            path = keeper.keep_result(result, state, bool(refit))
+            path = keeper.keep_result(result, state, bool(refit), is_kept)
         except BaseException:
             start = replace(start, data=start.data.with_schema(run.evaluator.schema))
             raise
         finally:
-            experiment = self._settle(config, start, self._weights(config, start, path), folder)
+            tensors = tensors or keeper.backbone.stored(start.model.parameters)
+            weights = self._weights(config, start, path, tensors)
+            experiment = self._settle(config, start, weights, folder)
         emit(done := replace(done, checkpoint=path))
         end = ending(state, folder, was_finished, run.evaluator.waits_for_loss)
         return Outcome(experiment, done, run.start.data, [*end, *remarks])
 
     def _after_epochs(
-        self, run: OpenRun, scores: dict[str, Score], remarks: list[str]
+        self, run: OpenRun, keeper: Checkpointer, scores: dict[str, Score], remarks: list[str]
     ) -> tuple[Config, Start] | None:
         """Makes the side runs, and adds to `scores` and `remarks`. Returns the refit, if any."""
         config, data, model = self.experiment.config, run.start.data, run.start.model
@@ -168,7 +172,10 @@ class Fitting:
         if not run.state.refits:
             return None
         config.notices.notice("refitting, to learn the held-out samples too")
-        before, refit = model.parameters.stored(), None
+        before, refit = (
+            model.parameters.stored(model.parameters.slots.keys() - keeper.left_out),
+            None,
+        )
         try:
             refit = side.refit()
         finally:
@@ -254,5 +261,6 @@ def _require_sane_loss(folder: Path) -> None:
 
 def _begin_files(folder: Path, config: str, state: RunState) -> None:
     write_atomically(folder / CONFIG, config.encode(errors="replace"))
+    secure_backbones(folder)
     if not (state.finished and state.refits):
         (folder / REFIT).unlink(missing_ok=True)  # it is outdated

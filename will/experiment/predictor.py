@@ -135,11 +135,17 @@ def build_model(
         return Model(net, config.backend, run.batch, run.seed, first, notices)
     members: list[Model] = []
     constant = {name for each in frozen_backbones(net).values() for name in each.tensor_names}
+    stacked = {name for name, values in tensors.items() if folds_in(net, {name: values})}
     for fold in range(count):
-        given = members[0].parameters.stored(constant) if members else {}
-        given |= {k: v[fold] if folds_in(net, {k: v}) else v for k, v in tensors.items()}
+        given, lender = {}, None
+        if members and stacked.isdisjoint(constant):
+            lender = members[0].parameters
+            given = dict.fromkeys(constant, np.empty(0))  # so that their file is not opened
+        elif members:
+            given = members[0].parameters.stored(constant)
+        given |= {k: v[fold] if k in stacked else v for k, v in tensors.items()}
         first, seed = FirstTensors(net, notices, given), seed_of(run.seed, fold)
-        members.append(Model(net, config.backend, run.batch, seed, first, notices))
+        members.append(Model(net, config.backend, run.batch, seed, first, notices, lender))
     return Ensemble(members)
 
 

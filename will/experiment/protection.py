@@ -28,7 +28,7 @@ from will.training.sharing import was_trained_on
 
 _OF_A_RUN = {LAST, BEST, REFIT, CONFIG, "log.csv", "report.html"}
 _OF_A_SEARCH = {STUDY, BEST_INI, "search.html"}
-_EPOCH = re.compile(r"epoch-\d+\.safetensors")
+_NUMBERED = re.compile(r"(epoch-\d+|frozen-[0-9a-f]{8})\.safetensors")
 _ACCURACY = re.compile(r"%[\d.]*l?[efg]")
 _MOST_SAVES = 10_000  # with early_stop, train_epoches may be as good as endless
 
@@ -167,6 +167,6 @@ def _run_that_owns(path: Path) -> Path | None:
         folder, name = file.parent, file.name.lower()
         if name in _OF_A_SEARCH and (folder / STUDY).is_file():
             return folder
-        if (name in _OF_A_RUN or _EPOCH.fullmatch(name)) and is_safetensors(folder / LAST):
+        if (name in _OF_A_RUN or _NUMBERED.fullmatch(name)) and is_safetensors(folder / LAST):
             return folder if "history" in read_record(folder / LAST)[1] else None
     return None

@@ -29,6 +29,8 @@ class Slot:
     parameter: Parameter
     start: int
     learns: bool
+    in_backbone: bool = False
+    """Whether it is of a frozen backbone, and so never changes."""
 
     @property
     def stop(self) -> int:
@@ -79,15 +81,20 @@ def lay_out(net: Net) -> dict[str, Slot]:
     slots, start = {}, 0
     for group, members in groups.items():
         for name, layer, parameter in members:
-            slots[name] = Slot(name, layer, parameter, start, learns=isinstance(group, tuple))
+            learns, in_backbone = isinstance(group, tuple), group == _BACKBONE
+            slots[name] = Slot(name, layer, parameter, start, learns, in_backbone)
             start += -(-parameter.size // _ALIGNMENT) * _ALIGNMENT
     return {name: slots[name] for name in names}
 
 
 class Parameters:
-    def __init__(self, net: Net, zeros: Callable[[int], Array]) -> None:
-        self.slots = lay_out(net)
-        self.values = zeros(max((slot.stop for slot in self.slots.values()), default=0))
+    def __init__(
+        self, net: Net, zeros: Callable[[int], Array], lender: "Parameters | None" = None
+    ) -> None:
+        """With a `lender`, of the same net, `values` ends before the frozen backbones."""
+        self.slots, self._lender = lay_out(net), lender
+        own = (slot for slot in self.slots.values() if not (lender and slot.in_backbone))
+        self.values = zeros(max((slot.stop for slot in own), default=0))
         self.gradients = zeros(max((slot.stop for slot in self.learning()), default=0))
         self._version = [0]
         self._of_tied = {
@@ -116,11 +123,15 @@ class Parameters:
         part.values = self.values[: max((slot.stop for slot in part.slots.values()), default=0)]
         return part
 
+    def block_of(self, slot: Slot) -> Array:
+        return self._lender.values if self._lender and slot.stop > self.values.size else self.values
+
     def learning(self) -> Iterator[Slot]:
         return (slot for slot in self.slots.values() if slot.learns)
 
     def of(self, node: Node) -> dict[str, Matrix]:
-        return {key: self.slots[name].view(self.values) for key, name in node.tensors.items()}
+        slots = {key: self.slots[name] for key, name in node.tensors.items()}
+        return {key: slot.view(self.block_of(slot)) for key, slot in slots.items()}
 
     def gradients_of(self, node: Node) -> dict[str, Matrix]:
         slots = {key: self.slots[name] for key, name in node.tensors.items()}
@@ -141,6 +152,8 @@ class Parameters:
     def initialise(self, seed: int, given: Mapping[str, Array] | None = None) -> None:
         """Each tensor has a stream of its own, so a change to one layer leaves the others alike."""
         for name, slot in self.slots.items():
+            if self._lender and slot.in_backbone:
+                continue
             shape, start = slot.parameter.shape, slot.parameter.start
             if given is not None and name in given:
                 first = given[name]
@@ -155,12 +168,13 @@ class Parameters:
 
     def load(self, tensors: Mapping[str, Array]) -> None:
         for name, stored in tensors.items():
-            self.slots[name].put(self.values, stored)
+            self.slots[name].put(self.block_of(self.slots[name]), stored)
         self.version += 1
 
     def stored(self, names: Collection[str] | None = None) -> dict[str, Array]:
         """These tensors, or every one in the net's order, as a file holds it."""
-        if names is not None:
-            return {name: self.slots[name].fetch(self.values) for name in names}
+        if names is not None or self._lender:
+            slots = (self.slots[name] for name in (self.slots if names is None else names))
+            return {slot.name: slot.fetch(self.block_of(slot)) for slot in slots}
         values = to_host(self.values)
         return {name: slot.fetch(values) for name, slot in self.slots.items()}

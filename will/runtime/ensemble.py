@@ -45,13 +45,14 @@ class StackedParameters(Parameters):
             if not slot.learns and self.agree(name):
                 tensors[name] = slot.fetch(self.values)
             else:
-                tensors[name] = np.stack([slot.peek(each.values) for each in self._members])
+                tensors[name] = np.stack([slot.peek(each.block_of(slot)) for each in self._members])
         return tensors
 
     def agree(self, name: str) -> bool:
         slot = self.slots[name]
-        first, *others = (each.values[slot.start : slot.stop] for each in self._members)
-        return all(np.array_equal(first, each) for each in others)
+        first, *others = (each.block_of(slot) for each in self._members)
+        own = slice(slot.start, slot.stop)
+        return all(each is first or np.array_equal(first[own], each[own]) for each in others)
 
     def of_fold(self, fold: int, tensors: Mapping[str, Array]) -> dict[str, Array]:
         return {

@@ -176,7 +176,7 @@ class Features:
         backend, parameters, backbone = self._backend, self._parameters, self.backbones[original]
         if self._hashed.get(original, (-1,))[0] != parameters.version:
             slots = (parameters.slots[each] for each in backbone.tensor_names)
-            tensors = (to_host(parameters.values[slot.start : slot.stop]) for slot in slots)
+            tensors = (to_host(parameters.block_of(s)[s.start : s.stop]) for s in slots)
             self._hashed[original] = parameters.version, digest(*tensors)
         samples = [
             dataset.inputs[name].dtype.str,

@@ -40,12 +40,16 @@ class Model:
         seed: int = 0,
         tensors: Mapping[str, Array] | None = None,
         notices: Notices | None = None,
+        lender: Parameters | None = None,
     ) -> None:
-        """Weights that are not among `tensors` are drawn from the seed."""
+        """Weights that are not among `tensors` are drawn from the seed.
+
+        The frozen backbones are the `lender`'s, if there is one, and not a copy.
+        """
         self.net, self.backend, self.batch_size = net, backend, batch
         self._notices = notices or Notices(quiet=True)
         with backend.running():
-            self.parameters = Parameters(net, backend.zeros)
+            self.parameters = Parameters(net, backend.zeros, lender)
             self.parameters.initialise(seed, tensors)
             self.batch = Batch(backend.zeros(2, np.uint32))
         self._plans: dict[tuple[tuple[Node, ...], bool, int], Plan] = {}

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from will.base.arrays import Array
 from will.base.files import require_writable
-from will.checkpoints.format import Checkpoint, read_checkpoint, write_checkpoint
+from will.checkpoints.format import Checkpoint, write_checkpoint
 from will.data.schema import Schema
 from will.errors import WillError
 from will.parallel.world import World
 from will.plan.parameters import Parameters
+from will.training.backbone import SharedBackbone
 from will.training.leader import on_leader
 from will.training.numbering import numbered_path
 from will.training.options import RunOptions
@@ -23,6 +24,8 @@ from will.training.writer import Writer
 
 class InMemory:
     """Stands in for a `Checkpointer`, in training that is never resumed."""
+
+    left_out: frozenset[str] = frozenset()
 
     def keep(
         self,
@@ -56,7 +59,10 @@ class Checkpointer:
         world: World,
     ) -> None:
         self.folder, self._blank, self._options, self._world = folder, blank, options, world
-        self._writer = Writer(parameters, options.save_minutes)
+        self.backbone = SharedBackbone(folder, parameters)
+        self.left_out = self.backbone.names
+        """The tensors that `keep` is not to be given."""
+        self._writer = Writer(parameters, self.backbone, options.save_minutes)
 
     def keep(
         self,
@@ -72,7 +78,7 @@ class Checkpointer:
             if not state.samples:
                 self._keep_epoch(model, state)
             last = replace(model, tensors=weights | solver, progress=state.to_json())
-            self._writer.write_soon(self.folder / LAST, last)
+            self._writer.write_soon(self.folder / LAST, last, _result_of(state))
             self._writer.flush_if_due()
 
         self._guarded(write)
@@ -89,16 +95,19 @@ class Checkpointer:
         self._guarded(self._writer.flush)
 
     def best(self) -> Checkpoint:
-        return on_leader(self._world, lambda: read_checkpoint(self.folder / BEST))
+        """It may lack the tensors that are `left_out`."""
+        return on_leader(self._world, lambda: self.backbone.read_without(self.folder / BEST))
 
-    def keep_result(self, result: Checkpoint, state: RunState, refitted: bool) -> Path:
-        """`result` has all of the net's tensors."""
+    def keep_result(
+        self, result: Checkpoint, state: RunState, refitted: bool, is_kept: bool
+    ) -> Path:
+        """`result` has all of the net's tensors. Only a run that `is_kept` needs a whole file."""
         path = self.folder / (REFIT if refitted else BEST if state.leaves_best else LAST)
         result = replace(result, progress={"epoch": state.result_epoch})
         if save_file := self._options.save_file:
             self._guarded(lambda: write_checkpoint(save_file, shareable(result)))
-        if refitted:
-            self._guarded(lambda: write_checkpoint(path, result))
+        if is_kept:
+            self._guarded(lambda: self.backbone.leave_in(path, result if refitted else None))
         return self._options.save_file or path
 
     def what_is_left(self) -> str:
@@ -114,19 +123,19 @@ class Checkpointer:
             if state.metric != "loss":
                 label |= {"metric": state.metric, "best_score": state.best_score}
             best = replace(model, progress={"epoch": epoch, **label})
-            self._writer.write_soon(self.folder / BEST, best)
+            self._writer.write_soon(self.folder / BEST, best, REFIT if state.refits else LAST)
         if period and epoch % period == 0:
-            path = self.folder / f"epoch-{epoch}.safetensors"
+            model = replace(model, progress={"epoch": epoch})
             if pattern := self._options.save_format:
                 row = state.history[-1]
                 accuracy = row["test_accuracy"] or row.get("validation_accuracy")
                 require_writable(path := numbered_path(pattern, epoch, accuracy))
-            self._write(path, model, epoch)
-
-    def _write(self, path: Path, model: Checkpoint, epoch: int) -> None:
-        """A file outside the run's folder is one that the user named, and may hand on."""
-        model = replace(model, progress={"epoch": epoch})
-        self._writer.write(path, model if path.parent == self.folder else shareable(model))
+                # A file outside the run's folder is one that the user may hand on.
+                model = model if path.parent == self.folder else shareable(model)
+                self._writer.write_whole(path, model)
+            else:
+                path = self.folder / f"epoch-{epoch}.safetensors"
+                self._writer.write(path, model, _result_of(state))
 
     def _guarded(self, write: Callable[[], None]) -> None:
         try:
@@ -135,6 +144,11 @@ class Checkpointer:
             raise WillError(
                 f"{error}\n{self.what_is_left()}; fix the cause, then continue with --resume"
             ) from error
+
+
+def _result_of(state: RunState) -> str:
+    """The name of the run's result, as far as it is known yet."""
+    return REFIT if state.refits else BEST if state.leaves_best else LAST
 
 
 Keeper = Checkpointer | InMemory

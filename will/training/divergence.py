@@ -4,6 +4,7 @@ By the time a loss shows it, the update has spread it to every layer. Training i
 the steps since the last good snapshot are taken again, and the fatal one is run op by op.
 """
 
+import copy
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -86,7 +87,9 @@ def _trace_one(
         learner.step(indices, position)
         if math.isfinite(learner.take_loss()) and np.isfinite(parameters.values).all():
             continue
-        weights = {name: slot.fetch(before) for name, slot in parameters.slots.items()}
+        parameters_before = copy.copy(parameters)
+        parameters_before.values = before
+        weights = parameters_before.stored()
         place = _trace_step(_reference(model, weights), feed, indices, position.step, seed)
         updated = first_not_finite(parameters.stored())
         return position.step + 1, place or (f"the update of {updated}" if updated else "the loss")

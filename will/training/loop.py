@@ -141,7 +141,8 @@ class Trainer:
 
     def _snapshot(self) -> Snapshot:
         self.learner.optimiser.use_average()
-        weights = self.learner.model.parameters.stored()
+        parameters, left_out = self.learner.model.parameters, self.checkpointer.left_out
+        weights = parameters.stored(parameters.slots.keys() - left_out if left_out else None)
         return Snapshot(weights, self.learner.optimiser.stored(), self.state.step)
 
     def _require_finite_weights(self) -> None:

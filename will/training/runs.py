@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from will.base.files import read_bytes, reason, remove_drafts, same_path, write_atomically
+from will.base.files import link_or_copy, reason, remove_drafts, same_path
 from will.base.log import Notices
 from will.checkpoints.format import read_checkpoint, read_record
 from will.config.stack import shipped_configs
@@ -54,7 +54,7 @@ class Run:
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
-        last = read_checkpoint(folder / LAST)
+        last = read_checkpoint(folder / LAST, whole=False)
         return cls.of(folder, last.config, last.progress)
 
     @classmethod
@@ -121,7 +121,7 @@ class Run:
         if not rows or (loss := rows[-1]["train_loss"]) <= _BLOWN_UP:
             return False
         # It may have blown up within the first epoch. Then only the targets' scale can tell.
-        schema = read_checkpoint(self.folder / LAST).schema
+        schema = read_checkpoint(self.folder / LAST, whole=False).schema
         targets = schema.outputs.values() if schema else ()
         sizes = [
             len(t.classes or t.names) if t.classes or t.tags or t.scaling else 0 for t in targets
@@ -264,7 +264,7 @@ def _recording_failure(folder: Path) -> Iterator[None]:
     """Marks a run that diverges. One that was good keeps its result until it is good again."""
     previous = folder / PREVIOUS
     if before := _good_result(folder):
-        _keep(before, previous)
+        link_or_copy(before, previous)
     try:
         yield
         (folder / DIVERGED).unlink(missing_ok=True)
@@ -281,12 +281,3 @@ def _recording_failure(folder: Path) -> Iterator[None]:
 def _good_result(folder: Path) -> Path | None:
     run = Run.glance(folder)
     return run.result if run and run.standing == Standing.GOOD and run.result.is_file() else None
-
-
-def _keep(file: Path, copy: Path) -> None:
-    """A link is enough, since a checkpoint is replaced and never written over."""
-    try:
-        copy.unlink(missing_ok=True)
-        os.link(file, copy)
-    except OSError:  # some file systems have no links
-        write_atomically(copy, read_bytes(file))
