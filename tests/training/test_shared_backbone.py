@@ -57,7 +57,7 @@ def assert_same_files(folder=RUN):
     [
         *((name, ()) for name in ENDINGS),
         ("best", ("folds=2",)),
-        ("last", ("layer_c.freeze_fraction=0.5",)),
+        ("best", ("layer_c.freeze_fraction=0.5",)),
         ("last", ("data_preparer.trans=1", "data_preparer.flip=1")),
     ],
 )
