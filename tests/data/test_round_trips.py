@@ -17,7 +17,8 @@ from support.data import read_table
 from will.data.read import streams
 
 PARTS = [
-    *["plain", "word", "it's", "5", "-1.5", "1,5", "NA", "null", "#1", "#", "=", "\\", "'", "''", '"', '""', ",", ";", "|", ":", "sep=;", "{}", "[x]", "---", "total"],
+    *("plain", "word", "it's", "5", "-1.5", "1,5", "NA", "null", "#1", "#", "=", "\\", "'", "''"),
+    *('"', '""', ",", ";", "|", ":", "sep=;", "{}", "[x]", "---", "total"),
     *("two words", "\t", "\n", "\n\n", "a\nb,c", "\x07", "\u00e9", "\u4e2d\u6587", "\U0001f600"),
     *("\u2028", "\x85", "\x0c", "\x1a"),
 ]
