@@ -1,8 +1,10 @@
 """Unfolds a section that uses a block, or has `repeat`, into the layers that it stands for."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from will.builder.ends import TARGET
 from will.builder.layer_keys import ACTIVE, OF_AN_OUTPUT, LayerKeys
@@ -20,12 +22,14 @@ from will.config.outline import (
     Block,
     Outline,
     by_key,
+    is_a_place,
     layer_names,
 )
 from will.config.typos import MOST_HINTS, Unread, is_near_miss
 from will.errors import InputError
 
 MOST_NESTING = 20
+_NEXT_OF_EACH = fold("next_of_each")
 _STRUCTURE = (TYPE, NEXT, REPEAT)
 
 
@@ -54,6 +58,8 @@ class Part:
     """Of a layer: the `active` of the blocks that it ends."""
     of_the_output: list[Line] = field(default_factory=list)
     """Of a section that has members: the lines that make its last layer an output of the net."""
+    beside_next: list[Line] = field(default_factory=list)
+    """Of a block's use: the other lines of its `in`."""
     mistake: BadValueError | None = None
 
     @property
@@ -71,6 +77,12 @@ class Part:
         for member in self.entrances:
             yield from member.firsts()
 
+    def of_the_input(self) -> Iterator[Line]:
+        """The defaults for the input that feeds it. An outer block's come last, and win."""
+        for member in self.entrances:
+            yield from member.of_the_input()
+        yield from self.beside_next
+
     def walk(self) -> Iterator["Part"]:
         yield self
         for member in self.members:
@@ -83,6 +95,8 @@ class Unfolder:
         self.overrides: dict[str, list[Line]] = defaultdict(list)
         """Lines for generated layers, by name. Each leaves when its layer is made."""
         self.used: dict[Block, None] = {}
+        self.models: dict[str, Entry] = {}
+        """The addresses and folders that a `type` names, each with its line. No checkpoint's."""
         self.unread: dict[Entry, Unread] = {}
         self._open: list[Block] = []
         self._layers = 0
@@ -110,6 +124,7 @@ class Unfolder:
         part = Part(name, path, lines[0].entry, lines, index)
         self._budget.spend(part.heading, len(name), len(lines) + len(defaults))
         try:
+            self._note_model(lines)
             if repeat := self._repeat(lines):
                 if index is not None:
                     raise BadValueError(repeat.entry, "one copy cannot have copies of its own")
@@ -134,11 +149,31 @@ class Unfolder:
         if (line := last_line(lines, TYPE)) is None:
             return None
         kind, blocks = without_comment(line.text()), self._outline.blocks
-        if not (fold(kind) in blocks or self._keys.is_type(kind) or line.entry.origin.stored):
+        if block := self._outline.block_named(kind):
+            return block if fold(kind) in blocks or not self._keys.is_type(kind) else None
+        if is_a_place(kind) or self._is_folder(kind, line):
+            why = "will never opens a model that a checkpoint names; name it with -c or -s"
+            raise BadValueError(line.entry, why)
+        if not (self._keys.is_type(kind) or line.entry.origin.stored):
             self._budget.spend(line.entry, 0, len(blocks))
             if hint := self._keys.about_type(kind, [each.name for each in blocks.values()]):
                 raise BadValueError(line.entry, hint)
-        return blocks.get(fold(kind))
+        return None
+
+    def _note_model(self, lines: Sequence[Line]) -> None:
+        if line := last_line(lines, TYPE):
+            kind, start = without_comment(line.text()), line.scope.start_of(line.entry)
+            is_trusted = not (line.entry.origin.stored or start.origin.stored)
+            if is_trusted and (is_a_place(kind) or self._is_folder(kind, line)):
+                self.models.setdefault(kind, start)
+
+    def _is_folder(self, kind: str, line: Line) -> bool:
+        """Whether a plain word, which no type or block has as its name, is a model's folder."""
+        origin = line.scope.start_of(line.entry).origin
+        if origin.stored or not kind or fold(kind) in self._outline.blocks:
+            return False
+        files = (Path(folder, kind, "config.json") for folder in ("", origin.folder or ""))
+        return not self._keys.is_type(kind) and any(map(os.path.isfile, files))
 
     def _chain(self, part: Part, repeat: Line, defaults: list[Line]) -> None:
         count = as_number(text := repeat.text())
@@ -148,14 +183,15 @@ class Unfolder:
         part.copies = int(count)
         if not count:
             passing = Entry(part.heading.section, TYPE, "direct", repeat.entry.origin)
-            links = (line for line in part.lines if fold(line.entry.key) == NEXT)
-            part.lines = [Line(passing, self._variables), *links]
+            onward = (line for line in part.lines if fold(line.entry.key) == NEXT)
+            part.lines = [Line(passing, self._variables), *onward]
             return
         self._reserve(part.copies - 1, repeat.entry, part.name)
         if len(part.path) == 1 and not self._has_own_target(part.lines):
             part.of_the_output = [e for e in part.lines if fold(e.entry.key) in OF_AN_OUTPUT]
         others = (line for line in part.lines if line not in part.of_the_output)
-        kept = [line for line in others if fold(line.entry.key) not in (REPEAT, NEXT)]
+        links = (NEXT, _NEXT_OF_EACH) if part.path[1:] else (NEXT,)
+        kept = [line for line in others if fold(line.entry.key) not in (REPEAT, *links)]
         self._budget.require(repeat.entry, part.copies * len(kept))
         heading = Line(Entry(part.heading.section, "", "", part.heading.origin), self._variables)
         for index in range(part.copies):
@@ -178,7 +214,7 @@ class Unfolder:
 
     def _use(self, part: Part, block: Block, defaults: list[Line]) -> None:
         self._require_sound(part, block)
-        self.used[block] = None
+        self.used |= dict.fromkeys([block, *block.bases])
         part.kind = block.name
         scope, handed = self._bind(part, block, defaults)
         written = {
@@ -199,6 +235,7 @@ class Unfolder:
         part.members, part.exit = list(members.values()), members[OUT]
         entrance = [*written.get(IN, ()), *self.overrides.pop(f"{part.name}.{IN}", ())]
         part.entrances = self._entrances(block, entrance, members)
+        part.beside_next = [e for e in entrance if e.entry.key and fold(e.entry.key) != NEXT]
         for name, member in members.items():
             link = last_line(member.lines, NEXT)
             if link and name == OUT and link.entry.value:
@@ -206,6 +243,10 @@ class Unfolder:
             if name != OUT:
                 member.last.targets = [*self._targets(block, link, members)] if link else []
                 member.last.link = link and link.entry
+            if member.copies and (link := last_line(member.lines, _NEXT_OF_EACH)):
+                for last in (copy.last for copy in member.members):
+                    last.targets = [*(last.targets or ()), *self._targets(block, link, members)]
+                    last.link = last.link or link.entry
         active = last_line(part.lines, ACTIVE)
         if active and ACTIVE not in scope.definitions:
             part.last.appended.append(active)
@@ -231,6 +272,9 @@ class Unfolder:
         self._budget.spend(part.heading, 0, sum(map(len, [block.header, *block.members.values()])))
         own: list[Line] = []
         for key, entry in header.items():
+            if key == TYPE:
+                why = "it cannot be a parameter; in a header, it names the block that this varies"
+                raise BadValueError(entry, why)
             if key in _STRUCTURE:
                 where = f"the layer that uses {block.name}, or in one of the block's layers"
                 raise BadValueError(entry, f"it cannot be a parameter; set it in {where}")
@@ -270,12 +314,13 @@ class Unfolder:
         return is_near_miss(entry.key, candidates)
 
     def _entrances(self, block: Block, lines: list[Line], members: dict[str, Part]) -> list[Part]:
-        if not lines and len(members) == 1:
+        link = last_line(lines, NEXT)
+        if not link and len(members) == 1:
             return [members[OUT]]
         for entry, _ in lines:
-            if entry.key and fold(entry.key) != NEXT:
-                raise BadValueError(entry, "in stands for the block's input, and takes only next")
-        link = last_line(lines, NEXT)
+            if fold(entry.key) in (TYPE, REPEAT, ACTIVE):
+                why = "in stands for the block's input, and takes only next and an input's keys"
+                raise BadValueError(entry, why)
         targets = [*self._targets(block, link, members, outside=False)] if link else []
         if not targets:
             start = lines[0].entry if lines else self._outline.sections[block.sections[0]][0]

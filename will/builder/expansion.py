@@ -7,6 +7,7 @@ from pathlib import Path
 from will.builder.blocks import Part, Unfolder, last_line, owners
 from will.builder.builtins import RESERVED_SECTIONS
 from will.builder.ends import dormant_sections, with_heads
+from will.builder.input_defaults import input_defaults
 from will.builder.layer_keys import ACTIVE, LayerKeys
 from will.builder.variables import Budget, Line, Scope
 from will.config.findings import Expanded, Generated
@@ -54,6 +55,7 @@ class Expansion:
         self.warnings: list[Finding] = []
         self.unread: list[Unread] = []
         self._unfold()
+        self.models = self._unfolder.models
         self._parts = {part.name: part for root in self._roots.values() for part in root.walk()}
         self._find_unread_lines(entries)
         for name, root in self._roots.items():
@@ -124,11 +126,21 @@ class Expansion:
     def _written_out(self, entries: Sequence[Entry]) -> Iterator[Entry]:
         outline = self._outline
         for entry in entries:
+            if self._roots and entry is outline.sections[entry.section][0]:
+                yield from self._defaults_below(entry)
             if root := self._roots.get(entry.section):
                 if entry is root.heading:
                     yield from self._layers_of(root)
             elif entry.section not in outline.definitions and entry.section not in self._overriding:
                 yield self._relinked(self._outside_blocks(entry), ())
+
+    def _defaults_below(self, first: Entry) -> list[Entry]:
+        """What blocks set for the section that begins with this entry."""
+        name = first.section
+        if name in self._outline.definitions or name in self._overriding:
+            return []
+        defaults = input_defaults(name, self._outline, self._roots, self._vocabulary)
+        return [Entry(name, "", "", first.origin), *defaults] if defaults else []
 
     def _outside_blocks(self, entry: Entry) -> Entry:
         """In a path or free text, `${` is ordinary unless it holds a declared name."""

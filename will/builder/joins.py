@@ -68,7 +68,13 @@ def _local_names(reader: Reader, name: str, sources: list[str]) -> dict[str, str
         return path[len(block)] if path[: len(block)] == block else IN
 
     names = {source: local_name(source) for source in sorted(sources)}
-    return dict(sorted(names.items(), key=lambda pair: (not block or pair[1] != IN, pair[1])))
+
+    def rank(source: str) -> tuple[bool, str, str]:
+        """The copies of one layer come in their own order."""
+        local = names[source]
+        return not block or local != IN, local, _by_number(source) if local != IN else ""
+
+    return {source: names[source] for source in sorted(names, key=rank)}
 
 
 def _by_number(name: str) -> str:

@@ -12,6 +12,7 @@ from will.builder.assembly import assemble
 from will.builder.builtins import FAMILIES, RESERVED_SECTIONS, StackOptions, Vocabularies
 from will.builder.ends import TARGET
 from will.builder.expansion import Expansion
+from will.builder.families import with_models
 from will.builder.open_values import SECTION as SEARCH
 from will.builder.open_values import SearchOptions, without_searches
 from will.builder.plugins import load_plugin
@@ -65,6 +66,9 @@ def read_settings(
     load_plugins(stack, registry)
     vocabulary = Vocabularies(registry)
     expansion = Expansion(stack.entries, registry, vocabulary)
+    if expansion.models:
+        stack = with_models(stack, expansion.models, notices)
+        expansion = Expansion(stack.entries, registry, vocabulary)
     reader = Reader(stack, expansion.expanded)
     reader.choosers = {family.chooser.name for family in FAMILIES}
     reader.warnings += expansion.warnings

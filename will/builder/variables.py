@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from will.config.ini import Entry, Finding, excerpt, fold
 from will.config.option import suggestion
-from will.config.outline import PLACEHOLDER, words
+from will.config.outline import MODEL, PLACEHOLDER, words
 from will.errors import InputError, OptionError
 from will.tracing.arithmetic import calculate
 
@@ -66,7 +66,10 @@ class Line(NamedTuple):
         """The entry that this line gives a layer."""
         entry = self.entry
         try:
-            origin = entry.origin._replace(folder=self.scope.start_of(entry).origin.folder)
+            start = self.scope.start_of(entry)
+            origin = entry.origin._replace(folder=start.origin.folder)
+            if fold(start.key) == MODEL and start.origin.stored:  # so that it is never opened
+                origin = start.origin
             return Entry(section, entry.key, self.text(), origin, entry)
         except BadValueError as error:
             return error.in_place_of(section, entry.key)

@@ -3,15 +3,19 @@
 import re
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
 
+from will.base.hub import HUB
 from will.config.ini import Entry, fold, section_name, without_comment
 from will.config.option import split_list
 
 VARS, BLOCK = "vars", "block."
 TYPE, NEXT, REPEAT = "type", "next", "repeat"
 COLUMNS, FEATURE = "columns", "feature"
+MODEL = "model"
 IN, OUT = "in", "out"
 MOST_LAYERS = 10_000
+_MOST_BASES = 8
 PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
 _WORD = re.compile(r"\b[^\W\d]\w*")
 
@@ -25,6 +29,23 @@ class Block:
     members: dict[str, list[Entry]] = field(default_factory=dict)
     mentions: set[str] = field(default_factory=set)
     """The names in its `${...}`."""
+    bases: list["Block"] = field(default_factory=list)
+    """The blocks that it is a variant of, by the `type` in its header."""
+
+    def inherit(self, base: "Block", line: Entry) -> None:
+        def both(inherited: list[Entry], own: list[Entry]) -> list[Entry]:
+            """What a checkpoint has under this name stays below the files."""
+            older = [each for each in own if each.origin.stored and not line.origin.stored]
+            return [*older, *inherited, *own[len(older) :]]
+
+        self.header = both(base.header, [each for each in self.header if fold(each.key) != TYPE])
+        self.members = {
+            name: both(base.members.get(name, []), self.members.get(name, []))
+            for name in base.members | self.members
+        }
+        self.sections += base.sections
+        self.mentions |= base.mentions
+        self.bases = [base, *base.bases]
 
 
 class Outline:
@@ -45,16 +66,24 @@ class Outline:
         for section in self.sections:
             if section in self.definitions and section != VARS:
                 self._add_to_block(section)
+        for block in self.blocks.values():
+            self._inherit(block, [])
+
+    def block_named(self, kind: str) -> Block | None:
+        return self.blocks.get(fold(kind)) or self.blocks.get(fold(model_block(kind)))
 
     def block_of(self, entry: Entry | None) -> Block | None:
         """The one that a `type` names."""
-        return self.blocks.get(fold(without_comment(entry.value))) if entry else None
+        return self.block_named(without_comment(entry.value)) if entry else None
 
     def has_own_keys(self, section: str) -> bool:
         """Whether its keys may be variables or parameters, which have no other spellings."""
         if section in self.definitions:
             return True
-        kind = by_key(self.sections.get(section, ())).get(TYPE) if self.blocks else None
+        kind = by_key(self.sections.get(section, ())).get(TYPE)
+        if kind and is_a_place(kind.value):
+            return True
+        kind = kind if self.blocks else None
         overrides_a_member = bool(self.blocks) and "." in section
         return bool(overrides_a_member or self.block_of(kind) or (kind and "${" in kind.value))
 
@@ -97,12 +126,32 @@ class Outline:
                 waiting += fresh
         return seen
 
+    def _inherit(self, block: Block, heirs: list[Block]) -> None:
+        """A `type` that cannot be followed stays in the header, and is refused there."""
+        line = by_key(block.header).get(TYPE)
+        base = self.blocks.get(fold(line.value)) if line else None
+        if line and base and base not in (block, *heirs) and len(heirs) < _MOST_BASES:
+            self._inherit(base, [block, *heirs])
+            if TYPE not in by_key(base.header):
+                block.inherit(base, line)
+
     def _add_to_block(self, section: str) -> None:
         name, _, member = section.removeprefix(BLOCK).partition(".")
         block, entries = self.blocks.setdefault(fold(name), Block(name)), self.sections[section]
         block.sections.append(section)
         (block.members.setdefault(member, []) if member else block.header).extend(entries)
         block.mentions.update(name for entry in entries for name in mentioned(entry.value))
+
+
+def is_a_place(kind: str) -> bool:
+    """Whether a `type` has the form of a model's address or folder."""
+    return kind.startswith(HUB) or bool(re.search(r"[/\\]", PLACEHOLDER.sub("", kind)))
+
+
+def model_block(kind: str) -> str:
+    """The name of the block that is made for a model. It tells nothing of a folder's place."""
+    name = kind.removeprefix(f"{HUB}//") if kind.startswith(HUB) else PureWindowsPath(kind).name
+    return f"{MODEL}:" + re.sub(r"[^\w/@-]", "_", name).lower()
 
 
 def by_key(entries: Iterable[Entry]) -> dict[str, Entry]:

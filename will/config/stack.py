@@ -16,6 +16,7 @@ from will.config.option import find_input, split_list, suggestion
 from will.errors import InputError
 
 INCLUDE, EXTENDS, PLUGINS = "load_ini", "extends", "plugins"
+FAMILY = "family"
 OVERRIDE, OF_TRAIN = Origin("-s", exact=True), Origin("train()", exact=True)
 _PYTHON = Origin("set_options")
 
@@ -33,8 +34,12 @@ def shipped_configs() -> Path:
     return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
 
 
+def shipped_families() -> Path:
+    return shipped_configs() / "families"
+
+
 def is_shipped(origin: Origin) -> bool:
-    return origin.folder == shipped_configs()
+    return origin.folder in (shipped_configs(), shipped_families())
 
 
 def find_config(name: str | Path, folder: Path | None = None) -> Path:
@@ -101,6 +106,12 @@ class Stack:
         path, reading = find_config(name), _Reading(self._read)
         loaded = (*self._loaded, *reading.file(path, ()))
         return self._after(reading, _loaded=loaded, files=(*self.files, path))
+
+    def with_defaults(self, path: Path, entries: Iterable[Entry]) -> "Stack":
+        """With a file, unless the stack has it, and then these entries, below all other files."""
+        reading = _Reading(self._read)
+        first = [] if path.resolve() in self._read else reading.file(path, ())
+        return self._after(reading, _loaded=(*first, *entries, *self._loaded))
 
     def with_options(
         self, section: str, text: str = "", *assignments: str, origin: Origin = _PYTHON
@@ -185,6 +196,8 @@ class _Reading:
         raw = read_bytes(path, self._bytes + 1)
         self._spend(str(path), len(raw), 0)
         entries = self.text(decode(raw, str(path)), str(path), path.parent)
+        if path.parent == shipped_families():  # how to read a model's files is no part of a net
+            entries = [each for each in entries if each.section.partition(".")[0] != FAMILY]
         self.read.add(path.resolve())
         includers = (*includers, path.resolve())
         return self._bases(entries, includers) + self.with_includes(entries, includers)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from will.base.files import same_path
 from will.base.log import Notices, to_stderr
 from will.builder.auto import Auto
 from will.builder.builtins import COMMON_GROUPS, Vocabularies, built_in_registry
+from will.builder.rewording import without_rewording
 from will.builder.settings import Settings, read_settings
 from will.checkpoints.format import is_safetensors, read_checkpoint
 from will.checkpoints.weights import Weights
@@ -189,8 +191,13 @@ class Config:
         return sorted(self.given | stored)
 
     def changes_since(self, stored_config: str) -> list[Difference]:
-        text = comparable(self.outline.text, stored_config)
+        settings = self.outline
+        if settings.net.links.dormant and (sizes := self.auto.stored_in(stored_config)):
+            with suppress(InputError):  # sizes that do not fit are another net's
+                settings = self._sized(sizes)  # a model has a block only once its input has columns
+        text = comparable(settings.text, stored_config)
         found = differences(stored_config, text, self._vocabulary)
+        found = without_rewording(found, stored_config, text, self.registry)
         return [each for each in found if (each.section, each.key) not in self.auto.entries]
 
     def is_of_layers(self, change: Difference) -> bool:

@@ -29,17 +29,24 @@ class PositionEmbedding(Layer):
         many=True,
         minimum=1,
     )
+    interpolate: bool = option(
+        True, "With 0, a sequence takes the first vectors of the grid as they are."
+    )
     reads_input = reads_output = False
     example = "class_token = 1; grid = 5, 11"
-    takes_first_places = False
-    """Set for padded sequences, where resizing would make a step's vector depend on the padding."""
 
     def validate(self) -> None:
         if len(self.grid) > 2:
             raise OptionError("grid takes a width and a height at most", "grid")
 
     def output_shape(self) -> Shape:
-        x = self.input
+        x, (rows, columns) = self.input, self.stored_grid
+        if not self.interpolate and (x.height > 1 or rows > 1 or columns < x.width):
+            raise OptionError(
+                f"without interpolate, it takes a sequence of at most the grid's {columns} steps; "
+                "shorten the input",
+                "grid",
+            )
         return Shape(1 + x.pixels, 1, x.channels) if self.class_token else x
 
     @property
@@ -85,10 +92,10 @@ class PositionEmbedding(Layer):
         """From the stored grid to the input's, or a gradient the other way."""
         if self.stored_grid == self.input.hwc[:2]:
             return vectors
-        if self.takes_first_places and transposed:
+        if not self.interpolate and transposed:
             unused = (self.stored_grid[1] - len(vectors), vectors.shape[1])
             return np.concatenate([vectors, np.zeros_like(vectors, shape=unused)])
-        if self.takes_first_places:
+        if not self.interpolate:
             return vectors[: self.input.width]
         sizes = zip(self.stored_grid, self.input.hwc, strict=False)
         down, across = (_bicubic(old, new, vectors) for old, new in sizes)

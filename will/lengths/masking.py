@@ -9,6 +9,7 @@ import numpy as np
 from will.activations.base import Elementwise
 from will.activations.batch_norm import BatchNorm
 from will.activations.dropout import Dropout
+from will.activations.l2_normalize import L2Normalize
 from will.activations.layer_norm import LayerNorm
 from will.activations.local_norm import ResponseNorm
 from will.activations.per_channel import LayerScale, Normalize
@@ -26,12 +27,13 @@ from will.layers.pool import Pool
 from will.layers.position_embedding import PositionEmbedding
 from will.layers.recurrent import Gru, Lstm, Rnn
 from will.layers.slice import Slice
+from will.layers.statistics_pool import StatisticsPool
 from will.lengths import ops
 from will.lengths.batch_norm import PaddedBatchNorm
 from will.net import IDS, Links, NetLayer, Node
 from will.ops.base import Op
 
-_OF_ONE_STEP = (Dropout, LayerNorm, LayerScale, Normalize, ResponseNorm, Extract)
+_OF_ONE_STEP = (Dropout, L2Normalize, LayerNorm, LayerScale, Normalize, ResponseNorm, Extract)
 _SUMMARISE = "first sum the steps up, with a global pool or with type = slice and start = -1"
 
 
@@ -124,6 +126,9 @@ class _Masking:
         if type(op) is FullConnect:
             node.inputs = (self._zero(x),)
             return None
+        if type(op) is StatisticsPool:
+            _rewire(node, op, self._zero(x), lengths.node)
+            return None
         if type(op) is Conv or (type(op) is Pool and not op.reverse):
             return self._window(node, op, lengths)
         if type(op) is Slice:
@@ -132,7 +137,7 @@ class _Masking:
             if op.stored_grid[0] > 1 or op.stored_grid[1] < op.input.width:
                 message = f"grid must be one number, and at least the {op.input.width} steps"
                 raise PaddingError(node, message, "grid")
-            op.takes_first_places = True
+            op.interpolate = False  # or a step's vector would depend on the padding
             return _changed(node, lengths, int(op.class_token))
         if type(op) is BatchNorm and op.bn_type != "per_active":
             op = PaddedBatchNorm(**{name: getattr(op, name) for name in op.declared})

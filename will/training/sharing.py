@@ -5,6 +5,7 @@ import zlib
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
+from will.base.hub import HUB
 from will.checkpoints.format import SOLVER_PREFIX, Checkpoint
 from will.config import dialect, ini
 from will.config.ini import COMMON, Entry, fold
@@ -13,7 +14,6 @@ from will.config.outline import PLACEHOLDER, TYPE, VARS, Outline, by_key, mentio
 from will.config.render import Merged, render
 from will.config.stack import PLUGINS
 from will.data.options import DataOptions
-from will.layers.pretrained import HUB
 from will.training.options import RunOptions
 
 _HEADING = "# The paths are left out.\n"

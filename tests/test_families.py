@@ -1,0 +1,225 @@
+"""`type = hf://OWNER/NAME` and `type = FOLDER`, against transformers."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+from support import require, will, write
+from support.runs import brain_for
+
+TEXT = {"vocab_size": 30, "max_position_embeddings": 12, "hidden_size": 16}
+LAYERS = {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 24}
+DISTIL = {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 24}
+IMAGE = {"hidden_size": 16, "image_size": 16, "patch_size": 4} | LAYERS
+SOUND = {"d_model": 12, "encoder_layers": 11, "decoder_layers": 1, "num_mel_bins": 6}
+SOUND |= {"encoder_ffn_dim": 8, "decoder_ffn_dim": 8, "max_source_positions": 9}
+SOUND |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
+MODULES = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
+
+
+def saved(kind, sizes, **how):
+    """A random model in the folder `model`, with no tensor left at 0 or 1."""
+    torch, kind = require("torch"), getattr(require("transformers"), kind)
+    torch.manual_seed(0)
+    model = kind(kind.config_class(**sizes)).eval()
+    for each in model.parameters():
+        each.data += 0.2 * torch.randn_like(each)
+    model.save_pretrained("model", **how)
+    return model.base_model.double()
+
+
+def published(name):
+    return require("transformers").AutoModel.from_pretrained(name).eval().double()
+
+
+def add_json(name, content):
+    path = Path("model", name)
+    path.parent.mkdir(exist_ok=True, parents=True)
+    path.write_text(json.dumps(content))
+
+
+def add_modules(pooling, modules=MODULES):
+    kind = "sentence_transformers.models.{}"
+    add_json("modules.json", [{"path": v, "type": kind.format(k)} for k, v in modules.items()])
+    add_json("1_Pooling/config.json", pooling)
+
+
+def net(model, shape=""):
+    return write("net.ini", f"[layer_in]\n{shape}\nnext = layer_out\n[layer_out]\ntype = {model}\n")
+
+
+def check(model, shape, x, expected, onnx=True):
+    config = net(model, shape)
+    results = {
+        "will": brain_for(config, kernels="fast" if ":" in model else "reference").predict(x)
+    }
+    if onnx:
+        result = will("-c", config, "--strict", "--export", "net.onnx")
+        assert result.exit_code == 0, result.stderr
+        session = require("onnxruntime").InferenceSession("net.onnx")
+        (given,) = session.get_inputs()
+        results["ONNX"] = session.run(None, {given.name: x})[0]
+        Path("net.onnx").unlink()
+    for name, actual in results.items():
+        print(model, name, np.abs(actual - expected).max())
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4, err_msg=name)
+
+
+def texts(model, longest, pooling="mean", normalize=False):
+    """Padded ids, and the vector of each text, worked out without padding."""
+    torch, vectors = require("torch"), []
+    ids = np.random.default_rng(0).integers(3, model.config.vocab_size, (3, longest))
+    for row, length in zip(ids, (longest, 4, 1), strict=True):
+        row[length:] = model.config.pad_token_id
+        h = model(torch.tensor(row[None, :length])).last_hidden_state[0].detach().numpy()
+        vector = {"mean": h.mean(0), "cls": h[0], "max": h.max(0)}[pooling]
+        vectors.append(vector / np.linalg.norm(vector) if normalize else vector)
+    return ids, np.array(vectors)
+
+
+def sounds(model, frames):
+    torch, encoder = require("torch"), model.encoder
+    mel = np.random.default_rng(0).normal(0, 0.5, (2, model.config.num_mel_bins, frames))
+    gelu, found = torch.nn.functional.gelu, []
+    h = gelu(encoder.conv2(gelu(encoder.conv1(torch.tensor(mel))))).transpose(1, 2)
+    h = h + encoder.embed_positions.weight[: h.shape[1]]
+    for layer in encoder.layers:
+        h = layer(h, None)
+        h = h[0] if isinstance(h, tuple) else h
+        found += [h.mean(1), h.std(1)]
+    return mel[:, :, None].astype(np.float32), torch.cat(found, 1).detach().numpy()
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "longest"),
+    [
+        ("BertModel", TEXT | LAYERS | {"hidden_act": "relu", "layer_norm_eps": 0.1}, 12),
+        ("BertForPreTraining", TEXT | LAYERS, 12),
+        ("RobertaForMaskedLM", TEXT | LAYERS, 10),
+        ("XLMRobertaModel", TEXT | LAYERS, 10),
+        ("CamembertForTokenClassification", TEXT | LAYERS, 10),
+        ("DistilBertForSequenceClassification", TEXT | DISTIL, 12),
+    ],
+)
+def test_text_models_match_transformers(kind, sizes, longest):
+    check("model", "", *texts(saved(kind, sizes), longest))
+
+
+@pytest.mark.parametrize("mode", ["mean", "cls", "max"])
+@pytest.mark.parametrize("as_flag", [True, False])
+def test_a_sentence_model_pools_and_cuts_as_its_files_say(mode, as_flag):
+    model = saved("BertModel", TEXT | LAYERS)
+    flag = f"pooling_mode_{mode}_token{'s' * (mode != 'cls')}"
+    add_modules({flag: True} if as_flag else {"pooling_mode": mode})
+    add_json("sentence_bert_config.json", {"max_seq_length": 7})
+    check("./model", "", *texts(model, 7, mode, normalize=True), onnx=as_flag)
+
+
+def test_gamma_and_beta_are_a_norms_weight_and_bias():
+    model, file = saved("BertForMaskedLM", TEXT | LAYERS), "model/model.safetensors"
+    tensors = {k: v.copy() for k, v in load_file(file).items()}
+    Path(file).unlink()
+    old = lambda k: k.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")  # noqa: E731
+    save_file({old(name): values for name, values in tensors.items()}, file)
+    check("model", "node = 6", *texts(model, 6), onnx=False)
+
+
+def test_sharded_weights_are_read():
+    model = saved("BertModel", TEXT | LAYERS, max_shard_size="6KB")
+    assert len(list(Path("model").glob("*.safetensors"))) > 1
+    check("model", "", *texts(model, 12), onnx=False)
+
+
+@pytest.mark.parametrize("frames", [18, 6])
+@pytest.mark.parametrize("kind", ["WhisperModel", "WhisperForConditionalGeneration"])
+def test_whisper_gives_each_layers_mean_and_deviation(kind, frames):
+    check("model", f"data = {frames}, 1", *sounds(saved(kind, SOUND), frames), onnx=frames == 6)
+
+
+def photos(model, size, mean, std):
+    pixels = np.random.default_rng(0).random((2, 3, size, size), np.float32)
+    x = require("torch").tensor((pixels - np.reshape(mean, (3, 1, 1))) / np.reshape(std, (3, 1, 1)))
+    is_vit = model.config.model_type == "vit"
+    h = model(x, **{"interpolate_pos_encoding": True} if is_vit else {})[0].detach().numpy()
+    return pixels, h[:, 0] if is_vit else np.hstack([h[:, 0], h[:, 1:].mean(1)])
+
+
+@pytest.mark.parametrize(
+    ("kind", "size"),
+    [
+        ("ViTModel", 24),
+        ("ViTForImageClassification", 16),
+        ("Dinov2Model", 16),
+        ("Dinov2ForImageClassification", 12),
+    ],
+)
+def test_image_models_match_transformers(kind, size):
+    model, mean, std = saved(kind, IMAGE | {"mlp_ratio": 3}), [0.1, 0.2, 0.3], [0.4, 0.5, 0.6]
+    add_json("preprocessor_config.json", {"image_mean": mean, "image_std": std})
+    check("model", f"data = {size}, {size}, 3", *photos(model, size, mean, std))
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({"model_type": "mpnet"}, "type mpnet, and the families that will knows are: bert, rob"),
+        ({"architecture": "resnet50d"}, "resnet18, resnet26"),
+        ({"model_type": "dinov2", "use_swiglu_ffn": True}, "use_swiglu_ffn in its config.json"),
+        (
+            {"model_type": "bert", "hidden_act": "gelu_new"},
+            "hidden_act in its config.json is gelu_",
+        ),
+        ({"model_type": "bert", "position_embedding_type": "relative_key"}, "only absolute"),
+        ({"model_type": "bert", "is_decoder": True}, "is_decoder"),
+        ({"model_type": "vit", "qkv_bias": False}, "qkv_bias"),
+        ({"architecture": "resnet18", "model_args": {"output_stride": 8}}, "model_args"),
+    ],
+)
+def test_what_no_block_reproduces_is_refused_by_name(config, words):
+    add_json("config.json", config)
+    result = will("-c", net("model", "node = 4"), "--summary")
+    assert result.exit_code == 2
+    assert "net.ini:5: [layer_out] type = model: " in result.stderr and words in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("pooling", "modules", "words"),
+    [
+        ({}, MODULES | {"Dense": "2_Dense"}, "models.Dense"),
+        ({"pooling_mode_lasttoken": True}, MODULES, "pooling_mode_lasttoken"),
+        ({"pooling_mode": ["mean", "cls"]}, MODULES, "pooling_mode in its 1_Pooling"),
+    ],
+)
+def test_so_are_other_sentence_modules(pooling, modules, words):
+    add_json("config.json", {"model_type": "bert"})
+    add_modules(pooling, modules)
+    result = will("-c", net("model"), "--summary")
+    assert result.exit_code == 2 and words in result.stderr
+
+
+def test_an_exported_model_neither_names_nor_needs_the_folder():
+    ids, expected = texts(saved("BertModel", TEXT | LAYERS), 12)
+    result = will("-c", net(Path("model").resolve().as_posix()), "--export", "net.safetensors")
+    assert result.exit_code == 0, result.stderr
+    assert Path.cwd().name.encode() not in Path("net.safetensors").read_bytes()
+    shutil.rmtree("model")
+    np.save("ids.npy", ids)
+    result = will("-m", "net.safetensors", "--predict", "ids.npy", "-o", "out.npy")
+    assert result.exit_code == 0, result.stderr
+    np.testing.assert_allclose(np.load("out.npy"), expected, atol=1e-4)
+
+
+@pytest.mark.download
+def test_minilm_gives_its_publishers_embedding():
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    check(f"hf://{name}", "", *texts(published(name), 256, normalize=True))
+
+
+@pytest.mark.download
+def test_whisper_tiny_matches_transformers():
+    check(
+        "hf://openai/whisper-tiny", "data = 100, 1", *sounds(published("openai/whisper-tiny"), 100)
+    )
