@@ -78,6 +78,9 @@ def _shaped(samples: Samples, port: InputPort, stored: Input, context: Context) 
         samples.columns(port.name),
     )
     if isinstance(own.features[0], Tokens):
+        if not port.takes_ids:
+            raise InputError(f"{port.name} takes tokens, so an embedding must follow it")
+        as_ids(f"the tokens of {column.where}", samples.windows[port.name].inputs[port.name], port.id_counts)
         return x
     is_array = isinstance(column, ArrayColumn) and column.declared == "array"
     name = column.where if is_array else samples.table.name

@@ -9,19 +9,12 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.files import read_bytes
+from will.base.hub import model_file
 from will.data.features.base import Encoded, SampleFeature, Source
 from will.data.features.text import Text, is_unspaced
 from will.data.storage import allocate
 from will.errors import InputError
 from will.ops.registry import register
-
-
-def file_of_model(a, b, c):  # TEMP
-    from pathlib import Path
-
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download(a[5:], b))
 
 
 _MOST_BYTES = 256 << 20
@@ -40,16 +33,16 @@ class Tokens(SampleFeature):
 
     def fitted(self, source: Source, is_training: bool) -> Self:
         port, options = source.port, source.options
-        if not (port.takes_ids and port.shape.is_flat and port.padding is not None):
+        if port.is_open or not port.shape.is_flat or port.padding is None:
             raise InputError(
-                f"{port.name} takes tokens, so it needs node, padding_value and an embedding after "
-                "it; text.ini has those"
+                f"{port.name} takes tokens, so it needs node, the most in a window, and "
+                "padding_value; a pretrained net for texts sets both"
             )
         if self.tokenizer:
             return self
         if not options.tokenizer or options.origins["tokenizer"].stored:
             raise InputError(f"{port.name} takes tokens; set tokenizer there")
-        file = file_of_model(options.tokenizer, "tokenizer.json", source.context.notices)
+        file = model_file(options.tokenizer, "tokenizer.json", source.context.notices)
         return replace(self, tokenizer=zlib.compress(read_bytes(file), 1))
 
     def encode(self, source: Source) -> Encoded:
@@ -65,11 +58,6 @@ class Tokens(SampleFeature):
                 parts += (np.array(window.ids, np.int32) for window in windows)
                 counts.append(len(windows))
         lengths, ids = np.array(list(map(len, parts))), np.concatenate(parts)
-        if ids.max(initial=0) >= (known := np.min(port.id_counts)):
-            raise InputError(
-                f"{source.column.where} has the token {ids.max():,}, but the embedding after "
-                f"{port.name} has {known:,}; give it that model's own tokenizer"
-            )
         self._warn_of_unknown(ids, source)
         x = allocate((len(parts), *port.shape.hwc), np.int32)
         x[...] = port.padding
