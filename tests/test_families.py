@@ -1,14 +1,22 @@
 """`type = hf://OWNER/NAME` and `type = FOLDER`, against transformers."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
-from support import require, will, write
+from support import chain_ini, require, will, write
+from support.backbones import features_ini
 from support.runs import brain_for
+
+from will.base.shape import Shape
+from will.config.stack import Stack
+from will.errors import InputError
+from will.experiment.config import Config
+from will.lengths.resizing import resized
 
 TEXT = {"vocab_size": 30, "max_position_embeddings": 12, "hidden_size": 16}
 LAYERS = {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 24}
@@ -64,7 +72,6 @@ def check(model, shape, x, expected, onnx=True):
         results["ONNX"] = session.run(None, {given.name: x})[0]
         Path("net.onnx").unlink()
     for name, actual in results.items():
-        print(model, name, np.abs(actual - expected).max())
         np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4, err_msg=name)
 
 
@@ -210,6 +217,86 @@ def test_an_exported_model_neither_names_nor_needs_the_folder():
     result = will("-m", "net.safetensors", "--predict", "ids.npy", "-o", "out.npy")
     assert result.exit_code == 0, result.stderr
     np.testing.assert_allclose(np.load("out.npy"), expected, atol=1e-4)
+
+
+def classifier():
+    saved("BertModel", TEXT | LAYERS)
+    rows = np.random.default_rng(0).integers(1, 30, (8, 12))
+    write("ids.csv", "\n".join(",".join(map(str, [*row, at % 2])) for at, row in enumerate(rows)))
+    common = "train_data_file = ids.csv; test_data_file = ids.csv; kernels = reference"
+    head = "type = full_connect; node = 2; active = softmax"
+    text = chain_ini("", "type = ${backbone}", head, common=f"{common}; train_epoches = 1")
+    return write("net.ini", f"{text}\n[vars]\nbackbone = ./model\n")
+
+
+def test_a_run_is_tested_and_resumed_with_its_ini_and_then_without_the_folder():
+    config = classifier()
+    for arguments in (["--train"], ["--test"], ["-s", "train_epoches=2", "--train", "--resume"]):
+        result = will("-c", config, "--strict", *arguments)
+        assert result.exit_code == 0 and "block." not in result.stderr, result.stderr
+    assert "after epoch 1 of 2" in result.stderr
+    shutil.rmtree("model")
+    (last,) = Path().glob("**/last.safetensors")
+    result = will("-m", last, "-s", "train_epoches=3", "--train", "--resume")
+    assert result.exit_code == 0, result.stderr
+
+
+def test_a_folder_that_only_a_checkpoint_names_is_not_opened():
+    saved("BertModel", TEXT | LAYERS)
+    stored = Path(net("./model")).read_text()
+    config = Config.blank().on_model(Path("theirs.safetensors"), stored)
+    with pytest.raises(InputError, match="never opens a model that a checkpoint names"):
+        _ = config.outline
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "shape", "shorter"),
+    [
+        ("RobertaModel", TEXT | LAYERS, "", [Shape.flat(5), Shape.flat(1)]),
+        ("WhisperModel", SOUND, "data = 18, 1", [Shape(8, 1, 6), Shape(2, 1, 6)]),
+    ],
+)
+def test_the_weights_fit_shorter_inputs(kind, sizes, shape, shorter):
+    saved(kind, sizes)
+    whole = Config.blank().with_stack(Stack().with_file(net("model", shape))).settings.net
+    for each in shorter:
+        cut = resized(whole, {"layer_in": each})
+        assert cut.layers["layer_out.tokens"].shape.width < 6
+        assert cut.layers["layer_out"].shape == whole.layers["layer_out"].shape
+
+
+def test_more_frames_than_whisper_has_positions_for_are_refused():
+    saved("WhisperModel", SOUND)
+    result = will("-c", net("model", "data = 20, 1"), "--summary")
+    assert result.exit_code == 2 and "at most the grid's 9 steps" in result.stderr
+
+
+def test_padding_leaves_whispers_statistics_as_they_are():
+    mel, expected = sounds(saved("WhisperModel", SOUND), 6)
+    padded = np.concatenate([mel, np.full_like(mel, np.nan)], axis=3)
+    check("model", "data = 12, 1\npadding_value = nan", padded, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "millions"),
+    [("resnet26", 13.9), ("resnet34", 21.3), ("resnet101", 42.5), ("resnet152", 58.1)],
+)
+def test_a_resnet_has_the_size_of_its_architecture(name, millions):
+    add_json("config.json", {"architecture": name})
+    result = will("-c", net("model", "data = 32, 32, 3"), "--summary")
+    count = re.search(r"([\d,]+) parameters", result.stdout)[1]
+    assert round(int(count.replace(",", "")) / 1e6, 1) == millions
+
+
+@pytest.mark.download
+@pytest.mark.parametrize(
+    ("block", "name"),
+    [("dinov2_small", "facebook/dinov2-small"), ("resnet18", "timm/resnet18.a1_in1k")],
+)
+def test_an_address_gives_what_its_shipped_block_does(block, name):
+    pixels = np.random.default_rng(0).random((2, 3, 56, 56), np.float32)
+    expected = brain_for(features_ini(block, "56, 56"), kernels="fast").predict(pixels)
+    check(f"hf://{name}", "data = 56, 56, 3", pixels, expected, onnx=False)
 
 
 @pytest.mark.download

@@ -1,5 +1,6 @@
 """The shipped pretrained nets. The tests marked `download` use the real weights."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -46,9 +47,11 @@ def test_a_block_takes_every_tensor_of_a_file_like_its_publishers(block):
 
 
 @pytest.mark.parametrize("block", BLOCKS)
-def test_a_block_names_its_model_and_licence(block):
+def test_a_block_names_its_commit_and_licence(block):
     text = (ROOT / "configs" / BLOCKS[block]).read_text(encoding="utf-8")
-    assert f"pretrained = hf://{MODELS[block]}\n" in text and "Apache 2.0" in text
+    assert (
+        re.search(f"model = hf://{MODELS[block]}@[0-9a-f]{{40}}\n", text) and "Apache 2.0" in text
+    )
 
 
 @pytest.mark.download

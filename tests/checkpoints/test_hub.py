@@ -1,19 +1,33 @@
 """`hf://`, against a stand-in for the Hub on the loopback address, or offline."""
 
+import hashlib
+import json
+import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
 from huggingface_hub import constants
 from safetensors.numpy import save
-from support import chain_ini, will, will_process, write
+from support import chain_ini, settings_of, will, will_process, write
+from support.backbones import features_ini
 from support.runs import tensors
 
 FILE = "/owner/tiny/resolve/main/model.safetensors"
 WEIGHTS = {"linear.weight": np.arange(6, dtype=np.float32).reshape(2, 3)}
+COMMIT = "a" * 40
+MODELS = {
+    "/owner/tiny": {"model.safetensors": save(WEIGHTS)},
+    "/owner/shards": {
+        "model.safetensors.index.json": b'{"weight_map": {"linear.weight": "1.safetensors"}}',
+        "1.safetensors": save(WEIGHTS),
+    },
+    "/owner/bert": {"config.json": json.dumps({"model_type": "bert", "hidden_size": 24}).encode()},
+}
 EXPORT = ("-c", "net.ini", "--export", "out.safetensors")
 
 
@@ -25,22 +39,26 @@ def net(address):
 @pytest.fixture
 def hub():
     """Gives the environment that points at it, and the requests that it has had."""
-    requests, content = [], save(WEIGHTS)
+    requests = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             requests.append(self.path)
-            self.send_response(200 if self.path == FILE else 404)
-            self.send_header("X-Repo-Commit", "a" * 40)
-            self.send_header("ETag", f'"{"b" * 40}"')
+            name, _, rest = unquote(self.path).partition("/resolve/")
+            file = re.sub(f"^(main|refs/pr/1|{COMMIT})/", "", rest)
+            content = MODELS.get(name, {}).get(file, b"")
+            self.send_response(200 if content else 404)
             self.send_header("Content-Length", str(len(content)))
-            if self.path != FILE:
+            if content:  # like some mirrors, it says nothing more of a file that it lacks
+                self.send_header("X-Repo-Commit", COMMIT)
+                self.send_header("ETag", f'"{hashlib.sha1(content).hexdigest()}"')
+            elif name not in MODELS:
                 self.send_header("X-Error-Code", "RepoNotFound")
             self.end_headers()
+            return content
 
         def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(content)
+            self.wfile.write(self.do_HEAD())
 
         def log_message(self, *_):
             pass
@@ -76,6 +94,46 @@ def test_weights_are_downloaded_once_and_then_no_request_is_made(hub):
     requests.clear()
     assert run(env, *EXPORT)[0] == 0
     assert not requests
+
+
+def test_shards_of_a_pull_request_are_fetched_and_their_commit_is_told(hub):
+    env, requests = hub
+    net("hf://owner/shards@refs/pr/1")
+    for offline in "01":
+        status, errors = run(env | {"HF_HUB_OFFLINE": offline}, *EXPORT)
+        assert status == 0, errors
+        assert f"come from hf://owner/shards@{COMMIT}" in errors
+    assert "/owner/shards/resolve/refs/pr/1/model.safetensors" in map(unquote, requests)
+
+
+def test_a_model_as_a_type_is_pinned_and_then_needs_no_network(hub, offline, monkeypatch):
+    text = chain_ini("node = 3", "type = hf://owner/bert@refs/pr/1; depth = 1; vocabulary = 9")
+    status, errors = run(hub[0], "-c", write("bert.ini", text), "--summary")
+    assert status == 0, errors
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", hub[0]["HF_HUB_CACHE"])
+    settings = settings_of(text)
+    assert f"model = hf://owner/bert@{COMMIT}\n" in settings.text
+    assert settings.net.output.shape.size == 24
+
+
+def test_offline_a_type_names_the_file_and_a_recipe_that_needs_none(offline):
+    result = will("-c", write("net.ini", chain_ini("node = 3", "type = hf://a/b")), "--summary")
+    assert result.exit_code == 2
+    assert "/a/b/resolve/main/config.json" in result.stderr and "cifar10.ini" in result.stderr
+
+
+@pytest.mark.parametrize("block", ["dinov2_small", "resnet18", "resnet50"])
+def test_the_shipped_blocks_are_described_offline(offline, block):
+    result = will("-c", features_ini(block), "--strict", "--summary")
+    assert result.exit_code == 0, result.stderr
+
+
+def test_a_dormant_section_fetches_nothing(offline):
+    text = "[layer_text]\nfeature = text\nnext = layer_bert\n[layer_bert]\ntype = hf://a/b\n"
+    text += "depth = 2\nneed_train = 0\nnext = layer_1\n[layer_bert.out]\nactive = relu\n"
+    layers = chain_ini("node = 3", "type = combine", "type = full_connect; node = 2")
+    result = will("-c", write("net.ini", f"{layers}\n{text}"), "--strict", "--summary")
+    assert result.exit_code == 0, result.stderr
 
 
 def test_a_model_that_the_hub_lacks_is_named(hub):

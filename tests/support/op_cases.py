@@ -111,6 +111,13 @@ def attention(heads):
     return oracle
 
 
+def statistics(x, groups):
+    pixels = x.flatten(2).unflatten(1, (groups, -1))
+    both = pixels.new_zeros(len(x), groups, 2, pixels.shape[2])
+    both[:, :, 0], both[:, :, 1] = pixels.mean(3), pixels.std(3)
+    return both.reshape(len(x), -1, 1, 1)
+
+
 def positions(rows, columns):
     def oracle(F, x, w):
         grid = w["weight"][:, -rows * columns :].transpose(1, 2).unflatten(2, (rows, columns))
@@ -190,6 +197,8 @@ LAYERS = {
     "slice; start = -1": lambda F, x, w: x[..., -1:],
     "attention": attention(1),
     "attention; heads = 2; need_bias = 0": attention(2),
+    "statistics_pool": lambda F, x, w: statistics(x, 1),
+    "statistics_pool; groups = 2": lambda F, x, w: statistics(x, 2),
     "position_embedding": positions(5, 7),
     "position_embedding; class_token = 1": positions(5, 7),
     "position_embedding; grid = 3, 8": positions(8, 3),
@@ -220,6 +229,7 @@ ACTIVATIONS = {
         F, x.flatten(1), w, momentum=0.5, eps=0.1
     ),
     "bn, sigmoid, bn": lambda F, x, w: batch_norm(F, batch_norm(F, x, w).sigmoid(), w, "bn2"),
+    "l2_normalize": lambda F, x, w: F.normalize(x),
     "layer_norm": layer_norm(1e-5),
     "layer_norm; layer_norm_epsilon = 0.1": layer_norm(0.1),
     "layer_scale; layer_scale = 0.5": lambda F, x, w: x * w["layer_scale.weight"][:, None, None],

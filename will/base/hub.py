@@ -19,7 +19,7 @@ _NEEDS_NONE = "cifar10.ini (images) and table.ini (tables) need no download"
 
 
 class NotFetched(InputError):
-    """The Hub could not be reached."""
+    """The Hub could not be reached. The message ends in a remedy, which a caller can go on with."""
 
 
 class NoSuchFile(InputError):
@@ -78,8 +78,7 @@ def model_file(model: str, file: str, notices: Notices) -> Path:
         raise NotFetched(
             f"its {file} is not in the cache, and {_failure(error)}\n"
             f"the recipes {_NEEDS_NONE}\n"
-            f"fetch {url} in another way, into a folder with the model's other files, "
-            "and name that folder instead"
+            f"fetch {url} in another way, and name your copy instead"
         ) from error
     if not isinstance(cached, str):
         raise absent

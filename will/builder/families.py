@@ -33,7 +33,9 @@ def with_models(stack: Stack, models: Mapping[str, Entry], notices: Notices) -> 
         except (InputError, ValueError) as error:
             message = f"[{excerpt(line.section)}] {line.key} = {text}: "
             why = str(error)
-            if not text.startswith(hub.HUB) and hub.could_name_a_model(text):
+            if isinstance(error, hub.NotFetched):
+                why += ": a folder with its safetensors and all of its JSON files, subfolders too"
+            elif not text.startswith(hub.HUB) and hub.could_name_a_model(text):
                 why += f"; for a model on the Hugging Face Hub, write hf://{text}"
             raise InputError(f"{Finding(line.origin, message)}{why}") from error
     return stack

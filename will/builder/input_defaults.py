@@ -9,6 +9,9 @@ from will.config.ini import Entry, Finding, fold
 from will.config.outline import NEXT, Outline, by_key, layer_names
 from will.config.vocabulary import Vocabulary
 from will.errors import InputError
+from will.layers.null import Null
+
+_OF_A_SHAPE = Null.declared["data"].keys | Null.declared["image_width"].keys
 
 
 def input_defaults(
@@ -19,6 +22,8 @@ def input_defaults(
     if NEXT not in own or not is_input(name, own.values()):
         return []
     decided = {*own, *_set_for_all(outline, vocabulary)}
+    if not _OF_A_SHAPE.isdisjoint(own):
+        decided.add("node")
     found: dict[str, Entry] = {}
     for reader in filter(roots.__contains__, layer_names(own[NEXT].value, outline.sections)):
         entries = by_key(line.entry_of(name) for line in roots[reader].of_the_input())

@@ -129,7 +129,7 @@ def _opened(first: _Wanted, wanted: list[_Wanted], notices: Notices) -> _Source:
     except InputError as error:
         why = str(error).removeprefix(f"{source}: ")
         if isinstance(error, hub.NotFetched):
-            why += f", as in: -s {first.name.partition('.')[0]}.pretrained=FOLDER"
+            why += f", as in: -s {first.name.partition('.')[0]}.pretrained=FILE"
         elif hub.could_name_a_model(source):
             why += f", or write hf://{source} for a model on the Hugging Face Hub"
         raise InputError(f"{first.keys.where('pretrained')}pretrained = {source}: {why}") from error

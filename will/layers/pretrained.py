@@ -112,12 +112,14 @@ class Pretrained(Options):
                 "pretrained takes no web address; write hf://OWNER/NAME, or download the file",
                 "pretrained",
             )
-        if len(self._renames()) < len(self.tensors):
+        parts = [" ".join(item.split()).partition(" as ")[2] for item in self.tensors]
+        if len(set(parts)) < len(parts):
             raise OptionError(
                 "tensors names one thing twice; give the layer's name once, and then "
                 "`NAME as PART` for its parts: `conv1, bn1 as bn`",
                 "tensors",
             )
+        self._renames()
 
     def _renames(self) -> dict[str, Pieces]:
         items = (" ".join(item.split()).partition(" as ") for item in self.tensors)
