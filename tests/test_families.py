@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from safetensors.numpy import load_file, save_file
 from support import chain_ini, require, will, write
 from support.backbones import features_ini
@@ -239,6 +240,25 @@ def test_a_run_is_tested_and_resumed_with_its_ini_and_then_without_the_folder():
     (last,) = Path().glob("**/last.safetensors")
     result = will("-m", last, "-s", "train_epoches=3", "--train", "--resume")
     assert result.exit_code == 0, result.stderr
+
+
+def test_a_run_whose_data_woke_a_model_is_tested_and_resumed():
+    saved("ViTModel", IMAGE)
+    for at in range(8):
+        Image.new("RGB", (8, 8), (30 * at, 0, 0)).save(f"{at}.png")
+    rows = (f"{at / 7},{at}.png,{'ab'[at % 2]}\n" for at in range(8))
+    write("rows.csv", "".join(["size,photo,label\n", *rows]))
+    common = "train_data_file = rows.csv; test_data_file = rows.csv; kernels = reference"
+    head = "type = full_connect; node = auto; active = auto"
+    join = "type = combine; combine_type = concat"
+    text = chain_ini("node = auto", join, head, common=f"{common}; train_epoches = 1")
+    text += "\n[layer_photo]\nfeature = image\ncolumns = auto\ndata = 8, 8, 3\nnext = layer_vit\n"
+    config = write("net.ini", f"{text}[layer_vit]\ntype = ./model\nnext = layer_1\n")
+    assert "tensors come from model" in will("-c", config, "--train").stderr
+    for arguments in (["--test"], ["-s", "train_epoches=2", "--train", "--resume"]):
+        result = will("-c", config, *arguments)
+        assert result.exit_code == 0 and "block." not in result.stderr, result.stderr
+    assert "after epoch 1 of 2" in result.stderr
 
 
 def test_a_folder_that_only_a_checkpoint_names_is_not_opened():
