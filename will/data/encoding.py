@@ -80,7 +80,11 @@ def _shaped(samples: Samples, port: InputPort, stored: Input, context: Context) 
     if isinstance(own.features[0], Tokens):
         if not port.takes_ids:
             raise InputError(f"{port.name} takes tokens, so an embedding must follow it")
-        as_ids(f"the tokens of {column.where}", samples.windows[port.name].inputs[port.name], port.id_counts)
+        as_ids(
+            f"the tokens of {column.where}",
+            samples.windows[port.name].inputs[port.name],
+            port.id_counts,
+        )
         return x
     is_array = isinstance(column, ArrayColumn) and column.declared == "array"
     name = column.where if is_array else samples.table.name

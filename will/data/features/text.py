@@ -33,17 +33,14 @@ _MOST_TERMS = 30_000
 _MOST_TERMS_IN_A_ROW = 8192
 _MOST_TEXTS_COUNTED = 30_000
 _CHARACTERS_AT_ONCE = 1 << 18
-import os
-
-RUNS = eval(os.environ.get("RUNS", "2,3,4"))
-MINDF = int(os.environ.get("MINDF", 1))
-_MOST_TERMS = int(os.environ.get("TERMS", 30000))
 _BLANK_DIGEST = blake2b(digest_size=8)
 _LENGTH = 0.04
 """Of a row's weights. Text has so many vectors that, at the other columns' pace, a net would learn
 its rows by heart within an epoch. Stored models depend on this number."""
-_SHORT = int(os.environ.get("SHORT", 6))
-"""Texts of fewer words, such as names, are also cut into runs of letters."""
+_SHORT, _LONG, _FEW_WORDS = 6, 200, 500_000
+"""Names, and texts that are not long and have few words in all, also give runs of letters."""
+_TERMS_FOR_A_LONG_TEXT, _FEWEST_TERMS = 8, 2000
+"""A few long texts have so many rare terms that a net would learn them by heart through those."""
 
 
 def word_count(text: str) -> float:
@@ -91,7 +88,7 @@ def bags_of(texts: Sequence[str], by_letters: bool) -> Bags:
 
 def _runs_of_letters(word: str) -> list[str]:
     word = f"<{word}>" if len(word) > 1 else ""
-    return [f"_{word[at : at + n]}" for n in RUNS for at in range(len(word) - n + 1)]
+    return [f"_{word[at : at + n]}" for n in (2, 3, 4) for at in range(len(word) - n + 1)]
 
 
 def _in_turn(texts: Sequence[str], by_letters: bool) -> Iterator[tuple[int, Bags]]:
@@ -131,12 +128,14 @@ class Text(Feature):
         texts, codes = column.texts()
         codes = codes[codes >= 0]
         rows = [texts[at] for at in codes[:: 1 + len(codes) // _MOST_TEXTS_COUNTED]]
-        by_letters = bool(np.mean([word_count(text) for text in rows]) < _SHORT)
+        length = float(np.mean([word_count(text) for text in rows]))
+        by_letters = length < _SHORT or (length < _LONG and length * len(codes) < _FEW_WORDS)
+        most = max(_TERMS_FOR_A_LONG_TEXT * len(codes), _FEWEST_TERMS) if length >= _LONG else None
         counts: Counter[str] = Counter()
         for _, bags in _in_turn(rows, by_letters):
             counts.update(dict(zip(bags.terms, np.bincount(bags.places).tolist(), strict=True)))
-        common = sorted((-count, term) for term, count in counts.items() if count > MINDF)
-        terms = tuple(term for _, term in common[:_MOST_TERMS])
+        common = sorted((-count, term) for term, count in counts.items() if count > 1)
+        terms = tuple(term for _, term in common[:most][:_MOST_TERMS])
         rarities = 1 + np.log((1 + len(rows)) / (1 + np.array([counts[term] for term in terms])))
         fitted = cls(column.name, terms, tuple(rarities.round(3).tolist()), 1, by_letters)
         bags = bags_of(some := rows[:: 1 + len(rows) // 1000], by_letters)
