@@ -17,7 +17,7 @@ from will.config.ini import section_name
 from will.config.option import suggestion
 from will.costs.base import Cost
 from will.errors import OptionError
-from will.layers.base import IdLayer, Layer, Selection
+from will.layers.base import IdLayer, Layer, Quantisable, Selection
 from will.layers.full_connect import FullConnect
 from will.layers.initialisers import Initialiser
 from will.layers.null import padding_of
@@ -104,6 +104,11 @@ class Node:
     @property
     def learns(self) -> bool:
         return not self.frozen and any(each.trainable for each in self.parameters.values())
+
+    @property
+    def quantised(self) -> bool:
+        """Whether it multiplies in int8. A layer that thaws goes back to floats."""
+        return self.frozen and isinstance(self.op, Quantisable) and self.op.runs_in_int8
 
     @property
     def salt(self) -> int:

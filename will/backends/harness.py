@@ -18,7 +18,7 @@ from will.net import Node
 from will.ops.base import Batch, Parameter
 from will.ops.rng import key_for_step
 from will.plan.kernel import Action, Binding, Gradient, Kernel, Site
-from will.plan.parameters import Parameters
+from will.plan.parameters import Parameters, WeightBlock
 from will.plan.reference import ReferenceKernel
 
 Key = Node | str
@@ -185,6 +185,7 @@ class _OwnParameters(Parameters):
 
     def __init__(self, values: Mapping[Key, Matrix], gradients: Mapping[Key, Matrix]) -> None:
         self._values, self._gradients = values, gradients
+        self.block = WeightBlock()
 
     def of(self, node: Node) -> dict[str, Matrix]:
         return {key: self._values[node.tensors[key]] for key in node.parameters}

@@ -23,6 +23,7 @@ SAMPLES = 3
 TOLERANCE = 1e-4
 """How far a result may lie from the reference, relative to the reference's largest value."""
 _TF32_TOLERANCE = 5 * 2.0**-10
+_INT8_SLACK = 1e-2  # a value on the edge between two whole numbers may round either way
 _LARGEST_DEFINED = 1e30  # beyond it, float32 may overflow on the way
 _MOST_UPDATED = 20_000
 
@@ -86,10 +87,14 @@ def verify_kernel(
     random, last = np.random.default_rng(seed), kernel.nodes[-1]
     harness, reference = Harness(backend, site, [kernel]), Harness.reference(site, kernel.nodes)
     values = _random_values(harness, samples, random)
-    slack, dy = find_ties(reference, values, limit, as_replica), None
+    in_int8, dy = any(node.quantised for node in kernel.nodes), None
+    slack = np.zeros((samples, *last.shape.hwc))
+    if not in_int8:
+        slack = find_ties(reference, values, limit, as_replica)
     if last in site.with_gradient:
         dy = np.where(slack > 0, 0, _floats(random.normal(size=slack.shape)))
     expected = reference.run(values, dy, as_replica=as_replica)
+    slack += in_int8 * _INT8_SLACK * largest(expected.output)
     actual = harness.run(values, dy, trusted=DECLARATIONS, as_replica=as_replica)
     errors = result_errors(harness, actual, expected, slack)
     earlier: Values = {

@@ -5,6 +5,7 @@ from will.config.ini import COMMON
 from will.config.option import option
 from will.config.reader import Reader
 from will.errors import OptionError
+from will.layers.base import Quantisable
 from will.layers.pretrained import Pretrained
 from will.net import NetLayer
 from will.ops.registry import chosen_by
@@ -24,8 +25,16 @@ _FREEZE_FRACTION = chosen_by(
         below=1,
     ),
 )
+_PRECISION = chosen_by(
+    "precision",
+    option(
+        "float32",
+        "int8 speeds up a frozen transformer's attention and linear layers. Others ignore it.",
+        choices=("float32", "int8"),
+    ),
+)
 _LOAD_ALL = RunOptions.declared["load_all_layers"]
-TRANSFER_OPTIONS = (*Pretrained.declared.values(), _LOAD, _FREEZE_BN, _FREEZE_FRACTION)
+TRANSFER_OPTIONS = (*Pretrained.declared.values(), _LOAD, _FREEZE_BN, _FREEZE_FRACTION, _PRECISION)
 
 
 def read_transfer_keys(layer: NetLayer, reader: Reader) -> None:
@@ -35,6 +44,10 @@ def read_transfer_keys(layer: NetLayer, reader: Reader) -> None:
     for node in layer.nodes:
         if isinstance(node.op, BatchNorm):
             node.frozen = reader.value(_FREEZE_BN, layer.name)
+    if not any(_PRECISION.name in op.declared for op in (layer.connection, *layer.activations)):
+        wants_int8 = reader.value(_PRECISION, layer.name) == "int8"
+        if isinstance(layer.connection, Quantisable):
+            layer.connection.wants_int8 = wants_int8
     keys = reader.read(Pretrained, layer.name)
     layer.pretrained = keys if keys.pretrained else None
     try:

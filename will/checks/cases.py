@@ -160,6 +160,17 @@ CASES = {
             _CLASSES,
         ]
     ),
+    "int8": Case(
+        [
+            "width = 29; height = 1; channel = 42; padding_value = nan; next = layer_1, layer_2",
+            "type = attention; heads = 2; precision = int8",
+            "type = combine; active = layer_norm",
+            "type = conv; channel = 70; active = gelu; precision = int8",
+            "type = conv; channel = 19; precision = int8; need_train = 0",
+            "type = pool; pool_type = average; window = global",
+            _CLASSES,
+        ]
+    ),
     "frozen": Case([_IMAGE, f"{_FRONT}; active = bn, relu; need_train = 0", _FRONT, _CLASSES]),
     "normalisers": _between("type = direct; active = lrn, dn, lcn, bn; bn_type = per_active"),
     "st, recurrent": _between("type = direct; active = st, recurrent; rnn_type = lstm"),

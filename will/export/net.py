@@ -47,7 +47,8 @@ def _add_one(
         add.scope = prefix + (node.tied_to or node.name)
         tensors = {key: stored[name] for key, name in node.tensors.items()}
         try:
-            values[node] = _convert(model, node, OnnxContext(add, node.op, inputs, tensors))
+            context = OnnxContext(add, node.op, inputs, tensors, node.quantised)
+            values[node] = _convert(model, node, context)
         except _NotExportableError as error:
             refused.append(f"[{node.layer}] {node.op.name} cannot be exported to ONNX: {error}")
     if refused:

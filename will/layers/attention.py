@@ -7,7 +7,8 @@ from will.base.arrays import Array
 from will.base.shape import Shape
 from will.config.option import option
 from will.errors import OptionError
-from will.layers.base import Weighted
+from will.layers.base import Quantisable
+from will.ops import int8
 from will.ops.base import Parameter, Saved, Tensors
 from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
@@ -15,7 +16,7 @@ from will.ops.steps import real_steps, real_steps_in_onnx
 
 
 @register("attention")
-class Attention(Weighted):
+class Attention(Quantisable):
     """Multi-head self-attention with its input and output projections. Each pixel is a token."""
 
     heads: int = option(1, "How many heads share the channels.", minimum=1)
@@ -86,7 +87,7 @@ class Attention(Weighted):
         return d_projected @ t.in_proj_weight.tensor.T, gradients
 
     def _project(self, t: Tensors, name: str, x: Array) -> Array:
-        y = _rows(x) @ t.named[f"{name}_weight"].tensor
+        y = int8.linear(_rows(x), t.named[f"{name}_weight"].tensor, t.quantised)
         return y + t.named[f"{name}_bias"].tensor if self.need_bias else y
 
     def _by_head(self, tokens: Array) -> Array:
@@ -107,9 +108,7 @@ class Attention(Weighted):
     @onnx_converter
     def to_onnx(self, g: OnnxContext) -> str:
         def project(x: str, name: str) -> str:
-            weight = g.add.constant(g.tensors[f"{name}_weight"].T, f"{g.add.scope}.{name}_weight.T")
-            y = g.add("MatMul", x, weight)
-            return g.add("Add", y, *g.named(f"{name}_bias")) if self.need_bias else y
+            return g.linear(x, f"{name}_weight", f"{name}_bias")
 
         def part(index: int, *order: int) -> str:
             width = self.input.channels

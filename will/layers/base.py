@@ -61,6 +61,17 @@ class Weighted(Layer):
         return {"weight": weight, "bias": bias} if self.need_bias else {"weight": weight}
 
 
+class Quantisable(Weighted):
+    """A layer that can multiply tokens by its weights in int8, while it is frozen."""
+
+    wants_int8 = False
+    """Set by `precision`, which is no option of the class since blocks hand it down."""
+
+    @property
+    def runs_in_int8(self) -> bool:
+        return self.wants_int8
+
+
 class Shaped(Layer):
     """A layer whose output's shape is written out: a count of nodes, or an image."""
 

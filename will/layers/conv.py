@@ -2,16 +2,17 @@ from will.base.arrays import Array
 from will.base.shape import Shape
 from will.config.option import option
 from will.errors import OptionError
-from will.layers.base import Weighted
+from will.layers.base import Quantisable
 from will.layers.window import Windowed
 from will.matrix import Matrix
+from will.ops import int8
 from will.ops.base import Parameter, Tensors
 from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
 
 
 @register("conv", "convolution", "corr", "correlation", "conv2")
-class Conv(Windowed, Weighted):
+class Conv(Windowed, Quantisable):
     """Cross-correlation: each output pixel is W times the patch under the window, plus b."""
 
     channel: int = option(1, "Output channels.", minimum=1)
@@ -28,6 +29,21 @@ class Conv(Windowed, Weighted):
         self.window = self.slide(tiled=False, dilation=self.dilation)
         return self.window.output(self.channel)
 
+    @property
+    def is_pointwise(self) -> bool:
+        slides = (self.window.rows, self.window.columns)
+        return all(s.size == s.stride == 1 and s.steps == s.length for s in slides)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is a linear layer for each pixel."""
+        return self.is_pointwise and self.groups == 1
+
+    @property
+    def runs_in_int8(self) -> bool:
+        """Only on a sequence: a convnet's kernels have no int8 form."""
+        return self.wants_int8 and self.is_linear and self.input.height == 1 < self.input.width
+
     def parameters(self) -> dict[str, Parameter]:
         reads = self.input.channels // self.groups
         shape = (self.channel, reads, self.window.rows.size, self.window.columns.size)
@@ -38,7 +54,8 @@ class Conv(Windowed, Weighted):
         return 2 * self.output.size * self.window.size * self.input.channels // self.groups
 
     def forward(self, t: Tensors) -> Matrix:
-        pixels = self._patches(t.x) @ self._by_group(t.weight)
+        patches, weight = self._patches(t.x), self._by_group(t.weight)
+        pixels = int8.linear(patches[0], weight[0], True)[None] if t.quantised else patches @ weight
         y = Matrix.sharing(pixels.transpose(1, 0, 2).copy()).reshape(self.channel, -1)
         return y + t.bias if self.need_bias else y
 
@@ -65,6 +82,8 @@ class Conv(Windowed, Weighted):
 
     @onnx_converter
     def to_onnx(self, g: OnnxContext) -> str:
+        if g.quantised:
+            return g.from_tokens(g.linear(g.x_as_tokens(), "weight", "bias"))
         y = g.add(
             "Conv",
             g.x_as_image(),

@@ -105,6 +105,8 @@ class Tensors:
     salt: int
     """Differs from op to op, so that each draws its own random numbers."""
     named: Mapping[str, Matrix] = field(default_factory=dict)
+    quantised: bool = False
+    """Whether the op multiplies in int8."""
 
     @property
     def x(self) -> Matrix:

@@ -4,11 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from will.base.arrays import Array
+from will.ops import int8
 from will.ops.base import Op
 
 Operand = str | float | list[int] | Array
 """A value's name, or a constant: int64 for a list or array of integers, else float32."""
+_FLOAT = 1  # as ONNX numbers its types
 
 
 class Graph(Protocol):
@@ -16,6 +20,7 @@ class Graph(Protocol):
 
     def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str: ...
     def constant(self, value: Operand, name: str = "") -> str: ...
+    def exact(self, array: Array, name: str = "") -> str: ...
     def reshape(self, value: str, *extents: int) -> str: ...
 
 
@@ -29,6 +34,8 @@ class OnnxContext:
     inputs: Sequence[str]
     tensors: Mapping[str, Array]
     """The op's parameters, as a checkpoint holds them."""
+    quantised: bool = False
+    """Whether the op multiplies in int8."""
 
     @property
     def x(self) -> str:
@@ -38,6 +45,27 @@ class OnnxContext:
         """Those of these tensors that the op has, under their names in a checkpoint."""
         present = filter(self.tensors.__contains__, keys)
         return [self.add.constant(self.tensors[key], f"{self.add.scope}.{key}") for key in present]
+
+    def linear(self, tokens: str, weight: str, bias: str) -> str:
+        """The tokens times the tensor called `weight`, plus `bias` if the op has it."""
+        stored, name = self.tensors[weight], f"{self.add.scope}.{weight}.T"
+        matrix = stored.reshape(len(stored), -1).T
+        if self.quantised:
+            y = self._int8_product(tokens, matrix, name)
+        else:
+            y = self.add("MatMul", tokens, self.add.constant(matrix, name))
+        return self.add("Add", y, *self.named(bias)) if bias in self.tensors else y
+
+    def _int8_product(self, x: str, matrix: Array, name: str) -> str:
+        add, (whole, scale) = self.add, int8.quantise_weight(matrix)
+        lowest = add("ReduceMin", x, axes=[-1])
+        extent = add("Max", add("Sub", add("ReduceMax", x, axes=[-1]), lowest), int8.LEAST_RANGE)
+        step = add("Div", extent, float(int8.TOP))
+        scaled = add("Mul", add("Sub", x, lowest), add("Reciprocal", step))
+        rounded = add("QuantizeLinear", scaled, 1.0, add.exact(np.zeros((), np.uint8)))
+        sums = add("MatMulInteger", rounded, add.exact(whole.astype(np.int8), name))
+        stepped = add("Mul", add("Cast", sums, to=_FLOAT), step)
+        return add("Mul", add("Add", stepped, add("Mul", lowest, whole.sum(axis=0))), scale)
 
     def x_as_image(self) -> str:
         shape = self.op.input

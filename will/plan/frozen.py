@@ -71,6 +71,7 @@ class Backbone:
         place = {node: at for at, node in enumerate(self.nodes)}
         lines = [
             f"{node.op.identity()} {node.shape} {[place[each] for each in node.inputs]}"
+            + " int8" * node.quantised
             for node in self.nodes
         ]
         return "\n".join([*lines, str([place[node] for node in self.outputs])])

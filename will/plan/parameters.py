@@ -2,7 +2,7 @@
 
 import copy
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -84,11 +84,26 @@ def lay_out(net: Net) -> dict[str, Slot]:
     return {name: slots[name] for name in names}
 
 
+class WeightBlock:
+    """Stands for one block of weights, in every `Parameters` that shares it."""
+
+    def __init__(self) -> None:
+        self.derived: set[Hashable] = set()
+
+    def once_loaded(self, key: Hashable, actions: Iterable[Callable[[], None]]) -> None:
+        """Derives something from frozen weights, unless that has been done since they were set."""
+        if key not in self.derived:
+            for action in actions:
+                action()
+            self.derived.add(key)
+
+
 class Parameters:
     def __init__(self, net: Net, zeros: Callable[[int], Array]) -> None:
         self.slots = lay_out(net)
         self.values = zeros(max((slot.stop for slot in self.slots.values()), default=0))
         self.gradients = zeros(max((slot.stop for slot in self.learning()), default=0))
+        self.block = WeightBlock()
         self._version = [0]
         self._of_tied = {
             node.name: {
@@ -151,11 +166,15 @@ class Parameters:
             else:
                 first = np.broadcast_to(start, shape)
             slot.put(self.values, first)
-        self.version += 1
+        self._note_loading()
 
     def load(self, tensors: Mapping[str, Array]) -> None:
         for name, stored in tensors.items():
             self.slots[name].put(self.values, stored)
+        self._note_loading()
+
+    def _note_loading(self) -> None:
+        self.block.derived.clear()
         self.version += 1
 
     def stored(self, names: Collection[str] | None = None) -> dict[str, Array]:

@@ -51,6 +51,7 @@ class ReferenceKernel(Kernel):
             binding.batch,
             self.node.salt,
             named,
+            self.node.quantised,
         )
 
     def _put(self, result: Result, target: Matrix, what: str, add: bool = False) -> None:

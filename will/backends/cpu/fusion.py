@@ -49,6 +49,8 @@ def fuse(context: KernelContext, site: Site) -> Kernel | str | None:
         take_pointwise()
         for _ in range(_MOST_CONVS - 1):
             if fused and fused[-1].is_redone and waiting and is_light(waiting[0].op):
+                if waiting[0].quantised:
+                    break
                 take_conv()
                 take_pointwise()
         if waiting and type(waiting[0].op) is Pool:

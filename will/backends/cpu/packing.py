@@ -119,7 +119,8 @@ class Packed:
         finish = finish or Finish(base=c if add else None)
         for rows, runs in self.pieces:
             task.calls.append(product(task.target, a, runs, c, rows, finish, True, self._cold))
-            finish = finish._replace(bias=None, base=c)
+            int8 = finish.int8 and finish.int8._replace(columns=finish.int8.columns[:1])
+            finish = finish._replace(bias=None, base=c, int8=int8)
 
 
 def pack(task: Recorder, part: Array, run: Array) -> None:

@@ -10,6 +10,7 @@ from will.activations.per_channel import LayerScale
 from will.backends.cpu.chain import Chain, Phase
 from will.backends.cpu.fusion import pointwise_run
 from will.backends.cpu.geometry import Tokens
+from will.backends.cpu.microkernels.attend import QUERY_VECTORS
 from will.backends.cpu.microkernels.product import even_parts
 from will.backends.cpu.ops.attention import Heads
 from will.backends.cpu.ops.base import Block, FusedOp
@@ -68,10 +69,7 @@ def _fused_ops(context: KernelContext, site: Site) -> tuple[list[Node], list[Fus
 
 
 def _is_linear(op: Op) -> bool:
-    if type(op) is not Conv or op.groups > 1:
-        return False
-    slides = (op.window.rows, op.window.columns)
-    return all(s.size == s.stride == 1 and s.steps == s.length for s in slides)
+    return type(op) is Conv and op.is_linear
 
 
 class _EvenChain(Chain):
@@ -176,12 +174,17 @@ def _is_heads(fused: FusedOp) -> bool:
 
 
 def _share_heads(fused: Heads, tasks: list[Task], binding: Binding, x: Array, y: Array) -> None:
-    heads = fused.op.heads
-    for task, share in zip(tasks, even_parts(len(x) * heads, len(tasks)), strict=False):
-        for sample in range(share.start // heads, -(-share.stop // heads)):
-            first, one = sample * heads, slice(sample, sample + 1)
-            some = range(max(share.start - first, 0), min(share.stop - first, heads))
-            fused.attend(task, x[one], y[one], some, fused.lengths(binding, one))
+    """With fewer heads than tasks, a head's queries are shared out too."""
+    heads, unit = fused.op.heads, QUERY_VECTORS * fused.context.target.lanes
+    parts = len(tasks) // (len(x) * heads) if fused.context.threads * 2 > len(x) * heads else 1
+    queries = even_parts(fused.input.pixels, max(parts, 1), unit)
+    for at, some in enumerate(queries):
+        team = tasks[at :: len(queries)]
+        for task, share in zip(team, even_parts(len(x) * heads, len(team)), strict=False):
+            for sample in range(share.start // heads, -(-share.stop // heads)):
+                first, one = sample * heads, slice(sample, sample + 1)
+                own = slice(max(share.start - first, 0), share.stop - first)
+                fused.attend(task, x[one], y[one], fused.lengths(binding, one), own, some)
 
 
 def _share_tokens(

@@ -38,6 +38,8 @@ class _Attention(Kernel):
         for name, size in self._sizes.items():
             tools.reserve(name, site.batch * size)
         self.scratch_bytes = site.batch * sum(self._sizes.values()) * site.dtype.itemsize
+        if self.nodes[0].quantised:
+            self.scratch_bytes += tools.reserve_for_int8(site.batch * op.input.size)
 
     def saved(self) -> dict[str, Saved]:
         return self._op.saved()
@@ -52,12 +54,12 @@ class _Attention(Kernel):
             self._parts(binding.saved["projected"].tensor),
         )
         actions = [
-            tools.product(x, own["in_proj_weight"], rows, 1),
+            *tools.linear(x, own["in_proj_weight"], rows, self.nodes[0].quantised),
             launch("split_heads", rows.size, rows, own.get("in_proj_bias"), split, 3, samples),
             *self._weigh(split, binding),
             tools.product(self._scratch("weights", samples), split[2], heads, groups),
             launch("join_heads", heads.size, heads, mixed, 1, samples),
-            tools.product(mixed, own["out_proj_weight"], y, 1),
+            *tools.linear(mixed, own["out_proj_weight"], y, self.nodes[0].quantised),
         ]
         if self._op.need_bias:
             add_bias = tools.compile(IDENTITY.code(self._width))

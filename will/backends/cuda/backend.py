@@ -148,6 +148,7 @@ class CudaBackend(Backend):
                 *(node in site.with_gradient for node in (first, *site.sources(first))),
                 site.trains(first),
                 first.learns,
+                first.quantised,
             )
             verify = functools.partial(verify_kernel, self, site, kernel, limit=self._tolerance)
             if self._passes(rule.__name__, f"[{first.layer}]", key, verify):

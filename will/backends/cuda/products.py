@@ -28,10 +28,8 @@ def convolution(tools: Toolbox, site: Site) -> Kernel | None:
     op = site.chain[0].op
     if type(op) is not Conv:
         return None
-    slides = (op.window.rows, op.window.columns)
-    pointwise = all(s.size == s.stride == 1 and s.steps == s.length for s in slides)
     patches = window_code(op.window, op.input.channels) + lowering.constants(GROUPS=op.groups)
-    patches = "" if pointwise else patches + source("patches")
+    patches = "" if op.is_pointwise else patches + source("patches")
     depth = op.window.size * op.input.channels
     return _Product(tools, site, depth, op.channel, op.groups, patches)
 
@@ -63,6 +61,8 @@ class _Product(Kernel):
         tools.reserve("patches", patch_values)
         tools.reserve("gradient", gradient_values)
         self.scratch_bytes = (patch_values + gradient_values) * site.dtype.itemsize
+        if self._node.quantised:
+            self.scratch_bytes += tools.reserve_for_int8(site.batch * self._node.op.input.size)
 
     def saved(self) -> dict[str, Saved]:
         return {"product": Saved(self._node.shape)} if self._keeps_product else {}
@@ -72,7 +72,10 @@ class _Product(Kernel):
         product = binding.saved.get("product", binding.y)
         rows, actions = self._rows(binding)
         weight, out = self._by_output(own["weight"]), self._by_output(product)
-        actions.append(self._tools.product(rows, weight, out, self._groups))
+        if self._groups == 1:
+            actions += self._tools.linear(rows, weight, out, self._node.quantised)
+        else:
+            actions.append(self._tools.product(rows, weight, out, self._groups))
         if self._activates or "bias" in own:
             launch = self._tools.compile(self._code)
             actions.append(launch("activate", count, product, own.get("bias"), binding.y, count))

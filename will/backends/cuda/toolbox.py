@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from will.base.arrays import Array
 from will.matrix import Matrix
+from will.ops import int8
 from will.plan.kernel import Action
 
 WARP = 32
@@ -89,6 +90,23 @@ class Toolbox:
     ) -> Action:
         launch = self.compile(source("warp", "sums"))
         return launch("sum_parts", width * WARP, parts, parts.size, width, sums, rounded)
+
+    def linear(self, x: Array, weight: Array, out: Array, quantised: bool) -> list[Action]:
+        """out = x @ weight. int8 is imitated in floats, to give the features that a CPU gives."""
+        if not quantised:
+            return [self.product(x, weight, out, 1)]
+        tokens = self.scratch("rounded tokens", x.size).reshape(x.shape)
+        matrix = self.scratch("rounded weight", weight.size).reshape(weight.shape)
+
+        def round_both() -> None:
+            tokens[...], matrix[...] = int8.rounded_tokens(x), int8.rounded_weight(weight)
+
+        return [round_both, self.product(tokens, matrix, out, 1)]
+
+    def reserve_for_int8(self, inputs: int) -> int:
+        """Returns the bytes that rounding so many inputs takes, with its temporary arrays."""
+        self.reserve("rounded tokens", inputs)
+        return 4 * inputs * self.dtype.itemsize
 
     def product(
         self, a: Array, b: Array, out: Array, groups: int, turned: str = "", add: bool = False

@@ -11,6 +11,7 @@ from will.backends.cpu.jit.target import Target
 from will.backends.cpu.jit.values import (
     ADDRESS,
     BIT,
+    BYTE,
     DOUBLE,
     FLOAT,
     INDEX,
@@ -26,7 +27,7 @@ _ELEMENTS = {
     "i8": INDEX,
     "u4": INT,
     "u2": ir.IntType(16),
-    "u1": ir.IntType(8),
+    "u1": BYTE,
 }
 _LONGEST_UNROLLED = 4
 
@@ -127,6 +128,10 @@ class Code:
             yield vector * self.lanes, self.lanes
         if rest:
             yield self.index(whole) * self.lanes, rest
+
+    def columns(self, width: int) -> list[tuple[int, int]]:
+        """(offset, lanes) along a short row, unrolled."""
+        return [(at, min(self.lanes, width - at)) for at in range(0, width, self.lanes)]
 
     def walk(
         self, counts: Sequence[Value], views: Sequence[tuple[Pointer, Sequence[Value]]]

@@ -104,7 +104,8 @@ def _generator_version() -> str:
     package = Path(__file__).parents[1]
     sources = [*package.glob("jit/*.py"), *package.glob("microkernels/*.py")]
     sources += [
-        package.parents[1] / name for name in ("tracing/trace.py", "ops/rng.py", "ops/cells.py")
+        package.parents[1] / name
+        for name in ("tracing/trace.py", "ops/rng.py", "ops/int8.py", "ops/cells.py")
     ]
     digest = hashlib.sha256(llvmlite.__version__.encode())
     for source in sorted(sources):

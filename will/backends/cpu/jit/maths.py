@@ -42,6 +42,15 @@ def minimum(a: Value, b: Value) -> Value:
     return ((a < b) | a.differs(a)).choose(a, b)
 
 
+def greater(a: Value, b: Value) -> Value:
+    """The maximum in one instruction, where NaN does not matter."""
+    return (a > b).choose(a, b)
+
+
+def lesser(a: Value, b: Value) -> Value:
+    return (a < b).choose(a, b)
+
+
 def _at_most(x: Value, ceiling: float) -> Value:
     return (x > ceiling).choose(ceiling, x)
 

@@ -42,6 +42,18 @@ class Target:
         return 16 if self.is_x86 and self.lanes < 16 else 32
 
     @property
+    def has_byte_dot(self) -> bool:
+        """Whether one instruction adds four products of bytes to each lane."""
+        if self.is_arm:
+            return self.has("dotprod") or self.cpu.startswith("apple-m")
+        return self.has("avx512vnni" if self.lanes == 16 else "avxvnni")
+
+    @property
+    def has_signed_tokens(self) -> bool:
+        """Arm multiplies signed bytes by signed ones, and x86 by unsigned ones."""
+        return self.is_arm
+
+    @property
     def name(self) -> str:
         if self.is_x86:
             return {16: "AVX-512", 8: "AVX2" if self.has("avx2") else "AVX", 4: "SSE"}[self.lanes]

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from will.backends.cpu.jit.target import Target
 
-BIT, INT, INDEX = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+BIT, BYTE, INT, INDEX = ir.IntType(1), ir.IntType(8), ir.IntType(32), ir.IntType(64)
 FLOAT, DOUBLE = ir.FloatType(), ir.DoubleType()
 ADDRESS = ir.PointerType()
 

@@ -37,7 +37,7 @@ class AttentionWeights(Microkernel):
             return value
 
         # A NaN need not win here: it reaches the sum.
-        top = row.reduce(score, lambda a, b: (a > b).choose(a, b), -math.inf)
+        top = row.reduce(score, maths.greater, -math.inf)
         factor = 1 / row.reduce(exponential)
         for at, lanes in row.vectors():
             (scores + at).store((scores + at).load(lanes) * factor, lanes)

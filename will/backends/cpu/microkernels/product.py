@@ -3,6 +3,8 @@
 c[i, :] = sum over k of a[rows[i] + depths[k]] * b[k, :]. Since two tables place the elements of
 `a`, it can be any strided view, such as an image's patches or their transpose, and is never copied.
 `b` comes as panels of a few vectors of columns.
+
+In int8, an element of `a` or `b` is a 32-bit word that holds four terms, and all else is the same.
 """
 
 import functools
@@ -15,9 +17,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from will.backends.cpu.jit.code import Code, Variable
+from will.backends.cpu.jit.dot import add_dots
 from will.backends.cpu.jit.microkernel import Call, Microkernel, nest, steps
 from will.backends.cpu.jit.target import Target
-from will.backends.cpu.jit.values import Pointer, Value
+from will.backends.cpu.jit.values import FLOAT, INT, Pointer, Value
 from will.base.arrays import Array
 
 _MOST_ROWS = 8  # each row's address takes an integer register
@@ -30,12 +33,22 @@ _FIRST_LEVEL_FLOATS = 4 << 10
 _SECOND_LEVEL_FLOATS = 32 << 10
 
 
+class Scales(NamedTuple):
+    """What turns int8 sums into floats: (step * sum + zero * total) * scale."""
+
+    tokens: Array
+    """A (step, zero) for each row."""
+    columns: tuple[Array, ...]
+    """Each column's scale and, unless an earlier stretch has added it, its weights' total."""
+
+
 class Finish(NamedTuple):
     """The result is (a @ b + bias) * scale + base. Each may be left out, and base may be c."""
 
     bias: Array | None = None
     scale: Array | None = None
     base: Array | None = None
+    int8: Scales | None = None
 
 
 class Tile(NamedTuple):
@@ -74,7 +87,7 @@ class Product(Microkernel):
     def emit(
         self, code: Code, counts: Any, views: Any, rows: Any, depth: Any, runs: Any, finish: Any
     ) -> None:
-        row_count, chunk, *tables = rows
+        (row_count, chunk, *tables), (*finish, scales) = rows, finish
         for pointers in code.walk(counts, views):
             a, *outputs = zip(pointers, tables, strict=False)
             for first in code.range(row_count, chunk):
@@ -85,6 +98,10 @@ class Product(Microkernel):
                     for top in code.range(count, tile.height):
                         _prefetch(tile, [tile.rows(*each, first + top) for each in moved])
                         sums = self._sums(code, tile, tile.rows(*a, first + top), depth, panel)
+                        if scales:
+                            sums = _rescaled(
+                                code, tile, sums, scales, (first + top, row_count, left)
+                            )
                         places = [tile.rows(*each, first + top) for each in moved]
                         _store(code, tile, sums, places, vectors)
 
@@ -105,26 +122,33 @@ class Product(Microkernel):
     def _sums(
         self, code: Code, tile: Tile, sources: list[Pointer], depth: Any, panel: _Panel
     ) -> list[list[Value]]:
-        (count, depths), columns = depth, _columns(code, tile.width)
-        sums = [[code.variable(code.floats(0)) for _ in columns] for _ in sources]
+        (count, depths), columns = depth, code.columns(tile.width)
+        in_int8 = panel.first.element == INT
+        zero = code.floats(0).cast("bitcast", panel.first.element)
+        sums = [[code.variable(zero) for _ in columns] for _ in sources]
         step, dense = (
             len(columns) * code.lanes if tile.packed else panel.step,
             self.reads == "dense",
         )
 
         def accumulate(k: Value, terms: int) -> None:
-            for term in range(terms):
-                if not (term and dense):
-                    offset = (depths + k)[term]
-                    rows = [source + offset for source in sources]
-                b = panel.first + k * step + term * step
-                weights = [(b + at).load(None if tile.packed else n) for at, n in columns]
-                if self.reads == "far":
-                    (sources[-1] + (depths + k)[term + _TERMS_AHEAD]).prefetch()
-                for row, row_sums in zip(rows, sums, strict=True):
-                    factor = row[term if dense else 0].splat()
-                    for total, weight in zip(row_sums, weights, strict=True):
-                        total.value += factor * weight
+            group = 2 if in_int8 and not code.target.has_byte_dot else 1
+            for first in range(0, terms, group):
+                operands = []
+                for term in range(first, min(first + group, terms)):
+                    if not (term and dense):
+                        offset = (depths + k)[term]
+                        rows = [source + offset for source in sources]
+                    b = panel.first + k * step + term * step
+                    weights = [(b + at).load(None if tile.packed else n) for at, n in columns]
+                    if self.reads == "far":
+                        (sources[-1] + (depths + k)[term + _TERMS_AHEAD]).prefetch()
+                    operands.append((rows, term if dense else 0, weights))
+                for at, row_sums in enumerate(sums):
+                    factors = [(rows[at][place].splat(), right) for rows, place, right in operands]
+                    for column, total in enumerate(row_sums):
+                        pairs = [(factor, right[column]) for factor, right in factors]
+                        total.value = (add_dots if in_int8 else _add_product)(total.value, pairs)
 
         unrolled = count - count % tile.unroll
         for k in code.range(unrolled, tile.unroll):
@@ -138,8 +162,26 @@ class Product(Microkernel):
         return [[total.value for total in row] for row in sums]
 
 
-def _columns(code: Code, width: int) -> list[tuple[int, int]]:
-    return [(at, min(code.lanes, width - at)) for at in range(0, width, code.lanes)]
+def _add_product(total: Value, pairs: Sequence[tuple[Value, Value]]) -> Value:
+    ((factor, weight),) = pairs
+    return total + factor * weight
+
+
+def _rescaled(
+    code: Code, tile: Tile, sums: list[list[Value]], scales: Any, place: tuple[Value, Value, Value]
+) -> list[list[Value]]:
+    (tokens, vectors), (top, row_count, left) = scales, place
+    columns = [[(v + left + at).load(n) for v in vectors] for at, n in code.columns(tile.width)]
+    result = []
+    for row, totals in enumerate(sums):
+        token = tokens + (top + row).at_most(row_count - 1) * 2
+        step, zero = token[0].splat(), token[1].splat()
+        values = []
+        for total, (scale, *offset) in zip(totals, columns, strict=True):
+            value = total.cast("sitofp", FLOAT) * step
+            values.append((value + zero * offset[0] if offset else value) * scale)
+        result.append(values)
+    return result
 
 
 def _prefetch(tile: Tile, matrices: list[list[Pointer]]) -> None:
@@ -151,7 +193,7 @@ def _prefetch(tile: Tile, matrices: list[list[Pointer]]) -> None:
 
 def _store(code: Code, tile: Tile, sums: list[list[Value]], places: Any, vectors: Any) -> None:
     """Sums start from 0: added to c one by one, many small terms would be rounded away."""
-    (targets, *bases), columns = places, _columns(code, tile.width)
+    (targets, *bases), columns = places, code.columns(tile.width)
     for combine, given in zip((operator.add, operator.mul), vectors, strict=True):
         for vector in given:
             values = [(vector + at).load(lanes) for at, lanes in columns]
@@ -192,6 +234,7 @@ def product(
         or sum(run.shape[-3] * run.shape[-1] for run in b) != columns
         or any(matrix.shape != c.shape for matrix in by_row[2:])
         or any(vector.shape != (columns,) for each in vectors for vector in each)
+        or not _fit(finish.int8, a, b, c)
     ):
         raise ValueError(f"cannot multiply {a.shape} by {[run.shape for run in b]} into {c.shape}")
     if any(steps(matrix)[-1] > 1 for matrix in (*b, *by_row[1:])):
@@ -200,24 +243,47 @@ def product(
     is_far = packed and len(depths) > 1 and depths[1] - depths[0] >= _LINE
     widths = [-(-run.shape[-1] // target.lanes) for run in b]
     heights = [_best_height(target, rows, each, _MOST_ROWS - is_far) for each in widths]
+    if finish.int8:  # one tile for any number of rows, so that a new length compiles nothing
+        heights = [_int8_height(target, each) for each in widths]
     chunk = _chunk(rows, len(depths), columns, math.lcm(*heights))
-    is_long = c.size * len(depths) >= _WORTH_UNROLLING and len(depths) >= 8
+    is_long = finish.int8 or (c.size * len(depths) >= _WORTH_UNROLLING and len(depths) >= 8)
+    most_fetches = 1 if finish.int8 else _MOST_FETCHES
     tiles, runs = [], []
     for run, height in zip(b, heights, strict=True):
         step = -(-run.shape[-1] // target.lanes) * target.lanes
         unroll = _unroll(target, step, packed) if is_long else 1
+        if finish.int8 and not target.has_byte_dot:
+            unroll = max(unroll, 2)
         if packed and steps(run)[-2] not in (0, step):
             raise ValueError("b must be packed")
         # While the tiles of one panel run, the next panel is fetched.
-        lead = min(math.ceil(unroll * step / math.ceil(chunk / height)), _MOST_FETCHES * _LINE)
+        lead = min(math.ceil(unroll * step / math.ceil(chunk / height)), most_fetches * _LINE)
         ragged, fetches = len(depths) % unroll > 0, -(-lead // _LINE) if cold else 0
         tiles.append(Tile(height, run.shape[-1], unroll, ragged, packed, fetches))
         runs.append((run.shape[-3], steps(run)[-3] or len(depths) * step, steps(run)[-2], 4 * lead))
     tables = [_offsets(m.shape[batch:row_end], tuple(steps(m)[batch:row_end])) for m in by_row]
     reads = "far" if is_far else _reads(depths, max(tile.unroll for tile in tiles))
+    ending = (*vectors, finish.int8 or ())
     return Product(tuple(tiles), reads)(
-        *nest([*by_row, *b], batch), (rows, chunk, *tables), (len(depths), depths), runs, vectors
+        *nest([*by_row, *b], batch), (rows, chunk, *tables), (len(depths), depths), runs, ending
     )
+
+
+def _fit(scales: Scales | None, a: Array, b: Sequence[Array], c: Array) -> bool:
+    """Words need scales, which must be dense and of the result's size."""
+    if any((each.dtype == np.uint32) != bool(scales) for each in (a, *b)):
+        return False
+    return not scales or (
+        scales.tokens.shape == (*c.shape[:-1], 2)
+        and all(each.shape == c.shape[1:] for each in scales.columns)
+        and all(each.flags.c_contiguous for each in (scales.tokens, *scales.columns))
+    )
+
+
+def _int8_height(target: Target, vectors: int) -> int:
+    """Without a dot instruction, two terms' weights and their products take registers too."""
+    spare, rows_of_weights = (1, 1) if target.has_byte_dot else (4, 2)
+    return max(1, min((target.registers - spare) // vectors - rows_of_weights, _MOST_ROWS))
 
 
 def _unroll(target: Target, width: int, packed: bool) -> int:

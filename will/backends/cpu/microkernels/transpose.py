@@ -23,11 +23,11 @@ class Transpose(Microkernel):
                 for left in code.range(columns, code.lanes):
                     at = left.at_most(columns - self.lanes)
                     vectors = [(row + at).load(self.lanes) for row in square]
-                    for column, vector in enumerate(_transposed(vectors)[: self.lanes]):
+                    for column, vector in enumerate(transposed(vectors)[: self.lanes]):
                         (b + (at + column) * b_step + top).store(vector)
 
 
-def _transposed(vectors: list[Value]) -> list[Value]:
+def transposed(vectors: list[Value]) -> list[Value]:
     half = len(vectors) // 2
     for _ in range(half.bit_length()):
         pairs = zip(vectors[:half], vectors[half:], strict=True)

@@ -1,6 +1,9 @@
 """What lies between attention's projections. Scores exist for a few queries at a time."""
 
-from will.backends.cpu.jit.microkernel import nest
+import numpy as np
+
+from will.backends.cpu.jit.microkernel import nest, steps
+from will.backends.cpu.microkernels.attend import MOST_KEYS, QUERY_VECTORS, Attend
 from will.backends.cpu.microkernels.attention import AttentionWeights, ScoreGradient
 from will.backends.cpu.microkernels.product import even_parts
 from will.backends.cpu.ops.base import Block, FusedOp
@@ -13,6 +16,7 @@ from will.plan.kernel import Binding, Site
 
 _SCORE_FLOATS = 24 << 10
 _QUERY_UNIT = 24  # whole tiles of every height
+_ALL = slice(None)
 
 
 class Heads(FusedOp):
@@ -34,26 +38,36 @@ class Heads(FusedOp):
 
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
         y = block.output(into, *self.output.hwc)
-        self.attend(
-            block.task, x, y, range(self.op.heads), self.lengths(block.binding, block.samples)
-        )
+        self.attend(block.task, x, y, self.lengths(block.binding, block.samples))
         return y
 
     def lengths(self, binding: Binding, samples: slice) -> list[Array]:
         """The samples' lengths, or nothing if they are not padded."""
         return [each.tensor[samples] for each in binding.inputs[self.others]]
 
-    def attend(self, task: Task, x: Array, y: Array, heads: range, lengths: list[Array]) -> None:
-        def one_head(sample: int, head: int) -> None:
-            queries, keys, values = self._by_head(x[sample], heads[head])
-            (mixed,) = self._by_head(y[sample], heads[head])
-            packed_keys, packed_values = Packed.of(task, keys.T), Packed.of(task, values)
-            for some in self._query_blocks:
-                with task.scope():
-                    weights = self._weights(task, queries[some], packed_keys, lengths, sample)
-                    packed_values.multiply(task, weights, mixed[some])
-
-        task.repeat(len(x), lambda sample: task.repeat(len(heads), lambda at: one_head(sample, at)))
+    def attend(
+        self,
+        task: Task,
+        x: Array,
+        y: Array,
+        lengths: list[Array],
+        heads: slice = _ALL,
+        some: slice = _ALL,
+    ) -> None:
+        """For these heads and queries of each sample."""
+        size, width = self.op.head_size, QUERY_VECTORS * task.target.lanes
+        (queries, keys, values), (mixed,) = (self._split(each)[:, :, heads] for each in (x, y))
+        queries, mixed = queries[:, :, some], mixed[:, :, some]
+        ends = [np.broadcast_to(each.reshape(-1, 1), mixed.shape[:2]) for each in lengths]
+        counts, views = nest([queries, keys, values, mixed, *ends], 2)
+        if len(counts) == 1:  # always two loops, so that one compiled function serves
+            counts, views = [1, *counts], [(view, [0, *strides]) for view, strides in views]
+        sizes, row_steps = (mixed.shape[2], self._tokens), (steps(keys)[2], steps(mixed)[2])
+        with task.scope():
+            shapes = (size, width), (self._tokens + MOST_KEYS, width), (self._tokens, size), [width]
+            room = [task.scratch(*shape) for shape in shapes]
+            microkernel = Attend(size, self.op.score_scale)
+            task.calls.append(microkernel(counts, views, sizes, row_steps, room))
 
     def backward(
         self, block: Block, x: Array, y: Array, dy: Array, into: Array | None, add: bool
@@ -92,8 +106,12 @@ class Heads(FusedOp):
         task.calls.append(softmax(*nest([scores], 1), *(each[sample] for each in lengths)))
         return scores
 
-    def _by_head(self, sample: Array, head: int) -> list[Array]:
+    def _split(self, samples: Array) -> Array:
+        """A view as (projection, sample, head, token, channel)."""
+        split = samples.reshape(len(samples), self._tokens, -1, self.op.heads, self.op.head_size)
+        assert np.may_share_memory(split, samples)
+        return split.transpose(2, 0, 3, 1, 4)
+
+    def _by_head(self, sample: Array, head: int) -> Array:
         """A head's (token, channel) part of each projection in the sample."""
-        tokens, size = sample.reshape(self._tokens, -1), self.op.head_size
-        starts = range(head * size, tokens.shape[1], self.output.channels)
-        return [tokens[:, start : start + size] for start in starts]
+        return self._split(sample[None])[:, 0, head]

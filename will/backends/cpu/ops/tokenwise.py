@@ -1,6 +1,7 @@
 """Fused ops that treat each token alone, and may learn: linear layers, layer norm and scale."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from will.backends.cpu.microkernels.layer_norm import LayerNormGradient, LayerNo
 from will.backends.cpu.microkernels.product import Finish
 from will.backends.cpu.ops.base import Block, FusedOp
 from will.backends.cpu.packing import Packed
+from will.backends.cpu.quantised import Quantised
 from will.backends.cpu.tasks import KernelContext, Stage
 from will.base.arrays import Array
 from will.layers.combine import Combine
@@ -112,6 +114,9 @@ class Linear(Tokenwise):
         super().__init__(context, site, node)
         self.prefix, self.reads_input = prefix, node.learns
         self._scale: Node | None = None
+        self._name = (node.tied_to or node.name, prefix)
+        if node.quantised:
+            self.description = "packed int8 product"
         self.vectors = ("bias",) if f"{prefix}bias" in node.parameters else ()
         width, depth = node.parameters[f"{prefix}weight"].shape[:2]
         self.input = self.input._replace(channels=depth)
@@ -127,14 +132,23 @@ class Linear(Tokenwise):
     def prepare(self, binding: Binding) -> list[Action]:
         weight, both = self.tensor(binding, "weight"), self.has_backward and self.wants_dx
         tasks = self.context.tasks(min(1 + both, self.context.threads))
-        self._packed(binding, "forward").fill(tasks[0], weight)
+        actions: list[Action] = []
+        if self.node.quantised:
+            actions.append(partial(self._int8(binding).fill, weight))
+        else:
+            self._packed(binding, "forward").fill(tasks[0], weight)
         if both:
             self._packed(binding, "backward").fill(tasks[-1], weight.T)
-        return [Stage(self.context, tasks)]
+        actions.append(Stage(self.context, tasks))
+        if not self.node.frozen:
+            return actions
+        key = (self.context.thread_pool, self._name, self.node.quantised, both)
+        return [partial(binding.parameters.block.once_loaded, key, actions)]
 
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
         y = block.output(into, *x.shape[1:3], self.output.channels)
-        weight = self._packed(block.binding, "forward")
+        binding = block.binding
+        weight = self._int8(binding) if self.node.quantised else self._packed(binding, "forward")
         weight.multiply(block.task, rows(x), rows(y), finish=self._finish(block))
         return y
 
@@ -197,11 +211,15 @@ class Linear(Tokenwise):
         return self.context.shared(binding.parameters, key, total.size).reshape(total.shape)
 
     def _packed(self, binding: Binding, direction: str) -> Packed:
-        """All programs that run these parameters share one copy."""
-
-        def allocate(count: int) -> Array:
-            return self.context.shared(binding.parameters, key, count)
-
-        key, sizes = (self.node.name, self.prefix, direction), (self.input, self.output)
+        sizes = (self.input, self.output)
         depth, width = (shape.channels for shape in sizes[:: 1 if direction == "forward" else -1])
+        allocate = self._allocator(binding, direction)
         return Packed(self.context.target, depth, width, allocate, cold=True)
+
+    def _int8(self, binding: Binding) -> Quantised:
+        sizes = self.input.channels, self.output.channels
+        return Quantised(self.context.target, *sizes, self._allocator(binding, "int8"))
+
+    def _allocator(self, binding: Binding, what: str) -> Callable[[int], Array]:
+        """All programs that run these weights share one copy, whatever their length."""
+        return partial(self.context.shared, binding.parameters.block, (self._name, what))
