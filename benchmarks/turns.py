@@ -9,6 +9,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 import will
 from will.backends.cpu.jit.target import Target
 from will.base.resources import usable_cores
@@ -64,23 +66,26 @@ def timed(call):
     return seconds
 
 
-def race(title, sides, per, rounds):
-    """Each side is a function that works once and returns its seconds. The first is will."""
+def in_turns(sides, rounds):
+    """Each side is a function that works once and returns its seconds. The first turn warms up."""
     times = {name: [] for name in sides}
     for _ in range(1 + rounds):
         for name, side in sides.items():
             time.sleep(0.1)  # until the other sides' threads have stopped spinning
             times[name].append(side())
-    ours, *theirs = (each[1:] for each in times.values())
-    ratios = [
-        their / our for their, our in zip(min(theirs, key=statistics.median), ours, strict=True)
-    ]
-    medians = (
-        f"{name} {statistics.median(each[1:]) / per * 1e3:.4g}" for name, each in times.items()
-    )
-    print(
-        f"{title}: {statistics.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f}); "
-        f"ms: {', '.join(medians)}",
-        flush=True,
-    )
-    return statistics.median(ratios)
+    return {name: each[1:] for name, each in times.items()}
+
+
+def speed_up(ours, theirs):
+    ratios = np.divide(theirs, ours)
+    return f"{np.median(ratios):.2f} x ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def race(title, sides, per, rounds):
+    """The first side is will."""
+    times = in_turns(sides, rounds)
+    ours, *theirs = times.values()
+    best = min(theirs, key=statistics.median)
+    medians = (f"{name} {statistics.median(each) / per * 1e3:.4g}" for name, each in times.items())
+    print(f"{title}: {speed_up(ours, best)}; ms: {', '.join(medians)}", flush=True)
+    return np.median(np.divide(best, ours))

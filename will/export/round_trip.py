@@ -22,6 +22,7 @@ from will.runtime.model import Model
 
 _ROWS, _TENSORS, _PHOTOS = 64, 3, 2
 _TOLERANCE, _OF_RESIZED_IMAGES = 1e-3, 2e-2
+_OF_INT8 = 0.15  # a value that rounds the other way changes how all later layers round
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Feeds = dict[str, Array]
@@ -57,12 +58,15 @@ def try_out(file: bytes, model: Model, schema: Schema, raw: bool) -> Trial:
         ]
     found = map(np.concatenate, zip(*(session.run(None, each) for each in calls), strict=True))
     outputs, difference, agrees = model.outputs(Dataset("", samples, schema=schema)), 0.0, True
+    tolerance = _OF_RESIZED_IMAGES if resizes else _TOLERANCE
+    if any(node.quantised for node in model.net.nodes):
+        tolerance = _OF_INT8
     for (name, values), actual in zip(outputs.items(), found, strict=True):
         expected = schema.outputs.get(name, Target()).in_own_units(values).reshape(actual.shape)
         same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
         gap = float(np.abs(actual[~same] - expected[~same]).max(initial=0))
         largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        agrees &= bool(gap <= (_OF_RESIZED_IMAGES if resizes else _TOLERANCE) * largest)
+        agrees &= bool(gap <= tolerance * largest)
         difference = float(np.maximum(difference, gap))
     return Trial(count, difference, agrees)
 

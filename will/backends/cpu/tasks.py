@@ -35,6 +35,7 @@ _ROWS_WORTH_PACKING, _DEPTH_WORTH_PACKING = 24, 32
 _LEAST_WORK = 2000  # vector instructions; a smaller task is not worth another thread's waking
 _LONG_TASK = 50_000  # cutting a shorter one in two would even out next to nothing
 _ROWS_AT_ONCE = 8
+_RECORDED_TURNS = 3
 _OVERHEAD_SHARE = 0.02
 
 
@@ -73,7 +74,7 @@ class Task:
             calls, self.calls = self.calls, earlier
             return calls
 
-        if count > 3:
+        if count > _RECORDED_TURNS:
             turns = tuple(map(record, (0, 1, count - 1)))
             self.calls.append(Repeat(count, turns))
         else:
@@ -184,6 +185,25 @@ class KernelContext:
             tasks = units - units % self.threads
         shares = even_parts(count, tasks, unit)
         return list(zip(self.tasks(len(shares)), shares, strict=True))
+
+    def deal(
+        self, count: int, size: int, tasks: int, write: Callable[[Task, slice], None]
+    ) -> Stage:
+        """Shares out `count` things in blocks of `size`, whose calls differ only by addresses.
+
+        The time to record them depends neither on the count nor on the number of threads.
+        """
+        (whole, rest), (recorder,) = divmod(count, size), self.tasks(1)
+        shares = even_parts(whole + (rest > 0), tasks)
+        team = self.tasks(len(shares))
+        if whole > _RECORDED_TURNS:
+            recorder.repeat(whole, lambda at: write(recorder, slice(at * size, (at + 1) * size)))
+        for task, share in zip(team, shares, strict=True):
+            task.calls += [c._replace(made=share) for c in recorder.calls if isinstance(c, Repeat)]
+            for at in range(max(share.start, whole if recorder.calls else 0), share.stop):
+                with task.scope():
+                    write(task, slice(at * size, min((at + 1) * size, count)))
+        return Stage(self, team)
 
     def stage(self, shares: Sequence[tuple[Task, slice]]) -> Stage:
         return Stage(self, [task for task, _ in shares])

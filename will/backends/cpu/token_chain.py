@@ -75,12 +75,27 @@ def _is_linear(op: Op) -> bool:
 class _EvenChain(Chain):
     """Its blocks are of one size, so that most of them need not be recorded one by one."""
 
+    _unit = 1
+    """Of a block's samples."""
+
     def __init__(
         self, context: KernelContext, site: Site, nodes: Sequence[Node], fused: Sequence[FusedOp]
     ) -> None:
         super().__init__(context, site, nodes, fused)
         self.description = ", ".join(dict.fromkeys(each.description for each in fused))
         self._block = max(1, _BLOCK_TOKENS // fused[0].input.pixels)
+
+    def forward(self, binding: Binding) -> list[Action]:
+        if self._training:
+            return super().forward(binding)
+        (phase,), samples = self.phases, binding.y.columns
+        tasks = len(self.shares(phase, samples, backward=False))
+        size = _block_size(samples, self._block, tasks, self._unit)
+
+        def write(task: Task, some: slice) -> None:
+            self.forward_block(phase, Block(task, some, binding))
+
+        return [self.context.deal(samples, size, tasks, write)]
 
     def in_blocks(self, phase: Phase, share: Block, write: Callable[[Block], None]) -> None:
         _in_blocks(share, self._block, write, first_differs=self._has_backward)
@@ -90,8 +105,14 @@ class _EvenChain(Chain):
         _run(self.fused_ops, block, x, kept, not self._training)
 
 
+def _block_size(count: int, best: int, tasks: int, unit: int) -> int:
+    """Near the best, such that each task gets equally many blocks."""
+    blocks = tasks * max(1, round(count / (best * tasks)))
+    return -(-count // (blocks * unit)) * unit
+
+
 def _in_blocks(
-    share: Block, size: int, write: Callable[[Block], None], first_differs: bool = False
+    share: Block, size: int, write: Callable[[Block], None], first_differs: bool
 ) -> None:
     """The last block takes a short remainder too."""
     task, count = share.task, max(1, round(len(share) / size))
@@ -121,6 +142,8 @@ def _run(
 class TokenChain(_EvenChain):
     """Without attention, each token is a sample of its own, so any batch splits evenly."""
 
+    _unit = _TILE_ROWS
+
     def saved(self) -> dict[str, Saved]:
         whole = self.nodes[0].shape
         kept = super().saved().items()
@@ -144,7 +167,9 @@ class AttentionChain(_EvenChain):
     def forward(self, binding: Binding) -> list[Action]:
         samples = binding.y.columns
         tasks = self.context.task_count(sum(fused.work for fused in self.fused_ops))
-        if self._training or not (whole := samples - samples % tasks) < samples:
+        are_many_and_short = self._block > 1 and samples >= self.context.most_tasks
+        whole = samples if self._training or are_many_and_short else samples - samples % tasks
+        if whole == samples:
             return super().forward(binding)
         first = super().forward(_of_samples(binding, slice(whole))) if whole else []
         return [*first, *self._together(_of_samples(binding, slice(whole, None)), tasks)]
@@ -159,12 +184,12 @@ class AttentionChain(_EvenChain):
                 size = len(x) * run[-1].output.size
                 y = self.context.shared(binding.parameters, ("between stages", at), size)
                 y = y.reshape(-1, *run[-1].output.hwc)
-            team = self.context.tasks(tasks)
             if isinstance(run[0], Heads):
+                team = self.context.tasks(tasks)
                 _share_heads(run[0], team, binding, x, y)
+                stages.append(Stage(self.context, team))
             else:
-                _share_tokens(run, team, _by_token(binding), _tokens(x), _tokens(y))
-            stages.append(Stage(self.context, team))
+                stages.append(_share_tokens(run, tasks, _by_token(binding), _tokens(x), _tokens(y)))
             x = y
         return stages
 
@@ -187,14 +212,12 @@ def _share_heads(fused: Heads, tasks: list[Task], binding: Binding, x: Array, y:
                 fused.attend(task, x[one], y[one], fused.lengths(binding, one), own, some)
 
 
-def _share_tokens(
-    run: list[FusedOp], tasks: list[Task], binding: Binding, x: Array, y: Array
-) -> None:
-    def write(block: Block) -> None:
-        _run(run, block, x[block.samples], [*[None] * (len(run) - 1), y[block.samples]], True)
+def _share_tokens(run: list[FusedOp], tasks: int, binding: Binding, x: Array, y: Array) -> Stage:
+    def write(task: Task, some: slice) -> None:
+        _run(run, Block(task, some, binding), x[some], [*[None] * (len(run) - 1), y[some]], True)
 
-    for task, share in zip(tasks, even_parts(len(x), len(tasks), _TILE_ROWS), strict=False):
-        _in_blocks(Block(task, share, binding), _BLOCK_TOKENS, write)
+    size = _block_size(len(x), _BLOCK_TOKENS, tasks, _TILE_ROWS)
+    return run[0].context.deal(len(x), size, tasks, write)
 
 
 def _tokens(values: Array) -> Array:

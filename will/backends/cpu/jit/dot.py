@@ -1,4 +1,4 @@
-"""Dot products of bytes. Each 32-bit lane holds four: of a token, unsigned, or of weights, signed."""
+"""Dot products of bytes. Each 32-bit lane holds four, of a token or of weights."""
 
 from collections.abc import Sequence
 

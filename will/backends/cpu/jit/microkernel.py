@@ -26,6 +26,8 @@ class Repeat(NamedTuple):
     times: int
     turns: tuple[list[Call | Repeat], ...]
     """The calls of the first turn, the second and the last. The others follow from them."""
+    made: slice = slice(None)
+    """The turns that this task makes, if several share them."""
 
 
 def recorded(calls: Iterable[Call | Repeat]) -> Iterator[Call]:

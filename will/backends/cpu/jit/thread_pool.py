@@ -32,6 +32,8 @@ TASKS_PER_THREAD = 4  # at most, in one stage
 
 CallLists = Sequence[Sequence[Call | Repeat]]
 """Tasks that may run side by side, each a list of calls. Results never depend on who runs which."""
+_Turns = dict[int, Array]
+"""The words of all turns of a `Repeat`, by the id of those that were recorded."""
 
 
 class ThreadPool:
@@ -48,7 +50,8 @@ class ThreadPool:
         most = max(map(len, stages), default=0)
         if most > self._threads * TASKS_PER_THREAD:
             raise ValueError(f"a stage may not have {most} tasks on {self._threads} threads")
-        streams = [[self._for_any_thread(task) for task in stage] for stage in stages]
+        known: _Turns = {}
+        streams = [[self._for_any_thread(task, known) for task in stage] for stage in stages]
         tasks = [np.array([each.ctypes.data for each in stage], np.int64) for stage in streams]
         table = np.array([*((len(each), each.ctypes.data) for each in tasks), (0, 0)], np.int64)
         arrays = [call.arrays for stage in stages for task in stage for call in recorded(task)]
@@ -65,22 +68,24 @@ class ThreadPool:
             helper.wake()
         lead()
 
-    def _for_any_thread(self, calls: Sequence[Call | Repeat]) -> Array:
-        words = np.append(self._stream(calls), 0)
+    def _for_any_thread(self, calls: Sequence[Call | Repeat], known: _Turns) -> Array:
+        words = np.append(self._stream(calls, known), 0)
         return np.stack([words, self.scratch.strides(words)], axis=1)
 
-    def _stream(self, calls: Sequence[Call | Repeat]) -> Array:
-        return np.concatenate([np.empty(0, np.int64), *map(self._words, calls)])
+    def _stream(self, calls: Sequence[Call | Repeat], known: _Turns) -> Array:
+        return np.concatenate([np.empty(0, np.int64), *(self._words(c, known) for c in calls)])
 
-    def _words(self, call: Call | Repeat) -> Array:
+    def _words(self, call: Call | Repeat, known: _Turns) -> Array:
         if isinstance(call, Call):
             assert len(call.words) <= MOST_WORDS
             return np.array([self._compiler.address(call), len(call.words), *call.words], np.int64)
-        first, second, last = map(self._stream, call.turns)
-        turns = first + np.arange(call.times)[:, None] * (second - first)
-        if not np.array_equal(turns[-1], last):
-            raise ValueError("the repeated calls differ by more than even steps")
-        return turns.reshape(-1)
+        if (turns := known.get(id(call.turns))) is None:
+            first, second, last = (self._stream(each, known) for each in call.turns)
+            turns = first + np.arange(call.times)[:, None] * (second - first)
+            if not np.array_equal(turns[-1], last):
+                raise ValueError("the repeated calls differ by more than even steps")
+            known[id(call.turns)] = turns
+        return turns[call.made].reshape(-1)
 
 
 class _Native:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -114,6 +115,7 @@ class Linear(Tokenwise):
         super().__init__(context, site, node)
         self.prefix, self.reads_input = prefix, node.learns
         self._scale: Node | None = None
+        self._quantised = WeakKeyDictionary[object, Quantised]()
         self._name = (node.tied_to or node.name, prefix)
         if node.quantised:
             self.description = "packed int8 product"
@@ -217,8 +219,13 @@ class Linear(Tokenwise):
         return Packed(self.context.target, depth, width, allocate, cold=True)
 
     def _int8(self, binding: Binding) -> Quantised:
-        sizes = self.input.channels, self.output.channels
-        return Quantised(self.context.target, *sizes, self._allocator(binding, "int8"))
+        if (block := binding.parameters.block) not in self._quantised:
+            sizes, allocate = (
+                (self.input.channels, self.output.channels),
+                self._allocator(binding, "int8"),
+            )
+            self._quantised[block] = Quantised(self.context.target, *sizes, allocate)
+        return self._quantised[block]
 
     def _allocator(self, binding: Binding, what: str) -> Callable[[int], Array]:
         """All programs that run these weights share one copy, whatever their length."""
