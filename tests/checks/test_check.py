@@ -148,7 +148,8 @@ def test_what_cannot_be_checked_is_said():
 def test_every_built_in_op_passes(name):
     verdicts = check_net(CASES[name].settings().net, [], lambda device: None)
     assert [mistake for each in verdicts for mistake in each.mistakes] == []
-    assert all(each.error <= 1e-5 for each in verdicts if each.node.op.true_gradient)
+    exact = [each for each in verdicts if each.node.op.true_gradient and not each.node.quantised]
+    assert all(each.error <= 1e-5 for each in exact)
 
 
 NETS = [path for path in sorted(ROOT.glob("configs/*.ini")) if "[layer_in]" in path.read_text()]

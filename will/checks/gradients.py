@@ -148,6 +148,9 @@ class _NodeCheck:
         if not self._node.op.true_gradient:
             self.verdict.remarks[:] = ["gradient not checked: it declares true_gradient = False"]
             return
+        if self._node.quantised:
+            self.verdict.remarks[:] = ["gradient not checked: int8 rounds its input"]
+            return
         for key, gradient in results.gradients.items():
             error = math.inf
             for step in _STEPS:

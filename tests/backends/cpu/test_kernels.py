@@ -77,6 +77,7 @@ EVERY_MICROKERNEL = [
     ),
     *(CASES[name] for name in ("conv and max pool", "branches", "formulas", "transformer")),
     CASES["lstm, gru, rnn"],
+    CASES["int8"],
 ]
 
 

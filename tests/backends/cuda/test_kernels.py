@@ -176,3 +176,20 @@ def test_every_operation(gpu, dtype):
         launch("everything", 1, to_device(a, "cuda"), to_device(b, "cuda"), out, a.size)()
         expected = np.array(everything(a, b), dtype)
     np.testing.assert_allclose(to_host(out).reshape(expected.shape), expected, 1e-5, 1e-7)
+
+
+@pytest.mark.parametrize("kernels", [{"checks": True}, {"tuned": False}], ids=["fast", "reference"])
+def test_int8_rounds_as_on_the_cpu(kernels):
+    def text(precision):
+        return chain_ini(
+            "data = 7, 1, 20",
+            f"type = attention; heads = 2; precision = {precision}",
+            f"type = conv; channel = 9; active = gelu; precision = {precision}; need_train = 0",
+        )
+
+    on_gpu, plain = model_of(text("int8"), 3, gpu_backend(**kernels)), model_of(text("int8"))
+    x = np.float32(random_batch(plain.net, 3)[0])
+    y, exact = output_of(on_gpu, x), output_of(model_of(text("float32")), x)
+    assert np.abs(y - output_of(plain, x)).mean() < 0.2 * np.abs(y - exact).mean()
+    steps = on_gpu.program([on_gpu.net.output], 3).plan.steps
+    assert all(isinstance(s.kernel, ReferenceKernel) == ("tuned" in kernels) for s in steps)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -128,6 +129,13 @@ class Code:
             yield vector * self.lanes, self.lanes
         if rest:
             yield self.index(whole) * self.lanes, rest
+
+    @contextmanager
+    def widened(self, factor: int) -> Iterator[None]:
+        """Within it, a value is so many vectors, whose instructions alternate to hide latency."""
+        self.lanes = self.builder.lanes = factor * self.target.lanes
+        yield
+        self.lanes = self.builder.lanes = self.target.lanes
 
     def columns(self, width: int) -> list[tuple[int, int]]:
         """(offset, lanes) along a short row, unrolled."""

@@ -1,5 +1,6 @@
 """Any traced function, element by element: copies, activations, sums and solver updates."""
 
+import itertools
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,6 +17,9 @@ from will.tracing.trace import Trace, trace
 COPY = trace(lambda x: x, 1)
 _MOST_UNROLLED = 4
 _LARGE, _AHEAD = 8 << 10, 512  # elements
+_LINE = 16  # floats in a cache line
+_LONG_CHAINS = ("erf", "exp")  # one vector at a time, these wait on their own results
+_AT_ONCE = 4
 _SUMMED_ROWS = 16  # in registers; so few terms lose nothing to float32
 
 
@@ -66,13 +70,22 @@ class Each(Microkernel):
         (self._sum if self.sums else self._map)(code, counts, views, row, spacings)
 
     def _map(self, code: Code, counts: Any, views: Any, row: Any, spacings: Any) -> None:
+        def apply(place: _Place) -> None:
+            for at, line in itertools.product(self.streamed, range(0, place.lanes, _LINE)):
+                (place.pointers[at] + place.offset + (_AHEAD + line)).prefetch()
+            inputs = self._inputs(code, place, range(len(spacings)))
+            self._store(place, self._results(code, inputs))
+
+        is_slow = any(step.operation in _LONG_CHAINS for step in self.function.instructions)
         for pointers in code.walk(counts, views):
-            for offset, lanes in code.vectors(row, self.rest):
-                place = _Place(pointers, spacings, offset, lanes)
-                for at in self.streamed:
-                    (pointers[at] + offset + _AHEAD).prefetch()
-                inputs = self._inputs(code, place, range(len(spacings)))
-                self._store(place, self._results(code, inputs))
+            done, left = code.index(0), row
+            if is_slow and self.whole is None:
+                with code.widened(_AT_ONCE):
+                    for offset, lanes in code.vectors(row // _AT_ONCE, 0):
+                        apply(_Place(pointers, spacings, offset, lanes))
+                done, left = (row - row % _AT_ONCE) * code.lanes, row % _AT_ONCE
+            for offset, lanes in code.vectors(left, self.rest):
+                apply(_Place(pointers, spacings, done + offset, lanes))
 
     def _sum(self, code: Code, counts: Any, views: Any, row: Any, spacings: Any) -> None:
         """A few rows at a time, vector by vector, while the next rows are prefetched."""

@@ -282,7 +282,7 @@ def _fit(scales: Scales | None, a: Array, b: Sequence[Array], c: Array) -> bool:
 
 def _int8_height(target: Target, vectors: int) -> int:
     """Without a dot instruction, two terms' weights and their products take registers too."""
-    spare, rows_of_weights = (1, 1) if target.has_byte_dot else (4, 2)
+    spare, rows_of_weights = (1, 1) if target.has_byte_dot else (5, 2)
     return max(1, min((target.registers - spare) // vectors - rows_of_weights, _MOST_ROWS))
 
 
