@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -11,6 +12,7 @@ from will.backends.cpu.jit.target import Target
 from will.backends.cpu.jit.values import (
     ADDRESS,
     BIT,
+    BYTE,
     DOUBLE,
     FLOAT,
     INDEX,
@@ -26,7 +28,7 @@ _ELEMENTS = {
     "i8": INDEX,
     "u4": INT,
     "u2": ir.IntType(16),
-    "u1": ir.IntType(8),
+    "u1": BYTE,
 }
 _LONGEST_UNROLLED = 4
 
@@ -127,6 +129,17 @@ class Code:
             yield vector * self.lanes, self.lanes
         if rest:
             yield self.index(whole) * self.lanes, rest
+
+    @contextmanager
+    def widened(self, factor: int) -> Iterator[None]:
+        """Within it, a value is so many vectors, whose instructions alternate to hide latency."""
+        self.lanes = self.builder.lanes = factor * self.target.lanes
+        yield
+        self.lanes = self.builder.lanes = self.target.lanes
+
+    def columns(self, width: int) -> list[tuple[int, int]]:
+        """(offset, lanes) along a short row, unrolled."""
+        return [(at, min(self.lanes, width - at)) for at in range(0, width, self.lanes)]
 
     def walk(
         self, counts: Sequence[Value], views: Sequence[tuple[Pointer, Sequence[Value]]]
