@@ -1,4 +1,4 @@
-"""audio-small.ini from the first command to the last, with a narrow net on tones."""
+"""The two recipes for sound from the first command to the last, with small nets on tones."""
 
 import json
 import shutil
@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import require, will, will_json
-from support.data import save_image
+import soundfile
+from support import require, will, will_json, write
+from support.data import loaded, save_image
+from support.models import tiny_whisper
 from support.sounds import PITCHES, tone, write_sound, write_tones
 
 from will import Brain
@@ -158,9 +160,13 @@ def test_init_recognises_recordings_and_their_splits():
     shutil.copytree("calls/train", "calls/test")
     save_image("calls/train/low/cover.png")
     facts = will_json("--init", "calls")
-    assert facts["recipe"] == "audio-small.ini" and "6 recordings in 3 classes" in facts["found"]
+    assert facts["recipe"] == "audio.ini" and "6 recordings in 3 classes" in facts["found"]
     assert "test_data_file = calls/test" in Path("calls.ini").read_text()
-    assert "log-mel" in will("-c", "calls.ini", "--summary", "--strict").output
+    tiny_whisper("tiny")
+    assert (
+        "log-mel"
+        in will("-c", "calls.ini", "-slayer_backbone.type=./tiny", "--summary", "--strict").output
+    )
     assert "its recordings are not sorted" in will("--init", "calls/test/low").stderr
 
 
@@ -199,3 +205,28 @@ def test_the_recipe_refuses_other_data():
     np.savez("arrays.npz", x=np.zeros((2, 16, 128)), y=[0, 1])
     assert "it is an image, not a recording" in will(*training("photos")).stderr
     assert "it holds no recordings" in will(*training("arrays.npz")).stderr
+
+
+def test_the_pretrained_recipe_learns_and_embeds():
+    write_tones("tones", each=6)
+    tiny_whisper("tiny")
+    recipe = "-c", "audio.ini", "-slayer_backbone.type=./tiny", "-skernels=reference"
+    assert will(*recipe, "--embed", "tones", "-o", "vectors.npy").exit_code == 0
+    assert np.load("vectors.npy").shape == (18, 2 * 2 * 12)
+    keys = "-strain_data_file=tones", "-slearn_rate_base=0.02"
+    run = will_json(*recipe, *keys, "--train")
+    found = will_json("-m", run["checkpoint"], "--predict", "tones")["predictions"]
+    assert [each["prediction"] for each in found] == [
+        Path(each["sample"]).parent.name for each in found
+    ]
+
+
+def test_whispers_spectrogram_is_its_publishers_but_for_the_loudness():
+    sound = np.random.default_rng(0).normal(0, 0.1, 8000).astype("f4") * np.hanning(8000)
+    sound -= sound.mean()
+    front = require("transformers").WhisperFeatureExtractor()
+    theirs = front(sound, sampling_rate=16000, max_length=8000).input_features[0]
+    soundfile.write("a.wav", sound[:-1], 16000, "FLOAT")
+    write("list.txt", "a.wav x\na.wav y\n")
+    ours = loaded("list.txt", "data = 50, 1, 80", more="spectrogram = whisper").x[0][0].T
+    np.testing.assert_allclose(ours[:, 2:-2], (theirs - theirs.max() + 1)[:, 2:-2], atol=0.01)

@@ -11,6 +11,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 from support import chain_ini, require, will, write
 from support.backbones import features_ini
+from support.models import save_model
 from support.runs import brain_for
 
 from will.base.shape import Shape
@@ -31,13 +32,7 @@ MODULES = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"
 
 def saved(kind, sizes, **how):
     """A random model in the folder `model`, with no tensor left at 0 or 1."""
-    torch, kind = require("torch"), getattr(require("transformers"), kind)
-    torch.manual_seed(0)
-    model = kind(kind.config_class(**sizes)).eval()
-    for each in model.parameters():
-        each.data += 0.2 * torch.randn_like(each)
-    model.save_pretrained("model", **how)
-    return model.base_model.double()
+    return save_model("model", kind, sizes, **how).base_model.double()
 
 
 def published(name):

@@ -33,6 +33,7 @@ def chain_ini(*layers, common=""):
 
 
 def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_text(text, encoding="utf-8")
     return name
 
@@ -95,9 +96,9 @@ def assert_close(actual, expected, tolerance, name=""):
     assert error <= tolerance, f"{name}: relative error {error:.2g}"
 
 
-def will(*arguments):
+def will(*arguments, **how):
     """Run the command line in this process. A traceback fails the test."""
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **how)
 
 
 def will_json(*arguments):

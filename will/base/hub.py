@@ -15,7 +15,7 @@ _ADDRESS = re.compile(
     rf"(/(?P<file>({_WORD}/)*{_WORD}))?",
     re.ASCII,
 )
-_NEEDS_NONE = "cifar10.ini (images) and table.ini (tables) need no download"
+_NEEDS_NONE = "cifar10.ini (images), audio-small.ini and table.ini (texts too) need no download"
 
 
 class NotFetched(InputError):

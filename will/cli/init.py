@@ -16,8 +16,9 @@ from will.config.option import split_list
 from will.config.stack import is_override, shipped_configs
 from will.data.account import columns_of
 from will.data.given import NOTHING
-from will.data.media.kinds import IMAGES, MEDIA
+from will.data.media.kinds import MEDIA, TEXTS
 from will.data.read.folders import files_under, only
+from will.data.read.grids.parquet import parts_in
 from will.data.read.split_folders import class_level, has_classes_of, parts_of
 from will.data.schema import Schema
 from will.data.wording import counted, listed
@@ -26,7 +27,12 @@ from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.reports.markup import printable
 
-_TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".arff"}
+_RECIPES = {
+    "image": ("photo", "photos.ini"),
+    "audio": ("recording", "audio.ini"),
+    "text": ("text", "text.ini"),
+}
+_TABLE_SUFFIXES = {".jsonl", ".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".arff"}
 """The content decides what is a table. With these names, the reason why it is none is shown."""
 
 
@@ -49,7 +55,8 @@ def _class_folders(data: Path, config: Config) -> Proposal | None:
     parts = (not level and parts_of(data)) or {"train": data}
     files = files_under(str(parts["train"]))
     medium = max(MEDIA, key=lambda each: len(only(each, files)))
-    noun, recipe = ("photo", "photos.ini") if medium is IMAGES else (medium.noun, "audio.ini")
+    medium = medium if only(medium, files) else TEXTS
+    noun, recipe = _RECIPES[medium.type]
     paths = [Path(each).relative_to(parts["train"]) for each in only(medium, files)]
     level = level or class_level(parts["train"], 0, config.notices)
     counts = Counter(path.parts[level - 1] for path in paths if len(path.parts) > level)
@@ -76,7 +83,7 @@ def _class_folders(data: Path, config: Config) -> Proposal | None:
 
 def _table(data: Path, config: Config) -> Proposal | None:
     """It reads the table as training will, with any `-s` keys."""
-    if data.is_dir():
+    if data.is_dir() and not parts_in(data, "train"):
         return None
     stack = config.stack.with_file(shipped_configs() / "table.ini").with_override(
         f"train_data_file={data}"
@@ -99,7 +106,9 @@ def _table(data: Path, config: Config) -> Proposal | None:
     found = (
         f"{counted(len(samples.table), 'row')}, to predict {listed(targets)} from these columns:"
     )
-    return Proposal("table.ini", found, keys, columns_of(schema))
+    return Proposal(
+        "text.ini" if schema.text_column else "table.ini", found, keys, columns_of(schema)
+    )
 
 
 def _is_listable(name: str) -> bool:
@@ -107,7 +116,7 @@ def _is_listable(name: str) -> bool:
 
 
 _KINDS: dict[str, Callable[[Path, Config], Proposal | None]] = {
-    "a folder with a subfolder of photos or recordings for each class": _class_folders,
+    "a folder with a subfolder of photos, recordings or texts for each class": _class_folders,
     "a table": _table,
 }
 """What `--init` recognises. Each is asked in turn, and gives None for other data."""

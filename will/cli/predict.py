@@ -66,7 +66,12 @@ def _predictions(predictor: Predictor, paths: Sequence[Path]) -> Iterator[Predic
     for dataset in predictor.chunks(paths):
         schema = predictor.schema or with_presumed_classes(dataset.schema, predictor.model.net)
         chunk = Predictions(
-            predictor.model, schema, dataset, len(paths) > 1, predictor.config.settings.data
+            predictor.model,
+            schema,
+            dataset,
+            len(paths) > 1,
+            predictor.config.settings.data,
+            not predictor.own_sources,
         )
         failed += int(np.isnan(chunk.outputs).any(axis=1).sum())
         yield chunk

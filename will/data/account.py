@@ -9,7 +9,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data.dataset import Data, Dataset
-from will.data.features.sequence import length_range
+from will.data.features.sequence import lengths_of
 from will.data.features.shaping import shape_of
 from will.data.mapped import require_unchanged
 from will.data.ports import InputPort
@@ -169,9 +169,10 @@ def _samples_of(dataset: Dataset, name: str, own: Input) -> str:
     shape = shape_of(x)
     words = [counted(shape.size, "value") if shape.is_flat else str(shape)]
     if port.padding is not None:
-        words.append("lengths {:,} to {:,}".format(*length_range(x, port.padding)))
-    if port.feature == "tokens":
-        words = [f"tokens, up to {shape.size:,} in a window"]
+        lengths = lengths_of(x, port.padding)
+        words.append(f"lengths {lengths.min():,} to {lengths.max():,}")
+    if port.takes_texts:
+        words[0] = f"windows of up to {shape.size:,} tokens"
     elif port.takes_ids:
         words.append("integer ids")
     elif image and image.range:

@@ -14,6 +14,7 @@ from will.data.augmentation.sounds import augmented
 from will.data.augmentation.suitability import augmentations_of
 from will.data.dataset import Dataset, Truth
 from will.data.features.scaling import Scaling
+from will.data.features.sequence import lengths_of
 from will.data.features.shaping import shape_of
 from will.data.prepared import prepared_dataset
 from will.data.preparer import MOVES, OF_SOUND, TINTS, DataPreparer
@@ -21,6 +22,7 @@ from will.data.storage import source_of, take
 from will.matrix import Matrix
 
 _FEW_CHANNELS = 4
+_SORTED = 16  # batches
 
 
 class Buffers(Protocol):
@@ -92,12 +94,31 @@ class Feed:
             name: TargetFeed(dataset, name, first, weights.get(name, 1)) for name in dataset.truths
         }
 
-    def begin_epoch(self, epoch: int) -> Array:
+    def of(self, dataset: Dataset) -> "Feed":
+        return Feed(dataset, self._preparer, self._seed, self._cost_weights)
+
+    @functools.cached_property
+    def lengths(self) -> dict[str, Array]:
+        """For each input of tokens, how many each sample has."""
+        ports = (each for each in self.dataset.ports.values() if each.takes_texts)
+        return {
+            each.name: lengths_of(self.dataset.inputs[each.name], each.padding or 0)
+            for each in ports
+        }
+
+    def begin_epoch(self, epoch: int, batch: int = 1) -> Array:
         """The order of this epoch's samples. It depends only on the seed and the epoch."""
         if self._preparer and self.prepares:
             self._serve(prepared_dataset(self._preparer, self._given, self._seed, epoch))
         if self._preparer and self._preparer.shuffle:
-            return np.random.default_rng([self._seed, epoch]).permutation(len(self.dataset))
+            order = (random := np.random.default_rng([self._seed, epoch])).permutation(
+                len(self.dataset)
+            )
+            if self.lengths:  # among a few batches, texts of like length go together
+                lengths = np.max(list(self.lengths.values()), axis=0)[order]
+                order = order[np.lexsort((lengths, np.arange(len(order)) // (_SORTED * batch)))]
+                random.shuffle(order[: len(order) // batch * batch].reshape(-1, batch))
+            return order
         return np.arange(len(self.dataset))
 
     def fill(self, indices: Array, into: Buffers, step: int = 0, total: int = 1) -> None:

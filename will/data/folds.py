@@ -36,7 +36,7 @@ class FoldFeed(Feed):
         super().__init__(dataset, preparer, seed, cost_weights)
         self._folds, self._nets, self._shuffles = folds, nets, preparer.shuffle
 
-    def begin_epoch(self, epoch: int) -> Array:
+    def begin_epoch(self, epoch: int, batch: int = 1) -> Array:
         count, self._orders = epoch_samples(self._folds, self._nets), []
         for fold in range(self._nets):
             own = np.flatnonzero(self._folds != fold)

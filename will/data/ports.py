@@ -47,6 +47,10 @@ class InputPort:
         return self.id_counts is not None
 
     @property
+    def takes_texts(self) -> bool:
+        return self.feature == "tokens"
+
+    @property
     def is_exact(self) -> bool:
         """Whether it holds ids, which scaling or augmenting would spoil."""
         return self.takes_ids or bool(self.embedding)

@@ -56,7 +56,8 @@ def _up_to_backbone(config: Config) -> Net:
         needed |= {each.name for each in layer.inputs if layer.name in needed}
     output = NetLayer(LAST, Direct(), [], [net.layers[last]], cost=SquaredError())
     output.link()
-    layers = [*(each for each in net.layers.values() if each.name in needed), output]
+    own = (each for each in net.layers.values() if each.name in needed)
+    layers = [*(replace(each, readers=[]) for each in own), output]
     names = [each.name for each in layers]
     links = Links(names, {}, {}, firsts=[name for name in net.inputs if name in needed])
     return Net(layers, links).with_frozen({node.name for node in net.nodes})

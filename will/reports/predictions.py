@@ -41,7 +41,10 @@ class Predictions:
         dataset: Dataset,
         among_others: bool,
         options: DataOptions,
+        predicts: bool = True,
     ) -> None:
+        """Unless it `predicts`, the values are only features."""
+        self._predicts = predicts
         net, self.samples = model.net, list(_names(dataset, among_others))
         self._dataset, self._options = dataset, options
         self._outputs = [
@@ -66,7 +69,8 @@ class Predictions:
         if others:
             columns += (column for each in self._outputs for column in each.among_others())
         else:
-            columns += [("prediction", first.said), *zip(first.names, first.values.T, strict=True)]
+            columns += [("prediction", first.said)] * self._predicts
+            columns += zip(first.names, first.values.T, strict=True)
         cells, titles = self._dataset.cells, [each.title for each in self._outputs]
         names = titles + [each.name for each in cells.every] if cells else titles
         wanted = rejoined(names, self._options.output_columns)

@@ -14,16 +14,15 @@ from will.base.log import Notices
 from will.base.shape import Shape
 from will.data.dataset import Dataset
 from will.data.features.scaling import Scaling
-from will.data.features.tokens import Tokens
+from will.data.features.sequence import lengths_of
 from will.data.feed import Feed
 from will.data.ports import InputPort
 from will.data.schema import Input, Schema
-from will.data.storage import Joined, allocate, pieces, select, take
+from will.data.storage import Joined, allocate, select
 from will.data.store import Store, digest, of_each
 from will.data.windows import Windows
 from will.errors import OptionError
 from will.layers.null import padding_of
-from will.lengths.ops import lengths_in
 from will.lengths.resizing import resized
 from will.net import Net, Node
 from will.ops.base import Batch
@@ -81,7 +80,7 @@ class Features:
 
     def serve(self, dataset: Dataset, results: Sequence[Node]) -> bool:
         """Whether inference should go through here: for files and texts, but never for arrays."""
-        texts = {k for k, v in dataset.ports.items() if v.feature == Tokens.name}
+        texts = {k for k, v in dataset.ports.items() if v.takes_texts}
         if (dataset.of_files | texts).isdisjoint(self.backbones) or not self._nodes.isdisjoint(
             results
         ):
@@ -196,7 +195,7 @@ class Features:
         if (padding := padding_of(first.op)) is None or not first.shape.is_flat:
             yield np.arange(len(x)), whole
             return
-        lengths = np.concatenate([lengths_in(take(x, each), padding) for each in pieces(x)])
+        lengths = lengths_of(x, padding)
         lengths = np.minimum(_LENGTHS[_LENGTHS[:-1].searchsorted(lengths)], first.shape.size)
         for length in np.unique(lengths).tolist():
             if (name, length) not in self._shortened:

@@ -138,7 +138,7 @@ class Model:
             yield from self._over_windows(dataset, dataset.windows.counts, results)
             return
         if any(x.shape[1:] != self.net.inputs[k].shape.hwc for k, x in dataset.inputs.items()):
-            other = self._resized({name: shape_of(x) for name, x in dataset.inputs.items()})
+            other = self.resized({name: shape_of(x) for name, x in dataset.inputs.items()})
             yield from other.infer(dataset, other.net.counterparts(results))
             return
         with self.backend.running():
@@ -151,7 +151,7 @@ class Model:
                 values = [to_host(program.value(node).tensor) for node in results]
                 yield slice(start, stop), [to_nchw(value).copy() for value in values]
 
-    def _resized(self, shapes: dict[str, Shape]) -> "Model":
+    def resized(self, shapes: dict[str, Shape]) -> "Model":
         """The same weights, not a copy, for sequences of other lengths."""
         if (key := tuple(shapes.values())) not in self._of_other_lengths:
             other = copy.copy(self)

@@ -4,6 +4,7 @@ from typing import Protocol
 
 from will.base.arrays import Array
 from will.data.feed import Feed
+from will.runtime.by_length import ByLength
 from will.runtime.model import Model
 from will.runtime.optimiser import Optimiser
 from will.runtime.replica import Replica
@@ -26,12 +27,14 @@ class Learner:
         self, model: Model, optimiser: Optimiser, seed: int, group: Replicas | None = None
     ) -> None:
         self.model, self.optimiser = model, optimiser
-        self._replicas = group or Replica(model, seed)
+        self._replicas, self._seed = group or Replica(model, seed), seed
         self.steps_between_looks = model.backend.steps_between_looks
         """How seldom `take_loss` should be called."""
 
     def begin(self, feed: Feed) -> None:
         """Take the batches from `feed`, and the leader's weights and solver state as they are."""
+        if feed.lengths and isinstance(self._replicas, Replica):
+            self._replicas = ByLength(self.model, self._seed)
         self._replicas.begin(feed)
 
     def step(self, indices: Array, position: SchedulePosition) -> None:

@@ -67,7 +67,7 @@ class Trainer:
         state, epoch = self.state, self.state.epoch + 1
         between_looks = self.learner.steps_between_looks
         began = time.perf_counter() - state.seconds
-        self._order = order = self.feed.begin_epoch(epoch)
+        self._order = order = self.feed.begin_epoch(epoch, self.options.batch)
         self._first_step = state.step - math.ceil(state.samples / self.options.batch)
         self._good_samples = state.samples
         self.emit(EpochStarted(epoch, state.epochs, len(order), state.samples))

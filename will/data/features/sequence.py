@@ -86,10 +86,9 @@ def id_counts_for(port: InputPort, x: Array) -> Array:
     return resized(port.resizable, {port.name: shape}).id_counts[port.name]
 
 
-def length_range(x: Array, padding: float) -> tuple[int, int]:
+def lengths_of(x: Array, padding: float) -> Array:
     padding = padding if x.dtype.kind == "i" else math.nan
-    lengths = np.concatenate([lengths_in(take(x, piece), padding) for piece in pieces(x)])
-    return int(lengths.min()), int(lengths.max())
+    return np.concatenate([lengths_in(take(x, piece), padding) for piece in pieces(x)])
 
 
 def _step_of(port: InputPort) -> tuple[int, int] | None:

@@ -196,7 +196,7 @@ class Text(Feature):
             order = np.lexsort((-weights, owners))
             ids, weights = ids[order], weights[order]
             slots = np.arange(len(owners)) - owners.searchsorted(owners)
-            cut += np.count_nonzero(slots == self.slots)
+            cut += int(np.count_nonzero(slots == self.slots))
             owners, slots, ids, weights = (
                 a[slots < self.slots] for a in (owners, slots, ids, weights)
             )

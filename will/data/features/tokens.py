@@ -16,7 +16,6 @@ from will.data.storage import allocate
 from will.errors import InputError
 from will.ops.registry import register
 
-
 _MOST_BYTES = 256 << 20
 _CHARACTERS_AT_ONCE = 1 << 19
 _UNKNOWN = ("[UNK]", "<unk>")

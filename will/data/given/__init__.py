@@ -70,7 +70,7 @@ def are_texts(x: Any, schema: Schema, ports: Ports) -> bool:
     """Whether it is a list of strings, for a net that takes texts and not paths."""
     if not (isinstance(x, list | tuple) and any(isinstance(each, str) for each in x[:100])):
         return False
-    takes_words = ports.input.embedding or ports.input.feature == "tokens"
+    takes_words = ports.input.embedding or ports.input.takes_texts
     return bool(schema.text_column if schema.inputs else takes_words)
 
 

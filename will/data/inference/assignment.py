@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from will.data.cells import is_number, key_of
 from will.data.context import Context
 from will.data.features.audio import Audio
-from will.data.features.tokens import Tokens
 from will.data.inference.files import medium_in
-from will.data.inference.types import type_of
+from will.data.features.text import word_count
 from will.data.media.kinds import IMAGES, RECORDINGS
 from will.data.ports import InputPort
 from will.data.schema import Schema
@@ -60,7 +59,7 @@ class _Assigner:
         ports = self._ports.inputs
         inputs = {name: found for name, port in ports.items() if (found := self._named(port))}
         if FIRST in ports and FIRST not in inputs:  # a text may serve as tokens and as words
-            texts = (at for k, v in inputs.items() if ports[k].feature == Tokens.name for at in v)
+            texts = (at for k, v in inputs.items() if ports[k].takes_texts for at in v)
             self._free = dict.fromkeys(sorted([*self._free, *texts]))
         rest = next((port for name, port in ports.items() if name not in inputs), None)
         if rest and (sample := self._sample(rest)) is not None:
@@ -133,7 +132,7 @@ class _Assigner:
             at for at in own if self._columns[at].declared in ("array", "image", "audio")
         ]:
             return arrays[0]
-        if port.feature == Tokens.name:
+        if port.takes_texts:
             return self._text(port, own)
         if (port.is_open or port.embedding) and not of_sound:
             return None
@@ -155,8 +154,12 @@ class _Assigner:
             )
         return min(found, key=lambda at: self._columns[at].declared != "file", default=None)
 
-    def _text(self, port: InputPort, places: list[int]) -> int:
-        texts = [at for at in places if type_of(self._columns[at], alone=False) == "text"]
+    def _text(self, port: InputPort, places: list[int]) -> int | None:
+        """None for a table of numbers, which are ids already."""
+        if all(self._columns[at].holds_numbers() for at in places) and places[1:]:
+            return None
+        starts = {at: self._columns[at].first_cells() for at in places}
+        texts = [at for at, cells in starts.items() if sum(map(word_count, cells)) > 2 * len(cells)]
         if len(chosen := texts or places[: 1 + (len(places) > 2)]) != 1:
             raise InputError(
                 f"{self._table.name}: {port.name} takes one column of texts, and its columns are "

@@ -83,7 +83,8 @@ class _Fitter:
         declared = (each for each in columns if each.declared == "category")
         # One input serves for a flag, and sparse files have thousands.
         self._wanted = {c.name: "category" for c in declared if not set(c.texts()[0]) <= {"0", "1"}}
-        self._wanted |= {each.name: port.feature for each in columns if port.feature}
+        if port.feature and not port.takes_texts:  # numbers for tokens are ids already
+            self._wanted |= {each.name: port.feature for each in columns}
         self._wanted |= wanted_types(table, context)
         self._counters = {each.name for each in columns if each.holds_numbers() and runs_down(each)}
         if len(self._counters) == len(columns):  # it is sorted by its inputs

@@ -271,7 +271,7 @@ def _sample_feature(
     if column.declared == "array":
         assert isinstance(column, ArrayColumn)
         return Values(column.name, stored.image or Image(""), column.titles)
-    if port.feature == Tokens.name:
+    if port.takes_texts:
         known = stored.features[0]
         return (
             replace(known, column=column.name) if isinstance(known, Tokens) else Tokens(column.name)

@@ -18,9 +18,6 @@ from will.data.stored import require
 
 LOWEST_RATE, HIGHEST_RATE = 1000, 768_000
 SILENCE_DB = -100.0
-import os
-
-WTOP = float(os.environ.get("WTOP", 1.3))
 _SHORTEST_FFT_SECONDS = 0.032
 _FFT_STEP = 64
 _MOST_FILTER_VALUES = 1 << 26
@@ -46,7 +43,7 @@ class Spectrogram:
     @classmethod
     def of_whisper(cls, n_mels: int, frames: int) -> Self:
         """Each window is given at one loudness, about that of speech in Whisper's training."""
-        return cls(16_000, 400, 160, n_mels, frames, 80.0, (WTOP - 2, WTOP))
+        return cls(16_000, 400, 160, n_mels, frames, 80.0, (-1.0, 1.0))
 
     @classmethod
     def fit(cls, sample_rate: int, seconds: float, n_mels: int, frames: int) -> Self:
