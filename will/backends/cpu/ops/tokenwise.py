@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 
@@ -144,7 +144,7 @@ class Linear(Tokenwise):
         actions.append(Stage(self.context, tasks))
         if not self.node.frozen:
             return actions
-        key = (self.context.thread_pool, self._name, self.node.quantised, both)
+        key = (ref(self.context.thread_pool), self._name, self.node.quantised, both)
         return [partial(binding.parameters.block.once_loaded, key, actions)]
 
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
