@@ -10,6 +10,8 @@ from will.backends.cpu.jit.values import Pointer, Value
 from will.backends.cpu.microkernels.rows import Row
 
 _ROWS_AHEAD = 2
+_AT_ONCE = 4  # vectors; one running sum would wait on itself
+_LINE = 16  # floats in a cache line
 
 Term = Callable[[Value, int], Value]
 
@@ -22,13 +24,15 @@ class LayerNormRows(Microkernel):
     epsilon: float
 
     def emit(self, code: Code, counts: Any, views: Any, weight: Pointer, bias: Pointer) -> None:
-        row = Row(code, self.width)
-        for x, y in code.walk(counts, views):
-            normal, _ = _normalised(row, x, self.epsilon)
-            for at, lanes in row.vectors():
-                (x + at + _ROWS_AHEAD * self.width).prefetch()
-                scaled = normal(at, lanes) * (weight + at).load(lanes)
-                (y + at).store(scaled + (bias + at).load(lanes), lanes)
+        with code.widened(1 if self.width % (_AT_ONCE * code.lanes) else _AT_ONCE):
+            row = Row(code, self.width)
+            for x, y in code.walk(counts, views):
+                normal, _ = _normalised(row, x, self.epsilon)
+                for at, lanes in row.vectors():
+                    for line in range(0, lanes, _LINE):
+                        (x + at + (_ROWS_AHEAD * self.width + line)).prefetch()
+                    scaled = normal(at, lanes) * (weight + at).load(lanes)
+                    (y + at).store(scaled + (bias + at).load(lanes), lanes)
 
 
 @dataclass(frozen=True)

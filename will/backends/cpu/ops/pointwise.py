@@ -189,6 +189,8 @@ class Pointwise(FusedOp):
         self.other_count = sum(link.others for link in links)
         self.arity = 1 + self.other_count + sum(link.extras for link in links)
         self._value = trace(lambda *inputs: self._values(inputs)[-1], self.arity)
+        if not site.training:
+            return
         # The last slope can read the output or work it out again; take whichever reads less.
         self._reuses_output = True
         reusing = self._large_reads()
