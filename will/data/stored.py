@@ -18,6 +18,8 @@ def to_json(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: to_json(each) for key, each in value.items()}
     if isinstance(value, tuple | list):
+        if value and type(value[0]) in (str, float):  # a vocabulary is long
+            return list(value)
         return list(map(to_json, value))
     return base64.b64encode(value).decode() if isinstance(value, bytes) else value
 

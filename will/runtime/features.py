@@ -173,19 +173,19 @@ class Features:
         with backend.running(), bar:
             batch = Batch(backend.zeros(2, np.uint32))
             for group, (net, backbone, parameters) in self._by_length(name, x):
-                size, program = min(self._batch_size(backbone), len(group)), None
-                plan = Plan(net, backbone.outputs, False, size, backend)
-                for some in np.split(group, range(size, len(group), size)):
-                    count = len(samples := x[some])
-                    if program is None or program.samples != count:
-                        program = Program(plan, count, parameters, batch)
-                    own = samples[..., : net.inputs[name].shape.channels]
+                plan = Plan(net, backbone.outputs, False, self._batch_size(backbone), backend)
+                parts = np.array_split(group, -(-len(group) // plan.batch))
+                # One program serves all, since making one takes longer than running a spare sample.
+                program = Program(plan, count := len(parts[0]), parameters, batch)
+                for some in parts:
+                    own = (samples := x[some])[..., : net.inputs[name].shape.channels]
                     feed = Feed(Dataset("", {name: own}, schema=schema))
-                    backend.feeder(feed).fill(np.arange(count), program)
+                    backend.feeder(feed).fill(np.arange(count) % len(some), program)
                     program.run()
                     values = [to_host(program.value(node).tensor) for node in backbone.outputs]
-                    yield some, samples, np.hstack([each.reshape(count, -1) for each in values])
-                    bar.update(count)
+                    rows = np.hstack([each.reshape(count, -1) for each in values])
+                    yield some, samples, rows[: len(some)]
+                    bar.update(len(some))
 
     def _by_length(
         self, name: str, x: Array

@@ -10,6 +10,7 @@ from will.runtime.ensemble import StackedParameters
 from will.training.backbone import LARGE, SharedBackbone
 
 _LONGEST_WAIT = 30.0  # seconds
+_WAIT_OF_LARGE = 2.0
 _WAIT_OF_FOLDS = 5.0  # many nets and their solvers' states outweigh a short epoch too
 
 
@@ -41,7 +42,9 @@ class Writer:
     def flush_if_due(self) -> None:
         slots = self._parameters.slots
         is_cheap = sum(slots[name].parameter.size for name in self._lacking(self._waiting)) < LARGE
-        if (is_cheap and not self._of_folds) or monotonic() - self._flushed_at >= self._pause:
+        values = sum(v.size for each, _ in self._waiting.values() for v in each.tensors.values())
+        pause = self._pause if self._of_folds or not is_cheap else _WAIT_OF_LARGE * (values > LARGE)
+        if monotonic() - self._flushed_at >= min(pause, self._pause):
             self.flush()
 
     def flush(self) -> None:

@@ -81,11 +81,11 @@ class Samples:
             )
             self.features[name], self.left_out = Input(row.features), self.left_out | left_out
 
-    def encode_rows(self, context: Context) -> dict[str, list[Array]]:
+    def encode_rows(self, context: Context, for_now: bool = False) -> dict[str, list[Array]]:
         """Returns for each input the rows that lack each column's value.
 
         A row's fingerprint is that of the cells that the net gets, however they are spelt and in
-        whatever order.
+        whatever order. Columns that are fitted only `for_now` need give no more than those.
         """
         total, judged = np.zeros(len(self.table), np.uint64), judged_rows(len(self.table))
         shown, missing = [], {}
@@ -99,7 +99,10 @@ class Samples:
         for name, each in self.features.items():
             if each.row or not each.features:
                 self.inputs.pop(name, None)
-            if each.row:
+            if each.row and for_now and each.row.is_embedded and name in self.new_rows:
+                for pair in zip(each.row.features, self.columns(name), strict=True):
+                    add_fingerprints(*pair)
+            elif each.row:
                 self.inputs[name], missing[name] = each.row.encode(
                     self.columns(name), context.notices, add_fingerprints
                 )
@@ -235,7 +238,11 @@ def _encode_rows(
             samples.new_rows.append(name)
     samples.fit_rows(learnt, samples.y, context)
     gaps: list[tuple[Column, Array]] = []
-    for name, missing in samples.encode_rows(context).items():
+    holds_out = context.held_out_fraction(samples.roles.times is not None)
+    for_now = bool(
+        holds_out and samples.part == "train" and context.options.missing_values != "drop"
+    )
+    for name, missing in samples.encode_rows(context, for_now).items():
         row = samples.features[name].row
         if row and (not row.is_embedded or context.options.missing_values == "drop"):
             gaps += zip(samples.columns(name), missing, strict=True)

@@ -25,19 +25,27 @@ class Lookup(Microkernel):
     def emit(
         self, code: Code, x: View, y: View, table: View, samples: Value, inputs: Value, last: Value
     ) -> None:
-        whole, rest = divmod(self.width, code.lanes)
         for sample in code.range(samples):
             for at in code.range(inputs):
-                vector = y[0] + sample * y[1] + (0 if self.kind == "bag" else at * self.width)
-                terms = list(self._terms(x[0] + sample * x[1], at, table, last))
-                for offset, lanes in code.vectors(whole, rest):
-                    if self.backward:
-                        gradient = (vector + offset).load(lanes)
-                        for row, weight in terms:
-                            (row + offset).put(gradient * weight, True, lanes)
-                    else:
-                        first, *more = ((row + offset).load(lanes) * by for row, by in terms)
-                        (vector + offset).put(sum(more, first), self.kind == "bag", lanes)
+                row, vector = x[0] + sample * x[1], y[0] + sample * y[1]
+                if self.kind != "bag":
+                    self._apply(
+                        code, list(self._terms(row, at, table, last)), vector + at * self.width
+                    )
+                    continue
+                weight = row[2 * at + 1]
+                with code.if_(weight.differs(weight.like(0))):  # most pairs are spare
+                    self._apply(code, list(self._terms(row, at, table, last)), vector)
+
+    def _apply(self, code: Code, terms: list[tuple[Pointer, Value | int]], vector: Pointer) -> None:
+        for offset, lanes in code.vectors(*divmod(self.width, code.lanes)):
+            if self.backward:
+                gradient = (vector + offset).load(lanes)
+                for row, weight in terms:
+                    (row + offset).put(gradient * weight, True, lanes)
+            else:
+                first, *more = ((row + offset).load(lanes) * by for row, by in terms)
+                (vector + offset).put(sum(more, first), self.kind == "bag", lanes)
 
     def _terms(
         self, x: Pointer, at: Value, table: View, last: Value
