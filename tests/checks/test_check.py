@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support import ROOT, chain_ini, will, write
+from support.models import tiny_bert, tiny_whisper
 from support.sounds import write_tones
 
 from will.checks.cases import CASES
@@ -168,6 +169,19 @@ def test_every_shipped_net_passes(path):
     overrides = {"table.ini": [table], "photos.ini": small}.get(path.name, [])
     if path.name == "audio-small.ini":
         overrides = [f"train_data_file={write_tones('tones', each=1)}", "vars.width=2"]
+    if path.name == "audio.ini":
+        tiny_whisper("tiny")
+        overrides = [
+            f"train_data_file={write_tones('tones', each=1)}",
+            "layer_backbone.type=./tiny",
+        ]
+    if path.name == "text.ini":
+        tiny_bert("tiny")
+        texts = write(
+            "texts.csv",
+            "text,label\n" + "".join(f"so good {n},a\nnot good {n},b\n" for n in range(5)),
+        )
+        overrides = [f"train_data_file={texts}", "layer_backbone.type=./tiny"]
     result = will("-c", path, *(f"-s{each}" for each in overrides), "--check")
     assert result.exit_code == 0, result.output
 

@@ -202,7 +202,7 @@ class TestMappedArrays:
         assert (batch_of(train, [599])[0].ravel() == self.X[599].ravel()).all()
 
     def test_training_ends_with_a_whole_checkpoint(self, monkeypatch):
-        def begin_epoch(feed, epoch, begin=Feed.begin_epoch):
+        def begin_epoch(feed, epoch, batch, begin=Feed.begin_epoch):
             if epoch == 2:
                 np.save("x.npy", self.X[:1])
             return begin(feed, epoch)

@@ -16,6 +16,7 @@ from will.layers.base import Layer
 ACTIVATIONS = sorted(built_in_registry().members(Activation))
 NEED_IMAGES = ("dn", "lcn", "st")
 LAYERS = [
+    "type = statistics_pool",
     "type = full_connect; node = 5; need_bias = 0",
     "type = full_connect; image_width = 2; image_height = 3; channel = 2",
     "type = conv; channel = 3; window = 3, 2; stride = 1, 2; padding = 2, 1",

@@ -97,7 +97,7 @@ def test_a_net_without_padding_takes_another_length_too():
     [
         ("type = fc; node = 4", "the weights of layer_1 depend on the length"),
         ("type = position_embedding", "train it with a larger grid"),
-        ("type = position_embedding; grid = 39", "grid must be .* at least the 40 steps"),
+        ("type = position_embedding; grid = 39", "at most the grid's 39 steps"),
     ],
 )
 def test_a_net_that_cannot_be_lengthened_says_why(layer, message):

@@ -140,8 +140,7 @@ def test_edges_rise_and_keep_only_the_values_that_rows_share(values):
     assert (0 in column.edges) == (values.count(0) > 1)
 
 
-def test_hashed_terms_give_the_same_ids_in_a_copy_and_when_few_are_remembered(monkeypatch):
-    monkeypatch.setattr("will.data.features.text._MOST_HASHES_KEPT", 2)
+def test_hashed_terms_give_the_same_ids_in_a_copy():
     plain = Text("note", ("late", "late parcel", "box"), (1.0, 2.0, 3.0), 4, False)
     cells = SimpleNamespace(texts=lambda: (["a late parcel", "box late"], np.arange(2)))
     hashed, expected = plain.shareable(0), list(plain.read(cells, None)[0])

@@ -143,6 +143,7 @@ CASES = {
         "type = conv; channel = 19; active = tanh",
         "type = combine; combine_type = multiply",
     ),
+    "statistics": _between("type = statistics_pool; active = l2_normalize"),
     "transformer": Case(
         [
             _IMAGE,

@@ -14,7 +14,6 @@ from will.data.stored import require
 
 _SAMPLES_JUDGED = 200
 _OTHER_SCALE = 50
-_ABOUT_WHITE = 2
 _FAR_SMALLER = 100
 """More than `_OTHER_SCALE`, since a few samples seldom reach the peak of many."""
 _DIMMEST_PIXELS = 16
@@ -84,7 +83,7 @@ def shareable_peak(peak: float) -> float:
 def as_trained(x: Array, peak: float | None, of_bytes: bool) -> Array:
     """Only bytes are divided by 255, so the same pixels must have the type that training had."""
     if x.dtype == np.uint8:
-        return _cast(x, np.int16) if peak and peak > _ABOUT_WHITE else x
+        return _cast(x, np.int16) if peak and peak > _DIMMEST_PIXELS else x
     if not of_bytes or x.dtype.kind not in "iuf":
         return x
     largest = 0

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from will.data.cells import is_number, key_of
 from will.data.context import Context
 from will.data.features.audio import Audio
-from will.data.inference.files import medium_in
 from will.data.features.text import word_count
+from will.data.inference.files import medium_in
 from will.data.media.kinds import IMAGES, RECORDINGS
 from will.data.ports import InputPort
 from will.data.schema import Schema
