@@ -2,7 +2,8 @@
 
 from support import require
 
-WORDS = ["good", "fine", "nice", "bad", "awful", "dull", "the", "food", "was", "we", "it", "so", "very", "not"]
+WORDS = ["good", "fine", "nice", "bad", "awful", "dull", "the", "food", "was", "we", "it", "so"]
+WORDS += ["very", "not"]
 _LAYERS = {"num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 24}
 
 

@@ -1,5 +1,6 @@
 """How many threads, and how much memory, this process should use."""
 
+import ctypes
 import math
 import os
 import sys
@@ -61,3 +62,9 @@ def host_room() -> float:
             if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
                 room = min(room, limit - size)
     return max(room, 0)
+
+
+def return_free_memory() -> None:
+    """glibc keeps what is freed between live blocks, unless it is asked."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

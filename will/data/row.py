@@ -78,7 +78,7 @@ class Row:
         missing, with_rare = [], []
         for feature, column, own in zip(self.features, columns, places, strict=False):
             inputs, lacking = feature.read(column, notices)
-            missing.append(lacking)
+            missing.append(lacking if lacking.any() else np.broadcast_to(False, len(lacking)))
             visit(feature, column)
             for at, values in zip(own, inputs, strict=True):
                 x[:, at] = values + self._first_ids[at]

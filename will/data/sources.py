@@ -157,6 +157,7 @@ class Sources:
         schema = with_features(stored, samples, context)
         whole = dataset_of(samples, schema, _of_fixed_length(context))
         require_augmentable(context, whole)
+        samples.forget_cells()
         with self._unless_unasked("validation"):
             request = request_for(context, "validation", schema)
             if table := not context.is_validated and options.holds_out and read_part(request):

@@ -80,8 +80,7 @@ class Config:
         return replace(self, given_survey=Survey(sizes) if sizes else None)
 
     def with_open_columns(self) -> Config:
-        """For use without training data: `auto` has placeholders, and the inputs that wait for columns
-        are in use."""
+        """For use without training data. Only the inputs that wait for columns are in use."""
         sizes = {(name, "columns"): "any" for name in self.auto.waiting}
         sizes |= {(name, "node"): "0" for name in self.auto.inputs if sizes}
         return replace(self, given_survey=Survey(sizes))

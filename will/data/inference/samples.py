@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from will.base.arrays import Array
+from will.base.resources import return_free_memory
 from will.data import fingerprints
 from will.data.context import Context
 from will.data.features.array import Values
@@ -110,6 +111,12 @@ class Samples:
             chance = chance_of_equality(shown)
             self.roles = replace(self.roles, fingerprints=fingerprints.mixed(total), chance=chance)
         return missing
+
+    def forget_cells(self) -> None:
+        """Once they are encoded. Their text takes as much memory as their file."""
+        self.table = replace(self.table, columns=[], labels=(), dialect=None, lines=None)
+        self.labels = {name: replace(each, place=str) for name, each in self.labels.items()}
+        return_free_memory()
 
     def keep(self, is_kept: Array, reason: str) -> None:
         if not is_kept.all():

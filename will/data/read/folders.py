@@ -82,7 +82,7 @@ def table_of_files(name: str, paths: list[str], medium: Medium, request: Request
 
 
 def files_under(folder: str, others: list[str] | None = None) -> Files:
-    """The images, recordings and texts, in order of name, at any depth. The rest is added to `others`."""
+    """Images, recordings and texts, by name, at any depth. The rest is added to `others`."""
     files: Files = {}
     waiting, seen = [folder], set()
     while waiting:

@@ -32,7 +32,7 @@ def table_of_texts(name: str, paths: list[str], request: Request) -> Table:
 
 
 def are_lines(path: Path, start: str, expected: Expected) -> bool:
-    """Whether a file has a text on each line, and is no table. In prose, a blank follows a comma."""
+    """Whether it has a text on each line, and is no table. In prose, a blank follows a comma."""
     if expected.delimiter or expected.header or ".csv" in path.suffixes or ".tsv" in path.suffixes:
         return False
     lines, names = start.splitlines(keepends=True)[:ROWS_JUDGED], set(map(key_of, expected.inputs))

@@ -43,7 +43,7 @@ def table_of(grid: Grid, expected: Expected, names: Sequence[str] = ()) -> Table
 
 
 class _Reader:
-    """What a grid's columns share. It remembers only the last that was parsed, to save memory."""
+    """What a grid's columns share. Of those that parse to much, it remembers only the last."""
 
     def __init__(self, grid: Grid, expected: Expected) -> None:
         self.grid, self.options, trained = grid, expected.request.options, expected.dialect
@@ -55,7 +55,7 @@ class _Reader:
         self.kept_words = grid.by_place(trained.columns, trained.not_missing) if trained else {}
         self.numeric: dict[int, bool] = {}
         self._numbers: tuple[int, Array, list[int]] = -1, None, []
-        self._spellings: tuple[int, list[str], Array] = -1, [], None
+        self._spellings: dict[int, tuple[list[str], Array]] = {}
 
     def numbers(self, column: int) -> tuple[Array, list[int]]:
         """The numbers, and the first row of each piece that holds something else."""
@@ -74,15 +74,18 @@ class _Reader:
 
     def spellings(self, column: int) -> tuple[list[str], Array]:
         """The different texts in order of appearance, and each cell's index among them."""
-        if self._spellings[0] != column:
+        if column not in self._spellings:
+            self._spellings = {k: v for k, v in self._spellings.items() if v[1].itemsize < 4}
             seen: dict[str, int] = {}
             parts = []
             for cells in map(texts_in, self.grid.cells.columns[column]):
                 for cell in dict.fromkeys(cells):
                     seen.setdefault(cell, len(seen))
                 parts.append(np.fromiter(map(seen.__getitem__, cells), np.intp, len(cells)))
-            self._spellings = column, list(seen), np.concatenate(parts)
-        return self._spellings[1:]
+            codes = np.concatenate(parts, dtype=np.min_scalar_type(len(seen)), casting="unsafe")
+            self._spellings[column] = list(seen), codes
+        texts, codes = self._spellings[column]
+        return texts, codes.astype(np.intp)
 
     def is_missing(self, text: str) -> bool:
         return len(text) <= _LONGEST_MISSING_WORD and key_of(text) in self.missing
@@ -128,9 +131,7 @@ class CellColumn(Column):
     def holds_numbers(self) -> bool:
         reader, at = self._reader, self._at
         if at not in reader.numeric:
-            reader.numeric[at] = holds_numbers(
-                self._grid.cells.columns[at], self._count, reader.words
-            )
+            reader.numeric[at] = holds_numbers(self._grid.cells.columns[at], reader.words)
         return reader.numeric[at]
 
     def first_cells(self) -> list[str]:

@@ -1,6 +1,5 @@
 """Reads a column's cells as numbers, with a decimal mark that is known."""
 
-import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -47,8 +46,9 @@ def _numbers_in(piece: Piece, mark: str, missing: Collection[str]) -> tuple[Arra
         return piece.astype(float), []
     if "_" not in piece and ("." if mark == "comma" else ",") not in piece:
         cells = piece.replace(",", ".").split(JOINT)
-        with suppress(ValueError):
-            return np.fromiter(map(float, map(_GAPS.get, cells, cells)), float, len(cells)), []
+        for texts in (cells, map(_GAPS.get, cells, cells)):
+            with suppress(ValueError):
+                return np.fromiter(map(float, texts), float, len(cells)), []
     cells = piece.split(JOINT)
     found = {cell: _number(cell, mark, missing) for cell in set(cells)}
     values = list(map(found.__getitem__, cells))
@@ -61,12 +61,12 @@ def _number(cell: str, mark: str, missing: Collection[str]) -> float | None:
     return np.nan if is_missing(cell, among_numbers=True) or key_of(cell) in missing else None
 
 
-def holds_numbers(pieces: list[Piece], rows: int, missing: Collection[str]) -> bool:
+def holds_numbers(pieces: list[Piece], missing: Collection[str]) -> bool:
     """Whether most cells are numbers, judged by some of them."""
     if not any(isinstance(piece, str) for piece in pieces):
         return True
-    every = itertools.chain.from_iterable(map(texts_in, pieces))
-    cells = list(itertools.islice(every, 0, None, 1 + rows // _CELLS_JUDGED))
+    every = [cell for piece in pieces[:: 1 + len(pieces) // 16] for cell in texts_in(piece)]
+    cells = every[:: 1 + len(every) // _CELLS_JUDGED]
     with suppress(ValueError):
         np.array(cells, float)
         return True

@@ -21,6 +21,7 @@ _WORDS += "|average|mean|mittel|moyenne|media|promedio|平均"
 _NAMES_A_TOTAL = re.compile(rf"(?:^|[{JOINT}\s(]|sub|zwischen)(?:{_WORDS})")
 _LONGEST_NAME, _MOST_NAMED = 60, 5000
 _FEWEST_TERMS = 2
+_OF_NUMBERS = f"{JOINT}0123456789.,-"
 
 
 def without_totals(grid: Grid, expected: Expected) -> Table:
@@ -50,7 +51,8 @@ def without_totals(grid: Grid, expected: Expected) -> Table:
 def _named_rows(grid: Grid, table: Table) -> list[int]:
     rows: set[int] = set()
     for column, pieces in zip(table.columns[:3], grid.cells.columns, strict=False):
-        if any(isinstance(each, str) and _NAMES_A_TOTAL.search(each.lower()) for each in pieces):
+        words = (each for each in pieces if isinstance(each, str) and each.strip(_OF_NUMBERS))
+        if any(_NAMES_A_TOTAL.search(each.lower()) for each in words):
             texts, codes = column.texts(with_gaps=True)
             fitting = [
                 len(t) < _LONGEST_NAME and bool(_NAMES_A_TOTAL.search(t.lower())) for t in texts
@@ -66,7 +68,9 @@ def _stands_out(column: Column, row: int) -> bool:
         for cell in column.first_cells()[1:-1][:20]
     ]
     own = max(abs(number_in(column.cell(row), mark) or 0) for mark in ("point", "comma"))
-    return len(first) > _FEWEST_TERMS and bool(own > 2 * np.median(first))
+    return len(first) > _FEWEST_TERMS and bool(
+        own > max(2, len(column) ** 0.5 / 2) * np.median(first)
+    )
 
 
 def _numbers(column: Column) -> Array | None:
