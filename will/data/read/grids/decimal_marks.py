@@ -113,11 +113,7 @@ class DecimalMarks:
     @cached_property
     def _marks_shown(self) -> dict[int, str]:
         columns = enumerate(self._grid.cells.columns)
-        numeric = (
-            at
-            for at, pieces in columns
-            if holds_numbers(pieces, len(self._grid.cells), self._words)
-        )
+        numeric = (at for at, pieces in columns if holds_numbers(pieces, self._words))
         return {at: mark for at in numeric if (mark := self._shown_by(at))}
 
     @cached_property
