@@ -165,6 +165,60 @@ def test_image_models_match_transformers(kind, size):
     check("model", f"data = {size}, {size}, 3", *photos(model, size, mean, std))
 
 
+def bolt():
+    """A random Chronos-Bolt in the folder `model`. Its heads are together wider than its tokens."""
+    torch, kind = require("torch"), require("chronos.chronos_bolt").ChronosBoltModelForForecasting
+    series = {"context_length": 1024, "prediction_length": 5, "use_reg_token": True}
+    series |= {"input_patch_size": 16, "input_patch_stride": 16}
+    series |= {"quantiles": [at / 10 for at in range(1, 10)]}
+    sizes = {"d_model": 12, "d_kv": 8, "d_ff": 20, "num_heads": 2, "num_layers": 2}
+    sizes |= {"num_decoder_layers": 3, "relative_attention_max_distance": 40}
+    named = {"chronos_pipeline_class": "ChronosBoltPipeline", "decoder_start_token_id": 0}
+    torch.manual_seed(0)
+    model = kind(kind.config_class(chronos_config=series, **sizes, **named)).eval()
+    for each in model.parameters():
+        each.data = 0.3 * torch.randn_like(each) + (each.ndim == 1)
+    model.save_pretrained("model")
+    return model
+
+
+def forecasts(model, steps):
+    """Series that are whole, short, full of gaps and empty, and their quantiles. All are scaled."""
+    torch, rng = require("torch"), np.random.default_rng(0)
+    series = 50 + 9 * np.sin(np.arange(steps) / 4) + rng.normal(0, 2, (4, steps))
+    series[1, : steps * 2 // 3] = series[2, steps // 4 : steps // 2] = series[3] = np.nan
+    series[2, ::5] = np.nan
+    series = torch.tensor(series, dtype=torch.float32)
+    scaled, (mean, deviation) = model.instance_norm(series)
+    quantiles = (model(series).quantile_preds.detach() - mean[:, None]) / deviation[:, None]
+    x = torch.stack([scaled.nan_to_num(), 1 - series.isnan().float()], 1)
+    return x[:, :, None].numpy(), quantiles[:, :, None].numpy()
+
+
+@pytest.mark.parametrize("steps", [16, 1024])
+def test_chronos_bolt_matches_its_package(steps):
+    x, expected = forecasts(bolt(), steps)
+    check("model", f"data = {steps}, 1, 2", x, expected)
+    for some in (slice(1, 2), slice(None)):  # threads share a single sample's heads
+        fast = brain_for("net.ini", kernels="fast").predict(x[some])
+        np.testing.assert_allclose(fast, expected[some], rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("steps", [40, 1040])
+def test_chronos_bolt_takes_whole_patches_within_its_context(steps):
+    bolt()
+    result = will("-c", net("model", f"data = {steps}, 1, 2"), "--summary")
+    assert result.exit_code == 2 and "a multiple of 16, up to 1024" in result.stderr
+
+
+@pytest.mark.download
+def test_chronos_bolt_small_matches_its_package():
+    name = "amazon/chronos-bolt-small"
+    model = require("chronos").ChronosBoltPipeline.from_pretrained(name).model
+    x, expected = forecasts(model, 2048)  # the empty series has no scale to measure errors by
+    check(f"hf://{name}", "data = 2048, 1, 2", x[:3], expected[:3])
+
+
 @pytest.mark.parametrize(
     ("config", "words"),
     [

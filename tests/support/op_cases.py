@@ -4,7 +4,7 @@ An oracle takes torch.nn.functional, its (N, C, H, W) input, and its layer's ten
 """
 
 import will
-from support import chain_ini
+from support import chain_ini, require
 
 IMAGE = "width = 8; height = 6; channel = 2"
 # A layer with weights comes first, so that the gradient of each op's input is checked as well.
@@ -95,6 +95,20 @@ def recurrent_layer(kind, hidden, **options):
         states, _ = torch.func.functional_call(module, w, (packed,), strict=True)
         states, _ = rnn.pad_packed_sequence(states, total_length=len(steps))
         return states.permute(1, 2, 0)[:, :, None]
+
+    return oracle
+
+
+def t5_attention(heads, size, buckets, distance):
+    def oracle(F, x, w):
+        t5 = require("transformers.models.t5.modeling_t5").T5Attention
+        tokens, places = x.flatten(2).mT, require("torch").arange(x[0, 0].numel())
+        chosen = t5._relative_position_bucket(places - places[:, None], True, buckets, distance)
+        projected = F.linear(tokens, w["in_proj_weight"], w["in_proj_bias"])
+        parts = projected.unflatten(2, (3, heads, size)).permute(2, 0, 3, 1, 4)
+        bias = w["position_bias"][chosen].permute(2, 0, 1)
+        mixed = F.scaled_dot_product_attention(*parts, bias, scale=1).transpose(1, 2).flatten(2)
+        return F.linear(mixed, w["out_proj_weight"], w["out_proj_bias"]).mT.reshape(x.shape)
 
     return oracle
 
@@ -197,6 +211,15 @@ LAYERS = {
     "slice; start = -1": lambda F, x, w: x[..., -1:],
     "attention": attention(1),
     "attention; heads = 2; need_bias = 0": attention(2),
+    "attention; heads = 3; head_dim = 2; scale_scores = 0; relative_buckets = 12; "
+    "relative_distance = 20": t5_attention(3, 2, 12, 20),
+    "patches; patch_size = 7": lambda F, x, w: x.transpose(2, 3).flatten(1, 2)[..., None],
+    "append_token": lambda F, x, w: (
+        F.pad(x.flatten(2), (0, 1)) + F.pad(w["token"][:, None], (35, 0))
+    )[:, :, None],
+    "append_token; token_value = 2": lambda F, x, w: F.pad(x.flatten(2), (0, 1), value=2)[
+        :, :, None
+    ],
     "statistics_pool": lambda F, x, w: statistics(x, 1),
     "statistics_pool; groups = 2": lambda F, x, w: statistics(x, 2),
     "position_embedding": positions(5, 7),
@@ -232,6 +255,9 @@ ACTIVATIONS = {
     "l2_normalize": lambda F, x, w: F.normalize(x),
     "layer_norm": layer_norm(1e-5),
     "layer_norm; layer_norm_epsilon = 0.1": layer_norm(0.1),
+    "rms_norm; layer_norm_epsilon = 0.1": lambda F, x, w: F.rms_norm(
+        x.movedim(1, 3), x.shape[1:2], w["rms_norm.weight"], 0.1
+    ).movedim(3, 1),
     "layer_scale; layer_scale = 0.5": lambda F, x, w: x * w["layer_scale.weight"][:, None, None],
     "normalize; normalize_mean = 1, 2, 3, -4; normalize_std = 2": lambda F, x, w: (
         (x - x.new_tensor([1, 2, 3, -4])[:, None, None]) / 2

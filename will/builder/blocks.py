@@ -335,6 +335,9 @@ class Unfolder:
         outside = outside and link.entry.section not in self._outline.definitions
         for name in layer_names(link.text(), members):
             if name not in members and not outside:
+                if inner := list(_within(members, name)):
+                    yield from inner
+                    continue
                 self._budget.spend(link.entry, 0, len(members))
                 hint = suggestion(name, members) or f"; it has {listed(members, 10)}"
                 raise BadValueError(link.entry, f"{block.name} has no layer {excerpt(name)}{hint}")
@@ -349,6 +352,14 @@ class Unfolder:
                 f"have {MOST_LAYERS:,}; use a lower repeat"
             )
             raise InputError(str(Finding(entry.origin, message)))
+
+
+def _within(members: dict[str, Part], name: str) -> Iterator[Part]:
+    """`stage.mask` is the layer `mask` of the member `stage`, in each of its copies."""
+    owner, _, layer = name.partition(".")
+    if member := members.get(owner):
+        for use in member.members if member.copies else [member]:
+            yield from (each for each in use.members if each.path[-1] == layer)
 
 
 def last_line(lines: Iterable[Line], key: str) -> Line | None:

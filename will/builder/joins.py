@@ -15,7 +15,7 @@ from will.ops.registry import chosen_by
 
 INPUTS = chosen_by(
     "inputs",
-    option((), "The order of a combine's inputs; by default, by name.", kind=str, many=True),
+    option((), "The order of a layer's inputs; by default, by name.", kind=str, many=True),
 )
 
 

@@ -161,6 +161,31 @@ CASES = {
             _CLASSES,
         ]
     ),
+    "encoder and decoder": Case(
+        [
+            "width = 106; height = 1; channel = 3",
+            "type = patches; patch_size = 2",
+            "type = conv; channel = 18",
+            "type = append_token; active = rms_norm; next = layer_4, layer_5, layer_6, layer_8",
+            "type = extract; next = layer_5, layer_7",
+            "type = attention; heads = 3; head_dim = 5; key_mask = 1; relative_buckets = 8; "
+            "scale_scores = 0; need_bias = 0; inputs = layer_3, layer_4; next = layer_7",
+            "type = slice; start = -2",
+            "type = cross_attention; heads = 2; key_mask = 1; inputs = layer_6, layer_5, layer_4",
+            "type = cross_attention; heads = 3; inputs = layer_3, layer_7",
+            _CLASSES,
+        ]
+    ),
+    "frozen encoder": Case(
+        [
+            "width = 53; height = 1; channel = 18; next = layer_1, layer_2",
+            "type = extract",
+            "type = attention; heads = 3; head_dim = 5; key_mask = 1; relative_buckets = 8; "
+            "inputs = layer_in, layer_1; need_train = 0; active = rms_norm",
+            "type = attention; heads = 2; head_dim = 7; scale_scores = 0",
+            _CLASSES,
+        ]
+    ),
     "int8": Case(
         [
             "width = 29; height = 1; channel = 42; padding_value = nan; next = layer_1, layer_2",

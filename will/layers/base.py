@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
 
 from will.base.arrays import Array
 from will.base.shape import Shape
@@ -18,7 +17,7 @@ class Layer(Op):
     """Computes X from its inputs' A."""
 
     chooser = chosen_by("type", option("null", "How the layer is connected to its input."))
-    several_inputs: ClassVar[bool] = False
+    several_inputs: bool = False
 
 
 class IdLayer(Layer):

@@ -10,7 +10,7 @@ from will.activations.base import Elementwise
 from will.activations.batch_norm import BatchNorm
 from will.activations.dropout import Dropout
 from will.activations.l2_normalize import L2Normalize
-from will.activations.layer_norm import LayerNorm
+from will.activations.layer_norm import LayerNorm, RmsNorm
 from will.activations.local_norm import ResponseNorm
 from will.activations.per_channel import LayerScale, Normalize
 from will.base.arrays import Array
@@ -33,7 +33,16 @@ from will.lengths.batch_norm import PaddedBatchNorm
 from will.net import IDS, Links, NetLayer, Node
 from will.ops.base import Op
 
-_OF_ONE_STEP = (Dropout, L2Normalize, LayerNorm, LayerScale, Normalize, ResponseNorm, Extract)
+_OF_ONE_STEP = (
+    Dropout,
+    L2Normalize,
+    LayerNorm,
+    RmsNorm,
+    LayerScale,
+    Normalize,
+    ResponseNorm,
+    Extract,
+)
 _SUMMARISE = "first sum the steps up, with a global pool or with type = slice and start = -1"
 
 
@@ -139,6 +148,9 @@ class _Masking:
                 raise PaddingError(node, message, "grid")
             op.interpolate = False  # or a step's vector would depend on the padding
             return _changed(node, lengths, int(op.class_token))
+        if type(op) is Attention and op.key_mask:
+            message = "takes a mask or padded sequences, not both; remove padding_value"
+            raise PaddingError(node, message, "key_mask")
         if type(op) is BatchNorm and op.bn_type != "per_active":
             op = PaddedBatchNorm(**{name: getattr(op, name) for name in op.declared})
         elif type(op) not in (Attention, Lstm, Gru, Rnn) or op.input.height > 1:

@@ -74,10 +74,10 @@ class OnnxContext:
     def x_as_rows(self) -> str:
         return self.x if self.op.input.is_flat else self.add("Flatten", self.x)
 
-    def x_as_tokens(self) -> str:
-        """As (N, pixels, C)."""
-        shape = self.op.input
-        by_channel = self.add.reshape(self.x, shape.channels, shape.pixels)
+    def x_as_tokens(self, index: int = 0) -> str:
+        """That input as (N, pixels, C)."""
+        shape = self.op.inputs[index]
+        by_channel = self.add.reshape(self.inputs[index], shape.channels, shape.pixels)
         return self.add("Transpose", by_channel, perm=[0, 2, 1])
 
     def from_tokens(self, y: str) -> str:

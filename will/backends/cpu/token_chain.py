@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from will.activations.layer_norm import LayerNorm
+from will.activations.layer_norm import LayerNorm, RmsNorm
 from will.activations.per_channel import LayerScale
 from will.backends.cpu.chain import Chain, Phase
 from will.backends.cpu.fusion import pointwise_run
@@ -29,13 +29,15 @@ _BLOCK_TOKENS = 96  # enough to hide the fetching of the weights, and whole tile
 _TILE_ROWS = 6
 
 
-def fuse_tokens(context: KernelContext, site: Site) -> Kernel | None:
+def fuse_tokens(context: KernelContext, site: Site) -> Kernel | str | None:
     """A chain that begins with an op of a transformer. A convnet's 1 x 1 convs are not such."""
     first = site.chain[0].op
     in_sequence = _is_linear(first) and first.input.height == 1 < first.input.width
-    if not in_sequence and type(first) not in (LayerNorm, LayerScale, Attention):
+    if not in_sequence and type(first) not in (LayerNorm, RmsNorm, LayerScale, Attention):
         return None
     nodes, fused = _fused_ops(context, site)
+    if not fused:
+        return "attention with a key mask or a position bias has no fast backward pass"
     if any(isinstance(each, Heads) for each in fused):
         return AttentionChain(context, site, nodes, fused)
     context, site = copy.copy(context), replace(site, batch=site.batch * first.input.pixels)
@@ -48,9 +50,12 @@ def _fused_ops(context: KernelContext, site: Site) -> tuple[list[Node], list[Fus
     while waiting := list(site.chain[len(nodes) :]):
         node, op = waiting[0], waiting[0].op
         if type(op) is Attention:
+            follows_its_mask = any(each in nodes for each in site.sources(node)[1:])
+            if follows_its_mask or (node in site.with_gradient and not op.is_plain):
+                break
             into, out = (Linear(context, site, node, f"{side}_proj_") for side in ("in", "out"))
             fused += [into, Heads(context, site, node, op), out]
-        elif type(op) is LayerNorm:
+        elif type(op) is LayerNorm or type(op) is RmsNorm:
             fused.append(FusedLayerNorm(context, site, node, op))
         elif type(op) is LayerScale:
             fused.append(FusedLayerScale(context, site, node))
@@ -209,7 +214,7 @@ def _share_heads(fused: Heads, tasks: list[Task], binding: Binding, x: Array, y:
             for sample in range(share.start // heads, -(-share.stop // heads)):
                 first, one = sample * heads, slice(sample, sample + 1)
                 own = slice(max(share.start - first, 0), share.stop - first)
-                fused.attend(task, x[one], y[one], fused.lengths(binding, one), own, some)
+                fused.attend(task, x[one], y[one], binding, one, own, some)
 
 
 def _share_tokens(run: list[FusedOp], tasks: int, binding: Binding, x: Array, y: Array) -> Stage:

@@ -14,9 +14,13 @@ from will.plan.kernel import Action, Binding, Kernel, Site
 
 
 @kernel_rule
-def attention(tools: Toolbox, site: Site) -> Kernel | None:
+def attention(tools: Toolbox, site: Site) -> Kernel | str | None:
     op = site.chain[0].op
-    return _Attention(tools, site, op) if type(op) is Attention else None
+    if type(op) is not Attention:
+        return None
+    if not op.is_plain or op.mixed != op.input:
+        return "the kernel has no key mask, position bias or head_dim"
+    return _Attention(tools, site, op)
 
 
 class _Attention(Kernel):

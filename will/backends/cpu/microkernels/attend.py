@@ -5,7 +5,9 @@ and simply stops at the last real key.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from will.backends.cpu.jit import maths
@@ -13,6 +15,7 @@ from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Microkernel
 from will.backends.cpu.jit.values import Pointer, Value
 from will.backends.cpu.microkernels.transpose import transposed
+from will.layers.attention import MASKED
 
 QUERY_VECTORS = 3
 MOST_KEYS = 8  # in a tile, which may hang over the end of the scores
@@ -21,22 +24,30 @@ _MIXED_ROWS = 6  # divides the queries of a turn, whatever the vectors' width
 
 @dataclass(frozen=True)
 class Attend(Microkernel):
-    """Walks one head's (queries, keys, values, mixtures), and its length if it is padded."""
+    """Walks one head's (queries, keys, values, mixtures), then any length or mask, then any biases.
+
+    The biases are exponents of 2, and a pair's lies at its query's place minus its key's.
+    """
 
     head_size: int
     scale: float
+    masked: bool
+    biased: bool
 
     def emit(self, code: Code, counts: Any, views: Any, sizes: Any, steps: Any, room: Any) -> None:
         (query_count, tokens), (step, out_step) = sizes, steps
         turned, scores, panels, factors = room
         width = QUERY_VECTORS * code.lanes
-        for queries, keys, values, out, *length in code.walk(counts, views):
-            count = length[0][0] if length else tokens
+        for queries, keys, values, out, *extras in code.walk(counts, views):
+            biases = extras.pop() if self.biased else None
+            mask = extras.pop() if self.masked else None
+            count = extras[0][0] if extras else tokens
             self._pack(code, values, step, count, panels)
             for first in code.range(query_count, width):
                 some = (query_count - first).at_most(width)
                 self._turn(code, queries + first * step, step, some, turned)
-                tops = self._score(code, keys, step, count, turned, scores)
+                adjust = partial(_adjusted, code, biases and biases + first, mask)
+                tops = self._score(code, keys, step, count, turned, scores, adjust)
                 _exponentiate(code, scores, count, tops, factors)
                 self._mix(
                     code, (scores, factors, panels), count, some, out + first * out_step, out_step
@@ -70,16 +81,24 @@ class Attend(Microkernel):
                     (into + left * width + top + channel * width).store(vector * factor)
 
     def _score(
-        self, code: Code, keys: Pointer, step: Value, count: Value, turned: Pointer, into: Pointer
+        self,
+        code: Code,
+        keys: Pointer,
+        step: Value,
+        count: Value,
+        turned: Pointer,
+        into: Pointer,
+        adjust: Callable[[Value, list[Value]], list[Value]],
     ) -> list[Value]:
         """Leaves a row for each key, and returns each query's highest score."""
         width, height = QUERY_VECTORS * code.lanes, code.target.registers // 4
         tops = [code.variable(code.floats(-math.inf)) for _ in range(QUERY_VECTORS)]
         for first in code.range(count, height):
-            rows = [keys + (first + at).at_most(count - 1) * step for at in range(height)]
+            places = [(first + at).at_most(count - 1) for at in range(height)]
+            rows = [keys + place * step for place in places]
             unroll = 2 if self.head_size % 2 == 0 and height < MOST_KEYS else 1
             sums = _tile(code, code.index(self.head_size), unroll, rows, 1, turned, QUERY_VECTORS)
-            for at, row in enumerate(sums):
+            for at, row in enumerate(map(adjust, places, sums)):
                 for vector, (top, score) in enumerate(zip(tops, row, strict=True)):
                     (into + first * width + (at * width + vector * code.lanes)).store(score)
                     top.value = maths.greater(top.value, score)  # a NaN reaches the sum anyway
@@ -93,12 +112,25 @@ class Attend(Microkernel):
             for top in code.range(some, _MIXED_ROWS):
                 rows = [weights + top + at for at in range(_MIXED_ROWS)]
                 width, panel = QUERY_VECTORS * code.lanes, panels + left * count
-                for row, sums in enumerate(_tile(code, count, 1, rows, width, panel, len(columns))):
-                    query = (top + row).at_most(some - 1)  # the lanes beyond repeat the last one
+                mixtures = _tile(code, count, 1, rows, width, panel, len(columns))
+                for row, sums in reversed(list(enumerate(mixtures))):
+                    query = (top + row).at_most(some - 1)  # the last overwrites the lanes beyond
                     for total, (at, lanes) in zip(sums, columns, strict=True):
                         (out + query * step + left + at).store(
                             total * factors[query].splat(), lanes
                         )
+
+
+def _adjusted(
+    code: Code, biases: Pointer | None, mask: Pointer | None, key: Value, scores: list[Value]
+) -> list[Value]:
+    """One key's scores, with their biases, or all `MASKED`."""
+    if biases:
+        own = biases + (0 - key)
+        scores = [score + (own + at * code.lanes).load() for at, score in enumerate(scores)]
+    if mask:
+        scores = [(mask[key].splat() > 0).choose(score, MASKED) for score in scores]
+    return scores
 
 
 def _tile(

@@ -22,17 +22,18 @@ class LayerNormRows(Microkernel):
 
     width: int
     epsilon: float
+    centres: bool
 
-    def emit(self, code: Code, counts: Any, views: Any, weight: Pointer, bias: Pointer) -> None:
+    def emit(self, code: Code, counts: Any, views: Any, weight: Pointer, *bias: Pointer) -> None:
         with code.widened(1 if self.width % (_AT_ONCE * code.lanes) else _AT_ONCE):
             row = Row(code, self.width)
             for x, y in code.walk(counts, views):
-                normal, _ = _normalised(row, x, self.epsilon)
+                normal, _ = _normalised(row, x, self.epsilon, self.centres)
                 for at, lanes in row.vectors():
                     for line in range(0, lanes, _LINE):
                         (x + at + (_ROWS_AHEAD * self.width + line)).prefetch()
                     scaled = normal(at, lanes) * (weight + at).load(lanes)
-                    (y + at).store(scaled + (bias + at).load(lanes), lanes)
+                    (y + at).store(scaled + (bias[0] + at).load(lanes) if bias else scaled, lanes)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class LayerNormGradient(Microkernel):
 
     width: int
     epsilon: float
+    centres: bool
     add: bool
 
     def emit(self, code: Code, counts: Any, views: Any, weight: Pointer, sums: Any) -> None:
@@ -53,8 +55,8 @@ class LayerNormGradient(Microkernel):
         def weighted(at: Value, lanes: int) -> Value:
             return (dy + at).load(lanes) * (weight + at).load(lanes)
 
-        normal, inverse_deviation = _normalised(row, x, self.epsilon)
-        offset = row.mean(weighted)
+        normal, inverse_deviation = _normalised(row, x, self.epsilon, self.centres)
+        offset = row.mean(weighted) if self.centres else 0
         tilt = row.mean(lambda at, lanes: weighted(at, lanes) * normal(at, lanes))
         for at, lanes in row.vectors():
             gradient, value = (dy + at).load(lanes), normal(at, lanes)
@@ -64,9 +66,9 @@ class LayerNormGradient(Microkernel):
                 (total + at).put(term, True, lanes)
 
 
-def _normalised(row: Row, x: Pointer, epsilon: float) -> tuple[Term, Value]:
-    """The row with mean 0 and variance 1, and 1 / its standard deviation."""
-    mean = row.mean(lambda at, lanes: (x + at).load(lanes))
+def _normalised(row: Row, x: Pointer, epsilon: float, centres: bool) -> tuple[Term, Value]:
+    """The row with a mean square of 1, and what it was multiplied by."""
+    mean = row.mean(lambda at, lanes: (x + at).load(lanes)) if centres else 0
 
     def centred(at: Value, lanes: int) -> Value:
         return (x + at).load(lanes) - mean

@@ -1,5 +1,7 @@
 """What lies between attention's projections. Scores exist for a few queries at a time."""
 
+import math
+
 import numpy as np
 
 from will.backends.cpu.jit.microkernel import nest, steps
@@ -12,7 +14,7 @@ from will.backends.cpu.tasks import KernelContext, Task
 from will.base.arrays import Array
 from will.layers.attention import Attention
 from will.net import Node
-from will.plan.kernel import Binding, Site
+from will.plan.kernel import Action, Binding, Site
 
 _SCORE_FLOATS = 24 << 10
 _QUERY_UNIT = 24  # whole tiles of every height
@@ -28,6 +30,7 @@ class Heads(FusedOp):
     def __init__(self, context: KernelContext, site: Site, node: Node, op: Attention) -> None:
         super().__init__(context, site, [node])
         self.op, self.input, self._tokens = op, op.projected, op.input.pixels
+        self.output = self.delivered = op.mixed
         self.other_count = len(node.inputs) - 1
         parts = -(-(self._tokens**2) // _SCORE_FLOATS)
         self._query_blocks = even_parts(self._tokens, parts, _QUERY_UNIT)
@@ -36,13 +39,27 @@ class Heads(FusedOp):
     def work(self) -> float:
         return 2 * self.output.size * self.context.vectors(self._tokens)
 
+    def prepare(self, binding: Binding) -> list[Action]:
+        if not self.op.relative_buckets:
+            return []
+        table = self._biases(binding)
+        learnt = binding.parameters.of(self.nodes[0])["position_bias"].tensor
+        buckets = self.op.buckets(self._tokens - 1 - np.arange(table.shape[1]))
+        return [lambda: np.copyto(table, learnt[:, buckets] * math.log2(math.e))]
+
+    def _biases(self, binding: Binding) -> Array:
+        """As (head, query - key + tokens - 1), with room for the lanes past the last query."""
+        size = self.op.heads * (2 * self._tokens + QUERY_VECTORS * self.context.target.lanes)
+        key = (self.nodes[0].name, "position biases", self._tokens)
+        return self.context.shared(binding.parameters.block, key, size).reshape(self.op.heads, -1)
+
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
         y = block.output(into, *self.output.hwc)
-        self.attend(block.task, x, y, self.lengths(block.binding, block.samples))
+        self.attend(block.task, x, y, block.binding, block.samples)
         return y
 
-    def lengths(self, binding: Binding, samples: slice) -> list[Array]:
-        """The samples' lengths, or nothing if they are not padded."""
+    def _limits(self, binding: Binding, samples: slice) -> list[Array]:
+        """The samples' lengths or masks, or nothing if every token is a key."""
         return [each.tensor[samples] for each in binding.inputs[self.others]]
 
     def attend(
@@ -50,7 +67,8 @@ class Heads(FusedOp):
         task: Task,
         x: Array,
         y: Array,
-        lengths: list[Array],
+        binding: Binding,
+        samples: slice,
         heads: slice = _ALL,
         some: slice = _ALL,
     ) -> None:
@@ -58,22 +76,27 @@ class Heads(FusedOp):
         size, width = self.op.head_size, QUERY_VECTORS * task.target.lanes
         (queries, keys, values), (mixed,) = (self._split(each)[:, :, heads] for each in (x, y))
         queries, mixed = queries[:, :, some], mixed[:, :, some]
-        ends = [np.broadcast_to(each.reshape(-1, 1), mixed.shape[:2]) for each in lengths]
-        counts, views = nest([queries, keys, values, mixed, *ends], 2)
+        extras = [each.reshape(len(x), 1, -1) for each in self._limits(binding, samples)]
+        if self.op.relative_buckets:
+            extras.append(self._biases(binding)[heads, (some.start or 0) + self._tokens - 1 :])
+        extras = [np.broadcast_to(each, (*mixed.shape[:2], each.shape[-1])) for each in extras]
+        counts, views = nest([queries, keys, values, mixed, *extras], 2)
         if len(counts) == 1:  # always two loops, so that one compiled function serves
             counts, views = [1, *counts], [(view, [0, *strides]) for view, strides in views]
         sizes, row_steps = (mixed.shape[2], self._tokens), (steps(keys)[2], steps(mixed)[2])
         with task.scope():
             shapes = (size, width), (self._tokens + MOST_KEYS, width), (self._tokens, size), [width]
             room = [task.scratch(*shape) for shape in shapes]
-            microkernel = Attend(size, self.op.score_scale)
+            microkernel = Attend(
+                size, self.op.score_scale, self.op.key_mask, self.op.relative_buckets > 0
+            )
             task.calls.append(microkernel(counts, views, sizes, row_steps, room))
 
     def backward(
         self, block: Block, x: Array, y: Array, dy: Array, into: Array | None, add: bool
     ) -> Array:
         task, dx = block.task, block.output(None, *self.input.hwc)
-        lengths = self.lengths(block.binding, block.samples)
+        lengths = self._limits(block.binding, block.samples)
 
         def one_head(sample: int, head: int) -> None:
             queries, keys, values = self._by_head(x[sample], head)

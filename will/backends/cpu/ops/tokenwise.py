@@ -70,7 +70,8 @@ class FusedLayerNorm(Tokenwise):
 
     def __init__(self, context: KernelContext, site: Site, node: Node, op: LayerNorm) -> None:
         super().__init__(context, site, node)
-        self._fields = (op.input.channels, op.layer_norm_epsilon)
+        self._fields = (op.input.channels, op.layer_norm_epsilon, op.centres)
+        self.vectors = tuple(op.parameters())
 
     def forward(self, block: Block, x: Array, into: Array | None) -> Array:
         y, tensors = block.output(into, *x.shape[1:]), block.binding.parameters.of(self.node)
