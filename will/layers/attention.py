@@ -32,11 +32,6 @@ class MultiHead(Weighted):
 
     def require_inputs(self, *roles: str) -> None:
         """The last of the roles gives the keys."""
-        if not self.head_dim and self.input.channels % self.heads:
-            raise OptionError(
-                f"heads = {self.heads} must divide the input's {self.input.channels} channels",
-                "heads",
-            )
         wanted = [*roles, *["the mask"] * self.key_mask]
         if self.several_inputs and len(self.inputs) != len(wanted):
             raise OptionError(
@@ -49,6 +44,11 @@ class MultiHead(Weighted):
                 f"its last input is the mask, so it must be {mask}, and is {self.inputs[-1]}; "
                 "set the order with inputs",
                 "key_mask",
+            )
+        if not self.head_dim and self.input.channels % self.heads:
+            raise OptionError(
+                f"heads = {self.heads} must divide the input's {self.input.channels} channels",
+                "heads",
             )
 
     @property

@@ -11,6 +11,7 @@ from support.cuda import ALSO_ON_A_REAL_GPU, CLASSES, FRONT, IMAGE, branching_in
 from will.backends.base import Backend
 from will.backends.cuda import lowering
 from will.base.arrays import to_device, to_host
+from will.checks import cases
 from will.ops.rng import key_for_step
 from will.plan.parameters import Parameters
 from will.plan.reference import ReferenceKernel
@@ -86,6 +87,11 @@ def assert_matches_reference(
 @pytest.mark.parametrize("case", CASES)
 def test_kernel(gpu, case):
     assert assert_matches_reference(chain_ini(IMAGE, FRONT, *CASES[case], CLASSES)) == set()
+
+
+@pytest.mark.parametrize("case", ["encoder and decoder", "frozen encoder"])
+def test_attention_that_the_kernel_cannot_do_is_left_to_the_reference(gpu, case):
+    assert "attention" in assert_matches_reference(cases.CASES[case].settings().text)
 
 
 @pytest.mark.parametrize("layout", [(3, 2, 2500, 4, 5), (0, 0, 0, 4, 1500), (3, 0, 0, 0, 0)])
