@@ -31,6 +31,10 @@ LAYERS = [
     "type = slice; start = 2; stop = -1",
     "type = attention; heads = 2",
     "type = attention; need_bias = 0",
+    "type = attention; heads = 3; head_dim = 2; scale_scores = 0; relative_buckets = 8",
+    "type = patches; patch_size = 7",
+    "type = append_token",
+    "type = append_token; token_value = 2",
     "type = position_embedding",
     "type = position_embedding; class_token = 1; grid = 4, 9",
     *(
@@ -111,6 +115,7 @@ def test_a_product_with_a_flat_input_matches():
 def test_no_layer_type_escapes():
     tested = {layer.split(";")[0].removeprefix("type = ") for layer in LAYERS}
     with_own_tests = {"null", "combine", "embedding", "column_embedding", "lstm", "gru", "rnn"}
+    with_own_tests.add("cross_attention")
     assert tested | with_own_tests == set(built_in_registry().members(Layer))
 
 

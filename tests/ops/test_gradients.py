@@ -13,6 +13,12 @@ from will.layers.base import Layer
 NETS = {op: around(op) for op in OPS} | {cost: ending_in(cost) for cost in COSTS}
 NETS["embedding"] = chain_ini("node = 5", "type = embedding; num_embeddings = 4; node = 3")
 NETS["columns"] = chain_ini("node = 6", "type = column_embedding; layout = 2, 1, 3, 1, 3; node = 2")
+NETS["cross_attention"] = chain_ini(
+    "data = 5, 1, 3",
+    "type = conv; channel = 4; next = layer_2, layer_out",
+    "type = slice; stop = 2",
+    "type = cross_attention; heads = 3; head_dim = 3; inputs = layer_2, layer_1",
+).replace("layer_out\nnext = layer_2", "layer_out")
 
 
 def assert_gradients_match_differences(text):
