@@ -14,7 +14,7 @@ class Patches(Selection):
 
     patch_size: int = option(1, "The steps in a patch.", minimum=1)
     max_steps: int | None = option(None, "A longer input is an error.", kind=int, minimum=1)
-    example = "patch_size = 4"
+    example = "patch_size = 3"
 
     def output_shape(self) -> Shape:
         (width, height, channels), size = self.input, self.patch_size

@@ -1,5 +1,7 @@
 """Whole runs on a GPU, through the command line."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
@@ -62,6 +64,9 @@ def net_with(keys):
         layers = ("node = auto", "type = column_embedding; layout = auto; node = 2", CLASSES)
         common = f"{data}; batch = 5; train_epoches = 1; threads = 1"
         return write("net.ini", chain_ini(*layers, common=common))
+    if "cross_attention" in keys:
+        net = Path(write_net(FRONT, "type = slice; stop = 1", keys, CLASSES))
+        return write(net, net.read_text().replace("next = layer_2", "next = layer_2, layer_3"))
     if keys.startswith(("type = lstm", "type = gru", "type = rnn")):
         return write_net(FRONT, "type = direct; data = 6, 1, 20", keys, CLASSES)
     return write_net(FRONT, keys if keys.startswith("type") else f"type = direct; {keys}", CLASSES)
