@@ -127,17 +127,20 @@ class Brain:
     def predict(self, x: Any) -> Any:
         """layer_out's A: (N, outputs), or (N, C, H, W) for images; regression in its own units.
 
-        With several outputs, a dict of those by target.
+        With several outputs, a dict of those by target. A forecast is a dict of its columns.
         """
         predictor = self._predictor()
         layers, schema = predictor.model.net.layers, predictor.schema or Schema()
+        if schema.series:
+            return predictor.forecast(x)
         outputs = {
             schema.title_of(name): values[:, :, 0, 0] if layers[name].shape.is_flat else values
             for name, values in predictor.predict(x).items()
         }
         amounts = [not (each.classes or each.tags) for each in schema.outputs.values()]
         if amounts[1:] and all(amounts) and list(schema.outputs) == head_names(len(amounts)):
-            return np.hstack(list(outputs.values()))  # as if no row had lacked one of them
+            joined = np.dstack(list(outputs.values()))  # as if no row had lacked one of them
+            return joined.reshape(len(joined), -1)
         return outputs if len(outputs) > 1 else next(iter(outputs.values()))
 
     def save(self, path: str | PathLike[str]) -> None:

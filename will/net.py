@@ -18,6 +18,7 @@ from will.config.option import suggestion
 from will.costs.base import Cost
 from will.errors import OptionError
 from will.layers.base import IdLayer, Layer, Quantisable, Selection
+from will.layers.blend import Blend
 from will.layers.full_connect import FullConnect
 from will.layers.initialisers import Initialiser
 from will.layers.null import padding_of
@@ -210,17 +211,24 @@ class Output:
     @classmethod
     def of(cls, layer: NetLayer, cost: Cost) -> Output:
         node, suffix = layer.nodes[-1], f" of {layer.name}" * (layer.name != LAST)
+        skips = cost.absorbs(last_activation(layer)) or isinstance(node.op, Blend)
+        scored = node.inputs[0] if skips else node
         target = Node(f"target{suffix}", layer.name, Op())
-        target.op.link(node.shape)
-        scored = node.inputs[0] if cost.absorbs(last_activation(layer)) else node
+        target.op.link(cost.target_shape(scored.shape))
         cost.link(scored.shape, target.shape)
         loss = Node(f"cost{suffix}", layer.name, cost, (scored, target))
         return cls(layer.name, node, target, loss, cost, layer.cost_weight)
 
     @property
     def scored(self) -> Node:
-        """What the cost reads: the output, or its logits."""
+        """What the cost reads: the output, its logits, or the first input of a blend."""
         return self.loss.inputs[0]
+
+    @property
+    def pretrained_forecast(self) -> Node | None:
+        """The other input of a blend."""
+        others = self.node.inputs[1:] if isinstance(self.node.op, Blend) else ()
+        return others[0] if others else None
 
 
 class Net:

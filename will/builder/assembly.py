@@ -1,7 +1,7 @@
 """Builds a Net from its sections, and records what is wrong with them."""
 
 import copy
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,11 +17,13 @@ from will.config.findings import listed
 from will.config.ini import COMMON
 from will.config.option import Option, option
 from will.config.reader import Reader
-from will.costs.base import Cost, default_cost
+from will.costs.base import Cost, ElementwiseCost, default_cost
 from will.costs.formula import FormulaCost
+from will.costs.quantiles import WithQuantiles
 from will.data.features.base import BaseFeature
 from will.errors import OptionError
 from will.layers.base import Layer
+from will.layers.blend import Blend
 from will.layers.conv import Conv
 from will.layers.full_connect import FullConnect
 from will.layers.initialisers import Initialiser
@@ -59,14 +61,21 @@ def layer_options(registry: Registry) -> Iterator[Option]:
 
 
 def assemble(
-    links: Links, reader: Reader, registry: Registry, unsized: Collection[str] = ()
+    links: Links,
+    reader: Reader,
+    registry: Registry,
+    unsized: Collection[str] = (),
+    quantiles: Sequence[float] | None = None,
 ) -> Net | None:
-    """The net, or None if it has mistakes; those are left with the reader."""
+    """The net, or None if it has mistakes; those are left with the reader.
+
+    Outputs of amounts give the `quantiles` too. A forecast has some, or an empty list.
+    """
     errors_before = len(reader.errors)
     for name in (name for name in links.dormant if is_input(name, reader.entries(name))):
         reader.value(registry.chooser(BaseFeature), name)
     links, twins = with_twins(links, reader, registry)
-    builder = _Assembler(links, reader, registry)
+    builder = _Assembler(links, reader, registry, quantiles)
     for name in links.order:
         builder.add(name, twins.get(name))
         if name in unsized:
@@ -82,8 +91,11 @@ def assemble(
 
 
 class _Assembler:
-    def __init__(self, links: Links, reader: Reader, registry: Registry) -> None:
+    def __init__(
+        self, links: Links, reader: Reader, registry: Registry, quantiles: Sequence[float] | None
+    ) -> None:
         self._links, self._reader, self._registry = links, reader, registry
+        self._quantiles = quantiles
         self._choosers = {family: registry.chooser(family) for family in LAYER_FAMILIES}
         self._layers: dict[str, NetLayer] = {}
         self._shapeless: set[str] = set()
@@ -103,6 +115,8 @@ class _Assembler:
             valid = len(reader.errors) == errors_before
             layer = NetLayer(name, connection, self._activations(name), inputs)
             check_join(layer, reader, self._links)
+            if self._quantiles and isinstance(connection, FullConnect) and self._predicts(layer):
+                connection.quantiles = len(self._quantiles)
         if twin and isinstance(layer.connection, Null):
             columns = reader.value(Null.declared["columns"], twin.original)
             layer.connection.columns = columns[twin.column : twin.column + 1]
@@ -148,12 +162,26 @@ class _Assembler:
         if len(reader.errors) > errors_before or name in self._shapeless:
             return False
         try:
-            Output.of(layer, cost)
+            if self._quantiles is not None and self._gives_amounts(layer):
+                layer.cost = _with_quantiles(layer, cost, self._quantiles)
+            Output.of(layer, layer.cost)
         except OptionError as error:
             origin = cost.origins.get(error.key) or reader.origin(Cost.chooser, name)
             reader.refuse(name, str(error), origin)
             return False
         return True
+
+    def _predicts(self, layer: NetLayer) -> bool:
+        """Whether it is an output of amounts, or the trained part of a blend."""
+        links = self._links
+        if layer.name in links.lasts:
+            return self._gives_amounts(layer)
+        lasts = (name for name in links.lasts if links.inputs[name][:1] == [layer.name])
+        return any(self._reader.value(self._choosers[Layer], name) == Blend.name for name in lasts)
+
+    def _gives_amounts(self, output: NetLayer) -> bool:
+        chosen = self._reader.value(self._choosers[Cost], output.name)
+        return "cross_entropy" not in (chosen, *map(default_cost, output.activations[-1:]))
 
     def _is_input(self, name: str) -> bool:
         return name in self._links.firsts
@@ -238,6 +266,15 @@ class _Assembler:
                 frozen.update(source.name for source in layer.inputs)
                 for node in layer.nodes:
                     node.frozen = True
+
+
+def _with_quantiles(output: NetLayer, cost: Cost, levels: Sequence[float]) -> Cost:
+    last = (output.inputs[0] if isinstance(output.connection, Blend) else output).connection
+    if not (isinstance(last, FullConnect) and last.output.is_flat) or last.referenced:
+        raise OptionError("quantiles and forecasts need a full_connect layer with node, at the end")
+    if not isinstance(cost, ElementwiseCost):
+        raise OptionError(f"quantiles and forecasts cannot go with cost = {cost.name}; try l1")
+    return WithQuantiles(cost, levels)
 
 
 def _repeat(original: NetLayer, name: str, inputs: list[NetLayer]) -> NetLayer:

@@ -17,7 +17,6 @@ from will.data.ports import OutputPort, Ports
 from will.layers.column_embedding import ColumnEmbedding
 from will.net import FIRST, LAST, Net
 from will.training.metric import AUTO
-from will.training.options import RunOptions
 
 Place = tuple[str, str]
 """A section and a key."""
@@ -25,7 +24,7 @@ Place = tuple[str, str]
 NODE, ACTIVE, LAYOUT = "node", "active", "layout"
 _OF_SOUND = {(VARS, "frames"), (VARS, "seconds")}
 _OF_VARS = {"rows": "1000", "columns": "1", "frames": "128", "windows": "1000", "classes": "0"}
-_OF_VARS["seconds"] = "5"
+_OF_VARS |= {"seconds": "5", "steps": "1", "history": "16"}
 _OF_INPUTS, _OF_OUTPUTS = {NODE: "1"}, {NODE: "2", ACTIVE: "sigmoid"}
 
 
@@ -90,9 +89,9 @@ class Auto:
                 return None
         return sizes if config else None
 
-    def ports(self, net: Net, options: RunOptions, are_open: bool) -> Ports:
+    def ports(self, net: Net, metric: str, are_open: bool) -> Ports:
         """With `are_open`, those of a net that was built with placeholders."""
-        ports, metric = Ports.of(net), options.metric if len(net.outputs) == 1 else AUTO
+        ports, metric = Ports.of(net), metric if len(net.outputs) == 1 else AUTO
         inputs = {
             k: replace(v, is_open=are_open and k in self.inputs) for k, v in ports.inputs.items()
         }

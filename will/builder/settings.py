@@ -91,7 +91,9 @@ def read_settings(
         return expansion.keys.takes(TARGET.name, reader.entries(name))
 
     links = link(reader, reserved, expansion.heads, expansion.dormant, owns_target)
-    net = assemble(links := replace(links, groups=expansion.groups), reader, registry, unsized)
+    links = replace(links, groups=expansion.groups)
+    quantiles = data.quantiles if data.quantiles or data.horizon else None
+    net = assemble(links, reader, registry, unsized, quantiles)
     inputs = (
         {k: net.layers[k].tied_to or k for k in net.inputs} if net else {k: k for k in links.firsts}
     )

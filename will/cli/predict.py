@@ -15,8 +15,9 @@ from will.data.read.streams import STDIN
 from will.errors import InputError
 from will.experiment.experiment import Experiment
 from will.experiment.predictor import Predictor
+from will.reports.forecasts import Forecasts
 from will.reports.prediction_files import csv_texts, writer_for
-from will.reports.predictions import Predictions, with_presumed_classes
+from will.reports.predictions import Predictions, Rows, with_presumed_classes
 
 _STDOUT = 1
 
@@ -61,17 +62,19 @@ def answer(
     return Answer("", facts, long_text=csv)
 
 
-def _predictions(predictor: Predictor, paths: Sequence[Path]) -> Iterator[Predictions]:
+def _predictions(predictor: Predictor, paths: Sequence[Path]) -> Iterator[Rows]:
     failed = 0
     for dataset in predictor.chunks(paths):
         schema = predictor.schema or with_presumed_classes(dataset.schema, predictor.model.net)
-        chunk = Predictions(
+        model, options, predicts = (
             predictor.model,
-            schema,
-            dataset,
-            len(paths) > 1,
             predictor.config.settings.data,
             not predictor.own_sources,
+        )
+        chunk = (
+            Forecasts(model, dataset, options)
+            if dataset.cuts
+            else Predictions(model, schema, dataset, len(paths) > 1, options, predicts)
         )
         failed += int(np.isnan(chunk.outputs).any(axis=1).sum())
         yield chunk
@@ -79,7 +82,7 @@ def _predictions(predictor: Predictor, paths: Sequence[Path]) -> Iterator[Predic
         predictor.config.notices.warn(f"the net gave NaN for {failed:,} of the samples")
 
 
-def _noted_in(facts: dict[str, Any], chunks: Iterator[Predictions]) -> Iterator[Predictions]:
+def _noted_in(facts: dict[str, Any], chunks: Iterator[Rows]) -> Iterator[Rows]:
     """Passes the chunks on, and adds their JSON to the facts."""
     rows = Spool()
     for at, chunk in enumerate(chunks):

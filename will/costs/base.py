@@ -37,6 +37,9 @@ class Cost(Op):
         """Whether this cost takes the input of the net's last activation instead of its output."""
         return False
 
+    def target_shape(self, output: Shape) -> Shape:
+        return output
+
     def output_shape(self) -> Shape:
         return Shape.flat(1)
 

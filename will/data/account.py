@@ -14,6 +14,7 @@ from will.data.features.shaping import shape_of
 from will.data.mapped import require_unchanged
 from will.data.ports import InputPort
 from will.data.schema import Input, Schema
+from will.data.series.panel import Panel
 from will.data.wording import counted, listed
 
 _MOST_DESCRIBED = 100
@@ -63,6 +64,9 @@ def account_of(data: Data) -> Account:
     parts = {name: _part(each, data.train) for name, each in datasets.items()}
     rows = [(name.replace("_", " "), _samples(datasets[name], parts[name])) for name in parts]
     for dataset in list(datasets.values())[:1]:
+        if dataset.cuts:
+            rows += _of_series(dataset.cuts.panel, data.schema)
+            continue
         if data.copies:
             rows.append(("copies", f"{data.copies:,}, each kept on the side of its original"))
         rows += _inputs(dataset)
@@ -89,6 +93,8 @@ def _part(dataset: Dataset, train: Dataset | None) -> Part:
 
 
 def _class_counts(dataset: Dataset) -> dict[str, int]:
+    if dataset.cuts:
+        return {}
     dataset, _ = dataset.with_truth()
     if dataset.labels is not None and (names := dataset.schema.output.classes):
         counts = np.bincount(dataset.labels, minlength=len(names))
@@ -109,7 +115,9 @@ def _flat_targets(dataset: Dataset) -> Array | None:
 
 
 def _samples(dataset: Dataset, part: Part) -> str:
-    text = counted(part.used, "sample")
+    text = counted(part.used, "window" if dataset.cuts else "sample")
+    if dataset.cuts and part.is_split_off:
+        return f"{text} among the series' last horizons, which are held out for a backtest"
     if dataset.folds is not None:
         return f"the training samples, in {int(dataset.folds.max()) + 1} folds"
     if dataset.windows:
@@ -142,6 +150,22 @@ def columns_of(schema: Schema) -> list[str]:
             text, _WIDTH, initial_indent=head, subsequent_indent=" " * 10, break_on_hyphens=False
         )
     return [line.replace("\0", " ") for line in lines]
+
+
+def _of_series(panel: Panel, schema: Schema) -> list[tuple[str, str]]:
+    series = panel.series
+    static = listed(each.column for each in series.covariates if each.is_static)
+    left_out = ", ".join(f"{name} ({why})" for name, why in schema.left_out.items())
+    rows = {
+        "series": panel.account() + f"; by {listed(series.keys)}" * bool(series.keys),
+        "time": f"{series.time}; a step is {series.step.describe()}, and a season {series.season}",
+        "target": f"{series.column}, {counted(series.horizon, 'step')} ahead",
+        "others": "; ".join(
+            filter(None, [static and f"of the series: {static}", panel.use_of_columns()])
+        ),
+        "left out": left_out,
+    }
+    return [(title, text) for title, text in rows.items() if text]
 
 
 def _inputs(dataset: Dataset) -> list[tuple[str, str]]:

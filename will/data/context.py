@@ -49,7 +49,8 @@ class Context:
         options = self.options
         if options.validation_data_file or self.is_validated:
             return False
-        return bool(options.held_out_fraction or options.folds > 1 or self.chooses)
+        chooses = self.chooses or options.quantiles
+        return bool(options.held_out_fraction or options.folds > 1 or chooses)
 
     def held_out_fraction(self, is_time_series: bool) -> float:
         options = self.options

@@ -12,6 +12,7 @@ import numpy as np
 from will.base.arrays import Array
 from will.data.ports import InputPort
 from will.data.schema import Schema
+from will.data.series.cuts import Cuts
 from will.data.storage import select, take
 from will.data.table import Reading, Table
 from will.data.windows import Windows
@@ -83,6 +84,8 @@ class Dataset:
     """(N,) of validation data: each sample's part, which is scored on what the others choose."""
     folds: Array | None = None
     """(N,) each sample's fold, if these are the training samples, to be predicted out of fold."""
+    cuts: Cuts | None = None
+    """If the samples are windows of time series."""
 
     @classmethod
     def of(
@@ -96,6 +99,13 @@ class Dataset:
         """For a net with one input and one output."""
         has_truth = labels is not None or targets is not None
         return cls(name, {FIRST: x}, {LAST: Truth(labels, targets)} if has_truth else {}, **more)
+
+    @classmethod
+    def of_cuts(cls, cuts: Cuts, schema: Schema, ports: Mapping[str, InputPort]) -> Dataset:
+        """Without targets."""
+        inputs = {name: cuts.samples(each.features[0]) for name, each in schema.inputs.items()}
+        own = {name: replace(ports[name], resizable=None) for name in inputs}
+        return cls(cuts.panel.name, inputs, {}, schema, own, reading=cuts.panel.reading, cuts=cuts)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -128,6 +138,7 @@ class Dataset:
             truths={name: each.subset(indices) for name, each in self.truths.items()},
             names=indices + 1 if self.names is None else self.names[indices],
             windows=self.windows and self.windows.subset(indices),
+            cuts=self.cuts and self.cuts.subset(indices),
             **{key: values[indices] for key, values in of_each.items() if values is not None},
         )
 

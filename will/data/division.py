@@ -167,7 +167,7 @@ def _strata(samples: Samples) -> Array:
 def _presumed(context: Context, pool: Pool) -> tuple[Pool, Seen]:
     """Weights of formats 1 and 2 have no record, so their split is drawn as it was then."""
     options = context.options
-    if not options.time_column:
+    if not options.splitting_time:
         pool = replace(pool, roles=replace(pool.roles, times=None))
     then = replace(pool, heeds_copies=False)
     fraction = 0 if options.validation_data_file else options.held_out_fraction
@@ -201,11 +201,12 @@ def _are_strays(whole: Dataset, pool: Pool, notices: Notices) -> Array:
 def _say_held_out(context: Context, pool: Pool, count: int) -> None:
     options, roles, start = context.options, pool.roles, f"{pool.name}: validating on {count:,}"
     if roles.times is not None:
-        guess = "" if options.time_column else "; if it is no time series, set split_by_time = none"
+        guess = (
+            "" if options.splitting_time else "; if it is no time series, set split_by_time = none"
+        )
         context.notices.notice(f"{start} latest rows, by {roles.column}{guess}")
     elif roles.groups is not None:
         context.notices.notice(f"{start} rows of whole groups, by {roles.column}")
     elif not options.held_out_fraction:
-        context.notices.notice(
-            f"{start} of its samples, to choose the best epoch by; validation_split sets the share"
-        )
+        aim = "choose the best epoch by" if context.chooses else "calibrate the quantiles"
+        context.notices.notice(f"{start} of its samples, to {aim}; validation_split sets the share")

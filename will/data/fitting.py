@@ -41,13 +41,18 @@ def with_targets(schema: Schema, samples: Samples, context: Context) -> Schema:
     outputs = {name: Target() for name in context.ports.outputs if context.options.aem}
     for name, labels in samples.labels.items():
         if name not in schema.outputs:
-            classes = (
-                ()
-                if labels.tags
-                else classes_for(labels, context.ports.outputs[name], context.notices)
+            port = context.ports.outputs[name]
+            classes = () if labels.tags else classes_for(labels, port, context.notices)
+            levels = () if classes or labels.tags else port.quantiles
+            outputs[name] = Target(
+                labels.columns, classes, labels.tags, unit=labels.unit, quantiles=levels
             )
-            outputs[name] = Target(labels.columns, classes, labels.tags, unit=labels.unit)
-    every = outputs | schema.outputs
+    every, options = outputs | schema.outputs, context.options
+    if options.quantiles and outputs and not any(each.quantiles for each in every.values()):
+        raise InputError(
+            f"{options.where('quantiles')}quantiles is for amounts, and {samples.table.name} is "
+            "learnt as classes or tags; if its targets are amounts, set layer_out.active = none"
+        )
     return replace(
         schema, outputs={name: every[name] for name in context.ports.outputs if name in every}
     )

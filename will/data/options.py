@@ -85,6 +85,36 @@ class DataOptions(PerInput):
         minimum=0,
         choices=["balanced"],
     )
+    quantiles: tuple[float, ...] = option(
+        (),
+        "For a regression, levels such as 0.1, 0.9. Predictions gain a column for each, which is "
+        "calibrated on held-out samples.",
+        kind=float,
+        many=True,
+        above=0,
+        below=1,
+    )
+    horizon: int | None = option(
+        None,
+        "Makes the table a time series, and the task a forecast of this many steps.",
+        kind=int,
+        minimum=1,
+        maximum=10_000,
+    )
+    time_column: str | None = option(
+        None, "A forecast's column of dates or step numbers; by default guessed.", kind=str
+    )
+    series_column: tuple[str, ...] = _columns(
+        "The columns that tell a forecast's series apart, or none; by default guessed.",
+        "series_columns",
+    )
+    season: int | None = option(
+        None,
+        "The steps after which a series tends to repeat; by default a day, a week or a year.",
+        kind=int,
+        minimum=1,
+        maximum=10_000,
+    )
     label_column: tuple[str, ...] = _columns(
         "A table's target columns, by name or counting from 1; "
         "by default one named label, target, class or y, else the last.",
@@ -212,7 +242,7 @@ class DataOptions(PerInput):
     def validate(self) -> None:
         self.types_of_columns()
         self.pixels()
-        if self.split_by_group and self.time_column:
+        if self.split_by_group and self.splitting_time:
             raise OptionError("split either by group or by time, not by both", "split_by_time")
         if self.delimiter and not is_delimiter(character_named(self.delimiter)):
             raise OptionError(
@@ -224,6 +254,11 @@ class DataOptions(PerInput):
                 "encoding must be one that Python knows, such as utf-8, cp1251 or shift_jis",
                 "encoding",
             )
+        if list(self.quantiles) != sorted(set(self.quantiles)):
+            raise OptionError("quantiles must rise, as in 0.1, 0.5, 0.9", "quantiles")
+        for key in ("validation_data_file", "split_by_group", "aem", "folds"):
+            if self.horizon and getattr(self, key) and (key != "folds" or self.folds > 1):
+                raise OptionError(f"a forecast is scored by a backtest; remove {key}", key)
         weights = self.class_weights
         if "balanced" in weights and len(weights) > 1:
             raise OptionError("class_weights is either balanced or a list", "class_weights")
@@ -262,24 +297,25 @@ class DataOptions(PerInput):
         return found
 
     def idle_options(self) -> Iterable[str]:
-        if self.validation_data_file:
+        if self.validation_data_file or self.horizon:
             yield "split_by_time"
-        replaced = self.validation_data_file or (self.folds > 1 and not self.time_column)
+        in_folds = self.folds > 1 and not self.splitting_time
+        replaced = self.validation_data_file or self.horizon or in_folds
         if replaced and self.validation_split:
             yield "validation_split"
         if not self.use_mnist:
             yield "mnist_path"
 
     @property
-    def time_column(self) -> str | None:
+    def splitting_time(self) -> str | None:
         return None if (self.split_by_time or "").lower() == "none" else self.split_by_time
 
     @property
     def held_out_fraction(self) -> float:
         """Folds take the place of a split, unless it is by time."""
-        if not self.holds_out or (self.folds > 1 and not self.time_column):
+        if not self.holds_out or (self.folds > 1 and not self.splitting_time):
             return 0.0
-        by_column = self.split_by_group or self.time_column
+        by_column = self.split_by_group or self.splitting_time
         return self.validation_split or (USUAL_SPLIT if by_column else 0.0)
 
     @property

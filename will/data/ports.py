@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.costs.base import default_cost
+from will.costs.quantiles import WithQuantiles
 from will.layers.column_embedding import ColumnEmbedding
 from will.layers.null import Null, padding_of
 from will.net import Net, Output, last_activation
@@ -75,6 +76,10 @@ class OutputPort:
     """While the data is to decide: whether the config shows that the targets are classes."""
     follows_data: bool = False
     """The config leaves its activation to the data, whether or not that has decided yet."""
+    quantiles: tuple[float, ...] = ()
+    """The levels for which it gives more values than `shape`, which is that of the targets."""
+    pretrained_forecast: Shape | None = None
+    """What follows those values, in a blend."""
 
     @classmethod
     def of(cls, net: Net, output: Output) -> OutputPort:
@@ -83,11 +88,13 @@ class OutputPort:
         probabilities = "cross_entropy" in (output.cost.name, default_cost(last))
         return cls(
             layer.name,
-            layer.shape,
+            output.target.shape,
             layer.target,
             probabilities,
             exclusive=probabilities and (last is None or last.name != "sigmoid"),
             unbounded=last is None and not probabilities,
+            quantiles=output.cost.levels if isinstance(output.cost, WithQuantiles) else (),
+            pretrained_forecast=output.pretrained_forecast and output.pretrained_forecast.shape,
         )
 
     @property

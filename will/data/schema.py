@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from will.base.arrays import Array
+from will.base.shape import Shape
+from will.data.calibration import Calibration
 from will.data.dialect import Dialect
 from will.data.features.array import Values
 from will.data.features.audio import Audio
@@ -17,6 +21,7 @@ from will.data.features.date import Date
 from will.data.features.image import Image
 from will.data.features.number import Number
 from will.data.features.scaling import Scaling, shareable_peak
+from will.data.features.series import History, Series
 from will.data.features.tags import Tags
 from will.data.features.text import Text
 from will.data.features.tokens import Tokens
@@ -25,10 +30,12 @@ from will.data.ports import InputPort, OutputPort, Ports
 from will.data.row import Row
 from will.data.seen import Seen
 from will.data.stored import from_json, require, to_json
+from will.data.wording import listed
 from will.errors import InputError
 
 FEATURES = {
-    each.name: each for each in (Number, Category, Date, Text, Tokens, Image, Audio, Values)
+    each.name: each
+    for each in (Number, Category, Date, Text, Tokens, Image, Audio, Values, Series, History)
 }
 
 
@@ -101,9 +108,15 @@ class Target:
     They suit one epoch's weights, so training replaces or removes them."""
     unit: str = ""
     """Of amounts, as in `# kg`."""
+    quantiles: tuple[float, ...] = ()
+    calibration: Calibration = field(default_factory=Calibration)
+    """Of those. Like the thresholds, it suits one epoch's weights."""
 
     def __post_init__(self) -> None:
         require(len(set(self.classes)) == len(self.classes), "classes that differ")
+        require(
+            len(self.calibration.margins) in (0, len(self.quantiles)), "a margin for each level"
+        )
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -117,7 +130,18 @@ class Target:
 
     def in_own_units(self, outputs: Array) -> Array:
         """Of a net's outputs, (N, C) or (N, C, H, W)."""
+        if self.quantiles:
+            return np.hstack(self.amounts(self.parts_of(outputs))).reshape(outputs.shape)
         return self.scaling.invert(outputs) if self.scaling else outputs
+
+    def parts_of(self, outputs: Array) -> list[Array]:
+        """The predictions, and then each quantile's values."""
+        return np.split(outputs.reshape(len(outputs), -1), 1 + len(self.quantiles), axis=1)
+
+    def amounts(self, parts: Sequence[Any]) -> list[Any]:
+        """Those parts, calibrated and in their own units. They may be `Symbol`s."""
+        mean, std = self.scaling.per_channel(flat=True) if self.scaling else (0, 1)
+        return [each * std + mean for each in self.calibration.applied(self.quantiles, parts)]
 
     def require_fit(self, port: OutputPort) -> None:
         name, size = port.name, port.shape.size
@@ -125,6 +149,11 @@ class Target:
             _require_count("classes", len(self.classes), name, max(size, 2))
         elif self.names:
             _require_count("tags" if self.tags else "target columns", len(self.names), name, size)
+        if self.quantiles != port.quantiles:
+            raise InputError(
+                f"the checkpoint was trained with quantiles = {listed(self.quantiles) or 'none'}; "
+                "for others, train new weights, or set fine_tune = 1"
+            )
         if self.scaling:
             _require_count("scaled targets", len(self.scaling.std), name, port.shape.channels)
         if self.thresholds and not self.classes:
@@ -158,13 +187,17 @@ class Schema:
         return [feature for each in self.inputs.values() for feature in each.features]
 
     @property
+    def series(self) -> Series | None:
+        return next((each for each in self.input.features if isinstance(each, Series)), None)
+
+    @property
     def target_columns(self) -> list[str]:
         return [name for each in self.outputs.values() for name in each.columns]
 
     @property
     def is_of_table(self) -> bool:
         """Whether later data must have the columns of training. A list may name its one freely."""
-        return bool(self.input.row or self.text_column) or len(self.inputs) > 1
+        return bool(self.input.row or self.text_column or self.series) or len(self.inputs) > 1
 
     @property
     def text_column(self) -> str:
@@ -185,6 +218,11 @@ class Schema:
         }
         return replace(self, outputs=self.outputs | first)
 
+    def with_calibrations(self, chosen: Mapping[str, Calibration]) -> Schema:
+        """By output."""
+        outputs = {k: replace(self.outputs[k], calibration=v) for k, v in chosen.items()}
+        return replace(self, outputs=self.outputs | outputs)
+
     def shareable(self) -> Schema:
         """Without the words of texts, any one row's value, or the name of a sheet."""
         return replace(
@@ -201,6 +239,9 @@ class Schema:
                 self.inputs[name].require_fit(port)
         for name, output in ports.outputs.items():
             if name in self.outputs and not output.is_open:
+                if series := self.series:
+                    _require_count("steps ahead", series.horizon, name, output.shape.size)
+                    output = replace(output, shape=Shape.flat(1))
                 self.outputs[name].require_fit(output)
 
     def with_plugins(self, kinds: Mapping[str, type]) -> Schema:

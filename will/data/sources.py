@@ -13,6 +13,7 @@ from will.data.context import Context
 from will.data.dataset import Data, Dataset
 from will.data.division import divided, hold_out_rows, without_seen
 from will.data.encoding import dataset_of
+from will.data.features.series import Series
 from will.data.fitting import with_features, with_statistics, with_targets
 from will.data.given import NOTHING, Given, Handed
 from will.data.inference.assignment import BY_THE_USER, wants_sound
@@ -37,9 +38,9 @@ class Survey:
     """Values for `auto`, and the samples that showed them, so that those are not read twice."""
 
     sizes: Sizes
-    read: list[tuple[Schema | None, Given | None, Samples]] = field(default_factory=list)
+    read: list[tuple[Schema | None, Given | None, Any]] = field(default_factory=list)
 
-    def take(self, schema: Schema | None, given: Given | None) -> Samples | None:
+    def take(self, schema: Schema | None, given: Given | None) -> Any:
         """Once only, so that they are not kept beside the datasets made of them."""
         read, self.read = self.read, []
         return next((samples for *of, samples in read if of == [schema, given]), None)
@@ -253,9 +254,12 @@ def request_for(context: Context, part: str, schema: Schema) -> Request:
             tests[each.columns[0]] = lambda cell, keys=keys: value_key(cell) in keys  # type: ignore[misc]
         elif not each.tags:
             tests |= dict.fromkeys(each.columns, is_number)
+    inputs = [each.column for each in features]
+    if series := schema.series:
+        inputs = [name for name in series.columns if name != series.column]
     hints = Hints(
         schema.dialect if of_table else None,
-        list(dict.fromkeys(each.column for each in features)),
+        list(dict.fromkeys(inputs)),
         schema.target_columns,
         [name for name, why in schema.left_out.items() if why not in BY_THE_USER],
         target.classes,
@@ -277,6 +281,8 @@ def _samples(table: Table, schema: Schema, context: Context, part: str) -> Sampl
 
 def _training_table(context: Context, schema: Schema, given: Given | None) -> Table | None:
     """Or else the first epoch's samples, if a preparer makes them."""
+    if context.ports.input.feature == Series.name:
+        raise InputError("the net makes forecasts; say how many steps, as with -s horizon=28")
     request = request_for(context, "train", schema)
     table = given.table(request, schema, context.ports) if given else read_part(request)
     if table is None and context.preparer.prepares:

@@ -27,6 +27,7 @@ from will.config.render import merge
 from will.config.stack import Stack, is_override
 from will.data.context import Context
 from will.data.features.base import BaseFeature
+from will.data.forecasting import SeriesSources, survey_series
 from will.data.given import NOTHING, Handed
 from will.data.inference.sizes import Sizes
 from will.data.schema import Schema
@@ -116,7 +117,8 @@ class Config:
         return (self.given_survey or self.survey_data(None, NOTHING)) if self.auto else None
 
     def survey_data(self, schema: Schema | None, handed: Handed) -> Survey:
-        if found := survey(self.open_context, self.auto.waiting, schema, handed):
+        read = survey_series if self.outline.data.horizon else survey
+        if found := read(self.open_context, self.auto.waiting, schema, handed):
             self.notices.notice(f"from the data: {self.auto.describe(found.sizes)}")
             return found
         entry = next(iter(self.auto.entries.values()))
@@ -132,10 +134,11 @@ class Config:
         return self._context(settings, are_open=True)
 
     def _context(self, settings: Settings, are_open: bool) -> Context:
+        metric = "mae" if settings.data.quantiles else settings.run.metric  # it shows the task
         return Context(
             settings.data,
             settings.preparer,
-            self.auto.ports(settings.net, settings.run, are_open),
+            self.auto.ports(settings.net, metric, are_open),
             self.notices,
             self.registry.members(BaseFeature),
             settings.run.seed,
@@ -154,7 +157,8 @@ class Config:
 
     @cached_property
     def sources(self) -> Sources:
-        return Sources(self._context(self.settings, are_open=False), self.survey)
+        kind = SeriesSources if self.settings.data.horizon else Sources
+        return kind(self._context(self.settings, are_open=False), self.survey)
 
     @property
     def may_cache_features(self) -> bool:

@@ -40,7 +40,7 @@ def head_to_train(config: Config, model: Model, data: Data, stage: TrainingStage
     preparer = config.settings.preparer
     if is_copy := bool(stage.waiting):  # weights that learn lie elsewhere in their block
         model = model.copy_as(model.net.with_frozen(stage.waiting))
-    if (features := model.features) is None:
+    if (features := model.features) is None or data.schema.series:  # no loss reads its backbone
         return Head(model, data, preparer, is_copy)
     preparer, sets = preparer.before_frozen_layers(features.backbones), data.sets
     why = features.why_not_stored(list(sets.values()))

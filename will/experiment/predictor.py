@@ -26,6 +26,7 @@ from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.trained import as_trained
 from will.plan.frozen import frozen_backbones
+from will.reports.forecasts import Forecasts
 from will.runtime.ensemble import Ensemble, folds_in
 from will.runtime.memory_estimate import require_memory
 from will.runtime.model import Model
@@ -95,6 +96,11 @@ class Predictor:
             outputs[name] = np.full((table.reading.found, *values.shape[1:]), np.nan, values.dtype)
             outputs[name][table.rows] = values
         return outputs
+
+    def forecast(self, x: Any) -> dict[str, Array]:
+        """The columns that --predict writes."""
+        table = Forecasts(self.model, self.inputs(x), self.config.settings.data).table()
+        return {name: np.array(cells) for name, cells in table}
 
     def chunks(self, paths: Iterable[Path]) -> Iterator[Dataset]:
         """The samples in these files and folders, a bounded number at a time."""

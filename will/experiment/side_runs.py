@@ -31,12 +31,12 @@ class SideRuns:
     def refit(self) -> tuple[Config, Start] | None:
         """A model that has learnt the held-out samples too, with its config.
 
-        A time series is learnt anew, since its latest rows change the schema. Weights that
+        A table in time order is learnt anew, since its latest rows change the schema. Weights that
         the run started from cannot be made anew, so those go through the schedule again.
         """
         main, state = self.run, self.run.state
         config = self._varied(holds_out=False)
-        if main.start.data.is_time_series and self._began_blank:
+        if main.start.data.is_time_series and self._began_blank and not config.outline.data.horizon:
             config, start = self._new_start(config)
             run = self._opened(config, start)
         else:
@@ -49,10 +49,9 @@ class SideRuns:
             run.state.epochs = state.result_epoch
         if self._trained(config, run) is None:
             return None
-        schema = run.evaluator.schema
-        schema = schema.with_thresholds(
-            schema.output.thresholds or main.evaluator.schema.output.thresholds
-        )
+        schema, scored = run.evaluator.schema, main.evaluator.schema
+        schema = schema.with_thresholds(schema.output.thresholds or scored.output.thresholds)
+        schema = schema.with_calibrations({k: v.calibration for k, v in scored.outputs.items()})
         return config, replace(start, data=start.data.with_schema(schema))
 
     def score_of_new_ids(self) -> Score | None:

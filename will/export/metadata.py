@@ -50,6 +50,7 @@ def _of_output(target: Target) -> tuple[Facts, Facts]:
         "target_names": target.names,
         "tags": target.tags and target.tags.names,
         "thresholds": target.thresholds,
+        "quantiles": target.quantiles,
     }
     return _stated(facts), _stated(facts | {"target_scaling": _scaling(target.scaling)})
 

@@ -4,8 +4,9 @@ import json
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import ModelProto, ValueInfoProto, helper
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 
+from will.data.features.symbols import Symbol
 from will.data.ports import Ports
 from will.data.schema import Schema, Target
 from will.errors import InputError
@@ -33,6 +34,11 @@ def to_onnx(
     """
     net, schema, add = model.net, schema or Schema(), GraphBuilder()
     schema.require_fit(Ports.of(net))
+    if schema.series:
+        raise InputError(
+            "ONNX cannot hold how a forecast cuts, scales and blends its series; "
+            "export .safetensors, and forecast with --predict or Brain.predict"
+        )
     if 4 * model.parameters.values.size > _MOST_BYTES:
         raise InputError("an ONNX file holds at most 2 GB of weights; export .safetensors instead")
     ports, inputs, values = graph_inputs(net, schema, raw), [], {}
@@ -44,7 +50,9 @@ def to_onnx(
     targets = {}
     for layer, y in add_net(add, model, values).items():
         target, shape = schema.outputs.get(layer, Target()), net.layers[layer].shape
-        if target.scaling:
+        if target.quantiles:
+            y = _with_quantiles(add, y, shape.size, target)
+        elif target.scaling:
             add.scope, (mean, std) = "target_units", target.scaling.per_channel(shape.is_flat)
             y = add("Add", add("Mul", y, std), mean)
         name = schema.title_of(layer) if len(net.outputs) > 1 else OUTPUT
@@ -68,3 +76,10 @@ def to_onnx(
         facts["missing_words"] = list(missing_words)
     helper.set_model_props(proto, {key: json.dumps(facts[key]) for key in sorted(facts)})
     return proto
+
+
+def _with_quantiles(add: GraphBuilder, y: str, size: int, target: Target) -> str:
+    add.scope, step = "quantiles", size // (1 + len(target.quantiles))
+    slices = (add("Slice", y, [at], [at + step], [1]) for at in range(0, size, step))
+    parts = target.amounts([Symbol(add, each).astype(float) for each in slices])
+    return add("Cast", add("Concat", *(each.name for each in parts), axis=1), to=TensorProto.FLOAT)

@@ -14,12 +14,15 @@ class FullConnect(Shaped, Weighted):
     reference: str = option("", "An earlier layer, whose shape the output takes.")
     referenced: Shape | None = None
     """That layer's shape, which the net fills in."""
+    quantiles = 0
+    """How many more values it gives for each that its size states."""
 
     def idle_options(self) -> list[str]:
         return ["data", *SIZE_KEYS] if self.reference else []
 
     def output_shape(self) -> Shape:
-        return self.referenced or super().output_shape()
+        shape = self.referenced or super().output_shape()
+        return Shape.flat(shape.size * (1 + self.quantiles)) if self.quantiles else shape
 
     def parameters(self) -> dict[str, Parameter]:
         # Files flatten both sides as channel, row, column; inside, channels are fastest.

@@ -82,6 +82,10 @@ class Plot:
         circles = "".join(f'<circle {place} r="{radius:.1f}"/>' for place in places)
         self._parts.append(f'<g class="curve {kind}">{circles}</g>')
 
+    def band(self, xs: Sequence[float], lows: list[float], highs: list[float], kind: str) -> None:
+        points = zip([*xs, *reversed(xs)], lows + highs[::-1], strict=True)
+        self.line(points, f"{kind} band")
+
     def upright(self, x: float, kind: str) -> None:
         self._parts.append(f'<path class="{kind}" d="M{self._x(x)} {_TOP}V{self._bottom}"/>')
 

@@ -28,7 +28,7 @@ class Page:
         settings: Settings,
         device: str,
         data: Data,
-        closing_cards: Callable[[], str],
+        closing_cards: Callable[[Status], str],
         data_card: Callable[[], str],
     ) -> None:
         """`closing_cards` gives those that are worked out only once training has ended."""
@@ -59,7 +59,7 @@ class Page:
 <div class="tiles">{tiles}</div>
 <div class="cards">{curves}</div>
 {cards}
-{self._closing_cards() if status.state in ("finished", "stopped early") else ""}
+{self._closing_cards(status) if status.state in ("finished", "stopped early") else ""}
 {self._data_card()}
 {self._net_and_config}
 <footer>will {__version__}</footer></body></html>

@@ -10,9 +10,9 @@ from numpy.lib import format as npy
 
 from will.data.media.kinds import IMAGES, RECORDINGS, UNREAD_IMAGE
 from will.errors import InputError
-from will.reports.predictions import Predictions
+from will.reports.predictions import Rows
 
-Writer = Callable[[BinaryIO, Iterator[Predictions]], None]
+Writer = Callable[[BinaryIO, Iterator[Rows]], None]
 
 _NOT_TEXT = {
     "a workbook": "xls xlsx xlsm xlsb xlt xltx xltm ods fods ots numbers",
@@ -45,16 +45,16 @@ def _binary_kind(suffix: str) -> str | None:
     return next((kind for kind, names in _NOT_TEXT.items() if suffix[1:] in names.split()), None)
 
 
-def csv_texts(chunks: Iterable[Predictions]) -> Iterator[str]:
+def csv_texts(chunks: Iterable[Rows]) -> Iterator[str]:
     for at, chunk in enumerate(chunks):
         yield "\n".join([*chunk.csv_lines(header=not at), ""])
 
 
-def _csv(file: BinaryIO, chunks: Iterator[Predictions]) -> None:
+def _csv(file: BinaryIO, chunks: Iterator[Rows]) -> None:
     file.writelines(text.encode() for text in csv_texts(chunks))
 
 
-def _npy(file: BinaryIO, chunks: Iterator[Predictions]) -> None:
+def _npy(file: BinaryIO, chunks: Iterator[Rows]) -> None:
     """The array that `Brain.predict` gives. Several outputs lie side by side."""
     first, count = next(chunks), 0
     dtype, shape = first.outputs.dtype, first.shape
@@ -68,7 +68,7 @@ def _npy(file: BinaryIO, chunks: Iterator[Predictions]) -> None:
     npy.write_array_header_1_0(file, header | {"shape": (count, *sides)})
 
 
-def _parquet(file: BinaryIO, chunks: Iterator[Predictions]) -> None:
+def _parquet(file: BinaryIO, chunks: Iterator[Rows]) -> None:
     from pyarrow.parquet import ParquetWriter
 
     tables = map(_arrow_table, chunks)
@@ -78,7 +78,7 @@ def _parquet(file: BinaryIO, chunks: Iterator[Predictions]) -> None:
             writer.write_table(table)
 
 
-def _arrow_table(chunk: Predictions) -> Any:
+def _arrow_table(chunk: Rows) -> Any:
     """The CSV's columns, with their own types."""
     import pyarrow
 

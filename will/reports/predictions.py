@@ -1,6 +1,7 @@
 """A model's predictions, as CSV or JSON."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -12,6 +13,7 @@ import numpy as np
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.costs.base import CrossEntropy
+from will.data.calibration import level_names
 from will.data.cells import key_of
 from will.data.dataset import Dataset
 from will.data.options import DataOptions
@@ -31,7 +33,38 @@ _NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
 _NEEDS_QUOTES = re.compile('[,;\t"\r\n]')  # with the separators of other locales
 
 
-class Predictions:
+class Rows(ABC):
+    """What --predict writes for one chunk of its data."""
+
+    outputs: Array
+    """The numbers of each row."""
+    shape: Shape
+
+    @abstractmethod
+    def table(self) -> list[tuple[str, Cells]]:
+        """Each column, with its name."""
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]: ...
+
+    def csv_lines(self, header: bool = True) -> Iterator[str]:
+        names, columns = zip(*self.table(), strict=True)
+        number, text_cell = (
+            "%.7g" if self.outputs.dtype == np.float32 else "%.12g",
+            cache(_text_cell),
+        )
+        line = ",".join("%s" if isinstance(each, list) else number for each in columns)
+        if header:
+            yield ",".join(map(_text_cell, names))
+        for start in range(0, len(self.outputs), step := 1 + _CELLS_AT_ONCE // len(columns)):
+            some = (each[start : start + step] for each in columns)
+            cells = (
+                map(text_cell, each) if isinstance(each, list) else each.tolist() for each in some
+            )
+            yield from map(line.__mod__, zip(*cells, strict=True))
+
+
+class Predictions(Rows):
     """The outputs are each layer's A, in the target's own units, flattened width first."""
 
     def __init__(
@@ -63,7 +96,6 @@ class Predictions:
         self.shape = Shape.flat(self.outputs.shape[1]) if others else net.output.shape
 
     def table(self) -> list[tuple[str, Cells]]:
-        """Each column, with its name."""
         first, *others = self._outputs
         columns: list[tuple[str, Cells]] = [("sample", self.samples)]
         if others:
@@ -78,11 +110,11 @@ class Predictions:
 
     def to_json(self) -> dict[str, Any]:
         first, *others = self._outputs
-        said: list[Any] = _listed(first.said)
+        said: list[Any] = listed_cells(first.said)
         facts: dict[str, Any] = {"columns": first.names}
         if others:
             titles = [each.title for each in self._outputs]
-            rows = zip(*(_listed(each.said) for each in self._outputs), strict=True)
+            rows = zip(*(listed_cells(each.said) for each in self._outputs), strict=True)
             said = [dict(zip(titles, row, strict=True)) for row in rows]
             facts["columns"] = [name for each in self._outputs for name in each.full_names]
         rows = zip(self.samples, said, self.outputs.tolist(), strict=True)
@@ -90,22 +122,6 @@ class Predictions:
             dict(zip(("sample", "prediction", "outputs"), row, strict=True)) for row in rows
         ]
         return facts | ({"classes": list(first.classes)} if first.classes and not others else {})
-
-    def csv_lines(self, header: bool = True) -> Iterator[str]:
-        names, columns = zip(*self.table(), strict=True)
-        number, text_cell = (
-            "%.7g" if self.outputs.dtype == np.float32 else "%.12g",
-            cache(_text_cell),
-        )
-        line = ",".join("%s" if isinstance(each, list) else number for each in columns)
-        if header:
-            yield ",".join(map(_text_cell, names))
-        for start in range(0, len(self.samples), step := 1 + _CELLS_AT_ONCE // len(columns)):
-            some = (each[start : start + step] for each in columns)
-            cells = (
-                map(text_cell, each) if isinstance(each, list) else each.tolist() for each in some
-            )
-            yield from map(line.__mod__, zip(*cells, strict=True))
 
     def _chosen(self, wanted: str, usual: list[tuple[str, Cells]]) -> tuple[str, Cells]:
         """A target's name means its prediction, even if the data has such a column."""
@@ -126,7 +142,8 @@ class Predictions:
 
 class _Output:
     def __init__(self, net: Net, target: Target, title: str, outputs: Array) -> None:
-        count, self.title, self.classes = net.output.shape.size, title, target.classes
+        count = net.output.shape.size // (1 + len(target.quantiles))
+        self.title, self.classes = title, target.classes
         self.names = list(target.classes[-count:]) or output_names(count, target.names)
         self.values = target.in_own_units(outputs).reshape(len(outputs), -1)
         self.said: Cells = [None] * len(outputs)
@@ -146,6 +163,9 @@ class _Output:
         )
         if count == 1 and not self._decides:
             self.full_names = [title]
+        of_levels = [f"{n}_{q}" for q in level_names(target.quantiles) for n in self.full_names]
+        self.full_names = self.full_names + of_levels
+        self.names += level_names(target.quantiles) if count == 1 else of_levels
 
     def among_others(self) -> list[tuple[str, Cells]]:
         values = zip(self.full_names, self.values.T, strict=True)
@@ -167,7 +187,7 @@ def with_presumed_classes(schema: Schema, net: Net) -> Schema:
     return replace(schema, outputs=outputs)
 
 
-def _listed(cells: Cells) -> list[Any]:
+def listed_cells(cells: Cells) -> list[Any]:
     return cells if isinstance(cells, list) else list(cells.tolist())
 
 

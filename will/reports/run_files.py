@@ -77,14 +77,24 @@ def run_listeners(
         from will.reports.samples_read import data_card
 
         account = account_of(data)
-        return data_card(account, notices.about(account.files), data.train)
+        return data_card(
+            account, notices.about(account.files), None if data.schema.series else data.train
+        )
+
+    def closing_cards(status: Status) -> str:
+        if not data.schema.series:
+            return columns() + suspects()
+        from will.reports.forecast_cards import forecast_cards
+
+        score = status.scores.get("validation")
+        return forecast_cards(score, data.validation, model) if score and data.validation else ""
 
     @cache
     def painter() -> Callable[[Status], str]:
         from will.reports.page import Page  # late, to keep it out of the time before the first step
 
         device = model.backend.describe()
-        return Page(folder, settings, device, data, lambda: columns() + suspects(), read).html
+        return Page(folder, settings, device, data, closing_cards, read).html
 
     listeners: list[RunListener] = [
         Log(folder / "log.csv", notices),

@@ -28,7 +28,7 @@ def score_tiles(name: str, score: Score, metric: str) -> Iterator[str]:
             yield tile(scores.figure(key, each.metrics[key]), label)
         yield tile(scores.figure("loss", score.loss), f"{name} loss")
         return
-    usual: tuple[str, ...] = ("rmse", "mae", "r2")
+    usual = tuple(key for key in ("mase", "rmse", "mae", "r2") if key in score.metrics)
     if score.counts is not None:
         usual = ("accuracy", "balanced_accuracy", "auc", "f1")
     for key in dict.fromkeys([*([metric] if metric != "loss" else []), *usual, "loss"]):
@@ -39,6 +39,10 @@ def score_tiles(name: str, score: Score, metric: str) -> Iterator[str]:
         yield tile(scores.figure(key, score.metrics.get(key)), label)
         if key in score.baseline:
             yield tile(scores.figure(key, score.baseline[key]), scores.guess(score), "baseline")
+        for rival in ("naive", "seasonal") if key == "mase" else ():
+            yield tile(scores.figure(key, score.rivals[rival]), scores.RIVALS[rival], "baseline")
+        if key == "loss" and score.coverage is not None:
+            yield tile(scores.figure("coverage", score.coverage), scores.interval(score))
         if key == "accuracy" and (at := scores.weakest_class(score)) is not None:
             recall = scores.figure("recall", score.recall[at])
             yield tile(recall, f"recall of {quoted(score.names[at])}", "warning")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from will.base.arrays import Array
+from will.data.calibration import level_names
 from will.data.wording import quoted
 from will.reports.markup import printable
 from will.reports.table import table, text_width
@@ -21,8 +22,16 @@ METRIC_NAMES = {
     "mae": "MAE",
     "rmse": "RMSE",
     "r2": "R2",
+    "mase": "MASE",
+    "coverage": "coverage",
 }
-_PERCENTAGES = ("accuracy", "balanced_accuracy", "precision", "recall")
+RIVALS = {
+    "naive": "the last value",
+    "seasonal": "the last season",
+    "own": "the trained net",
+    "pretrained": "the pretrained net",
+}
+_PERCENTAGES = ("accuracy", "balanced_accuracy", "precision", "recall", "coverage")
 _FRACTIONS = ("auc", "average_precision", "f1")
 _LOW_RECALL = 2 / 3  # of the accuracy
 _WIDEST_MATRIX = 120  # columns of text
@@ -32,7 +41,7 @@ Rows = Sequence[tuple[str, ...]]
 
 
 def brief(name: str, score: Score, metric: str = "loss") -> str:
-    others = ("mae", "rmse", "r2") if score.counts is None else ("accuracy",)
+    others = ("mase", "mae", "rmse", "r2") if score.counts is None else ("accuracy",)
     shown = (key for key in dict.fromkeys(["loss", *others, metric]) if key in score.metrics)
     return f"{name} {stated(score, *shown)}"
 
@@ -91,6 +100,11 @@ def remarks(score: Score) -> Iterator[str]:
     """What a reader needs in order to judge the figures."""
     for metric, value in score.baseline.items():
         yield f"{guess(score)} gives {METRIC_NAMES[metric]} {figure(metric, value)}"
+    if score.rivals:
+        rivals = (f"{RIVALS[k]} {figure('mase', v)}" for k, v in score.rivals.items())
+        yield f"MASE of {', '.join(rivals)}"
+    if score.coverage is not None:
+        yield f"{figure('coverage', score.coverage)} of the values lie {interval(score)}"
     if score.counts is None:
         return
     names, recall = _classes(score), score.recall
@@ -105,6 +119,11 @@ def remarks(score: Score) -> Iterator[str]:
         yield "each label has its own threshold"
     if unanswered := int(np.sum(score.unanswered)):
         yield f"{unanswered:,} of them gave NaN, and count as wrong"
+
+
+def interval(score: Score) -> str:
+    first, *others = level_names(score.quantiles)
+    return f"between {first} and {others[-1]}" if others else f"at or below {first}"
 
 
 def guess(score: Score) -> str:

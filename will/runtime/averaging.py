@@ -98,8 +98,8 @@ def _mean_scored(output: Output, scored: Array, over: Over) -> Array:
 
 def _losses(output: Output, scored: Array, dataset: Dataset, batch: Batch) -> Array:
     """On the host."""
-    x = np.ascontiguousarray(to_nhwc(scored, output.node.shape))
-    inputs = Matrix.sharing(x), Matrix.sharing(np.zeros_like(x))
+    x = np.ascontiguousarray(to_nhwc(scored, output.scored.shape))
+    inputs = Matrix.sharing(x), Matrix.sharing(np.zeros((len(x), *output.target.shape.hwc)))
     Feed(dataset).targets[output.name].fill(np.arange(len(x)), inputs[1])
     y = Matrix.sharing(np.zeros((len(x), 1, 1, 1)))
     losses = output.cost.forward(Tensors(inputs, y, y, False, batch, output.loss.salt))

@@ -11,9 +11,11 @@ from will.base.arrays import Array
 from will.data.dataset import Dataset
 from will.errors import InputError
 from will.net import Net
+from will.runtime.calibrating import Forecasts, Intervals
+from will.runtime.decisions import is_multi_label
 from will.runtime.model import Model
 from will.runtime.score import Mistake, Score
-from will.runtime.tallies import tally_for
+from will.runtime.tallies import Classification, MultiLabel, Regression, Tally
 
 __all__ = [
     "Answers",
@@ -142,7 +144,7 @@ class _Scorer:
         self._missing = dataset.truths[name].missing
         own, self._places = dataset.of_output(name).with_truth()
         thresholds = None if thresholds is None else thresholds[self._places]
-        self._tally = tally_for(net.of_output(name), own, thresholds)
+        self._tally = _tally_for(net.of_output(name), own, thresholds)
         self._loss, self._count, self._worst = 0.0, 0, _Worst()
 
     def add(self, samples: slice, answers: Answers) -> None:
@@ -161,6 +163,17 @@ class _Scorer:
     def _own(self, samples: slice, answers: Answers) -> tuple[Array, Array]:
         outputs, losses = answers if self._missing is None else answers.of(~self._missing[samples])
         return outputs[:, self._values].reshape(-1, *self._shape.chw), losses[:, self._at]
+
+
+def _tally_for(net: Net, dataset: Dataset, thresholds: Array | None) -> Tally:
+    """`thresholds` has a row for each sample, in place of the schema's."""
+    if dataset.cuts:
+        return Forecasts(dataset)
+    if dataset.labels is not None:
+        return Classification(net, dataset, thresholds)
+    if is_multi_label(net, dataset):
+        return MultiLabel(net, dataset, thresholds)
+    return Intervals(dataset) if dataset.schema.output.quantiles else Regression(dataset)
 
 
 class _Worst:

@@ -79,8 +79,8 @@ class Features:
         return ""
 
     def serve(self, dataset: Dataset, results: Sequence[Node]) -> bool:
-        """Whether inference should go through here: for files and texts, but never for arrays."""
-        texts = {k for k, v in dataset.ports.items() if v.takes_texts}
+        """Whether inference should go through here: for files, texts and series, but not arrays."""
+        texts = {k for k, v in dataset.ports.items() if v.takes_texts or dataset.cuts}
         if (dataset.of_files | texts).isdisjoint(self.backbones) or not self._nodes.isdisjoint(
             results
         ):

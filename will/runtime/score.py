@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from will.base.arrays import Array
+from will.data.calibration import Calibration
 from will.runtime.ranking import Ranking
 
 _OF_DECISIONS = ("accuracy", "auc", "average_precision", "f1", "balanced_accuracy")
@@ -42,6 +43,13 @@ class Counts(NamedTuple):
     support: Array
     predicted: Array
     hits: Array
+
+
+class Backtest(NamedTuple):
+    forecasts: Array
+    """(1 + quantiles, windows, steps), in the target's units."""
+    errors: Array
+    """Each window's MASE; NaN if its past never varied."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,16 @@ class Score:
     one's, but for `loss`, which is their weighted sum."""
     title: str = ""
     """Of one of those: its target's name."""
+    quantiles: tuple[float, ...] = ()
+    coverage: float | None = None
+    """The share of the values between the first and last of those, or at most the only one."""
+    chosen: Calibration | None = None
+    """By all of this data, if it is validation data. Each part was scored by the others' choice."""
+    mase: float | None = None
+    """Of a forecast, like the next two."""
+    rivals: Mapping[str, float] = field(default_factory=dict)
+    """The MASE of simpler forecasts, and of the two that are blended."""
+    backtest: Backtest | None = None
 
     @property
     def names(self) -> list[str]:
@@ -160,7 +178,8 @@ class Score:
     @cached_property
     def metrics(self) -> dict[str, float]:
         """The loss, and the other metrics that this task has: each of the first output with it."""
-        found = {name: getattr(self, name) for name in ("loss", *_OF_DECISIONS, *Errors._fields)}
+        names = ("loss", *_OF_DECISIONS, *Errors._fields, "mase", "coverage")
+        found = {name: getattr(self, name) for name in names}
         found = {name: value for name, value in found.items() if value is not None}
         for name, value in (
             pair for each in self.outputs.values() for pair in each.metrics.items()
@@ -182,6 +201,7 @@ class Score:
         """The figures, and what is needed to judge them."""
         facts: dict[str, Any] = self.figures(prefix)
         facts |= {f"{prefix}_baseline_{name}": value for name, value in self.baseline.items()}
+        facts |= {f"{prefix}_{name}_mase": value for name, value in self.rivals.items()}
         if self.positive is not None:
             facts[f"{prefix}_positive_class"] = self.names[self.positive]
         return facts | ({"thresholds": dict(self.thresholds)} if self.thresholds else {})

@@ -33,15 +33,6 @@ class Tally(ABC):
         """`again` gives all outputs once more, at the cost of running the net."""
 
 
-def tally_for(net: Net, dataset: Dataset, thresholds: Array | None = None) -> Tally:
-    """`thresholds` has a row for each sample, in place of the schema's."""
-    if dataset.labels is not None:
-        return _Classification(net, dataset, thresholds)
-    if decisions.is_multi_label(net, dataset):
-        return _MultiLabel(net, dataset, thresholds)
-    return _Regression(dataset)
-
-
 class _Decisions(Tally):
     """What classes and labels share: the ranking and the calibration of their probabilities."""
 
@@ -85,7 +76,7 @@ class _Decisions(Tally):
         )
 
 
-class _Classification(_Decisions):
+class Classification(_Decisions):
     def __init__(self, net: Net, dataset: Dataset, thresholds: Array | None) -> None:
         assert dataset.labels is not None
         self._labels = dataset.labels
@@ -145,14 +136,14 @@ class _Classification(_Decisions):
         return self._completed(score, again)
 
 
-class _MultiLabel(_Decisions):
+class MultiLabel(_Decisions):
     """It has the errors of a regression too."""
 
     def __init__(self, net: Net, dataset: Dataset, thresholds: Array | None) -> None:
         count = net.output.shape.size
         super().__init__(net, dataset, thresholds, count)
         self._names = decisions.output_names(count, dataset.schema.output.names)
-        self._regression = _Regression(dataset)
+        self._regression = Regression(dataset)
         self._counts = np.zeros((3, count), np.int64)
 
     def add(self, samples: slice, outputs: Array) -> Array:
@@ -190,7 +181,7 @@ class _MultiLabel(_Decisions):
         return ", ".join(self._names[at] for at in np.flatnonzero(row)) or "(none)"
 
 
-class _Regression(Tally):
+class Regression(Tally):
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         # Measured from one of the targets, their variance survives a large mean.
@@ -201,7 +192,7 @@ class _Regression(Tally):
 
     def add(self, samples: slice, outputs: Array) -> Array:
         truth = self._dataset.true_values(samples).reshape(len(outputs), -1)
-        predicted = self._dataset.schema.output.in_own_units(outputs).reshape(truth.shape)
+        predicted = self._predicted(outputs).reshape(truth.shape)
         kept = np.s_[-samples.start % self._stride :: self._stride, :_MOST_TARGETS_PAIRED]
         self._pairs.append(np.stack([truth[kept], predicted[kept]], axis=2))
         error = predicted - truth
@@ -217,8 +208,12 @@ class _Regression(Tally):
     def mistake(self, at: int, loss: float, output: Array) -> Mistake:
         dataset = self._dataset
         (truth,) = dataset.true_values(slice(at, at + 1))
-        (prediction,) = dataset.schema.output.in_own_units(output[None])
-        return Mistake(at, dataset.sample_name(at), loss, truth, prediction)
+        return Mistake(at, dataset.sample_name(at), loss, truth, self._predicted(output[None])[0])
+
+    def _predicted(self, outputs: Array) -> Array:
+        """Without any quantiles."""
+        target = self._dataset.schema.output
+        return target.in_own_units(outputs)[:, : outputs.shape[1] // (1 + len(target.quantiles))]
 
     def score(self, loss: float, again: Iterable[Array] | None) -> Score:
         absolute, squared, mean, mean_square = self._sums / len(self._dataset)

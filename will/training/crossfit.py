@@ -15,7 +15,6 @@ from will.base.arrays import Array
 from will.checkpoints.format import SOLVER_PREFIX
 from will.data.dataset import Dataset
 from will.data.schema import Schema
-from will.data.splitting.sides import parts_of
 from will.net import Net
 from will.runtime.evaluation import Answers, Score, answers_to, score_of, total_losses
 from will.runtime.model import Model
@@ -55,8 +54,8 @@ class Verdict:
 class Crossfit:
     def __init__(self, net: Net, dataset: Dataset, metric: str, waits_for_loss: bool) -> None:
         self._net, self._metric, self._waits_for_loss = net, metric, waits_for_loss
-        parts = parts_of(np.arange(len(dataset)), 0) if dataset.parts is None else dataset.parts
-        self._parts = np.unique(parts, return_inverse=True)[1]
+        assert dataset.parts is not None
+        self._parts = np.unique(dataset.parts, return_inverse=True)[1]
         self._truth = replace(
             dataset, inputs={"": np.empty((len(dataset), 0))}, windows=None, cells=None
         )
@@ -119,7 +118,8 @@ class Crossfit:
         return Verdict(*found) if fits else None
 
     def _rows(self, rows: Array, schema: Schema) -> Dataset:
-        return replace(self._truth, names=None, schema=schema).subset(rows)
+        """These choose no calibration of their own."""
+        return replace(self._truth, names=None, parts=None, schema=schema).subset(rows)
 
 
 def stored(verdict: Verdict | None) -> dict[str, Array]:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from will.base.log import Notices
 from will.data.dataset import Data, Dataset
+from will.data.splitting.sides import parts_of
+from will.errors import InputError
 from will.parallel.world import World
 from will.runtime.decisions import class_names, is_multi_label
 from will.runtime.evaluation import Score, best_thresholds, evaluate
@@ -21,6 +24,9 @@ class Evaluator:
     """Only the leading process evaluates, and so only its verdicts are kept."""
 
     def __init__(self, model: Model, data: Data, options: RunOptions, world: World) -> None:
+        if (validation := data.validation) and validation.parts is None:
+            parts = parts_of(np.arange(len(validation)), 0)
+            data = replace(data, validation=replace(validation, parts=parts))
         self._model, self._data, self._options, self._world = model, data, options, world
         wanted = {
             "train": data.train if options.test_train else None,
@@ -46,6 +52,9 @@ class Evaluator:
 
     def require_data_to_choose_by(self, notices: Notices) -> None:
         options, net, validation = self._options, self._model.net, self._data.validation
+        if options.test_train and self.schema.series:
+            where = options.where("test_train")
+            raise InputError(f"{where}a forecast is scored by a backtest; remove test_train")
         metric, where = options.metric, options.where("metric")
         for dataset in filter(None, (self._data.train, validation)):
             require_metric(metric, where, net, dataset)
@@ -133,4 +142,10 @@ class Evaluator:
             self._latest = self.crossfit.judge(self._model, dataset)
             return self.crossfit.score(self._latest, self.schema)
 
-        return on_leader(self._world, lambda: {n: score(n) for n in names if n in self.sets})
+        scores, names = {}, [name for name in names if name in self.sets]
+        for name in sorted(names, key=lambda name: name != "validation"):
+            scores[name] = found = on_leader(self._world, partial(score, name))
+            outputs = found.outputs or dict.fromkeys(self._model.net.outputs, found)
+            chosen = {output: each.chosen for output, each in outputs.items() if each.chosen}
+            self.schema = self.schema.with_calibrations(chosen) if chosen else self.schema
+        return {name: scores[name] for name in names}

@@ -52,7 +52,7 @@ class Date(Number):
     def of(cls, column: Column, seconds: Array, order: str | None) -> Self:
         first_year = _first_year(column.texts()[0], order)
         present = seconds[~np.isnan(seconds)]
-        days, places = np.ptp(present) / DAY, _places_in_cycles(present)
+        days, places = np.ptp(present) / DAY, places_in_cycles(present)
         cycles = [c for c, span in _CYCLE_DAYS.items() if days >= span and np.ptp(places[c]) > 0]
         return replace(
             cls.ranked(column.name, seconds),
@@ -108,7 +108,7 @@ class Date(Number):
 
     def _inputs(self, values: Any, forms: Any) -> list[Any]:
         inputs = super()._inputs(values, forms)
-        places = _places_in_cycles(np.where(np.isnan(values), self.fill, values))
+        places = places_in_cycles(np.where(np.isnan(values), self.fill, values))
         for cycle in self.cycles:
             inputs.append(places[cycle])
             if cycle in _SMOOTH:
@@ -145,7 +145,7 @@ def _order_shown(texts: list[str], where: str, remedy: str) -> str | None:
     return first
 
 
-def _places_in_cycles(seconds: Any) -> dict[str, Any]:
+def places_in_cycles(seconds: Any) -> dict[str, Any]:
     """Each from 0 to 1. It is plain arithmetic, so that it serves a `Symbol` too.
 
     Years are counted from March, which puts the leap day last.

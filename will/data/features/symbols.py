@@ -18,6 +18,8 @@ _OPERATORS: dict[Any, str] = {
     np.subtract: "Sub",
     np.multiply: "Mul",
     np.divide: "Div",
+    np.maximum: "Max",
+    np.minimum: "Min",
     np.sqrt: "Sqrt",
     np.sin: "Sin",
     np.equal: "Equal",

@@ -242,7 +242,7 @@ class _Assigner:
     def _values_among(self, places: list[int]) -> list[int]:
         """Beside a sample: the only column, or one of numbers for each output."""
         never = {key_of(name) for name, _ in self._options.never_inputs}
-        never.add(key_of(self._options.time_column or "\0"))
+        never.add(key_of(self._options.splitting_time or "\0"))
         usable = [at for at in places if key_of(self._names[at]) not in never]
         usable = [at for at in usable if not self._is_index(at)] or usable or places
         names, port = {key_of(name) for name in self._names}, self._ports.output

@@ -35,7 +35,7 @@ def read_targets(
     if isinstance(first, ArrayColumn) and not others:
         return np.asarray(first.values), [np.zeros(len(table), bool)], None
     if not others and _are_quantities(first, port, stored, context):
-        values, unit = _amounts(first, stored, context)
+        values, unit = amounts_in(first, stored, context)
         return values[:, None], [np.isnan(values)], unit
     if not others and not _has_many_numbers(first, port, stored, context):
         settle_class(first, port, stored, context.notices)
@@ -80,7 +80,7 @@ def _are_quantities(
     return bool(some) and are_amounts(some, is_wanted)
 
 
-def _amounts(column: Column, stored: Target | None, context: Context) -> tuple[Array, str]:
+def amounts_in(column: Column, stored: Target | None, context: Context) -> tuple[Array, str]:
     """A bound, such as `<5`, counts as its number."""
     of_durations = has_durations(column) or bool(stored and stored.unit == _SECONDS)
     values, forms, codes = column.quantities(of_durations)

@@ -22,8 +22,8 @@ from will.errors import InputError
 _FEWEST_ROWS, _FEWEST_TIMES, _FEWEST_IDS = 30, 5, 10
 _MOSTLY = 0.85
 _MOST_ROWS_FOR_AN_ID = 50
-_NAMES_A_TIME = re.compile(
-    r"(?i)(date_?)?time(_?(stamp|step|idx|index))?|t|ts|date|day|week|month|year|period|step"
+NAMES_A_TIME = re.compile(
+    r"(?i)(date_?)?time(_?(stamp|step|idx|index))?|t|ts|ds|date|day|week|month|year|period|step"
 )
 _NAMES_AN_ID = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid)$|^(id[\W_].*|(patient|subject|participant|person|customer|client"
@@ -38,7 +38,7 @@ def read_roles(table: Table, others: Sequence[Column], context: Context) -> Role
     options = context.options
     for key, name in (
         ("split_by_group", options.split_by_group),
-        ("split_by_time", options.time_column),
+        ("split_by_time", options.splitting_time),
     ):
         if name and not any(each.declared not in ("array", "image", "audio") for each in others):
             if options.validation_data_file:
@@ -49,8 +49,8 @@ def read_roles(table: Table, others: Sequence[Column], context: Context) -> Role
     if options.split_by_group:
         column = table.every[table.find(options.split_by_group, "split_by_group")]
         return Roles(groups=_groups(column), column=column.name)
-    if options.time_column and options.holds_out:
-        column = table.every[table.find(options.time_column, "split_by_time")]
+    if options.splitting_time and options.holds_out:
+        column = table.every[table.find(options.splitting_time, "split_by_time")]
         return Roles(times=_named_times(column, context), column=column.name)
     if not context.draws_validation or len(table) < _FEWEST_ROWS:
         return Roles()
@@ -97,7 +97,7 @@ def _time_series(columns: Sequence[Column], order: str | None) -> Iterator[tuple
     """The columns of times that the rows follow, or that step evenly through all rows."""
     for column in columns:
         some = list(filter(None, column.first_cells()))
-        is_named = bool(_NAMES_A_TIME.fullmatch(column.name))
+        is_named = bool(NAMES_A_TIME.fullmatch(column.name))
         is_long = all(len(text) >= 8 for text in some[:3])
         if column.holds_numbers():
             times = column.numbers() if is_named or is_long else None

@@ -1,0 +1,1 @@
+"""From a table to time series, their windows and their forecasts."""
