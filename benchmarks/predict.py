@@ -3,10 +3,11 @@
 python benchmarks/predict.py [mnist_cv vgg resnet18 ...] [--avx2] [--threads N] [--rounds N]
 
 Each net runs on a batch, and on one image. ONNX Runtime cannot be held to AVX2, so --avx2 leaves it
-out.
+out. OpenVINO takes part if it is installed.
 """
 
 import argparse
+import importlib.util
 import statistics
 import tempfile
 import time
@@ -15,7 +16,6 @@ from pathlib import Path
 import nets
 import numpy as np
 import onnxruntime
-import openvino
 from turns import add_options, brain_of, hold_settings, race, timed
 
 from will.export.onnx import to_onnx
@@ -33,13 +33,21 @@ def median_of_a_turn(call):
     return seconds
 
 
-def rivals(exported, x, arguments):
+def with_openvino(exported, x, threads):
+    import openvino
+
     core = openvino.Core()
     model = core.read_model(exported)
     model.reshape(list(x.shape))
-    settings = {"INFERENCE_NUM_THREADS": arguments.threads, "INFERENCE_PRECISION_HINT": "f32"}
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
-    calls = {"OpenVINO": lambda: request.infer([x], share_inputs=True)[0]}
+    return lambda: request.infer([x], share_inputs=True)[0]
+
+
+def rivals(exported, x, arguments):
+    calls = {}
+    if arguments.avx2 or importlib.util.find_spec("openvino"):
+        calls["OpenVINO"] = with_openvino(exported, x, arguments.threads)
     if not arguments.avx2:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = arguments.threads

@@ -11,7 +11,6 @@ import numpy as np
 
 from will.builder.ends import head_names
 from will.checkpoints.format import write_checkpoint
-from will.checkpoints.pretrained import is_all_pretrained
 from will.config import ini
 from will.config.stack import OF_TRAIN, is_shipped
 from will.data.given import NOTHING, Given, Handed, is_path, label_file
@@ -130,15 +129,17 @@ class Brain:
         With several outputs, a dict of those by target.
         """
         predictor = self._predictor()
-        layers, schema = predictor.model.net.layers, predictor.schema or Schema()
-        outputs = {
-            schema.title_of(name): values[:, :, 0, 0] if layers[name].shape.is_flat else values
-            for name, values in predictor.predict(x).items()
-        }
+        outputs = predictor.predict(x)
+        for name, values in outputs.items():
+            if predictor.model.net.layers[name].shape.is_flat:
+                outputs[name] = values[:, :, 0, 0]
+        if len(outputs) == 1:
+            return outputs.popitem()[1]
+        schema = predictor.schema or Schema()
         amounts = [not (each.classes or each.tags) for each in schema.outputs.values()]
         if amounts[1:] and all(amounts) and list(schema.outputs) == head_names(len(amounts)):
             return np.hstack(list(outputs.values()))  # as if no row had lacked one of them
-        return outputs if len(outputs) > 1 else next(iter(outputs.values()))
+        return {schema.title_of(name): values for name, values in outputs.items()}
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the present weights as a checkpoint."""
@@ -179,11 +180,12 @@ class Brain:
 
     def _predictor(self) -> Predictor:
         self.init()
-        if self._experiment.weights is None and not is_all_pretrained(self._config.settings.net):
+        predictor = self._experiment.predictor
+        if self._experiment.weights is None and not predictor.is_all_pretrained:
             self._config.notices.notice(
                 "the net is untrained; train it, or call load_model() or restore()"
             )
-        return self._experiment.predictor
+        return predictor
 
     def _hold(self, experiment: Experiment) -> None:
         self._experiment = experiment

@@ -91,8 +91,21 @@ def _shaped(samples: Samples, port: InputPort, stored: Input, context: Context) 
     if is_array and len(context.ports.inputs) > 1:
         name = f"{name}: column {quoted(column.name)}"
     _require_same_kind(name, x, own, stored, port)
-    x = as_trained(x, stored.peak, stored.of_bytes) if is_array else x
     is_nhwc = column.is_nhwc if isinstance(column, ArrayColumn) and is_array else not own.row
+    return fit_values(name, x, port, stored, context, is_array, is_nhwc)
+
+
+def fit_values(
+    name: str,
+    x: Array,
+    port: InputPort,
+    stored: Input,
+    context: Context,
+    is_array: bool = True,
+    is_nhwc: bool = False,
+) -> Array:
+    """Every step and check that depends on an array's values, and not just on its shape."""
+    x = as_trained(x, stored.peak, stored.of_bytes) if is_array else x
     x = fit_inputs(name, x, port, is_nhwc, context.notices)
     if port.takes_ids:
         x = as_ids(name, x, id_counts_for(port, x))

@@ -12,15 +12,16 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.checkpoints.format import Checkpoint
-from will.checkpoints.pretrained import FirstTensors
+from will.checkpoints.pretrained import FirstTensors, is_all_pretrained
 from will.checkpoints.weights import Weights
 from will.config.difference import in_words
 from will.data.dataset import Data, Dataset
 from will.data.features.base import BaseFeature
 from will.data.folds import seed_of
-from will.data.given import Given, are_texts, is_path
+from will.data.given import are_texts, is_path
+from will.data.in_turn import GivenInTurn
 from will.data.media.kinds import NAMED_AS_MEDIA
-from will.data.schema import Schema, Target
+from will.data.schema import Schema
 from will.data.sources import Sources
 from will.errors import InputError
 from will.experiment.config import Config
@@ -72,7 +73,15 @@ class Predictor:
         return Checkpoint(tensors, self.marks + self.config.settings.text, self.schema)
 
     def inputs(self, x: Any) -> Dataset:
-        return self.config.sources.given(Given(x), self.schema or Schema(), "predict")
+        return self._given.dataset(x)
+
+    @cached_property
+    def _given(self) -> GivenInTurn:
+        return GivenInTurn(self.config.sources, self.schema or Schema())
+
+    @cached_property
+    def is_all_pretrained(self) -> bool:
+        return is_all_pretrained(self.config.settings.net)
 
     def predict(self, x: Any) -> dict[str, Array]:
         """`outputs` for whatever a Brain is given.
@@ -80,12 +89,9 @@ class Predictor:
         A sample in memory that the config leaves out gets NaN, so that the rest keep their places.
         """
         paths = x if isinstance(x, list | tuple) and x and all(map(is_path, x)) else []
-        paths = (
-            []
-            if are_texts(x, self.schema or Schema(), self.config.sources.context.ports)
-            else paths
-        )
-        if is_path(x) or not all(NAMED_AS_MEDIA.search(str(each)) for each in paths):
+        if paths and are_texts(x, self.schema or Schema(), self.config.sources.context.ports):
+            paths = []
+        if is_path(x) or (paths and not all(NAMED_AS_MEDIA.search(str(each)) for each in paths)):
             chunks = [self.outputs(each) for each in self.chunks(map(Path, paths or [x]))]
             return {name: np.concatenate([each[name] for each in chunks]) for name in chunks[0]}
         dataset = self.inputs(x)
@@ -106,11 +112,11 @@ class Predictor:
 
     def outputs(self, dataset: Dataset) -> dict[str, Array]:
         """(N, C, H, W) for each, in its target's own units."""
-        targets = dataset.schema.outputs
-        return {
-            name: targets.get(name, Target()).in_own_units(values).astype(values.dtype, copy=False)
-            for name, values in self.model.outputs(dataset).items()
-        }
+        outputs = self.model.outputs(dataset)
+        for name, target in dataset.schema.outputs.items():
+            if (values := outputs.get(name)) is not None:
+                outputs[name] = target.in_own_units(values).astype(values.dtype, copy=False)
+        return outputs
 
     def test_data(self) -> Data:
         return require_test_data(self.config.sources.load(self.schema, training=False))

@@ -113,16 +113,15 @@ class Model:
 
     def values(self, dataset: Dataset, results: Sequence[Node]) -> list[Array]:
         """As `infer`, for all samples at once."""
-        found = [np.empty((0, *n.shape.chw), n.dtype or self.backend.dtype) for n in results]
+        found, count = [], len(dataset)
         for samples, batch in self.infer(dataset, results):
             if not samples.start:  # longer sequences give a hidden layer another shape
-                found = [
-                    np.empty((len(dataset), *b.shape[1:]), f.dtype)
-                    for b, f in zip(batch, found, strict=True)
-                ]
+                for node, part in zip(results, batch, strict=True):
+                    dtype = node.dtype or self.backend.dtype
+                    found.append(np.empty((count, *part.shape[1:]), dtype))
             for whole, part in zip(found, batch, strict=True):
                 whole[samples] = part
-        return found
+        return found or [np.empty((0, *n.shape.chw), n.dtype or self.backend.dtype) for n in results]
 
     def predict(self, dataset: Dataset, node: Node | None = None) -> Array:
         """The first output, or any node's value, for every sample: (N, C, H, W)."""
@@ -143,13 +142,14 @@ class Model:
             return
         with self.backend.running():
             feeder = self.backend.feeder(Feed(dataset))
-            for start in range(0, len(dataset), self.batch_size):
-                stop = min(start + self.batch_size, len(dataset))
+            count = len(dataset)
+            for start in range(0, count, self.batch_size):
+                stop = min(start + self.batch_size, count)
                 program = self.program(results, stop - start)
                 feeder.fill(np.arange(start, stop), program)
                 program.run()
-                values = [to_host(program.value(node).tensor) for node in results]
-                yield slice(start, stop), [to_nchw(value).copy() for value in values]
+                values = [to_nchw(to_host(program.value(node).tensor)).copy() for node in results]
+                yield slice(start, stop), values
 
     def resized(self, shapes: dict[str, Shape]) -> "Model":
         """The same weights, not a copy, for sequences of other lengths."""

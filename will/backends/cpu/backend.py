@@ -59,4 +59,4 @@ class CompiledBackend(Backend):
                 )
             else:
                 merged += run
-        return super().link(merged)
+        return merged[0] if len(merged) == 1 else super().link(merged)

@@ -68,7 +68,8 @@ class Scaling:
 def peak_of(samples: Array) -> float:
     """About the largest value, before `normalize`; 1 for pixels."""
     judged = take(samples, slice(None, None, 1 + len(samples) // _SAMPLES_JUDGED))
-    peak = max(float(np.nanmax(judged)), -float(np.nanmin(judged)))  # NaN is padding
+    most, least = np.fmax.reduce(judged, None), np.fmin.reduce(judged, None)  # NaN is padding
+    peak = max(float(most), -float(least))
     if samples.dtype == np.uint8:
         return 1.0 if peak > _DIMMEST_PIXELS or not peak else peak / 255
     return peak
