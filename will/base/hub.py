@@ -1,5 +1,6 @@
 """Finds a model's files: in its folder, in the Hugging Face cache, or else on the Hub."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -61,9 +62,15 @@ def model_file(model: str, file: str, notices: Notices) -> Path:
     if address.file != file:
         raise InputError("name the model and none of its files: hf://OWNER/NAME[@REVISION]")
 
+    # The library's own look would import its HTTP client, which takes 0.1 s.
+    absent = NoSuchFile(f"this model has no {file}")
+    if os.path.isfile(_in_cache(address, ".no_exist")):  # noqa: PTH113 - it never raises
+        raise absent
+    if os.path.isfile(path := _in_cache(address, "snapshots")):  # noqa: PTH113
+        return path
+
     import huggingface_hub as hub
 
-    absent = NoSuchFile(f"this model has no {file}")
     try:
         cached = hub.try_to_load_from_cache(address.name, file, revision=address.revision)
         if cached is None:
@@ -130,14 +137,19 @@ def _is_absent(error: Exception) -> bool:
 
 def _remember_absence(address: Address) -> None:
     """As the library does for the Hub's own answers, but not a mirror's. Offline use needs it."""
-    from huggingface_hub import constants
-
-    folder = Path(constants.HF_HUB_CACHE, f"models--{address.name.replace('/', '--')}")
-    if address.revision and (folder / "snapshots" / address.revision).is_dir():
-        mark = folder / ".no_exist" / address.revision / str(address.file)
+    if _in_cache(address._replace(file=""), "snapshots").is_dir():
+        mark = _in_cache(address, ".no_exist")
         with suppress(OSError):  # the cache may be read-only
             mark.parent.mkdir(parents=True, exist_ok=True)
             mark.touch()
+
+
+def _in_cache(address: Address, part: str) -> Path:
+    """It exists only for an address with a commit."""
+    from huggingface_hub import constants
+
+    model = f"models--{address.name.replace('/', '--')}"
+    return Path(constants.HF_HUB_CACHE, model, part, address.revision or "main", str(address.file))
 
 
 def _failure(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """Makes a block for each model that a `type` names, as its family's INI says."""
 
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -109,8 +110,13 @@ class _Family:
                 )
 
 
+@functools.cache
+def _families_in(folder: Path) -> list[_Family]:
+    return [_Family(path) for path in sorted(folder.glob("*.ini"))]
+
+
 def _family_of(model: _Model) -> _Family:
-    families = [_Family(path) for path in sorted(shipped_families().glob("*.ini"))]
+    families = _families_in(shipped_families())
     for family in families:
         if set(model.values(family.place)) & set(family.names):
             return family

@@ -80,8 +80,11 @@ class Row:
             inputs, lacking = feature.read(column, notices)
             missing.append(lacking if lacking.any() else np.broadcast_to(False, len(lacking)))
             visit(feature, column)
-            for at, values in zip(own, inputs, strict=True):
-                x[:, at] = values + self._first_ids[at]
+            if isinstance(inputs, np.ndarray):
+                x[:, own] = inputs.T + self._first_ids[own]
+            else:
+                for at, values in zip(own, inputs, strict=True):
+                    x[:, at] = values + self._first_ids[at]
             if feature.kinds() == [Kind.CATEGORY] and (rare := (inputs[0] == 0) & ~lacking).any():
                 with_rare.append((column, int(rare.argmax())))
         if with_rare:

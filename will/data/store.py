@@ -73,19 +73,15 @@ class Store:
 
     def __init__(self, kind: str, recipe: str, notices: Notices) -> None:
         self.kind, self.recipe, self.notices = kind, recipe, notices
-        self._folder = cache_dir() / kind / f"{digest(recipe):016x}"
-        self._seed = digest(recipe) >> 32  # so that another recipe's row never passes its checksum
+        self._folder = cache_dir() / kind / f"{(key := digest(recipe)):016x}"
+        self._seed = key >> 32  # so that another recipe's row never passes its checksum
         self._opened, self._lock = ExitStack(), threading.Lock()  # replicas read at once
         weakref.finalize(self, self._opened.close)
         self._files: list[IO[bytes]] = []
         self._entries, self._file_of = np.zeros(0, _ENTRY), np.zeros(0, np.intp)
         self._unsorted: list[tuple[int, Array]] = []
         self._own: tuple[IO[bytes], IO[bytes]] | None = None
-        self._failed = False
-        with suppress(OSError):
-            for index in sorted(self._folder.glob("*.index")):
-                with suppress(OSError):
-                    self._open(index)
+        self._failed = self._has_looked = False
 
     def lacks(self, keys: Array) -> Array:
         """The places of the keys that it has no row for."""
@@ -127,6 +123,7 @@ class Store:
                 self._give_up(error)
 
     def is_writable(self) -> bool:
+        self._look()
         try:
             if self._own is None and not self._failed:
                 _remove_unused(self._folder.parent)
@@ -158,6 +155,15 @@ class Store:
             f"works out its {self.kind} again; WILL_CACHE_DIR names another folder"
         )
 
+    def _look(self) -> None:
+        """Reads the others' indexes when first needed, as those of a large cache are long."""
+        if not self._has_looked:
+            self._has_looked = True
+            with suppress(OSError):
+                for index in sorted(self._folder.glob("*.index")):
+                    with suppress(OSError):
+                        self._open(index)
+
     def _open(self, index: Path) -> None:
         content = index.read_bytes()
         self._files.append(self._opened.enter_context(index.with_suffix(".rows").open("rb")))
@@ -168,6 +174,7 @@ class Store:
 
     def _places(self, keys: Array) -> Array:
         """Among the entries, or -1."""
+        self._look()
         if self._unsorted:
             entries = np.concatenate([self._entries, *(each for _, each in self._unsorted)])
             files = (np.full(len(each), number) for number, each in self._unsorted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -59,6 +60,13 @@ class Plan:
     @property
     def bytes(self) -> int:
         return sum(self.memory.regions)
+
+    def for_fewer(self, batch: int) -> Plan:
+        """The same kernels, with buffers of its own for only so many samples."""
+        other = copy.copy(self)
+        other.batch, other._regions = batch, {}
+        other.memory = Memory(self.graph, self.steps, batch, self.backend.dtype)
+        return other
 
     def view(self, buffer: Buffer, samples: int) -> Matrix:
         place = slice(buffer.offset, buffer.offset + buffer.bytes(samples))

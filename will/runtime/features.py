@@ -2,9 +2,12 @@
 
 import copy
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,8 +40,17 @@ _ALWAYS_STORED = 1 << 30  # bytes; above that, features must be no larger than t
 _LEAST_FLOPS = 16  # for each feature, or computing it is as fast as fetching it
 _VALUES_AT_ONCE = {"cpu": 1 << 23, "cuda": 1 << 26}  # in the largest layer's output
 _LARGEST_BATCH = 256
+_KEPT_BYTES, _KEPT_PROGRAMS = 16 << 20, 32
 _LENGTHS = np.unique(np.round(8 * 2 ** (np.arange(40) / 3) / 4) * 4).astype(int)
 """Padded ids run at the first of these that holds them: 8, 12, 16, 20, 24, 32 and so on."""
+
+
+class _Runner(NamedTuple):
+    """What runs a backbone on samples of one length. Its plan has no buffers."""
+
+    plan: Plan
+    backbone: Backbone
+    parameters: Parameters
 
 
 class Features:
@@ -60,9 +72,13 @@ class Features:
             notices,
         )
         self._nodes = {node for each in backbones.values() for node in each.nodes}
-        self._hashed: dict[str, tuple[int, int]] = {}
-        """For each backbone, a version of the parameters and its weights' digest."""
-        self._shortened: dict[tuple[str, int], tuple[Net, Backbone, Parameters]] = {}
+        self._hashed: dict[str, tuple[int, int, str]] = {}
+        """For each backbone, a version of the parameters, its weights' digest, and its ops."""
+        self._runners: dict[tuple[str, int], _Runner] = {}
+        """By input and length. The input's own length is 0."""
+        self._programs: dict[tuple[_Runner, int], Program] = {}
+        self._stores: dict[tuple[str, int], Store] = {}
+        """Predictions keep those, since a server asks for a few samples at a time."""
 
     def why_not_stored(self, datasets: Sequence[Dataset]) -> str:
         """Nothing if the output for these samples is worth storing."""
@@ -72,11 +88,15 @@ class Features:
         samples = sum(each.inputs[name].nbytes for each in datasets for name in self.backbones)
         if size > max(_ALWAYS_STORED, samples):
             return f"their output would take {amount(size)}, which is more than is worth storing"
-        if sum(each.flops for each in self.backbones.values()) < _LEAST_FLOPS * values:
+        if self._flops < _LEAST_FLOPS * values:
             return "their output is as fast to compute as to fetch"
         if any(isinstance(rule, UserRule) for rule in self._backend.rules):
             return "a plugin's kernels may run them, and those may change"
         return ""
+
+    @cached_property
+    def _flops(self) -> int:
+        return sum(each.flops for each in self.backbones.values())
 
     def serve(self, dataset: Dataset, results: Sequence[Node]) -> bool:
         """Whether inference should go through here: for files and texts, but never for arrays."""
@@ -112,18 +132,27 @@ class Features:
         """(N, H, W, C) by input, with a row for each window if it has those."""
         windowed = dataset.windows.inputs if dataset.windows else {}
         found: dict[str, Array] = {}
-        twins: dict[tuple[str, str], list[str]] = {}
+        twins: dict[tuple[str, str, Scaling | None], list[str]] = {}
         for name in self.backbones:
             original = self._net.layers[name].tied_to or name
-            twins.setdefault((original, self._recipe(original, dataset, name)), []).append(name)
-        for (original, recipe), names in twins.items():
+            scaling = dataset.schema.inputs.get(name, Input()).scaling
+            twins.setdefault((original, dataset.inputs[name].dtype.str, scaling), []).append(name)
+        for (original, dtype, scaling), names in twins.items():
             samples = {
                 k: (dataset.in_windows() if k in windowed else dataset).inputs[k] for k in names
             }
-            is_kept = dataset.truths or not dataset.of_files.isdisjoint(names)
-            store = Store("features", recipe, self._notices) if is_kept else None
+            store = None
+            if dataset.truths or not dataset.of_files.isdisjoint(names):
+                store = self._store(self._recipe(original, dtype, scaling), not dataset.truths)
             found |= self._of_twins(original, replace(dataset, inputs=samples), store)
         return found
+
+    def _store(self, recipe: str, keeps: bool) -> Store:
+        key = recipe, os.getpid()  # after a fork, two processes would share their places in files
+        store = (keeps and self._stores.get(key)) or Store("features", recipe, self._notices)
+        if keeps:
+            self._stores[key] = store
+        return store
 
     def _of_twins(self, original: str, dataset: Dataset, store: Store | None) -> dict[str, Array]:
         """Only the samples that the store lacks are read."""
@@ -145,7 +174,7 @@ class Features:
             samples = Joined(list(dataset.inputs.values()))
             scaling = dataset.schema.inputs.get(next(iter(dataset.inputs)), Input()).scaling
             for some, read, rows in self._computed(
-                original, select(samples, firsts[lacking]), scaling
+                original, select(samples, firsts[lacking]), scaling, not dataset.truths
             ):
                 features[lacking[some]] = rows.reshape(-1, *features.shape[1:])
                 if store:  # by what was read, since a file may have changed
@@ -156,7 +185,7 @@ class Features:
         }
 
     def _computed(
-        self, name: str, x: Array, scaling: Scaling | None
+        self, name: str, x: Array, scaling: Scaling | None, keeps: bool
     ) -> Iterator[tuple[Array, Array, Array]]:
         """Batch by batch: which samples, those samples, and their features."""
         from tqdm import tqdm
@@ -171,12 +200,11 @@ class Features:
             delay=0.01,  # until the first batch is done, since compiling for it prints a notice
         )
         with backend.running(), bar:
-            batch = Batch(backend.zeros(2, np.uint32))
-            for group, (net, backbone, parameters) in self._by_length(name, x):
-                plan = Plan(net, backbone.outputs, False, self._batch_size(backbone), backend)
-                parts = np.array_split(group, -(-len(group) // plan.batch))
+            for group, runner in self._by_length(name, x):
+                net, backbone = runner.plan.net, runner.backbone
+                parts = np.array_split(group, -(-len(group) // runner.plan.batch))
                 # One program serves all, since making one takes longer than running a spare sample.
-                program = Program(plan, count := len(parts[0]), parameters, batch)
+                program = self._program(runner, count := len(parts[0]), keeps)
                 for some in parts:
                     own = (samples := x[some])[..., : net.inputs[name].shape.channels]
                     feed = Feed(Dataset("", {name: own}, schema=schema))
@@ -187,24 +215,39 @@ class Features:
                     yield some, samples, rows[: len(some)]
                     bar.update(len(some))
 
-    def _by_length(
-        self, name: str, x: Array
-    ) -> Iterator[tuple[Array, tuple[Net, Backbone, Parameters]]]:
+    def _program(self, runner: _Runner, count: int, keeps: bool) -> Program:
+        """If it `keeps` them, the latest small ones are not made again."""
+        kept = self._programs
+        if not (program := kept.pop((runner, count), None)):
+            batch = Batch(self._backend.zeros(2, np.uint32))
+            program = Program(runner.plan.for_fewer(count), count, runner.parameters, batch)
+        if keeps and program.plan.bytes <= _KEPT_BYTES:
+            kept[runner, count] = program
+        while len(kept) > _KEPT_PROGRAMS or sum(p.plan.bytes for p in kept.values()) > _KEPT_BYTES:
+            del kept[next(iter(kept))]
+        return program
+
+    def _by_length(self, name: str, x: Array) -> Iterator[tuple[Array, _Runner]]:
         """Groups of samples, each with a net that is just long enough for them."""
-        first, whole = self._net.inputs[name], (self._net, self.backbones[name], self._parameters)
+        first = self._net.inputs[name]
         if (padding := padding_of(first.op)) is None or not first.shape.is_flat:
-            yield np.arange(len(x)), whole
+            yield np.arange(len(x)), self._runner(name, 0)
             return
         lengths = lengths_of(x, padding)
         lengths = np.minimum(_LENGTHS[_LENGTHS[:-1].searchsorted(lengths)], first.shape.size)
         for length in np.unique(lengths).tolist():
-            if (name, length) not in self._shortened:
-                self._shortened[name, length] = whole
-                with suppress(OptionError):  # some nets take only their own length
-                    net = resized(self._net, {name: Shape.flat(length)})
-                    if (backbone := frozen_backbones(net)[name]).shape == whole[1].shape:
-                        self._shortened[name, length] = net, backbone, copy.copy(self._parameters)
-            yield np.flatnonzero(lengths == length), self._shortened[name, length]
+            yield np.flatnonzero(lengths == length), self._runner(name, length)
+
+    def _runner(self, name: str, length: int) -> _Runner:
+        if (name, length) not in self._runners:
+            net, backbone, parameters = self._net, self.backbones[name], self._parameters
+            with suppress(OptionError):  # some nets take only their own length
+                short = resized(net, {name: Shape.flat(length)}) if length else None
+                if short and (own := frozen_backbones(short)[name]).shape == backbone.shape:
+                    net, backbone, parameters = short, own, copy.copy(parameters)
+            plan = Plan(net, backbone.outputs, False, self._batch_size(backbone), self._backend)
+            self._runners[name, length] = _Runner(plan, backbone, parameters)
+        return self._runners[name, length]
 
     def _batch_size(self, backbone: Backbone) -> int:
         """A fixed batch size keeps cached features identical when `batch` changes."""
@@ -212,20 +255,15 @@ class Features:
         fitting = min(_VALUES_AT_ONCE[self._backend.device] // largest, _LARGEST_BATCH)
         return max(1 << max(fitting.bit_length() - 1, 0), self._backend.threads)
 
-    def _recipe(self, original: str, dataset: Dataset, name: str) -> str:
+    def _recipe(self, original: str, dtype: str, scaling: Scaling | None) -> str:
         backend, parameters, backbone = self._backend, self._parameters, self.backbones[original]
         if self._hashed.get(original, (-1,))[0] != parameters.version:
             slots = (parameters.slots[each] for each in backbone.tensor_names)
             tensors = (to_host(parameters.block_of(s)[s.start : s.stop]) for s in slots)
-            self._hashed[original] = parameters.version, digest(*tensors)
-        samples = [
-            dataset.inputs[name].dtype.str,
-            str(dataset.schema.inputs.get(name, Input()).scaling),
-        ]
+            self._hashed[original] = parameters.version, digest(*tensors), backbone.describe()
+        _, weights, ops = self._hashed[original]
         kernels = [type(backend).__name__, backend.dtype.name]
-        return json.dumps(
-            [__version__, kernels, backbone.describe(), self._hashed[original][1], samples]
-        )
+        return json.dumps([__version__, kernels, ops, weights, [dtype, str(scaling)]])
 
 
 def _digests(samples: Array) -> Array:

@@ -32,6 +32,7 @@ _UNSPACED_LETTER = re.compile(f"[{_UNSPACED}]")
 _MOST_TERMS = 30_000
 _MOST_TERMS_IN_A_ROW = 8192
 _MOST_TEXTS_COUNTED = 30_000
+_FEW_ROWS = 100
 _CHARACTERS_AT_ONCE = 1 << 18
 _BLANK_DIGEST = blake2b(digest_size=8)
 _LENGTH = 0.04
@@ -208,4 +209,7 @@ class Text(Feature):
                 f"{column.where} has {counted(cut, 'text')} far longer than is usual in training; "
                 f"of those, the {self.slots:,} terms with the largest weights are read"
             )
-        return (values[codes] for values in rows.reshape(len(rows), -1).T), codes < 0
+        by_input = rows.reshape(len(rows), -1).T
+        if len(codes) <= _FEW_ROWS:  # for which a loop over the inputs would take longest
+            return by_input[:, codes], codes < 0
+        return (values[codes] for values in by_input), codes < 0

@@ -47,8 +47,7 @@ class Tokens(SampleFeature):
     def encode(self, source: Source) -> Encoded:
         """A window's weight is its share of the text's tokens."""
         port, texts = source.port, [*source.column.texts()[0], ""]
-        tokenizer, parts, counts = self._opened, list[Array](), []
-        tokenizer.enable_truncation(port.shape.size)
+        tokenizer, parts, counts = self._opened(port.shape.size), list[Array](), []
         ends = np.cumsum([len(each) + 100 for each in texts]) // _CHARACTERS_AT_ONCE
         for some in np.split(np.arange(len(texts)), np.flatnonzero(np.diff(ends)) + 1):
             valid = [texts[at].encode(errors="replace").decode() for at in some]
@@ -57,7 +56,7 @@ class Tokens(SampleFeature):
                 parts += (np.array(window.ids, np.int32) for window in windows)
                 counts.append(len(windows))
         lengths, ids = np.array(list(map(len, parts))), np.concatenate(parts)
-        self._warn_of_unknown(ids, source)
+        self._warn_of_unknown(tokenizer, ids, source)
         x = allocate((len(parts), *port.shape.hwc), np.int32)
         x[...] = port.padding
         for row, own in zip(x, parts, strict=True):
@@ -66,12 +65,18 @@ class Tokens(SampleFeature):
         return Encoded(x, np.array(counts), lengths / np.bincount(owners, lengths)[owners])
 
     def metadata(self) -> dict[str, Any]:
-        return {"tokenizer": self._opened.to_str()}
+        return {"tokenizer": self._opened(None).to_str()}
 
     @cached_property
-    def _opened(self) -> Any:
+    def _by_window(self) -> dict[int | None, Any]:
+        return {}
+
+    def _opened(self, window: int | None) -> Any:
+        """It is never changed afterwards, so threads may share it."""
         from tokenizers import Tokenizer
 
+        if opened := self._by_window.get(window):
+            return opened
         try:
             opened = Tokenizer.from_buffer(
                 zlib.decompressobj().decompress(self.tokenizer, _MOST_BYTES)
@@ -79,14 +84,17 @@ class Tokens(SampleFeature):
         except Exception as error:  # the library has no class of its own
             raise InputError(f"the tokenizer of {self.column} cannot be read: {error}") from error
         opened.no_padding()
+        if window:
+            opened.enable_truncation(window)
+            self._by_window[window] = opened
         return opened
 
-    def _warn_of_unknown(self, ids: Array, source: Source) -> None:
+    def _warn_of_unknown(self, tokenizer: Any, ids: Array, source: Source) -> None:
         """A model that lacks a script has no token for it, or can only spell it out."""
         found, counts = np.unique(ids, return_counts=True)
-        marks, known, unknown = set(self._opened.encode("").ids), 0, 0
+        marks, known, unknown = set(tokenizer.encode("").ids), 0, 0
         for at, count in zip(found.tolist(), counts.tolist(), strict=True):
-            text = (self._opened.id_to_token(at) or "").removeprefix("##")
+            text = (tokenizer.id_to_token(at) or "").removeprefix("##")
             is_letter = len(text) == 1 and text.isalpha() and not text.isascii()
             if text in _UNKNOWN or (is_letter and not is_unspaced(text)):
                 unknown += count

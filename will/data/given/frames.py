@@ -156,6 +156,8 @@ def label_columns(y: Any, file: str, ports: Ports) -> list[Column]:
 
 def _whole_samples(name: str, values: Any, ports: Ports, held: list[Any]) -> Column | None:
     """A column whose cells are images or arrays. A table's cell may be a list of tags, though."""
+    if getattr(values, "ndim", 0) == 1 and getattr(values.dtype, "kind", "O") != "O":
+        return None
     first: Any = next(
         (each for each in getattr(values, "array", values)[:100] if each is not None), None
     )

@@ -287,9 +287,10 @@ def _sample_feature(
         return Values(column.name, stored.image or Image(""), column.titles)
     if port.takes_texts:
         known = stored.features[0]
-        return (
-            replace(known, column=column.name) if isinstance(known, Tokens) else Tokens(column.name)
-        )
+        if not isinstance(known, Tokens):
+            return Tokens(column.name)
+        # A copy would open its tokenizer again.
+        return known if known.column == column.name else replace(known, column=column.name)
     if not (medium := _medium_for(column, table, port, schema, context)):
         return None
     if medium is RECORDINGS and not stored.row:

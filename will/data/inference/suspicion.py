@@ -1,5 +1,6 @@
 """Notices columns that would mislead: one that gives the target away, or has another unit."""
 
+import statistics
 from collections.abc import Sequence
 
 import numpy as np
@@ -51,9 +52,10 @@ def warn_of_other_scales(
         if not len(sizes := sizes[sizes > 0]):
             continue
         judged += 1
-        if np.median(sizes) > _OTHER_SCALE * highest:
+        limit, largest = _OTHER_SCALE * highest, sizes.max()
+        if largest > limit and np.median(sizes) > limit:
             larger.append(quoted(feature.column))
-        elif _OTHER_SCALE * sizes.max() < typical:
+        elif _OTHER_SCALE * largest < typical:
             smaller.append(quoted(feature.column))
             fewest = min(fewest, len(sizes))
     is_plain = fewest == _ENOUGH_VALUES or len(smaller) == judged >= _ENOUGH_COLUMNS
@@ -94,8 +96,8 @@ def _sizes(feature: BaseFeature, stored: Input) -> tuple[float, float]:
     if type(feature) is not Number:
         return 0, 0
     if feature.edges:
-        sizes = np.abs(feature.edges)
-        return float(np.median(sizes)), float(sizes.max())
+        sizes = sorted(map(abs, feature.edges))
+        return statistics.median(sizes), sizes[-1]
     if not ((std := stored.std_of(feature)) and stored.scaling and stored.row):
         return 0, 0
     mean = abs(stored.scaling.mean[stored.row.places[feature.column][0]])

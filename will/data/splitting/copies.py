@@ -54,7 +54,9 @@ def numbered(inputs: Array, targets: Array) -> Array:
 
 
 def judged_rows(count: int) -> Array:
-    return np.sort(np.random.default_rng(0).choice(count, min(count, _ROWS_JUDGED), replace=False))
+    if count <= _ROWS_JUDGED:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, _ROWS_JUDGED, replace=False))
 
 
 def chance_of_equality(columns: Iterable[Array]) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -45,18 +46,27 @@ class Microkernel:
         """Arguments are integers, arrays, and sequences of them."""
         words: list[int] = []
         arrays: list[Array] = []
+        return Call(self, _flatten(arguments, words, arrays), words, arrays)
 
-        def flatten(value: Any) -> Any:
-            if isinstance(value, int):
-                words.append(value)
-                return "int"
-            if isinstance(value, np.ndarray):
-                words.append(value.ctypes.data)
-                arrays.append(value)
-                return value.dtype.str[1:]
-            return tuple(map(flatten, value))
 
-        return Call(self, flatten(arguments), words, arrays)
+def _flatten(values: Iterable[Any], words: list[int], arrays: list[Array]) -> tuple[Any, ...]:
+    kinds: list[Any] = []
+    for value in values:
+        if isinstance(value, int):
+            words.append(value)
+            kinds.append("int")
+        elif isinstance(value, np.ndarray):
+            words.append(value.ctypes.data)
+            arrays.append(value)
+            kinds.append(_kind_of(value.dtype))
+        else:
+            kinds.append(_flatten(value, words, arrays))
+    return tuple(kinds)
+
+
+@functools.cache
+def _kind_of(dtype: np.dtype[Any]) -> str:
+    return dtype.str[1:]
 
 
 def steps(view: Array) -> list[int]:

@@ -171,7 +171,9 @@ def link_for(site: Site, node: Node, previous: Node | None) -> Link | str | None
     if any(getattr(type(op), m) is not getattr(Elementwise, m) for m in ("forward", "backward")):
         return None
     try:
-        trace(op.value, 1), trace(op.slope, 2)
+        trace(op.value, 1)
+        if site.training:
+            trace(op.slope, 2)
     except NotElementwiseError as error:
         return f"it cannot be compiled: {error}"
     return _Activation(op)

@@ -13,7 +13,7 @@ from will.data.read.grids.decimal_marks import DecimalMarks
 from will.data.read.grids.expected import Expected, names_of_training
 from will.data.read.grids.grid import Grid
 from will.data.read.grids.numbers import holds_numbers, numbers_in
-from will.data.read.grids.pieces import JOINT, texts_in
+from will.data.read.grids.pieces import CELLS_IN_A_CHUNK, JOINT, texts_in
 from will.data.table import Column, Reading, Table, place_among
 from will.data.wording import listed
 
@@ -54,12 +54,14 @@ class _Reader:
         self.match_case = self.options.match_case or bool(trained and trained.match_case)
         self.kept_words = grid.by_place(trained.columns, trained.not_missing) if trained else {}
         self.numeric: dict[int, bool] = {}
-        self._numbers: tuple[int, Array, list[int]] = -1, None, []
+        self._numbers: dict[int, tuple[Array, list[int]]] = {}
         self._spellings: dict[int, tuple[list[str], Array]] = {}
 
     def numbers(self, column: int) -> tuple[Array, list[int]]:
         """The numbers, and the first row of each piece that holds something else."""
-        if self._numbers[0] != column:
+        if column not in self._numbers:
+            if len(self._numbers) * len(self.grid.cells) > CELLS_IN_A_CHUNK:
+                self._numbers = {}
             mark, parts, wrong, rows = self.marks.of(column), [], [], 0
             for piece in self.grid.cells.columns[column]:
                 values, places = numbers_in(piece, mark, self.words)
@@ -69,8 +71,8 @@ class _Reader:
                 wrong += [rows + at for at in places[:1]]
                 parts.append(values)
                 rows += len(values)
-            self._numbers = column, np.concatenate(parts), wrong
-        return self._numbers[1:]
+            self._numbers[column] = np.concatenate(parts), wrong
+        return self._numbers[column]
 
     def spellings(self, column: int) -> tuple[list[str], Array]:
         """The different texts in order of appearance, and each cell's index among them."""

@@ -84,7 +84,7 @@ def frame_columns(name: str, data: Any) -> tuple[list[Any], list[Any]]:
         return list(data.columns), [data[key] for key in data.columns]
     levels = [key for key in data.index.names if key is not None and key not in data.columns]
     columns = [data.index.get_level_values(key) for key in levels]
-    columns += [data.iloc[:, at] for at in range(data.shape[1])]
+    columns += [column for _, column in data.items()]
     return [*levels, *data.columns], columns
 
 
@@ -94,7 +94,7 @@ def _flattened(
     is_plain = (
         getattr(getattr(column, "dtype", None), "kind", "O") != "O" or key_of(str(name)) in whole
     )
-    start = [] if is_plain else _listed(getattr(column, "iloc", column)[:100])
+    start = [] if is_plain else _listed(_part_of(column, 0, 100))
     first = next((each for each in start if _is_nested(each) and len(each)), None)
     if isinstance(first, Mapping):
         cells: list[Any] = [each if isinstance(each, Mapping) else {} for each in _listed(column)]
@@ -133,11 +133,18 @@ def _listed(column: Any) -> list[Any]:
     return column.to_pylist() if hasattr(column, "to_pylist") else list(column)
 
 
+def _part_of(column: Any, start: int, count: int) -> Any:
+    """By position. Slicing takes pandas longer than will takes to read a row."""
+    if len(column) <= count and hasattr(column, "iloc"):
+        return column
+    return getattr(column, "iloc", column)[start : start + count]
+
+
 def _pieces(column: Any) -> list[Piece]:
     pieces: list[Piece] = []
     step = CELLS_IN_A_CHUNK // 4
     for start in range(0, len(column), step):
-        part = getattr(column, "iloc", column)[start : start + step]
+        part = _part_of(column, start, step)
         values = part if isinstance(part, list | tuple) else np.asarray(part)
         if (
             isinstance(values, np.ndarray)

@@ -12,7 +12,7 @@ from will.data.cells import is_missing, is_number, key_of
 from will.data.media.kinds import NAMED_AS_MEDIA
 from will.data.read.grids.expected import Expected
 from will.data.read.grids.grid import Grid
-from will.data.read.grids.pieces import CellStore
+from will.data.read.grids.pieces import CellStore, EvenRows
 from will.data.wording import counted
 from will.errors import InputError
 
@@ -24,7 +24,7 @@ _YEAR, _LIKE_A_YEAR = re.compile(r"(19|20)\d\d"), re.compile(r"[12]\d{3}")
 
 Row = tuple[int, list[str]]
 """A line number, and the cells that start on that line."""
-Block = tuple[Sequence[int], list[list[str]]]
+Block = tuple[Sequence[int], Sequence[list[str]]]
 """Line numbers, and rows that may be empty or have blanks around their cells."""
 
 
@@ -93,7 +93,7 @@ def _first_rows(blocks: Iterator[Block]) -> tuple[list[Row], Iterator[Block]]:
     seen: Block = [], []
     for lines, rows in blocks:
         first += itertools.islice(filled((lines, rows)), ROWS_JUDGED - len(first))
-        seen = [*seen[0], *lines], seen[1] + rows
+        seen = ([*seen[0], *lines], [*seen[1], *rows]) if seen[1] else (lines, rows)
         if len(first) == ROWS_JUDGED:
             break
     return first, itertools.chain([seen], blocks)
@@ -324,12 +324,12 @@ class _Sifter:
         """The lines of empty rows, which are samples if another follows."""
         self._may_be_short = False
 
-    def samples(self, lines: Sequence[int], rows: list[list[str]]) -> Block:
+    def samples(self, lines: Sequence[int], rows: Sequence[list[str]]) -> Block:
         width = self._width
-        if set(map(len, rows)) == {width} and not self._empty:  # the first cells may show enough
-            starts = {row[0].strip() for row in rows}
+        if (even := EvenRows.of(rows)) and even.width == width and not self._empty:
+            starts = set(map(str.strip, even.column(0)))  # these may show enough
             if starts.isdisjoint(["", *(self._header or ())[:1]]) and not _is_rule(rows[0]):
-                return lines, rows
+                return lines, even
         kept: list[Row] = []
         own = dict(filled((lines, rows)))
         short = sum(1 < len(cells) < width and cells[0][:1] != "#" for cells in own.values())

@@ -49,6 +49,43 @@ def pieces_of(cells: Iterable[str]) -> list[Piece]:
     return pieces
 
 
+class EvenRows(Sequence[list[str]]):
+    """Rows of one width in a single list, which is much quicker to make than a list for each."""
+
+    def __init__(self, cells: list[str], width: int) -> None:
+        self.cells, self.width = cells, width
+
+    def __len__(self) -> int:
+        return len(self.cells) // self.width
+
+    def __getitem__(self, index: Any) -> Any:
+        rows, width = range(len(self))[index], self.width
+        if isinstance(rows, int):
+            return self.cells[rows * width : (rows + 1) * width]
+        assert rows.step == 1
+        if len(rows) == len(self):
+            return self
+        return EvenRows(self.cells[rows.start * width : rows.stop * width], width)
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[str]]) -> EvenRows | None:
+        """None if they differ in width, or have no cells."""
+        if isinstance(rows, EvenRows):
+            return rows if rows.cells else None
+        if len(widths := set(map(len, rows))) != 1 or not (width := widths.pop()):
+            return None
+        return cls(list(itertools.chain.from_iterable(rows)), width)
+
+    def column(self, at: int) -> list[str]:
+        return self.cells[at :: self.width]
+
+
+def _joined(cells: list[str]) -> str:
+    """Without blanks around them. Most columns have none at all."""
+    text = JOINT.join(cells)
+    return text if text.split(maxsplit=1) == [text] else JOINT.join(map(str.strip, cells))
+
+
 @dataclass
 class CellStore:
     """Indexed like an array of text: `cells[row, column]`, where one of the two may be many."""
@@ -59,10 +96,10 @@ class CellStore:
     @classmethod
     def of_rows(cls, rows: Sequence[Sequence[str]], has_numbers: bool = False) -> CellStore:
         """The rows are equally long. With `has_numbers`, some cells may be a `Number`."""
-        columns = zip(*rows, strict=True)
-        if has_numbers:
-            return cls([pieces_of(cells) for cells in columns], len(rows))
-        return cls([[JOINT.join(map(str.strip, cells))] for cells in columns], len(rows))
+        even = EvenRows.of(rows)
+        assert even or not any(rows)
+        columns = map(even.column, range(even.width)) if even else ()
+        return cls([pieces_of(c) if has_numbers else [_joined(c)] for c in columns], len(rows))
 
     @classmethod
     def joined(cls, stores: Sequence[CellStore]) -> CellStore:

@@ -1,9 +1,10 @@
 """Splits lines into rows of cells, as RFC 4180 says. Only what breaks that is read leniently."""
 
 import csv
+import itertools
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from will.data.limits import MOST_TEXT_BYTES
 from will.data.read.grids.grid import BLANKS
 from will.data.read.grids.layout import Block, remark
+from will.data.read.grids.pieces import EvenRows
 from will.errors import InputError
 
 _COMMENT_SIGN = re.compile(r"^# +")
@@ -35,6 +37,15 @@ class Style:
         if self.delimiter == BLANKS:
             lines = (_COMMENT_SIGN.sub("#", " ".join(line.split())) + "\n" for line in lines)
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, **keys | changes)
+
+    def rows(self, lines: Collection[str]) -> Sequence[list[str]]:
+        """Lines without quote marks, and with equally many cells, need only be split."""
+        text, mark = "".join(lines), self.delimiter
+        if mark != BLANKS and not any(each and each in text for each in (self.quote, self.escape, "\r")):
+            counts = set(map(str.count, lines, itertools.repeat(mark)))
+            if len(counts) == 1 and (width := counts.pop() + 1) > 1:
+                return EvenRows(text[:-1].replace("\n", mark).split(mark), width)
+        return list(self.reader(lines))
 
     def mended(self, line: str, width: int) -> list[str] | None:
         """The cells of a line that is not valid, if some reading gives `width` of them."""
@@ -62,9 +73,9 @@ def records(
     while waiting or _extended(waiting, blocks):
         stop = line + len(waiting)
         with suppress(csv.Error):
-            if len(rows := list(style.reader(waiting))) == len(waiting):  # the usual, fast way
+            if len(usual := style.rows(waiting)) == len(waiting):  # the usual, fast way
                 waiting.clear()
-                yield range(line, line := stop), rows
+                yield range(line, line := stop), usual
                 continue
         numbers, rows, reader = [], [], style.reader(lines())
         while line < stop:

@@ -21,7 +21,7 @@ _WORDS += "|average|mean|mittel|moyenne|media|promedio|平均"
 _NAMES_A_TOTAL = re.compile(rf"(?:^|[{JOINT}\s(]|sub|zwischen)(?:{_WORDS})")
 _LONGEST_NAME, _MOST_NAMED = 60, 5000
 _FEWEST_TERMS = 2
-_OF_NUMBERS = f"{JOINT}0123456789.,-"
+_OF_NUMBERS = f"{JOINT}0123456789.,-+eE"
 
 
 def without_totals(grid: Grid, expected: Expected) -> Table:
