@@ -81,6 +81,7 @@ class Feed:
     ) -> None:
         self._given, self._preparer, self._seed = dataset, preparer, seed
         self._cost_weights = cost_weights or {}
+        self.trains = preparer is not None
         self.prepares = bool(preparer and preparer.prepares)
         self._serve(dataset)
 
@@ -128,7 +129,10 @@ class Feed:
             self.targets[name].fill(indices, target, step)
         for name, weight in into.weights.items():
             own = self.targets[name].weights
-            weight.tensor.reshape(-1)[:] = 1 / total if own is None else own[indices] / total
+            if own is None:
+                weight.tensor.fill(1 / total)
+            else:
+                weight.tensor.reshape(-1)[:] = own[indices] / total
 
 
 class InputFeed:
@@ -208,10 +212,11 @@ class TargetFeed:
         if tensor.size == len(labels):
             tensor.reshape(-1)[:] = labels
             return
-        if (pixels := into.rows // tensor.shape[-1]) > 1:  # classes are numbered in NCHW order
+        size = tensor.size // len(labels)
+        if (pixels := size // tensor.shape[-1]) > 1:  # classes are numbered in NCHW order
             labels = labels % pixels * tensor.shape[-1] + labels // pixels
         tensor.fill(0)
-        tensor.reshape(len(labels), -1)[np.arange(len(labels)), labels] = 1
+        tensor.reshape(-1, size)[np.arange(len(labels)), labels] = 1
 
 
 class _Writer:

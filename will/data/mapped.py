@@ -76,6 +76,10 @@ def require_unchanged(samples: Array) -> None:
         mapping.require_unchanged()
 
 
+def is_mapped(samples: Array) -> bool:
+    return _mapping_of(samples) is not None
+
+
 def _mapping_of(samples: object) -> _Mapping | None:
     while isinstance(samples, np.ndarray):
         samples = samples.base

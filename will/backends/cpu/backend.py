@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from will.backends.base import Backend
+from will.backends.cpu.feeder import CompiledFeeder
 from will.backends.cpu.jit.compiler import Compiler
 from will.backends.cpu.jit.scratch import Scratch
 from will.backends.cpu.jit.target import Target
@@ -14,6 +15,7 @@ from will.backends.cpu.jit.thread_pool import ThreadPool
 from will.backends.cpu.tasks import KernelContext, Stage
 from will.backends.rules import rules_in
 from will.base.log import Notices
+from will.data.feed import Feed, Feeder
 from will.plan.kernel import Action
 from will.plan.update import Update
 
@@ -31,6 +33,9 @@ class CompiledBackend(Backend):
 
     def describe(self) -> str:
         return f"{super().describe()} with {self.context.target.name}"
+
+    def feeder(self, feed: Feed) -> Feeder:
+        return CompiledFeeder(feed, self.context) if feed.trains else feed
 
     def update(self, updates: Sequence[Update]) -> list[Action]:
         actions: list[Action] = []

@@ -92,19 +92,22 @@ class Value:
 
     def across(self, combine: Callable[[Value, Value], Value]) -> Value:
         """All lanes combined, in every lane."""
-        builder, value, distance = self.builder, self, self.builder.lanes // 2
+        lanes, value, distance = self.builder.lanes, self, self.builder.lanes // 2
         while distance:
-            partners = builder.vector(INT)([lane ^ distance for lane in range(builder.lanes)])
-            value = combine(value, self.new(builder.shuffle_vector(value.ir, value.ir, partners)))
+            value = combine(value, value.shuffled([lane ^ distance for lane in range(lanes)]))
             distance //= 2
         return value
 
     def interleave(self, other: Value) -> list[Value]:
         """The lanes of both in turn, as two vectors."""
-        builder, lanes = self.builder, self.builder.lanes
+        lanes = self.builder.lanes
         picks = [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)]
-        halves = (builder.vector(INT)(half) for half in (picks[:lanes], picks[lanes:]))
-        return [self.new(builder.shuffle_vector(self.ir, other.ir, half)) for half in halves]
+        return [self.shuffled(half, other) for half in (picks[:lanes], picks[lanes:])]
+
+    def shuffled(self, picks: list[int], other: Value | None = None) -> Value:
+        """Lane `i` is lane `picks[i]` of this vector followed by the other."""
+        order = self.builder.vector(INT)(picks)
+        return self.new(self.builder.shuffle_vector(self.ir, (other or self).ir, order))
 
     def apply(self, intrinsic: str, *others: Any) -> Value:
         operands = [self.like(each).ir for each in (self, *others)]

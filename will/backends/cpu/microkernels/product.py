@@ -125,11 +125,10 @@ class Product(Microkernel):
         (count, depths), columns = depth, code.columns(tile.width)
         in_int8 = panel.first.element == INT
         zero = code.floats(0).cast("bitcast", panel.first.element)
+        step = len(columns) * code.lanes if tile.packed else panel.step
+        dense, tail = self.reads == "dense", None if in_int8 else _Tail.of(code, tile)
+        columns = columns[:-1] if tail else columns
         sums = [[code.variable(zero) for _ in columns] for _ in sources]
-        step, dense = (
-            len(columns) * code.lanes if tile.packed else panel.step,
-            self.reads == "dense",
-        )
 
         def accumulate(k: Value, terms: int) -> None:
             group = 2 if in_int8 and not code.target.has_byte_dot else 1
@@ -144,11 +143,15 @@ class Product(Microkernel):
                     if self.reads == "far":
                         (sources[-1] + (depths + k)[term + _TERMS_AHEAD]).prefetch()
                     operands.append((rows, term if dense else 0, weights))
+                if tail:
+                    tail.begin(b)
                 for at, row_sums in enumerate(sums):
                     factors = [(rows[at][place].splat(), right) for rows, place, right in operands]
                     for column, total in enumerate(row_sums):
                         pairs = [(factor, right[column]) for factor, right in factors]
                         total.value = (add_dots if in_int8 else _add_product)(total.value, pairs)
+                    if tail:
+                        tail.add(at, factors[0][0])
 
         unrolled = count - count % tile.unroll
         for k in code.range(unrolled, tile.unroll):
@@ -159,7 +162,44 @@ class Product(Microkernel):
             accumulate(k, tile.unroll)
         for k in code.range(count - unrolled) if tile.ragged else ():
             accumulate(unrolled + k, 1)
-        return [[total.value for total in row] for row in sums]
+        found = [[total.value for total in row] for row in sums]
+        return [[*row, tail.sums(at)] for at, row in enumerate(found)] if tail else found
+
+
+class _Tail:
+    """A tile's last few columns, in which several rows share one vector of sums.
+
+    That trades multiplications for blends, for which AVX has units to spare.
+    """
+
+    def __init__(self, code: Code, tile: Tile) -> None:
+        self._lanes, self._height = range(code.lanes), tile.height
+        self._count = tile.width % code.lanes
+        self._first, self._each = tile.width - self._count, 2 if self._count <= 2 else 4
+        self._rows = code.lanes // self._each
+        self._totals = [code.variable(code.floats(0)) for _ in range(0, tile.height, self._rows)]
+
+    @classmethod
+    def of(cls, code: Code, tile: Tile) -> "_Tail | None":
+        fits = code.lanes == 8 < tile.width and 0 < tile.width % 8 <= 4 and tile.height > 1
+        return cls(code, tile) if fits else None
+
+    def begin(self, b: Pointer) -> None:
+        picks = [lane % self._each for lane in self._lanes]
+        self._weights = (b + self._first).load(self._count).shuffled(picks)
+
+    def add(self, row: int, factor: Value) -> None:
+        """The rows come in order."""
+        vector, part = divmod(row, self._rows)
+        picks = [lane + len(self._lanes) * (lane // self._each == part) for lane in self._lanes]
+        self._factors: Value = self._factors.shuffled(picks, factor) if part else factor
+        if part == self._rows - 1 or row == self._height - 1:
+            self._totals[vector].value += self._factors * self._weights
+
+    def sums(self, row: int) -> Value:
+        vector, part = divmod(row, self._rows)
+        picks = [part * self._each + lane % self._each for lane in self._lanes]
+        return self._totals[vector].value.shuffled(picks)
 
 
 def _add_product(total: Value, pairs: Sequence[tuple[Value, Value]]) -> Value:
