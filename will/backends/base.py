@@ -75,10 +75,12 @@ class Backend:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Holds while programs run. Overflow is no warning: training itself watches for NaN."""
-        before = [(library, library.num_threads) for library in self._blas]
+        before = []
         try:
-            for library, _ in before:
-                library.set_num_threads(self.blas_threads)
+            for library in self._blas:
+                if (threads := library.get_num_threads()) != self.blas_threads:
+                    before.append((library, threads))
+                    library.set_num_threads(self.blas_threads)
             with np.errstate(all="ignore"):
                 yield
         finally:

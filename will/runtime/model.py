@@ -115,12 +115,11 @@ class Model:
         """As `infer`, for all samples at once."""
         found, count = [], len(dataset)
         for samples, batch in self.infer(dataset, results):
-            if not samples.start:  # longer sequences give a hidden layer another shape
-                for node, part in zip(results, batch, strict=True):
-                    dtype = node.dtype or self.backend.dtype
+            for at, part in enumerate(batch):
+                if not samples.start:  # longer sequences give a hidden layer another shape
+                    dtype = results[at].dtype or self.backend.dtype
                     found.append(np.empty((count, *part.shape[1:]), dtype))
-            for whole, part in zip(found, batch, strict=True):
-                whole[samples] = part
+                found[at][samples] = part
         return found or [np.empty((0, *n.shape.chw), n.dtype or self.backend.dtype) for n in results]
 
     def predict(self, dataset: Dataset, node: Node | None = None) -> Array:
@@ -136,10 +135,11 @@ class Model:
         if dataset.windows:
             yield from self._over_windows(dataset, dataset.windows.counts, results)
             return
-        if any(x.shape[1:] != self.net.inputs[k].shape.hwc for k, x in dataset.inputs.items()):
-            other = self.resized({name: shape_of(x) for name, x in dataset.inputs.items()})
-            yield from other.infer(dataset, other.net.counterparts(results))
-            return
+        for name, x in dataset.inputs.items():
+            if x.shape[1:] != self.net.inputs[name].shape.hwc:
+                other = self.resized({k: shape_of(v) for k, v in dataset.inputs.items()})
+                yield from other.infer(dataset, other.net.counterparts(results))
+                return
         with self.backend.running():
             feeder = self.backend.feeder(Feed(dataset))
             count = len(dataset)

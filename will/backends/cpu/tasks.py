@@ -24,6 +24,7 @@ from will.backends.cpu.microkernels.product import (
     panel_runs,
     panel_width,
     product,
+    runs_for_one_row,
 )
 from will.backends.cpu.packing import DEEPEST, Packed, as_panels, stretches
 from will.base.arrays import Array
@@ -114,6 +115,8 @@ class Task:
                     piece = b[..., rows, columns]
                     if packs:
                         runs = Packed.of(self, piece).pieces[0].runs
+                    elif c.size == width:
+                        runs = as_panels(piece, runs_for_one_row(self.target, piece.shape[-1]))
                     else:
                         runs = as_panels(piece, panel_runs(self.target, piece.shape[-1]))
                     self.calls.append(product(self.target, a, runs, into, rows, finish, packs))

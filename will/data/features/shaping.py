@@ -28,6 +28,8 @@ def fit_shape(name: str, samples: Array, shape: Shape, layer: str, is_nhwc: bool
     found = samples.shape[1:]
     if found == shape.hwc and (is_nhwc or found != shape.chw):
         return _checked(name, samples)
+    if found == shape.chw:
+        return _checked(name, samples.transpose(0, 2, 3, 1))
     sides = [side for side in found if side > 1]
     fits = len(sides) < 2 or shape.is_flat or sides == [side for side in shape.chw if side > 1]
     if len(samples) > 1 and samples.shape in (shape.hwc, shape.chw, (shape.size,)):
@@ -66,7 +68,7 @@ def _copied(samples: Array) -> Array:
 def _checked(name: str, samples: Array) -> Array:
     for piece in pieces(samples) if samples.dtype.kind == "f" else ():
         sizes = np.abs(take(samples, piece))
-        if not float(sizes.max()) <= _LARGEST:
+        if not float(np.maximum.reduce(sizes, None)) <= _LARGEST:
             valid = sizes.max(axis=(1, 2, 3)).astype(float) <= _LARGEST
             raise InputError(
                 f"{name}: sample {piece.start + valid.argmin() + 1} holds a NaN, infinite or "

@@ -374,6 +374,12 @@ def panel_runs(target: Target, columns: int, vectors: int = 0) -> list[tuple[int
     return [run for run in runs if min(run)]
 
 
+def runs_for_one_row(target: Target, columns: int) -> list[tuple[int, int]]:
+    """Wide panels, so that enough sums are under way and `b` is read in long stretches."""
+    whole, rest = divmod(columns, width := (_FMA_IN_FLIGHT - 1) * target.lanes)
+    return [run for run in ((whole, width), (1, rest)) if min(run)]
+
+
 @functools.cache
 def _best_height(target: Target, rows: int, vectors: int, most: int) -> int:
     """The tile with the fewest cycles, counting the rows that the last one repeats."""
@@ -382,7 +388,7 @@ def _best_height(target: Target, rows: int, vectors: int, most: int) -> int:
         turn = max(height * vectors, height + vectors + 1, _FMA_IN_FLIGHT) + vectors / 2
         return -(-rows // height) * turn
 
-    tallest = min((target.registers - 1) // vectors - 1, most)
+    tallest = min((target.registers - 1) // vectors - 1, most, rows)
     return min(range(tallest, 0, -1), key=cycles)
 
 
