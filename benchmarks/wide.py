@@ -77,10 +77,10 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    arrays: Kind("mnist-cv.ini", {"tiny": 200, "large": 20_000}, {"use_mnist": 0}),
-    table: Kind("table.ini", {"tiny": 100, "large": 40_000}, {"label_column": "label"}),
-    texts: Kind("text.ini", {"tiny": 40, "large": 1000}, {"label_column": "label"}, True),
-    photos: Kind("photos.ini", {"tiny": 6, "large": 20}, {}, True),
+    arrays: Kind("mnist-cv.ini", {"tiny": 200, "large": 8000}, {"use_mnist": 0}),
+    table: Kind("table.ini", {"tiny": 100, "large": 30_000}, {"label_column": "label"}),
+    texts: Kind("text.ini", {"tiny": 40, "large": 600}, {"label_column": "label"}, True),
+    photos: Kind("photos.ini", {"tiny": 6, "large": 14}, {}, True),
 }
 
 
@@ -164,7 +164,8 @@ def main():
                 with chdir(folder):
                     count, seconds = measure(kinds[name], size, arguments)
                 columns[name, count] = seconds
-    print(pd.DataFrame(columns).to_string(float_format="{:.3g}".format, na_rep=""))
+    rows = list(max(columns.values(), key=len))
+    print(pd.DataFrame(columns, rows).to_string(float_format="{:.3g}".format, na_rep=""))
 
 
 if __name__ == "__main__":

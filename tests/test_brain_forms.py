@@ -1,9 +1,11 @@
 """A Brain takes what the command line takes, and travels to other processes."""
 
 import copy
+import gc
 import pickle
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from support import assert_close, chain_ini, require, will, will_json, write
 from support.photos import photo, photo_job
 from support.runs import brain_for, job, samples
 
-from will import EpochDone, InputError
+from will import Brain, EpochDone, InputError
 
 SMALL = {"train_epoches": 2, "folds": 2, "threads": 1}
 
@@ -177,3 +179,25 @@ def test_chunks_give_the_same_rows_and_a_late_error_leaves_no_file(monkeypatch):
     assert will(*model, "--predict", "photos").exit_code == 2
     skipping = will(*model, "--predict", "photos", "-s", "skip_bad_images=1")
     assert (skipping.stdout.count("\n"), "002.png" in skipping.stderr) == (9, True)
+
+
+def test_an_array_of_a_known_shape_is_still_converted_and_checked(capsys):
+    pixels = np.random.default_rng(0).integers(256, size=(8, 2, 3, 4), dtype=np.uint8)
+    brain = Brain(quiet=True)
+    brain.load(write("n.ini", chain_ini("data = 4, 3; channel = 2", "type = full; node = 2")))
+    brain.set_options(train_epoches=1)
+    brain.train(pixels, np.arange(8) % 2)
+    whole = pixels[:2].astype(np.float32)
+    for x in (whole / 255, whole, pixels[:2], pixels[2:4], whole[::-1] / 255):
+        np.testing.assert_array_equal(brain.predict(x), copy.copy(brain).predict(x))
+    assert "far larger" not in capsys.readouterr().err
+    brain.predict(whole + 0.5)
+    assert "far larger" in capsys.readouterr().err
+    whole[1, 0, 0, 0] = np.nan
+    with pytest.raises(InputError, match="sample 2 holds a NaN"):
+        brain.predict(whole)
+    given = whole[:1] / 255
+    brain.predict(given)
+    kept, given = weakref.ref(given), None
+    gc.collect()
+    assert kept() is None

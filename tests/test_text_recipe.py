@@ -202,3 +202,12 @@ def test_onnx_takes_the_tokens_and_carries_the_tokenizer(bert, recipe):
     session = require("onnxruntime").InferenceSession("m.onnx")
     assert {each.name: each.type for each in session.get_inputs()}["review"] == "tensor(int64)"
     assert "[UNK]" in str(session.get_modelmeta().custom_metadata_map)
+
+
+def test_a_server_makes_each_program_and_opens_the_tokenizer_once(recipe, monkeypatch):
+    brain = brain_of(train(recipe, reviews(), "train_epoches=1"))
+    first = [brain.predict([text]) for text in NEW]
+    monkeypatch.delattr("will.runtime.features.Program")
+    monkeypatch.delattr("tokenizers.Tokenizer")
+    for text, expected in reversed(list(zip(NEW, first, strict=True))):
+        np.testing.assert_array_equal(brain.predict([text]), expected)

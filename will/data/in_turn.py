@@ -32,7 +32,7 @@ class GivenInTurn:
         if known := self._known.get(kind):
             (empty, stored), port = known, context.ports.input
             values = fit_values(empty.name, x, port, stored, context)
-            return Dataset(**vars(empty) | {"inputs": {port.name: values}})
+            return replace(empty, inputs={port.name: values})
         dataset = self._sources.given(Given(x), self._schema, "predict")
         if kind and _is_all_of(x, dataset) and len(x) <= _MOST_SAMPLES:
             if len(self._known) >= _MOST_KINDS:

@@ -77,7 +77,9 @@ class Config:
         sizes = self.auto.stored_in(stored_config)
         if sizes == (self.given_survey and self.auto.values(self.given_survey.sizes)):
             return self
-        return replace(self, given_survey=Survey(sizes) if sizes else None)
+        other = replace(self, given_survey=Survey(sizes) if sizes else None)
+        vars(other).update(auto=self.auto, _built=self._built)
+        return other
 
     def with_open_columns(self) -> Config:
         """For use without training data. Only the inputs that wait for columns are in use."""
@@ -101,7 +103,17 @@ class Config:
         """Unless `auto` sizes were given, this reads the training data."""
         return self.outline if self.survey is None else self._sized(self.survey.sizes)
 
+    @cached_property
+    def _built(self) -> dict[object, Settings]:
+        """By their sizes. A command asks for the same ones often, and a deep net's take long."""
+        return {}
+
     def _sized(self, sizes: Sizes, unsized: Collection[str] = ()) -> Settings:
+        if (key := (frozenset(sizes.items()), frozenset(unsized))) not in self._built:
+            self._built[key] = self._read_settings(sizes, unsized)
+        return self._built[key]
+
+    def _read_settings(self, sizes: Sizes, unsized: Collection[str]) -> Settings:
         stack = self.auto.filled(sizes)
         settings = read_settings(stack, self.registry, self.notices, self.strict, unsized)
         data = settings.data

@@ -120,7 +120,9 @@ class Model:
                     dtype = results[at].dtype or self.backend.dtype
                     found.append(np.empty((count, *part.shape[1:]), dtype))
                 found[at][samples] = part
-        return found or [np.empty((0, *n.shape.chw), n.dtype or self.backend.dtype) for n in results]
+        return found or [
+            np.empty((0, *n.shape.chw), n.dtype or self.backend.dtype) for n in results
+        ]
 
     def predict(self, dataset: Dataset, node: Node | None = None) -> Array:
         """The first output, or any node's value, for every sample: (N, C, H, W)."""

@@ -15,6 +15,7 @@ from will.backends.cpu.jit.compiler import compile_call
 from will.backends.cpu.jit.dispatch import Follow, Lead
 from will.backends.cpu.jit.microkernel import Microkernel, recorded
 from will.backends.cpu.jit.target import Target
+from will.backends.cpu.microkernels.gather import Gather, gather
 from will.backends.cpu.ops import winograd
 from will.backends.cpu.tasks import Stage
 from will.base.log import Notices
@@ -162,6 +163,8 @@ def test_code_generates_for_other_systems(target, magic):
     backend.link = lambda actions: None
     board = np.zeros(1, np.int64)
     calls = {Lead: Lead()(board, 0), Follow: Follow()(board, 0)}
+    row = np.zeros(21, np.float32)
+    calls[Gather] = gather(target, np.zeros((1, 1, 21), "u1"), board, row, row, row[None, None])
     for case in EVERY_MICROKERNEL:
         model = model_of(case.settings().text, 29, backend)
         plan = Plan(model.net, [model.net.loss], True, 29, backend)

@@ -21,7 +21,12 @@ from will.backends.cpu.tasks import Stage
     ("rows", "depth", "width"),
     [
         (29, 531, 81),
-        *(pytest.param(*s, marks=pytest.mark.slow) for s in [(5, 8, 3), (300, 33, 70)]),
+        (7, 37, 20),  # with AVX, several rows share the last vector
+        (1, 37, 131),
+        *(
+            pytest.param(*s, marks=pytest.mark.slow)
+            for s in [(5, 8, 3), (300, 33, 70), (6, 9, 11), (5, 9, 50)]
+        ),
     ],
 )
 def test_it_agrees_with_numpy(monkeypatch, layout, rows, depth, width):

@@ -29,7 +29,11 @@ class CompiledFeeder:
         if self._dataset is not self._feed.dataset:  # a preparer has made new samples
             self._dataset, self._known = self._feed.dataset, {}
         if into not in self._known:
-            own = {k: g for k, x in into.inputs.items() if (g := self._gatherer(self._feed.inputs[k], x))}
+            own = {
+                k: g
+                for k, x in into.inputs.items()
+                if (g := self._gatherer(self._feed.inputs[k], x))
+            }
             others = {name: x for name, x in into.inputs.items() if name not in own}
             self._known[into] = list(own.values()), Room(others, into.targets, into.weights)
         gatherers, rest = self._known[into]

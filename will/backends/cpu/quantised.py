@@ -6,7 +6,7 @@ import numpy as np
 
 from will.backends.cpu.jit.microkernel import nest
 from will.backends.cpu.jit.target import Target
-from will.backends.cpu.microkernels.product import Finish, Scales
+from will.backends.cpu.microkernels.product import Finish, Scales, even_parts
 from will.backends.cpu.microkernels.quantise import Quantise
 from will.backends.cpu.packing import Packed
 from will.backends.cpu.tasks import Task
@@ -14,6 +14,7 @@ from will.base.arrays import Array
 from will.ops.int8 import quantise_weight
 
 _TERMS = 4  # in a word
+_AT_ONCE, _LEAST_COLUMNS = 1 << 16, 64  # so that the steps work in the cache
 
 
 class Quantised:
@@ -30,12 +31,13 @@ class Quantised:
         self._packed = Packed(target, self._words, width, lambda _: words, True, vectors)
 
     def fill(self, weight: Array) -> None:
-        whole, self._columns[0][:] = quantise_weight(weight)
-        self._columns[1][:] = whole.sum(axis=0)
-        terms = np.zeros((self._words, weight.shape[1], _TERMS), np.int8)
-        for at in range(_TERMS):
-            some = whole[at::_TERMS]
-            terms[: len(some), :, at] = some
+        (depth, width), (scales, totals) = weight.shape, self._columns
+        terms = np.zeros((self._words, width, _TERMS), np.int8)
+        for columns in even_parts(width, -(-weight.size // _AT_ONCE), _LEAST_COLUMNS):
+            whole, scales[columns] = quantise_weight(np.ascontiguousarray(weight[:, columns]))
+            totals[columns] = whole.sum(axis=0)
+            for at in range(_TERMS):
+                terms[: len(range(at, depth, _TERMS)), columns, at] = whole[at::_TERMS]
         for part, run in self._packed.beside(terms.view(np.uint32)[..., 0]):
             run[...] = part
 

@@ -73,10 +73,11 @@ class Tokens(SampleFeature):
 
     def _opened(self, window: int | None) -> Any:
         """It is never changed afterwards, so threads may share it."""
-        from tokenizers import Tokenizer
-
         if opened := self._by_window.get(window):
             return opened
+
+        from tokenizers import Tokenizer
+
         try:
             opened = Tokenizer.from_buffer(
                 zlib.decompressobj().decompress(self.tokenizer, _MOST_BYTES)

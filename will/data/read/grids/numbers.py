@@ -55,7 +55,9 @@ def _numbers_in(piece: Piece, mark: str, missing: Collection[str]) -> tuple[Arra
     if not len(others):
         return values, []
     cells = piece.split(JOINT)
-    values[others], wrong = _one_by_one(JOINT.join(cells[at] for at in others.tolist()), mark, missing)
+    values[others], wrong = _one_by_one(
+        JOINT.join(cells[at] for at in others.tolist()), mark, missing
+    )
     return values, others[wrong].tolist()
 
 

@@ -41,7 +41,9 @@ class Style:
     def rows(self, lines: Collection[str]) -> Sequence[list[str]]:
         """Lines without quote marks, and with equally many cells, need only be split."""
         text, mark = "".join(lines), self.delimiter
-        if mark != BLANKS and not any(each and each in text for each in (self.quote, self.escape, "\r")):
+        if mark != BLANKS and not any(
+            each and each in text for each in (self.quote, self.escape, "\r")
+        ):
             counts = set(map(str.count, lines, itertools.repeat(mark)))
             if len(counts) == 1 and (width := counts.pop() + 1) > 1:
                 return EvenRows(text[:-1].replace("\n", mark).split(mark), width)
