@@ -77,10 +77,10 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    arrays: Kind("mnist-cv.ini", {"tiny": 200, "large": 8000}, {"use_mnist": 0}),
+    arrays: Kind("mnist-cv.ini", {"tiny": 200, "large": 6000}, {"use_mnist": 0}),
     table: Kind("table.ini", {"tiny": 100, "large": 30_000}, {"label_column": "label"}),
     texts: Kind("text.ini", {"tiny": 40, "large": 600}, {"label_column": "label"}, True),
-    photos: Kind("photos.ini", {"tiny": 6, "large": 14}, {}, True),
+    photos: Kind("photos.ini", {"tiny": 6, "large": 12}, {}, True),
 }
 
 
@@ -95,7 +95,7 @@ def command(*arguments):
     return timed(run)()
 
 
-def commands(kind, data, options):
+def commands(kind, data, options, exports):
     """`data(name)` writes samples that the cache has not seen."""
     train, new = data("train")[0], data("new")[0]
     net = ["-c", kind.config, *(f"-s{key}={value}" for key, value in options.items())]
@@ -108,7 +108,8 @@ def commands(kind, data, options):
     yield "--predict", command(*net, "--predict", data("more")[0], "-o", "predicted.csv")
     if kind.embeds:
         yield "--embed", command(*net, "--embed", data("other")[0], "-o", "vectors.npy")
-    yield "--export", command(*net, "--export", "model.onnx")
+    if exports:
+        yield "--export", command(*net, "--export", "model.onnx")
     trials = ["-sbatch=search(64, 128)", "-ssearch.trials=2", "-svalidation_split=0.2"]
     yield "--search", command(*net, *trials, "--search")
 
@@ -139,7 +140,8 @@ def measure(write, size, arguments):
         return write(Path(name).absolute(), count, random)
 
     options = kind.options | {"train_epoches": 2, "threads": arguments.threads, "use_cuda": 0}
-    seconds = dict(commands(kind, data, options | {"output_dir": "runs"}))
+    exports = size == arguments.sizes[0]  # a model's size hardly depends on its data
+    seconds = dict(commands(kind, data, options | {"output_dir": "runs"}, exports))
     return count, seconds | calls(kind, data, options | {"output_dir": "own runs"})
 
 
