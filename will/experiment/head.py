@@ -40,9 +40,11 @@ def head_to_train(config: Config, model: Model, data: Data, stage: TrainingStage
     preparer = config.settings.preparer
     if is_copy := bool(stage.waiting):  # weights that learn lie elsewhere in their block
         model = model.copy_as(model.net.with_frozen(stage.waiting))
-    if (features := model.features) is None or data.schema.series:  # no loss reads its backbone
+    if (features := model.features) is None:
         return Head(model, data, preparer, is_copy)
-    preparer, sets = preparer.before_frozen_layers(features.backbones), data.sets
+    preparer = preparer.before_frozen_layers(features.backbones)
+    # A forecast's training windows lack the pretrained net's input, since no loss reads that net.
+    sets = {k: v for k, v in data.sets.items() if features.backbones.keys() <= v.inputs.keys()}
     why = features.why_not_stored(list(sets.values()))
     if preparer.varies(features.backbones):
         why = "the samples are altered anew in each epoch"

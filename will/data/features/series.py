@@ -124,8 +124,6 @@ class Series(BaseFeature):
     covariates: tuple[Covariate, ...] = ()
     effects: Effects = field(default_factory=Effects)
     never_negative: bool = False
-    own_share: float = 0.5
-    """The trained net's weight in a blend, before a backtest has shown more."""
 
     def __post_init__(self) -> None:
         are_counts = all(0 < each < 1e5 for each in (self.horizon, self.season, self.lookback))

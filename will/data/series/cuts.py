@@ -61,10 +61,11 @@ class Cuts:
         return view[self.origins - steps], is_own
 
     def inputs(self) -> Array:
-        """The scaled past, how much of it there is, its level, the calendar, the other columns."""
+        """The scaled past, its length, season and level, the calendar, and the other columns."""
         panel, series, (centres, spreads) = self.panel, self.panel.series, self.scales()
         past, is_own = self.past(panel.filled, series.lookback)
         parts = [_scaled(past, centres, spreads) * is_own, is_own.mean(axis=1, keepdims=True)]
+        parts.append(_scaled(self._usual_season(), 0, spreads))
         parts += np.tanh(_scaled(centres, 0, 3 * spreads)), panel.static[self.owners]
         if series.cycles:
             places = places_in_cycles(panel.times(self.owners, self.origins))
@@ -76,8 +77,23 @@ class Cuts:
             parts.append((recent.clip(-5, 5) * is_own[..., None]).reshape(len(recent), -1))
         return np.hstack(parts, dtype=np.float32)
 
+    def baseline(self) -> Array:
+        """The usual season again and again, at the last one's level. The net adds to it."""
+        series = self.panel.series
+        return self._usual_season()[:, np.arange(series.horizon) % series.season] + self.scales()[0]
+
+    def _usual_season(self) -> Array:
+        """The median of the last three, each less its mean, so that a holiday does not recur."""
+        season = self.panel.series.season
+        past, is_own = self.past(self.panel.filled, 3 * season)
+        seasons = past.reshape(-1, 3, season)
+        seasons = seasons - seasons.mean(axis=2, keepdims=True)
+        first, second, last = (seasons * is_own[:, ::season, None]).swapaxes(0, 1)
+        median = np.clip(last, np.minimum(first, second), np.maximum(first, second))
+        return np.where(is_own[:, :1], median, last)
+
     def targets(self) -> Array:
-        scaled = _scaled(self.truth() - self.effect(), *self.scales())
+        scaled = _scaled(self.truth() - self.effect(), self.baseline(), self.scales()[1])
         return scaled.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
 
     def history(self, steps: int) -> tuple[Array, Array, Array]:

@@ -15,8 +15,6 @@ from will.errors import InputError
 
 _BACKTEST_SHARE, _MOST_HORIZONS, _FEWEST_HORIZONS, _ENOUGH_WINDOWS = 0.3, 8, 2, 100
 _LONGEST_LOOKBACK, _LONGEST_SEASON, _SERIES_JUDGED = 768, 400, 200
-_EVEN_AT = 3000
-"""With so many values to learn from, the trained net gets half of its usual weight."""
 
 
 def first_panel(records: Records, series: Series, context: Context) -> Panel:
@@ -43,7 +41,6 @@ def first_panel(records: Records, series: Series, context: Context) -> Panel:
         covariates=tuple(
             each.fitted(own) for each, own in zip(series.covariates, cells, strict=True)
         ),
-        own_share=0.5 * (count := int((limits - panel.starts).sum())) / (count + _EVEN_AT),
     )
     return panel.with_series(series)
 

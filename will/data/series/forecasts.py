@@ -14,6 +14,7 @@ from will.data.series.cuts import Cuts
 _SHARES = np.linspace(0, 1, 21)
 _DOUBT = 4
 """So many windows move the blend, and the margins, half of the way to what they show."""
+_MOST_TRUST = 0.7  # series share their shocks, so however many there are, they show a few periods
 
 
 class Forecaster:
@@ -24,8 +25,8 @@ class Forecaster:
         self._levels, horizon = self._target.quantiles, self._series.horizon
         outputs = outputs.reshape(len(outputs), -1).astype(float)
         own, rest = np.split(outputs, [(1 + len(self._levels)) * horizon], axis=1)
-        (centres, self._spreads), effect = cuts.scales(), cuts.effect()
-        self._own = np.array(self._target.parts_of(own)) * self._spreads + centres + effect
+        self._spreads, effect = cuts.scales()[1], cuts.effect()
+        self._own = np.array(self._target.parts_of(own)) * self._spreads + cuts.baseline() + effect
         self._pretrained = None
         for history in (each for each in schema.features if isinstance(each, History)):
             _, means, stds = cuts.history(history.steps)
@@ -39,8 +40,8 @@ class Forecaster:
         return self._bounded(np.array(moved) * spreads + parts[0])
 
     def calibrated_on(self, rows: Array) -> Calibration:
-        """With few windows it stays near what training set out with."""
-        trust, share = len(rows) / (len(rows) + _DOUBT), self._cuts.panel.series.own_share
+        """With few windows it stays near an even blend, and the nets' own quantiles."""
+        trust, share = min(len(rows) / (len(rows) + _DOUBT), _MOST_TRUST), 0.5
         if self._pretrained is not None and np.isfinite(self._units[rows]).any():
             errors = [self.mase(self._blended(each, rows)[0], rows) for each in _SHARES]
             share += trust * (float(_SHARES[np.argmin(errors)]) - share)
@@ -89,7 +90,12 @@ class Forecaster:
     def _blended(self, share: float, rows: Array | slice) -> Array:
         if self._pretrained is None:
             return self._own[:, rows]
-        return share * self._own[:, rows] + (1 - share) * self._pretrained[:, rows]
+        own, pretrained = self._own[:, rows], self._pretrained[:, rows]
+        mean = share * own + (1 - share) * pretrained
+        # As in a mixture of bell curves, the interval is wider where the two disagree.
+        scores = np.array(list(map(NormalDist().inv_cdf, (0.5, *self._levels))))[:, None, None]
+        doubt = scores * np.sqrt(share * (1 - share)) * np.abs(own[0] - pretrained[0])
+        return mean[0] + np.sign(scores) * np.hypot(mean - mean[0], doubt)
 
     def _continued(self, pretrained: Array, own: Array) -> Array:
         """Past its last step, it keeps the distance from the own forecast of its last season."""
