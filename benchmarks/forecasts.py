@@ -71,7 +71,9 @@ def main():
             point, low, high = pd.read_csv(output).to_numpy()[:, -3:].T.reshape(3, len(truth), -1)
         mase = np.mean(abs(point - truth).mean(axis=1) / units)
         inside = np.mean((low <= truth) & (high >= truth))
-        print(f"{side:6} MASE {mase:.3f}, {inside:.1%} inside, {seconds:.1f} s, {megabytes:,.0f} MB")
+        print(
+            f"{side:6} MASE {mase:.3f}, {inside:.1%} inside, {seconds:.1f} s, {megabytes:,.0f} MB"
+        )
         times.setdefault(side, []).append(seconds)
     if given.only:
         return False

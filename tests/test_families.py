@@ -11,7 +11,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 from support import chain_ini, require, will, write
 from support.backbones import features_ini
-from support.models import save_model
+from support.models import save_model, tiny_bolt
 from support.runs import brain_for
 
 from will.base.shape import Shape
@@ -165,23 +165,6 @@ def test_image_models_match_transformers(kind, size):
     check("model", f"data = {size}, {size}, 3", *photos(model, size, mean, std))
 
 
-def bolt():
-    """A random Chronos-Bolt in the folder `model`. Its heads are together wider than its tokens."""
-    torch, kind = require("torch"), require("chronos.chronos_bolt").ChronosBoltModelForForecasting
-    series = {"context_length": 1024, "prediction_length": 5, "use_reg_token": True}
-    series |= {"input_patch_size": 16, "input_patch_stride": 16}
-    series |= {"quantiles": [at / 10 for at in range(1, 10)]}
-    sizes = {"d_model": 12, "d_kv": 8, "d_ff": 20, "num_heads": 2, "num_layers": 2}
-    sizes |= {"num_decoder_layers": 3, "relative_attention_max_distance": 40}
-    named = {"chronos_pipeline_class": "ChronosBoltPipeline", "decoder_start_token_id": 0}
-    torch.manual_seed(0)
-    model = kind(kind.config_class(chronos_config=series, **sizes, **named)).eval()
-    for each in model.parameters():
-        each.data = 0.3 * torch.randn_like(each) + (each.ndim == 1)
-    model.save_pretrained("model")
-    return model
-
-
 def forecasts(model, steps):
     """Series that are whole, short, full of gaps and empty, and their quantiles. All are scaled."""
     torch, rng = require("torch"), np.random.default_rng(0)
@@ -197,7 +180,7 @@ def forecasts(model, steps):
 
 @pytest.mark.parametrize("steps", [16, 1024])
 def test_chronos_bolt_matches_its_package(steps):
-    x, expected = forecasts(bolt(), steps)
+    x, expected = forecasts(tiny_bolt("model"), steps)
     check("model", f"data = {steps}, 1, 2", x, expected)
     for some in (slice(1, 2), slice(None)):  # threads share a single sample's heads
         fast = brain_for("net.ini", kernels="fast").predict(x[some])
@@ -206,7 +189,7 @@ def test_chronos_bolt_matches_its_package(steps):
 
 @pytest.mark.parametrize("steps", [40, 1040])
 def test_chronos_bolt_takes_whole_patches_within_its_context(steps):
-    bolt()
+    tiny_bolt("model")
     result = will("-c", net("model", f"data = {steps}, 1, 2"), "--summary")
     assert result.exit_code == 2 and "a multiple of 16, up to 1024" in result.stderr
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support import ROOT, chain_ini, will, write
-from support.models import tiny_bert, tiny_whisper
+from support.models import tiny_bert, tiny_bolt, tiny_whisper
 from support.sounds import write_tones
 
 from will.checks.cases import CASES
@@ -182,6 +182,11 @@ def test_every_shipped_net_passes(path):
             "text,label\n" + "".join(f"so good {n},a\nnot good {n},b\n" for n in range(5)),
         )
         overrides = [f"train_data_file={texts}", "layer_backbone.type=./tiny"]
+    if path.name == "forecast.ini":
+        tiny_bolt("tiny")
+        days = write("days.csv", "day,sold\n" + "".join(f"{at},{at % 7}\n" for at in range(60)))
+        overrides = [f"train_data_file={days}", "horizon=3", "layer_backbone.type=./tiny"]
+        overrides.append("vars.width=8")
     result = will("-c", path, *(f"-s{each}" for each in overrides), "--check")
     assert result.exit_code == 0, result.output
 

@@ -13,7 +13,7 @@ from support.data import loaded, schema_of, sources_of, to_predict
 from will import Brain, InputError
 from will.data.account import account_of
 from will.data.dates import all_seconds, seconds_in
-from will.data.features.date import _places_in_cycles
+from will.data.features.date import places_in_cycles
 from will.data.features.text import bags_of
 
 ROWS = 240
@@ -184,7 +184,7 @@ def test_a_date_is_read_in_its_usual_spellings(text, order, iso):
 
 def test_the_calendar_is_the_standard_librarys():
     times = [datetime(1896, 1, 1, 6, tzinfo=UTC) + timedelta(days) for days in range(0, 80_000, 3)]
-    places = _places_in_cycles(np.array([time.timestamp() for time in times]))
+    places = places_in_cycles(np.array([time.timestamp() for time in times]))
     assert (places["week"] * 6).round().tolist() == [time.weekday() for time in times]
     assert (places["month"] * 30 + 1).round().tolist() == [time.day for time in times]
     assert (places["year"] * 12 + 1.001).astype(int).tolist() == [time.month for time in times]

@@ -73,6 +73,8 @@ def test_the_stored_schema_keeps_its_form():
                 "scaling": None,
                 "thresholds": {},
                 "unit": "",
+                "quantiles": [],
+                "calibration": {"margins": [], "floors": [], "own_share": 1.0},
             }
         },
         "left_out": {},

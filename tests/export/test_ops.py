@@ -34,6 +34,7 @@ LAYERS = [
     "type = attention; heads = 3; head_dim = 2; scale_scores = 0; relative_buckets = 8",
     "type = patches; patch_size = 7",
     "type = append_token",
+    "type = blend",
     "type = append_token; token_value = 2",
     "type = position_embedding",
     "type = position_embedding; class_token = 1; grid = 4, 9",

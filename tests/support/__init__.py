@@ -1,5 +1,6 @@
 """Small nets from a few words, and ways to run them."""
 
+import importlib
 import json
 import os
 import subprocess
@@ -116,5 +117,5 @@ def will_process(*arguments, **popen):
 def require(module):
     """Import an optional package; skip without it, except in CI, where nothing may skip."""
     if os.environ.get("CI"):
-        return __import__(module)
+        return importlib.import_module(module)
     return pytest.importorskip(module)

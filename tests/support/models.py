@@ -39,3 +39,20 @@ def tiny_whisper(folder):
         ("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"), 0
     )
     return save_model(folder, "WhisperModel", sizes | {"vocab_size": 4})
+
+
+def tiny_bolt(folder):
+    """A random Chronos-Bolt. Its heads are together wider than its tokens."""
+    torch, kind = require("torch"), require("chronos.chronos_bolt").ChronosBoltModelForForecasting
+    series = {"context_length": 1024, "prediction_length": 5, "use_reg_token": True}
+    series |= {"input_patch_size": 16, "input_patch_stride": 16}
+    series |= {"quantiles": [at / 10 for at in range(1, 10)]}
+    sizes = {"d_model": 12, "d_kv": 8, "d_ff": 20, "num_heads": 2, "num_layers": 2}
+    sizes |= {"num_decoder_layers": 3, "relative_attention_max_distance": 40}
+    named = {"chronos_pipeline_class": "ChronosBoltPipeline", "decoder_start_token_id": 0}
+    torch.manual_seed(0)
+    model = kind(kind.config_class(chronos_config=series, **sizes, **named)).eval()
+    for each in model.parameters():
+        each.data = 0.3 * torch.randn_like(each) + (each.ndim == 1)
+    model.save_pretrained(folder)
+    return model

@@ -220,6 +220,7 @@ LAYERS = {
     "append_token; token_value = 2": lambda F, x, w: F.pad(x.flatten(2), (0, 1), value=2)[
         :, :, None
     ],
+    "blend": lambda F, x, w: x.flatten(1),
     "statistics_pool": lambda F, x, w: statistics(x, 1),
     "statistics_pool; groups = 2": lambda F, x, w: statistics(x, 2),
     "position_embedding": positions(5, 7),
@@ -310,6 +311,9 @@ COSTS = {
     "active = tanh; cost = l1": lambda F, x, y: F.l1_loss(x.tanh(), y, **SUM),
     "cost = huber": lambda F, x, y: F.huber_loss(x, y, **SUM),
     "cost = huber; huber_delta = 2.5": lambda F, x, y: F.huber_loss(x, y, delta=2.5, **SUM),
+    "cost = pinball; pinball_level = 0.8": lambda F, x, y: (
+        (0.8 * (y - x)).maximum(0.2 * (x - y)).sum()
+    ),
     "cost = formula; formula = (a - y) ** 4": lambda F, x, y: ((x - y) ** 4).sum(),
     "active = softmax": lambda F, x, y: F.cross_entropy(x, y, **SUM),
     "active = softmax_log": lambda F, x, y: F.cross_entropy(x, y, **SUM),

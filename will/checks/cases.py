@@ -67,6 +67,10 @@ CASES = {
     "sigmoid, adam": _flat("active = silu", "active = sigmoid", "solver = adam; weight_decay = 1"),
     "l1, ada_delta": _flat("active = selu, dropout", "", "cost = l1; solver = ada_delta"),
     "huber, rms_prop": _flat("active = bn, elu", "", "cost = huber; solver = rms_prop"),
+    "pinball": _flat("active = relu", "", "cost = pinball; pinball_level = 0.8"),
+    "quantiles": Case(
+        ["node = 19", "type = full_connect; node = 5", "type = blend"], "quantiles = 0.1, 0.9"
+    ),
     "smoothing, ada_grad": _flat(
         "active = softmax", "active = softmax_log", "label_smoothing = 0.1; solver = ada_grad"
     ),

@@ -47,11 +47,15 @@ class SeriesSources(Sources):
         taken = self._survey.take(schema, handed.train) if self._survey and training else None
         found = taken or (training and _training_panel(self.context, schema, handed.train))
         data = self._divided(*found) if found else Data(self._trained(schema))
-        for part in ("test", "extra_test") if testing else ():
-            request = request_for(self.context, part, data.schema)
-            if self.context.options.files(part)[0] and (table := read_part(request)):
-                data = replace(data, **{part: self._to_score(table, data.schema)})
-        return data
+        if not testing:
+            return data
+        test, extra = (self._test_set(part, data.schema) for part in ("test", "extra_test"))
+        return replace(data, test=test, extra_test=extra)
+
+    def _test_set(self, part: str, schema: Schema) -> Dataset | None:
+        context = self.context
+        table = context.options.files(part)[0] and read_part(request_for(context, part, schema))
+        return self._to_score(table, schema) if table else None
 
     def given(self, given: Given, schema: Schema | None, part: str) -> Dataset:
         schema = self._trained(schema)

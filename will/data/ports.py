@@ -84,7 +84,7 @@ class OutputPort:
     @classmethod
     def of(cls, net: Net, output: Output) -> OutputPort:
         layer = net.layers[output.name]
-        last = last_activation(layer)
+        last, pretrained = last_activation(layer), output.pretrained_forecast
         probabilities = "cross_entropy" in (output.cost.name, default_cost(last))
         return cls(
             layer.name,
@@ -94,7 +94,7 @@ class OutputPort:
             exclusive=probabilities and (last is None or last.name != "sigmoid"),
             unbounded=last is None and not probabilities,
             quantiles=output.cost.levels if isinstance(output.cost, WithQuantiles) else (),
-            pretrained_forecast=output.pretrained_forecast and output.pretrained_forecast.shape,
+            pretrained_forecast=pretrained.shape if pretrained else None,
         )
 
     @property

@@ -28,9 +28,9 @@ def score_tiles(name: str, score: Score, metric: str) -> Iterator[str]:
             yield tile(scores.figure(key, each.metrics[key]), label)
         yield tile(scores.figure("loss", score.loss), f"{name} loss")
         return
-    usual = tuple(key for key in ("mase", "rmse", "mae", "r2") if key in score.metrics)
+    usual: list[str] = [key for key in ("mase", "rmse", "mae", "r2") if key in score.metrics]
     if score.counts is not None:
-        usual = ("accuracy", "balanced_accuracy", "auc", "f1")
+        usual = ["accuracy", "balanced_accuracy", "auc", "f1"]
     for key in dict.fromkeys([*([metric] if metric != "loss" else []), *usual, "loss"]):
         label = f"{name} {scores.METRIC_NAMES[key]}"
         if key == "f1" and score.positive is not None:

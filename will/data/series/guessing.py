@@ -111,7 +111,7 @@ def _keys_among(columns: list[Column], times: Array) -> list[Column]:
 
     def links(keys: list[Column]) -> tuple[int, bool]:
         places = np.unique(key_of_rows(keys, len(times)) + ranks)
-        return np.count_nonzero(np.diff(places) == 1), len(places) == len(times)
+        return int(np.sum(np.diff(places) == 1)), len(places) == len(times)
 
     keys, (best, is_unique) = list[Column](), links([])
     while not is_unique and (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,9 @@ class Records:
         places = np.minimum(keys.searchsorted(earlier.keys), len(keys) - 1)
         is_kept = (keys[places] == earlier.keys) & (earlier.times < self.times[firsts[places]])
         past = replace(earlier, rows=np.full(len(is_kept), -1))._taking(is_kept)
-        joined = {k: np.concatenate([v, past._arrays[k]]) for k, v in self._arrays.items()}
+        joined: dict[str, Any] = {
+            k: np.concatenate([v, past._arrays[k]]) for k, v in self._arrays.items()
+        }
         return replace(self, **joined)._sorted()
 
     @property
@@ -81,7 +84,7 @@ class Records:
         return fingerprints.mixed(self.keys, *map(fingerprints.of_numbers, (self.times, self.y)))
 
     @property
-    def _arrays(self) -> dict[str, Array]:
+    def _arrays(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("rows", "keys", "times", "y", "cells")}
 
     def _taking(self, some: Array) -> Records:
@@ -100,9 +103,7 @@ class Records:
         if not len(firsts := np.flatnonzero(gaps == 0)):
             return self
         times = self.times[firsts]
-        months = (times // DAY).astype(np.int64).astype("M8[D]").astype("M8[M]").astype(
-            int
-        ) % 12 + 1
+        months = times.astype("M8[s]").astype("M8[M]").astype(int) % 12 + 1
         is_change = (times + 4 * DAY + HOUR) % (7 * DAY) < 5 * HOUR  # Saturday 23:00 to Sunday 4:00
         is_change &= np.isin(months, _MONTHS_OF_CLOCK_CHANGES) & ~np.isin(firsts + 1, firsts)
         is_change &= series.step.unit != NUMBER and 0 < np.nanmedian(gaps) <= HOUR
