@@ -71,7 +71,8 @@ def training_pass(model, x, y):
         program = model.program([net.loss], len(x), training=True)
         model.batch.total = len(x)
         program.inputs["layer_in"].tensor[...] = to_device(to_nhwc(x, net.input.shape), device)
-        program.targets["layer_out"].tensor[...] = to_device(to_nhwc(y, net.output.shape), device)
+        target = to_nhwc(y, net.outputs["layer_out"].target.shape)
+        program.targets["layer_out"].tensor[...] = to_device(target, device)
         program.weights["layer_out"].tensor[...] = 1 / len(x)
         program.run()
     block = model.parameters.gradients

@@ -4,8 +4,10 @@ import os
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from will.base.files import reason
 from will.base.log import Notices
@@ -85,17 +87,19 @@ def _table(data: Path, config: Config) -> Proposal | None:
     """It reads the table as training will, with any `-s` keys."""
     if data.is_dir() and not parts_in(data, "train"):
         return None
-    stack = config.stack.with_file(shipped_configs() / "table.ini").with_override(
-        f"train_data_file={data}"
-    )
-    config = replace(config.with_stack(stack), notices=Notices(config.notices.write, quiet=True))
+    if any(entry.key == "horizon" for entry in config.stack.entries):
+        return _series(data, config)
     try:
-        [(*_, samples)] = config.survey_data(None, NOTHING).read
+        samples = _read(data, config, "table.ini")
     except InputError as error:
         if _TABLE_SUFFIXES.isdisjoint(suffix.lower() for suffix in data.suffixes):
             return None
         raise InputError(f"{error}\n(--init takes keys with -s, and writes them down)") from error
     schema = Schema(samples.features, left_out=samples.left_out)
+    if [each.name for each in schema.features if each.name != "category"] == ["date"]:
+        with suppress(InputError):
+            if series := _series(data, config, "horizon=1"):
+                return series
     targets = [name for labels in samples.labels.values() for name in labels.columns]
     keys: dict[str, str | Path] = {"train_data_file": data}
     if targets and all(map(_is_listable, targets)):
@@ -109,6 +113,31 @@ def _table(data: Path, config: Config) -> Proposal | None:
     return Proposal(
         "text.ini" if schema.text_column else "table.ini", found, keys, columns_of(schema)
     )
+
+
+def _series(data: Path, config: Config, *guessed: str) -> Proposal | None:
+    """Unless a horizon is given, the table must hold only series that are nearly whole."""
+    panel, _ = _read(data, config, "forecast.ini", "layer_history.columns=", *guessed)
+    series, lengths = panel.series, panel.stops - panel.starts
+    if guessed and (series.dynamic or panel.reading.found < 0.8 * lengths.sum()):
+        return None
+    named = {"label_column": [series.column], "time_column": [series.time]}
+    keys: dict[str, str | Path] = {"train_data_file": data}
+    for key, names in (named | {"series_column": series.keys}).items():
+        if names and all(map(_is_listable, names)):
+            keys[key] = ", ".join(names)
+    keys["horizon"] = str(max(1, min(max(series.season, 4), int(lengths.max()) // 6)))
+    found = f"series of {series.column} in steps of {series.step.describe()}: {panel.account()}"
+    return Proposal("forecast.ini", found, keys, ["horizon is the number of steps to forecast"])
+
+
+def _read(data: Path, config: Config, recipe: str, *overrides: str) -> Any:
+    stack = config.stack.with_file(shipped_configs() / recipe)
+    for each in (f"train_data_file={data}", *overrides):
+        stack = stack.with_override(each)
+    config = replace(config.with_stack(stack), notices=Notices(config.notices.write, quiet=True))
+    [(*_, found)] = config.survey_data(None, NOTHING).read
+    return found
 
 
 def _is_listable(name: str) -> bool:

@@ -176,6 +176,8 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """Changes when the data does. Of a large set, it reads evenly spaced samples."""
+        if self.cuts:  # its windows would take long to make
+            return f"{len(self)}-{self.cuts.checksum():08x}"
         checksum = 0
         truths = (
             a for each in self.truths.values() for a in (each.labels, each.values, each.missing)

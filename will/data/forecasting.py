@@ -31,7 +31,7 @@ from will.errors import InputError
 
 _MOST_LEARNT, _MOST_SCORED, _SERIES_AT_ONCE = 1 << 18, 200, 1024
 """Windows."""
-_PATCH, _LONGEST_HISTORY = 16, 1024
+_PATCH, _LONGEST_HISTORY = 16, 512
 
 
 class SeriesSources(Sources):

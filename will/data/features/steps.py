@@ -40,7 +40,7 @@ class Step:
         shortest = np.quantile(gaps, 0.1, method="lower")
         size = float(np.median(gaps[(gaps > 0.7 * shortest) & (gaps < 1.5 * shortest)]))
         if np.abs(gaps / size - np.rint(gaps / size)).max() > 1e-9:  # rounded, or jittering
-            near = gaps[gaps < 1.5 * size]
+            near = gaps[np.abs(gaps / size - 1) < 0.4]
             size = size if are_dates and size >= 28 * DAY else float(near.mean())
         if not are_dates:
             return cls(NUMBER, size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -29,6 +30,10 @@ class Cuts:
 
     def subset(self, some: Array) -> Cuts:
         return replace(self, origins=self.origins[some])
+
+    def checksum(self) -> int:
+        parts = self.origins, self.panel.fingerprints, self.panel.cells
+        return zlib.crc32(b"".join(each.tobytes() for each in parts))
 
     @property
     def owners(self) -> Array:
@@ -87,10 +92,11 @@ class Cuts:
         season = self.panel.series.season
         past, is_own = self.past(self.panel.filled, 3 * season)
         seasons = past.reshape(-1, 3, season)
-        seasons = seasons - seasons.mean(axis=2, keepdims=True)
-        first, second, last = (seasons * is_own[:, ::season, None]).swapaxes(0, 1)
-        median = np.clip(last, np.minimum(first, second), np.maximum(first, second))
-        return np.where(is_own[:, :1], median, last)
+        first, second, last = (
+            seasons - np.einsum("wst->ws", seasons)[..., None] / season
+        ).swapaxes(0, 1)
+        median = np.minimum(np.maximum(last, np.minimum(first, second)), np.maximum(first, second))
+        return np.where(is_own[:, :1], median, last * is_own[:, -season, None])
 
     def targets(self) -> Array:
         scaled = _scaled(self.truth() - self.effect(), self.baseline(), self.scales()[1])

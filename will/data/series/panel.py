@@ -244,7 +244,8 @@ def _steps(records: Records, series: Series, firsts: Array) -> Array:
     is_off = ~(np.abs(places - places[firsts] - steps) < _OFF_STEP)
     is_off[1:] |= (np.diff(steps) == 0) & ~records.begins[1:]
     if is_off.any():
-        row, time = records.rows[is_off].max(), records.column(series.time)
+        rows, time = records.rows[is_off], records.column(series.time)
+        row = rows[np.argmax(rows >= 0)]
         where = f"{time.place(row)}: {quoted(time.cell(row))}" if row >= 0 else time.where
         raise InputError(
             f"{where} is out of step with the rest of its series, whose step is "
