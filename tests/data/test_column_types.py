@@ -14,6 +14,7 @@ from will import Brain, InputError
 from will.data.account import account_of
 from will.data.dates import all_seconds, seconds_in
 from will.data.features.date import _places_in_cycles
+from will.data.features.number import Number
 from will.data.features.text import bags_of
 
 ROWS = 240
@@ -356,3 +357,10 @@ def test_the_recipes_settings_suit_any_table(rows, columns, classes):
     outline = brain._config.outline
     warmup = outline.net.layers["layer_out"].schedule.warmup_epoches
     assert 3 * warmup < outline.run.train_epoches <= 150
+
+
+def test_a_number_that_is_mostly_zero_keeps_steps_for_its_other_values():
+    gains = np.concatenate([np.zeros(9500), np.repeat(np.arange(1.0, 101), 5)])
+    edges = np.array(Number.ranked("gain", gains).edges)
+    assert (edges[0], edges[-1]) == (0, 100)
+    assert np.diff(edges).max() <= 5

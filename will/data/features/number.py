@@ -59,7 +59,7 @@ class Number(Feature):
     @classmethod
     def ranked(cls, name: str, values: Array) -> Self:
         present = np.sort(values[~np.isnan(values)])
-        edges = np.unique(present[np.round(_QUANTILES * (len(present) - 1)).astype(int)])
+        edges = _edges(present)
         low, median, high = np.quantile(present, [0.25, 0.5, 0.75])
         trimmed = -(-len(present) // 200) if len(present) > 10 else 0
         inliers = present.clip(present[trimmed], present[-1 - trimmed])
@@ -179,6 +179,13 @@ class Number(Feature):
             inputs.insert(0, ranks)
         flags = [missing] * self.has_missing + [forms == at for at in range(1, len(self.forms))]
         return inputs + [each.astype(float) for each in flags]
+
+
+def _edges(present: Array) -> Array:
+    """The distinct quantiles. One value counts for half at most, or zeros could take them all."""
+    values, counts = np.unique(present, return_counts=True)
+    ends = np.minimum(counts, max(1, len(present) - counts.max())).cumsum()
+    return np.unique(values[ends.searchsorted(np.round(_QUANTILES * (ends[-1] - 1)), "right")])
 
 
 def has_durations(column: Column) -> bool:

@@ -55,7 +55,8 @@ def type_of(column: Column, alone: bool) -> str:
     texts, codes = column.texts()
     present = codes[codes >= 0]
     judged = [texts[at] for at in present[:: 1 + len(present) // _CELLS_JUDGED]]
-    if not (filled := [text for text in judged if not is_missing(text, among_numbers=True)]):
+    gaps = {text for text in set(judged) if is_missing(text, among_numbers=True)}
+    if not (filled := [text for text in judged if text not in gaps]):
         return "category"
     if _are_dates(filled, 1):
         return "date"
@@ -71,8 +72,9 @@ def type_of(column: Column, alone: bool) -> str:
 
 def are_amounts(texts: list[str], are_wanted: bool = False) -> bool:
     """Whether they are numbers or durations, perhaps with units, bounds, codes or a few words."""
-    forms = Counter(parts_of(text, of_durations=False)[1] for text in texts)
-    are_many = are_wanted or len(set(texts)) > _MOST_GRADES
+    form_of = {text: parts_of(text, of_durations=False)[1] for text in set(texts)}
+    forms = Counter(map(form_of.__getitem__, texts))
+    are_many = are_wanted or len(form_of) > _MOST_GRADES
     usual = [form for form, _ in forms.most_common(_MOST_FORMS)]
     measured = sum(forms[form] for form in usual if not form or (are_many and is_measure(form)))
     if measured >= _MOSTLY * len(texts):
@@ -97,8 +99,8 @@ def _type_of_numbers(column: Column, values: Array) -> str:
 
 def _are_dates(texts: list[str], share: float) -> bool:
     others = 0
-    for text in texts:
-        others += not any(np.isfinite(seconds_in(text, order)) for order in ORDERS)
+    for text, count in Counter(texts).items():
+        others += count * (not any(np.isfinite(seconds_in(text, order)) for order in ORDERS))
         if others > (1 - share) * len(texts):
             return False
     return True
