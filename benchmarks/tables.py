@@ -83,7 +83,7 @@ def rival_outputs(rival, train, test, classes):
     if rival == "lightgbm":
         from lightgbm import LGBMClassifier, LGBMRegressor
 
-        model = (LGBMClassifier if classes else LGBMRegressor)(verbose=-1)
+        model = (LGBMClassifier if classes else LGBMRegressor)(verbose=-1, n_jobs=1)
     elif rival == "catboost":
         from catboost import CatBoostClassifier, CatBoostRegressor
 
