@@ -16,10 +16,10 @@ from will.base.shape import Shape
 from will.config.ini import section_name
 from will.config.option import suggestion
 from will.costs.base import Cost
+from will.costs.pixels import PixelCost
 from will.errors import OptionError
-from will.layers.base import IdLayer, Layer, Quantisable, Selection
+from will.layers.base import IdLayer, Layer, Quantisable, Referring, Selection
 from will.layers.blend import Blend
-from will.layers.full_connect import FullConnect
 from will.layers.initialisers import Initialiser
 from will.layers.null import padding_of
 from will.layers.pretrained import Pretrained
@@ -161,11 +161,11 @@ class NetLayer:
         """Without running statistics, as PyTorch counts."""
         return sum(each.size for each in self.parameters.values() if each.trainable)
 
-    def link(self) -> None:
-        """Infer shapes from the inputs, which are linked already."""
+    def link(self, earlier: Mapping[str, NetLayer]) -> None:
+        """Infer shapes from the inputs, which are among the `earlier` layers, all linked."""
         sources = tuple(layer.nodes[-1] for layer in self.inputs)
-        if isinstance(self.connection, FullConnect) and self.connection.reference:
-            self.connection.referenced = self._earlier(self.connection.reference).shape
+        if isinstance(self.connection, Referring) and self.connection.reference:
+            self.connection.referenced = _referenced(self.connection.reference, earlier).shape
         self.connection.link(*(node.shape for node in sources))
         nodes = [Node(self.name, self.name, self.connection, sources)]
         uses: Counter[str] = Counter()
@@ -180,21 +180,14 @@ class NetLayer:
             node.tied_to = self.tied_to + node.name.removeprefix(self.name)
         self.nodes = nodes
 
-    def _earlier(self, name: str) -> NetLayer:
-        """The layer of that name among those that feed this one, however far back."""
-        earlier: dict[str, NetLayer] = {}
-        waiting = list(self.inputs)
-        while waiting:
-            layer = waiting.pop()
-            if layer.name not in earlier:
-                earlier[layer.name] = layer
-                waiting += layer.inputs
-        if section_name(name) not in earlier:
-            hint = suggestion(name, earlier)
-            raise OptionError(
-                f"reference = {name}: no such layer feeds this one{hint}", "reference"
-            )
-        return earlier[section_name(name)]
+
+def _referenced(name: str, earlier: Mapping[str, NetLayer]) -> NetLayer:
+    if section_name(name) not in earlier:
+        hint = suggestion(name, earlier) or "; branches run in the order of next"
+        raise OptionError(
+            f"reference = {name}: no such layer runs before this one{hint}", "reference"
+        )
+    return earlier[section_name(name)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,8 +208,9 @@ class Output:
         scored = node.inputs[0] if skips else node
         target = Node(f"target{suffix}", layer.name, Op())
         target.op.link(cost.target_shape(scored.shape))
-        cost.link(scored.shape, target.shape)
-        loss = Node(f"cost{suffix}", layer.name, cost, (scored, target))
+        lengths = node.inputs[1:] if isinstance(cost, PixelCost) else ()
+        loss = Node(f"cost{suffix}", layer.name, cost, (scored, target, *lengths))
+        cost.link(*(each.shape for each in loss.inputs))
         return cls(layer.name, node, target, loss, cost, layer.cost_weight)
 
     @property

@@ -35,6 +35,9 @@ LAYERS = [
     "type = patches; patch_size = 7",
     "type = append_token",
     "type = blend",
+    "type = resize; factor = 2",
+    "type = resize; width = 3; height = 17",
+    "type = resize; width = 1",
     "type = append_token; token_value = 2",
     "type = position_embedding",
     "type = position_embedding; class_token = 1; grid = 4, 9",
@@ -83,6 +86,7 @@ def test_each_layer_matches(layer):
     [
         "type = conv; channel = 2",
         "type = pool; reverse = 1; window = 2",
+        "type = resize; factor = 3",
         "type = extract; start = 2",
         "type = slice",
         "type = attention; heads = 3",

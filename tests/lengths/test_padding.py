@@ -12,6 +12,7 @@ from support import (
     training_pass,
 )
 from support.cuda import gpu, gpu_backend
+from support.exports import assert_matches
 from support.op_cases import RECURRENT_OPS
 
 from will.backends.base import Backend
@@ -187,6 +188,34 @@ def test_bn_is_like_pytorchs_on_the_real_steps():
     assert_same(model.parameters.stored(), {k: v.detach().numpy() for k, v in w.items()}, 1e-12)
 
 
+STEP_LABELS = (f"{CONV}3, 1; padding = same", "type = direct; active = pixel_softmax")
+
+
+def labels_of_steps(width, padded=True):
+    first = f"data = {width}, 1, {FEATURES}" + "; padding_value = nan" * padded
+    text = chain_ini(first, FRONT, *STEP_LABELS, common="dice_weight = 1")
+    return model_of(text, len(LENGTHS))
+
+
+def test_padded_steps_count_for_nothing_whatever_their_label():
+    model, (x, _) = labels_of_steps(16), batch(16)
+    y = np.random.default_rng(0).integers(4, size=(len(x), 1, 1, 16))
+    outputs, alone = output_of(model, x), []
+    for at, length in enumerate(LENGTHS):
+        plain, sample = labels_of_steps(length, False), x[[at], ..., :length]
+        loss, gradients = training_pass(plain, sample, y[[at], ..., :length])
+        alone.append({"loss": loss, **gradients})
+        assert_close(outputs[[at], ..., :length], output_of(plain, sample), 1e-12)
+        assert not outputs[at, ..., length:].any()
+    means = {name: np.mean([each[name] for each in alone], axis=0) for name in alone[0]}
+    loss, gradients = training_pass(model, x, y)
+    assert_same({"loss": loss, **gradients}, means, 1e-12)
+
+
+def test_onnx_gives_padded_steps_no_label():
+    assert_matches(labels_of_steps(16))
+
+
 def test_the_padding_id_and_its_vector_do_not_matter():
     def run(width, padding):
         first = f"node = {width}; padding_value = {padding}"
@@ -233,6 +262,7 @@ def test_branches_must_give_each_sample_the_same_length():
     ("layers", "message"),
     [
         (["data = 9, 1, 2; padding_value = nan", "type = gru; node = 2"], "cannot be scored"),
+        (["data = 9, 1, 2; padding_value = nan", f"{STEP_LABELS[1]}; cost = l1"], "would count"),
         (["node = 9; padding_value = 0", OUT], "has no steps to pad"),
         (
             ["node = 9; padding_value = nan", "type = embedding; num_embeddings = 3; node = 2"],

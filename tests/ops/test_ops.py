@@ -60,9 +60,9 @@ def test_ways_to_write_a_shape(keys, shape):
         ("type = full; data = 1, 2, 3, 4", "a width, a height and channels at most"),
         (
             "type = full; reference = layer_im",
-            "no such layer feeds this one; did you mean layer_in",
+            "no such layer runs before this one; did you mean layer_in",
         ),
-        ("type = full; reference = layer_out", "no such layer feeds this one"),
+        ("type = full; reference = layer_out", "no such layer runs before this one"),
         ("type = direct; node = 71", "cannot reshape 72 values into 71"),
         ("type = direct; channel = 6", "channel is ignored"),
         ("type = extract; start = 2; channel = 2", "no channel 3 to extract; they run from 0 to 2"),
@@ -79,6 +79,12 @@ def test_ways_to_write_a_shape(keys, shape):
         ("type = full; node = 4; active = st", "st needs an image"),
         ("type = full; node = 4; active = lcn", "lcn needs an image"),
         ("type = full; node = 4; active = relu; cost = cross_entropy", "cannot follow relu"),
+        ("type = resize", "has no size; set factor, reference"),
+        ("type = resize; height = 5", "needs an image_width"),
+        ("type = conv; active = pixel_softmax", "give each class a channel"),
+        ("type = direct; active = softmax; cost = dice", "ends in active = pixel_softmax"),
+        ("type = direct; active = pixel_softmax; cost = cross_entropy", "= pixel_cross_entropy"),
+        ("type = direct; active = pixel_softmax; pixel_weights = 1, 2", "each of the 3 classes"),
     ],
 )
 def test_a_layer_that_cannot_be_meant_is_named_with_its_line(keys, message):

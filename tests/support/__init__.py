@@ -61,7 +61,7 @@ def random_batch(net, samples, seed=0):
         x = random.normal(size=(samples, *net.input.shape.chw))
     else:
         x = to_nchw(net.random_input(random, samples))
-    return x, random.uniform(size=(samples, *net.output.shape.chw))
+    return x, to_nchw(net.cost.random_target(random, samples))
 
 
 def training_pass(model, x, y):
@@ -71,7 +71,7 @@ def training_pass(model, x, y):
         program = model.program([net.loss], len(x), training=True)
         model.batch.total = len(x)
         program.inputs["layer_in"].tensor[...] = to_device(to_nhwc(x, net.input.shape), device)
-        program.targets["layer_out"].tensor[...] = to_device(to_nhwc(y, net.output.shape), device)
+        program.targets["layer_out"].tensor[...] = to_device(to_nhwc(y, net.target.shape), device)
         program.weights["layer_out"].tensor[...] = 1 / len(x)
         program.run()
     block = model.parameters.gradients

@@ -30,7 +30,8 @@ def around(op, common=""):
 
 def ending_in(cost):
     """A net whose layer_out has these keys."""
-    return chain_ini(IMAGE, FRONT, f"type = full; node = 4; {cost}")
+    size = "data = 5, 2, 3" if "pixel_softmax" in cost else "node = 4"
+    return chain_ini(IMAGE, FRONT, f"type = full; {size}; {cost}")
 
 
 def whole_sample(function):
@@ -156,6 +157,20 @@ def conv(**options):
     return lambda F, x, w: F.conv2d(x, w["weight"], w.get("bias"), **options)
 
 
+def bilinear(height, width):
+    return lambda F, x, w: F.interpolate(x, (height, width), mode="bilinear", align_corners=False)
+
+
+def pixel_cost(entropy, dice, weights=(1, 1, 1)):
+    def of_image(F, x, ids):
+        a, y = x.softmax(1)[ids >= 0], F.one_hot(ids[ids >= 0], 3)
+        scores = (2 * (a * y).sum(0) + 1) / ((a + y).sum(0) + 1)
+        mean = F.cross_entropy(x, ids, x.new_tensor(weights), ignore_index=-1)
+        return entropy * mean + dice * (1 - scores.mean())
+
+    return lambda F, x, y: sum(map(of_image, [F] * len(x), x.unflatten(1, (3, -1)).mT, y.long()))
+
+
 LAYERS = {
     "full_connect; node = 5": lambda F, x, w: F.linear(x.flatten(1), w["weight"], w["bias"]),
     "full_connect; data = 3, 2, 4": lambda F, x, w: F.linear(
@@ -202,6 +217,10 @@ LAYERS = {
     "pool; reverse = 1; window = 4; stride = 2; padding = same": lambda F, x, w: spread(
         F, x, (4, 4), 2, 1
     ),
+    "resize; factor = 2": lambda F, x, w: F.interpolate(x, scale_factor=2, mode="bilinear"),
+    "resize; factor = 0.3": bilinear(1, 2),
+    "resize; width = 3; height = 23": bilinear(23, 3),
+    "resize; reference = layer_in": bilinear(6, 8),
     "direct; width = 2; height = 10; channel = 7": lambda F, x, w: x.reshape(-1, 7, 10, 2),
     "direct; node = 140": lambda F, x, w: x.flatten(1),
     "combine; factors = -0.5": lambda F, x, w: -0.5 * x,
@@ -246,6 +265,7 @@ ACTIVATIONS = {
     "formula; formula = x * sigmoid(1.702 * x)": lambda F, x, w: x * (1.702 * x).sigmoid(),
     "softmax": whole_sample(lambda x: x.softmax(1)),
     "softmax_log": whole_sample(lambda x: x.log_softmax(1)),
+    "pixel_softmax": lambda F, x, w: x.softmax(1),
     "findmax": whole_sample(one_hot_with_straight_gradient),
     "dropout; dropout_rate = 0.3": None,  # PyTorch draws other masks
     "bn": batch_norm,
@@ -325,5 +345,8 @@ COSTS = {
     "active = sigmoid; label_smoothing = 0.2": lambda F, x, y: F.binary_cross_entropy(
         x.sigmoid(), 0.8 * y + 0.1, **SUM
     ),
+    "active = pixel_softmax": pixel_cost(1, 0),
+    "active = pixel_softmax; cost = dice": pixel_cost(0, 1),
+    "active = pixel_softmax; dice_weight = 3; pixel_weights = 2, 0, 5": pixel_cost(1, 3, (2, 0, 5)),
 }
 """These oracles take layer_out's X and the target, and give the batch's summed loss."""

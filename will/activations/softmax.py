@@ -1,19 +1,26 @@
-"""Softmax, its logarithm and its hard limit, over the whole sample."""
+"""Softmax, its logarithm and its hard limit over the whole sample, and softmax for each pixel."""
 
 import numpy as np
 
 from will.activations.base import Activation
+from will.base.arrays import Array
 from will.base.shape import Shape, to_nchw, to_nhwc
 from will.errors import OptionError
 from will.matrix import Matrix
 from will.ops.base import Result, Tensors
 from will.ops.onnx import OnnxContext, onnx_converter
 from will.ops.registry import register
+from will.ops.steps import real_steps, real_steps_in_onnx
 
 
 def log_softmax(x: Matrix) -> Matrix:
     shifted = x - x.max(axis=0)
     return shifted - np.log(np.exp(shifted).sum(axis=0))
+
+
+def log_pixel_softmax(x: Array) -> Array:
+    shifted = x - x.max(axis=3, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=3, keepdims=True))
 
 
 class OverSample(Activation):
@@ -74,3 +81,29 @@ class FindMax(OverSample):
     @onnx_converter
     def to_onnx(self, g: OnnxContext) -> str:
         return g.from_rows(g.add("Hardmax", g.x_as_rows(), axis=1))
+
+
+@register("pixel_softmax")
+class PixelSoftmax(Activation):
+    """Softmax over the channels of each pixel, or of each step. Padded steps give 0."""
+
+    reads_input = False
+
+    def output_shape(self) -> Shape:
+        if self.input.channels == 1:
+            raise OptionError("pixel_softmax of one channel is constant; give each class a channel")
+        return self.input
+
+    def forward(self, t: Tensors) -> Array:
+        x, *lengths = (each.tensor for each in t.inputs)
+        a = np.exp(log_pixel_softmax(x))
+        return a * real_steps(lengths[0], self.input.width) if lengths else a
+
+    def backward(self, t: Tensors) -> Array:
+        a, dy = t.y.tensor, t.dy.tensor
+        return a * (dy - (a * dy).sum(axis=3, keepdims=True))
+
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
+        a = g.add("Softmax", g.x, axis=1)
+        return g.add("Where", real_steps_in_onnx(g), a, 0.0) if g.inputs[1:] else a

@@ -72,7 +72,7 @@ class Harness:
             return key.rpartition(".")[2] if len(self.nodes) == 1 else key
         place = self.inputs.index(key)
         if isinstance(self.nodes[0].op, Cost):
-            return ("the input", "the target")[place]
+            return ("the input", "the target", "the lengths")[place]
         return "the input" if len(self.inputs) == 1 else f"input {place + 1}"
 
     def run(

@@ -163,7 +163,9 @@ def _random_values(harness: Harness, samples: int, random: np.random.Generator) 
             count = op.id_count() if isinstance(op, IdLayer) else 2**63 - 1
             values[node] = random.integers(count, size=shape)
         elif isinstance(op, Cost):
-            values[node] = _floats(random.random(shape) if place else random.normal(size=shape))
+            values[node] = _floats(
+                op.random_target(random, samples) if place else random.normal(size=shape)
+            )
         else:
             values[node] = x = _floats(random.normal(size=shape))
             if type(op) not in LINEAR and samples > 1:  # zeros and exact ties, in the first sample

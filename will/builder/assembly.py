@@ -22,14 +22,14 @@ from will.costs.formula import FormulaCost
 from will.costs.quantiles import WithQuantiles
 from will.data.features.base import BaseFeature
 from will.errors import OptionError
-from will.layers.base import Layer
+from will.layers.base import Layer, Referring
 from will.layers.blend import Blend
 from will.layers.conv import Conv
 from will.layers.full_connect import FullConnect
 from will.layers.initialisers import Initialiser
 from will.layers.null import Null
 from will.layers.recurrent import RecurrentOp
-from will.lengths.masking import PaddingError, mask_padding
+from will.lengths.masking import PaddingError, mask_padding, require_scorable
 from will.net import Links, Net, NetLayer, Node, Output, last_activation
 from will.ops.base import Op
 from will.ops.registry import Registry, chosen_by
@@ -120,13 +120,13 @@ class _Assembler:
         if twin and isinstance(layer.connection, Null):
             columns = reader.value(Null.declared["columns"], twin.original)
             layer.connection.columns = columns[twin.column : twin.column + 1]
-        self._layers[name] = layer
         for source in inputs:
             source.readers.append(layer)
         if not (valid and self._link(layer)):
             self._shapeless.add(name)
             layer.nodes = [Node(name, name, Op())]
             layer.nodes[0].op.link(Shape.flat(1))
+        self._layers[name] = layer
         if layer.tied_to:
             for node, original in zip(layer.nodes, self._layers[layer.tied_to].nodes, strict=True):
                 node.frozen = original.frozen
@@ -164,7 +164,7 @@ class _Assembler:
         try:
             if self._quantiles is not None and self._gives_amounts(layer):
                 layer.cost = _with_quantiles(layer, cost, self._quantiles)
-            Output.of(layer, layer.cost)
+            require_scorable(Output.of(layer, layer.cost))
         except OptionError as error:
             origin = cost.origins.get(error.key) or reader.origin(Cost.chooser, name)
             reader.refuse(name, str(error), origin)
@@ -181,7 +181,7 @@ class _Assembler:
 
     def _gives_amounts(self, output: NetLayer) -> bool:
         chosen = self._reader.value(self._choosers[Cost], output.name)
-        return "cross_entropy" not in (chosen, *map(default_cost, output.activations[-1:]))
+        return chosen != "cross_entropy" and default_cost([None, *output.activations][-1]) == "mse"
 
     def _is_input(self, name: str) -> bool:
         return name in self._links.firsts
@@ -215,14 +215,14 @@ class _Assembler:
         if message := _misplaced(layer, self._is_input(layer.name)):
             self._reader.refuse(layer.name, message, self._reader.origin(Layer.chooser, layer.name))
             return False
-        if isinstance(layer.connection, FullConnect):  # its shape does not depend on its input's
-            if layer.connection.reference and self._shapeless:
-                return False
-        elif len(known) < len(layer.inputs):
+        op = layer.connection
+        if isinstance(op, Referring) and op.reference and self._shapeless:
+            return False
+        if len(known) < len(layer.inputs) and not isinstance(op, FullConnect):  # sized by its keys
             return False
         try:
             _require_modest_numbers(layer)
-            layer.link()
+            layer.link(self._layers)
             _require_modest_shape(layer)
             self._require_own_names(layer)
         except OptionError as error:

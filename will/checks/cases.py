@@ -236,6 +236,22 @@ CASES = {
             _CLASSES,
         ]
     ),
+    "masks": Case(
+        [
+            _IMAGE,
+            _FRONT,
+            "type = resize; factor = 0.4; active = pixel_softmax",
+            "type = conv; channel = 19",
+            "type = resize; reference = layer_in; factor = 1.5; active = pixel_softmax",
+        ],
+        "dice_weight = 2",
+    ),
+    "a label for each step": Case(
+        [
+            "width = 37; height = 1; channel = 3; padding_value = nan",
+            "type = conv; channel = 2; active = pixel_softmax; cost = dice",
+        ]
+    ),
     "findmax": _flat("active = findmax", "active = softmax", "normalized_dweight = 1"),
     **dict(_examples()),
 }

@@ -13,6 +13,7 @@ from will.backends.ties import find_ties
 from will.backends.verification import SAMPLES, TOLERANCE, result_errors
 from will.base.arrays import Array
 from will.builder.plugins import blame_plugin
+from will.costs.base import Cost
 from will.errors import WillError
 from will.lengths.ops import Lengths
 from will.net import Net, Node
@@ -67,7 +68,9 @@ def check_net(
             device=reference.device,
             with_gradient=net.nodes,
         )
-        inputs: Values = {each: _off_kinks(outputs.get(each), each, random) for each in node.inputs}
+        inputs: dict[Key, Array] = {n: _off_kinks(outputs.get(n), n, random) for n in node.inputs}
+        if isinstance(node.op, Cost):
+            inputs[node.inputs[1]] = node.op.random_target(random, SAMPLES)
         check = _NodeCheck(site, {**inputs, **weights}, random)
         try:
             with reference.running():

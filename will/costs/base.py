@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from will.activations.elementwise import Sigmoid, sigmoid, softplus
-from will.activations.softmax import LogSoftmax, Softmax, log_softmax
+from will.activations.softmax import LogSoftmax, PixelSoftmax, Softmax, log_softmax
+from will.base.arrays import Array
 from will.base.shape import Shape
 from will.config.option import option
 from will.errors import OptionError
@@ -26,7 +27,8 @@ class Cost(Op):
         option(
             None,
             "What training minimises, summed over outputs and averaged over the batch; "
-            "by default cross_entropy after a softmax or sigmoid, else mse.",
+            "by default cross_entropy after a softmax or sigmoid, pixel_cross_entropy after a "
+            "pixel_softmax, else mse.",
             kind=str,
             inherited=True,
         ),
@@ -40,6 +42,10 @@ class Cost(Op):
     def target_shape(self, output: Shape) -> Shape:
         return output
 
+    def random_target(self, random: np.random.Generator, samples: int) -> Array:
+        """(N, H, W, C) values that the checks can score against."""
+        return random.random((samples, *self.inputs[1].hwc))
+
     def output_shape(self) -> Shape:
         return Shape.flat(1)
 
@@ -48,6 +54,8 @@ class Cost(Op):
 
 
 def default_cost(activation: Op | None) -> str:
+    if type(activation) is PixelSoftmax:
+        return "pixel_cross_entropy"
     return "cross_entropy" if type(activation) in (Softmax, LogSoftmax, Sigmoid) else "mse"
 
 
@@ -141,8 +149,8 @@ class CrossEntropy(Cost):
     def absorbs(self, activation: Op | None) -> bool:
         if activation is not None and default_cost(activation) != self.name:
             raise OptionError(
-                f"cross_entropy cannot follow {activation.name}; "
-                "end the net with softmax, sigmoid or none, or choose cost = mse"
+                f"cross_entropy cannot follow {activation.name}; end the net with softmax, "
+                f"sigmoid or none, or choose cost = {default_cost(activation)}"
             )
         self.binary = type(activation) is Sigmoid
         return activation is not None

@@ -55,7 +55,7 @@ def _up_to_backbone(config: Config) -> Net:
     for layer in reversed(net.layers.values()):
         needed |= {each.name for each in layer.inputs if layer.name in needed}
     output = NetLayer(LAST, Direct(), [], [net.layers[last]], cost=SquaredError())
-    output.link()
+    output.link({})
     own = (each for each in net.layers.values() if each.name in needed)
     layers = [*(replace(each, readers=[]) for each in own), output]
     names = [each.name for each in layers]

@@ -71,6 +71,14 @@ class Quantisable(Weighted):
         return self.wants_int8
 
 
+class Referring(Layer):
+    """A layer that can take the size of its output from another."""
+
+    reference: str = option("", "An earlier layer, whose size the output takes.")
+    referenced: Shape | None = None
+    """That layer's shape, which the net fills in."""
+
+
 class Shaped(Layer):
     """A layer whose output's shape is written out: a count of nodes, or an image."""
 

@@ -1,6 +1,5 @@
 from will.base.shape import Shape
-from will.config.option import option
-from will.layers.base import SIZE_KEYS, Shaped, Weighted
+from will.layers.base import SIZE_KEYS, Referring, Shaped, Weighted
 from will.matrix import Matrix
 from will.ops.base import Parameter, Tensors
 from will.ops.onnx import OnnxContext, onnx_converter
@@ -8,12 +7,9 @@ from will.ops.registry import register
 
 
 @register("full_connect", "full", "fc")
-class FullConnect(Shaped, Weighted):
+class FullConnect(Referring, Shaped, Weighted):
     """A fully connected (linear) layer: X = W A + b."""
 
-    reference: str = option("", "An earlier layer, whose shape the output takes.")
-    referenced: Shape | None = None
-    """That layer's shape, which the net fills in."""
     quantiles = 0
     """How many more values it gives for each that its size states."""
 

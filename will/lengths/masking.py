@@ -13,6 +13,7 @@ from will.activations.l2_normalize import L2Normalize
 from will.activations.layer_norm import LayerNorm, RmsNorm
 from will.activations.local_norm import ResponseNorm
 from will.activations.per_channel import LayerScale, Normalize
+from will.activations.softmax import PixelSoftmax
 from will.base.arrays import Array
 from will.errors import OptionError
 from will.layers.attention import Attention
@@ -30,7 +31,7 @@ from will.layers.slice import Slice
 from will.layers.statistics_pool import StatisticsPool
 from will.lengths import ops
 from will.lengths.batch_norm import PaddedBatchNorm
-from will.net import IDS, Links, NetLayer, Node
+from will.net import IDS, Links, NetLayer, Node, Output
 from will.ops.base import Op
 
 _OF_ONE_STEP = (
@@ -72,9 +73,15 @@ def mask_padding(layers: Sequence[NetLayer], links: Links) -> None:
     for node in (node for layer in layers for node in layer.nodes):
         masking.take(node)
     for last in (by_name[name].nodes[-1] for name in links.lasts):
-        if last in masking.lengths:
+        if last in masking.lengths and type(last.op) is not PixelSoftmax:
             message = f"gives a padded sequence, which cannot be scored; {_SUMMARISE}"
-            raise PaddingError(last, message)
+            raise PaddingError(last, f"{message}, or end in pixel_softmax to label each step")
+
+
+def require_scorable(output: Output) -> None:
+    if type(output.node.op) is PixelSoftmax and output.node.inputs[1:] != output.loss.inputs[2:]:
+        message = f"cost = {output.cost.name} would count padded steps; use pixel_cross_entropy"
+        raise OptionError(message)
 
 
 class _Masking:
@@ -153,7 +160,9 @@ class _Masking:
             raise PaddingError(node, message, "key_mask")
         if type(op) is BatchNorm and op.bn_type != "per_active":
             op = PaddedBatchNorm(**{name: getattr(op, name) for name in op.declared})
-        elif type(op) not in (Attention, Lstm, Gru, Rnn) or op.input.height > 1:
+        elif type(op) is not PixelSoftmax and (
+            type(op) not in (Attention, Lstm, Gru, Rnn) or op.input.height > 1
+        ):
             raise PaddingError(
                 node, f"{op.name} would mix padding into the real steps; {_SUMMARISE}"
             )

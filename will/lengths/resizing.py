@@ -16,7 +16,7 @@ def resized(net: Net, shapes: Mapping[str, Shape]) -> Net:
     """With inputs of these shapes. Raises an OptionError that says which layer forbids it."""
     layers: dict[str, NetLayer] = {}
     for name, old in net.layers.items():
-        layer = layers[name] = replace(
+        layer = replace(
             old,
             connection=_input(old, shapes[name]) if name in shapes else copy.copy(old.connection),
             activations=list(map(copy.copy, old.activations)),
@@ -25,7 +25,7 @@ def resized(net: Net, shapes: Mapping[str, Shape]) -> Net:
             cost=copy.copy(old.cost),
         )
         try:
-            layer.link()
+            layer.link(layers)
         except OptionError as error:
             raise OptionError(f"[{name}] {error}") from error
         if layer.parameters != old.parameters:
@@ -34,6 +34,7 @@ def resized(net: Net, shapes: Mapping[str, Shape]) -> Net:
             raise OptionError(f"the weights of {name} depend on the length{remedy}")
         for node, twin in zip(layer.nodes, old.nodes, strict=True):
             node.frozen, node.dtype = twin.frozen, twin.dtype
+        layers[name] = layer
         for source in layer.inputs:
             source.readers.append(layer)
         if name in net.outputs and layer.shape != old.shape:

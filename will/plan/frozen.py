@@ -120,5 +120,5 @@ class _Unpack(Selection):
 
 def _layer(name: str, connection: Layer, *inputs: NetLayer) -> NetLayer:
     layer = NetLayer(name, connection, [], list(inputs))
-    layer.link()
+    layer.link({})
     return layer

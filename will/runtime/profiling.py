@@ -44,7 +44,8 @@ def profile(model: Model) -> Profile:
         made_up = [
             (x, model.net.random_input(random, samples, k)) for k, x in program.inputs.items()
         ]
-        made_up += [(y, random.random(y.tensor.shape)) for y in program.targets.values()]
+        for name, y in program.targets.items():
+            made_up.append((y, model.net.outputs[name].cost.random_target(random, samples)))
         for matrix, values in made_up:
             matrix.tensor[...] = to_device(values.astype(matrix.dtype), backend.device)
         for weights in program.weights.values():
