@@ -28,6 +28,7 @@ from will.experiment.views import DataView, NetView
 from will.net import Net
 from will.reports.history import History
 from will.runtime.evaluation import evaluate
+from will.runtime.segmentation import mask_of
 from will.training.events import Listener
 from will.training.sharing import shareable
 from will.training.signals import Stop
@@ -127,10 +128,13 @@ class Brain:
         """layer_out's A: (N, outputs), or (N, C, H, W) for images; regression in its own units.
 
         With several outputs, a dict of those by target. A forecast is a dict of its columns.
+        Masks are (N, H, W), or (N, H, W, 3) in colour, or a list if their sizes differ.
         """
         predictor = self._predictor()
         if predictor.schema and predictor.schema.series:
             return predictor.forecast(x)
+        if mask := mask_of(predictor.model.net, predictor.schema):
+            return predictor.masks(x, mask)
         outputs = predictor.predict(x)
         for name, values in outputs.items():
             if predictor.model.net.layers[name].shape.is_flat:
@@ -156,7 +160,8 @@ class Brain:
         """The name of each class, in the order of the values; of the first output that has any."""
         self.init()
         schema = self._experiment.predictor.schema or Schema()
-        return next((list(each.classes) for each in schema.outputs.values() if each.classes), None)
+        names = (each.mask.names if each.mask else each.classes for each in schema.outputs.values())
+        return next((list(each) for each in names if each), None)
 
     @property
     def net(self) -> NetView:

@@ -25,6 +25,7 @@ NODE, ACTIVE, LAYOUT = "node", "active", "layout"
 _OF_SOUND = {(VARS, "frames"), (VARS, "seconds")}
 _OF_VARS = {"rows": "1000", "columns": "1", "frames": "128", "windows": "1000", "classes": "0"}
 _OF_VARS |= {"seconds": "5", "steps": "1", "history": "16"}
+_OF_VARS |= {fold("image_width"): "256", fold("image_height"): "256"}
 _OF_INPUTS, _OF_OUTPUTS = {NODE: "1"}, {NODE: "2", ACTIVE: "sigmoid"}
 
 
@@ -102,9 +103,11 @@ class Auto:
             section = LAST if name in head_names(len(net.outputs)) and not self._has(name) else name
             keys = {key for key in _OF_OUTPUTS if (section, key) in self.entries}
             port = replace(port, follows_data=ACTIVE in keys)
-            outputs[name] = (
-                _opened(port, keys, metric, net.outputs[name].cost.name) if are_open else port
-            )
+            if are_open and port.pixel_classes:
+                port = replace(port, is_open=(VARS, "classes") in self.entries)
+            elif are_open:
+                port = _opened(port, keys, metric, net.outputs[name].cost.name)
+            outputs[name] = port
         return Ports(inputs, outputs)
 
     def _has(self, section: str) -> bool:

@@ -16,9 +16,10 @@ from will.config.option import split_list
 from will.config.stack import is_override, shipped_configs
 from will.data.account import columns_of
 from will.data.given import NOTHING
-from will.data.media.kinds import MEDIA, TEXTS
+from will.data.media.kinds import IMAGES, MEDIA, TEXTS
 from will.data.read.folders import files_under, only
 from will.data.read.grids.parquet import parts_in
+from will.data.read.mask_folders import pairs_in
 from will.data.read.split_folders import class_level, has_classes_of, parts_of
 from will.data.schema import Schema
 from will.data.wording import counted, listed
@@ -45,6 +46,18 @@ class Proposal:
     """For `[will]`: the data, and whatever was detected that the user may want to correct."""
     remarks: Sequence[str] = ()
     """Lines that are shown, and written as comments."""
+
+
+def _mask_folders(data: Path, config: Config) -> Proposal | None:
+    if not (data.is_dir() and (pairs := pairs_in(data))):
+        return None
+    images, masks = (len(only(IMAGES, files_under(str(each)))) for each in pairs["train"])
+    keys: dict[str, str | Path] = {"train_data_file": data}
+    if "validation" in pairs:
+        keys["validation_split"] = "0"
+    found = f"{counted(images, 'image')} and {counted(masks, 'mask')}"
+    hint = "If a value in the masks means `not labelled`, name it: ignore_label = 255"
+    return Proposal("masks.ini", found, keys, [hint]) if masks else None
 
 
 def _class_folders(data: Path, config: Config) -> Proposal | None:
@@ -116,6 +129,7 @@ def _is_listable(name: str) -> bool:
 
 
 _KINDS: dict[str, Callable[[Path, Config], Proposal | None]] = {
+    "a folder with images/ and masks/": _mask_folders,
     "a folder with a subfolder of photos, recordings or texts for each class": _class_folders,
     "a table": _table,
 }

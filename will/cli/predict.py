@@ -1,23 +1,28 @@
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from will.base.files import descriptor_of, drafting
+from will.base.files import descriptor_of, drafting, require_writable
 from will.cli.console import to_json
 from will.cli.outputs import require_apart, require_kept, require_output
 from will.cli.request import Answer, Request
 from will.cli.spool import Spool
+from will.costs.pixels import PixelCost
 from will.data.read.streams import STDIN
 from will.errors import InputError
 from will.experiment.experiment import Experiment
 from will.experiment.predictor import Predictor
+from will.experiment.protection import require_harmless, require_unread
 from will.reports.forecasts import Forecasts
+from will.reports.masks import MaskFolder, Shares
 from will.reports.prediction_files import csv_texts, writer_for
 from will.reports.predictions import Predictions, Rows, with_presumed_classes
+from will.runtime.segmentation import mask_of
 
 _STDOUT = 1
 
@@ -27,7 +32,9 @@ def require_files(experiment: Experiment, request: Request) -> None:
         if path != STDIN and not os.path.exists(path):  # noqa: PTH110 - it never raises
             raise InputError(f"{path}: it does not exist; name an image, a folder or a data file")
     require_kept(request.predict, experiment, request)
-    if request.output:
+    if folder := _folder_for_masks(experiment, request):
+        require_writable(folder / "mask")
+    elif request.output:
         writer_for(request.output)
         require_output(request.output, experiment, request)
 
@@ -37,15 +44,38 @@ def run(experiment: Experiment, request: Request) -> Answer:
     if request.output:
         require_apart(request.output, [trained.weights_file])
     facts = {"checkpoint": str(trained.weights_file)}
-    return answer(trained.predictor, request.predict, request, facts)
+    if not (folder := _folder_for_masks(experiment, request)):
+        return answer(trained.predictor, request.predict, request, facts)
+
+    def protect(files: list[Path]) -> None:
+        require_unread(files, request.predict, "-o")
+        require_harmless(files, experiment, "-o")
+        for file in files:
+            require_writable(file)
+
+    masks, facts = MaskFolder(folder, request.predict, protect), facts | {"output": str(folder)}
+    shares = answer(trained.predictor, request.predict, replace(request, output=None), facts, masks)
+    experiment.config.notices.notice(f"saved the masks in {folder}")
+    return shares
+
+
+def _folder_for_masks(experiment: Experiment, request: Request) -> Path | None:
+    """What -o names, if the net gives masks and the name is no file's."""
+    if not (path := request.output) or not (path.is_dir() or not (path.suffix or path.exists())):
+        return None
+    return path if isinstance(experiment.config.outline.net.cost, PixelCost) else None
 
 
 def answer(
-    predictor: Predictor, paths: Sequence[Path], request: Request, facts: dict[str, Any]
+    predictor: Predictor,
+    paths: Sequence[Path],
+    request: Request,
+    facts: dict[str, Any],
+    masks: MaskFolder | None = None,
 ) -> Answer:
     """The results wait on disk until all are in, so a bad row leaves no part of them behind."""
     output, facts = request.output, facts | {"device": predictor.config.backend.device}
-    chunks = _predictions(predictor, paths)
+    chunks = _predictions(predictor, paths, masks)
     if request.as_json:
         chunks = _noted_in(facts, chunks)
     if output:
@@ -62,7 +92,9 @@ def answer(
     return Answer("", facts, long_text=csv)
 
 
-def _predictions(predictor: Predictor, paths: Sequence[Path]) -> Iterator[Rows]:
+def _predictions(
+    predictor: Predictor, paths: Sequence[Path], masks: MaskFolder | None
+) -> Iterator[Rows]:
     failed = 0
     for dataset in predictor.chunks(paths):
         schema = predictor.schema or with_presumed_classes(dataset.schema, predictor.model.net)
@@ -71,11 +103,12 @@ def _predictions(predictor: Predictor, paths: Sequence[Path]) -> Iterator[Rows]:
             predictor.config.settings.data,
             not predictor.own_sources,
         )
-        chunk = (
-            Forecasts(model, dataset, options)
-            if dataset.cuts
-            else Predictions(model, schema, dataset, len(paths) > 1, options, predicts)
-        )
+        if dataset.cuts:
+            chunk: Rows = Forecasts(model, dataset, options)
+        elif mask := mask_of(model.net, schema):
+            chunk = Shares(model, mask, dataset, len(paths) > 1, masks)
+        else:
+            chunk = Predictions(model, schema, dataset, len(paths) > 1, options, predicts)
         failed += int(np.isnan(chunk.outputs).any(axis=1).sum())
         yield chunk
     if failed:

@@ -15,6 +15,7 @@ from will.data.mapped import require_unchanged
 from will.data.ports import InputPort
 from will.data.schema import Input, Schema
 from will.data.series.panel import Panel
+from will.data.storage import pieces, take
 from will.data.wording import counted, listed
 
 _MOST_DESCRIBED = 100
@@ -121,7 +122,8 @@ def _samples(dataset: Dataset, part: Part) -> str:
     if dataset.folds is not None:
         return f"the training samples, in {int(dataset.folds.max()) + 1} folds"
     if dataset.windows:
-        text += f" in {dataset.windows.counts.sum():,} windows"
+        noun = "windows" if dataset.tilings is None else "tiles"
+        text += f" in {dataset.windows.counts.sum():,} {noun}"
     if part.is_split_off:
         return f"{text}, held out of the training data"
     is_shipped = Path(part.source).parent == Path(__file__).parent / "mnist"
@@ -209,6 +211,14 @@ def _samples_of(dataset: Dataset, name: str, own: Input) -> str:
 
 
 def _targets(dataset: Dataset) -> list[tuple[str, str]]:
+    if mask := dataset.schema.output.mask:
+        ids, pixels = dataset.in_windows().targets, np.zeros(len(mask.names) + 1)
+        assert ids is not None
+        for piece in pieces(ids):
+            pixels += np.bincount(take(ids, piece).ravel() + 1, minlength=len(pixels))
+        ignored, *shares = (f"{100 * each / pixels.sum():.3g}%" for each in pixels)
+        text = ", ".join(map("{} ({})".format, mask.names, shares))
+        return [("masks", text + f"; {ignored} of the pixels are ignored" * bool(pixels[0]))]
     if counts := _class_counts(dataset):
         title = "classes" if dataset.schema.output.classes else "tags"
         items = [f"{name} ({count:,})" for name, count in counts.items()]

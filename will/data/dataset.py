@@ -34,11 +34,17 @@ class Truth:
     """(N,) the samples that have none, and so count for nothing."""
     class_weights: Array | None = None
     """What a sample of each class counts for in training."""
+    masks: Array | None = None
+    """(N,) functions that give each sample's class numbers at its own size, if it has a mask."""
+    tiles: Windows | None = None
+    """If so, `values` for every window."""
 
     def subset(self, indices: Array) -> Truth:
-        labels, missing = (None if a is None else a[indices] for a in (self.labels, self.missing))
+        of_each = self.labels, self.missing, self.masks
+        labels, missing, masks = (None if a is None else a[indices] for a in of_each)
         values = None if self.values is None else select(self.values, indices)
-        return Truth(labels, values, missing, self.class_weights)
+        tiles = self.tiles and self.tiles.subset(indices)
+        return Truth(labels, values, missing, self.class_weights, masks, tiles)
 
     @property
     def sample_weights(self) -> Array | None:
@@ -86,6 +92,8 @@ class Dataset:
     """(N,) each sample's fold, if these are the training samples, to be predicted out of fold."""
     cuts: Cuts | None = None
     """If the samples are windows of time series."""
+    tilings: Array | None = None
+    """(N,) where each sample's windows lie, if it is an image file that gets a mask."""
 
     @classmethod
     def of(
@@ -131,7 +139,8 @@ class Dataset:
         return str(index + 1 if self.names is None else self.names[index])
 
     def subset(self, indices: Array) -> Dataset:
-        of_each = {key: getattr(self, key) for key in ("rows", "fingerprints", "folds", "parts")}
+        keys = ("rows", "fingerprints", "folds", "parts", "tilings")
+        of_each = {key: getattr(self, key) for key in keys}
         return replace(
             self,
             inputs={name: select(x, indices) for name, x in self.inputs.items()},
@@ -166,6 +175,11 @@ class Dataset:
             return self
         (owners, places), whole = self.windows.places(), self.windows.inputs
         each = replace(self, windows=None).subset(owners)
+        for name, tiles in ((k, v.tiles) for k, v in self.truths.items() if v.tiles):
+            values = select(tiles.inputs[name], tiles.places()[1])
+            each.truths = each.truths | {
+                name: replace(each.truths[name], values=values, tiles=None)
+            }
         return replace(each, inputs=each.inputs | {k: select(x, places) for k, x in whole.items()})
 
     def true_values(self, samples: slice | Array = slice(None)) -> Array:

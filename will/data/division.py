@@ -147,7 +147,8 @@ def _together(of_cells: Array | None, whole: Iterable[Array]) -> Array:
 
 def _originals(samples: Samples, labels: Array) -> Array | None:
     found = [
-        originals(samples.inputs[name], labels, name in samples.windows) for name in samples.files
+        originals(samples.inputs[name], labels, not samples.features[name].image)
+        for name in samples.files
     ]
     return joined(*found) if found else None
 
@@ -155,7 +156,7 @@ def _originals(samples: Samples, labels: Array) -> Array | None:
 def _strata(samples: Samples) -> Array:
     """Of a table whose classes are not known yet."""
     labels = next(iter(samples.labels.values()), None)
-    if labels and (labels.tags or labels.are_single):
+    if labels and not labels.mask and (labels.tags or labels.are_single):
         values, codes = distinct(
             fingerprints.of_rows(labels.y) if labels.tags else labels.y.reshape(-1)
         )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,14 +13,16 @@ from will.data.context import Context
 from will.data.dataset import Dataset, Truth
 from will.data.features.classes import Classes, Labels
 from will.data.features.ids import as_ids
+from will.data.features.mask import IGNORED, of_each_mask
 from will.data.features.scaling import as_trained, other_scale
-from will.data.features.sequence import fit_inputs, id_counts_for
+from will.data.features.sequence import fit_inputs, id_counts_for, lengths_of
 from will.data.features.shaping import fit_shape
 from will.data.features.tokens import Tokens
 from will.data.inference.samples import Samples
+from will.data.media.images.tiles import tiling_of
 from will.data.ports import InputPort, OutputPort
 from will.data.schema import Input, Schema, Target
-from will.data.storage import pieces
+from will.data.storage import allocate, pieces
 from will.data.table import ArrayColumn, Table, place_among, rejoined
 from will.data.windows import Windows
 from will.data.wording import counted, listed, quoted
@@ -38,7 +41,11 @@ def dataset_of(samples: Samples, schema: Schema, context: Context) -> Dataset:
     }
     autoencodes = context.options.aem and samples.part != "predict"
     truths = {
-        name: _truth(labels, ports.outputs[name], schema.outputs.get(name, Target()), ports.input)
+        name: _masks(
+            labels, samples.tilings, ports.outputs[name], ports.input, inputs[ports.input.name]
+        )
+        if labels.mask
+        else _truth(labels, ports.outputs[name], schema.outputs.get(name, Target()), ports.input)
         for name, labels in samples.labels.items()
     }
     if autoencodes:
@@ -68,6 +75,7 @@ def dataset_of(samples: Samples, schema: Schema, context: Context) -> Dataset:
         cells=cells,
         rows=None if cells is None else np.arange(len(table)),
         fingerprints=samples.roles.fingerprints,
+        tilings=samples.tilings,
     )
 
 
@@ -179,6 +187,38 @@ def _truth(labels: Labels, port: OutputPort, target: Target, first: InputPort) -
     )
 
 
+def _masks(
+    labels: Labels, tilings: Array | None, port: OutputPort, first: InputPort, x: Array
+) -> Truth:
+    """Without `tilings` the samples are arrays, and their masks have the output's size."""
+    y, mask, shape = labels.y, labels.mask, port.shape
+    assert mask is not None
+    if first.padding is not None and y.ndim == 3:
+        shape = shape._replace(width=x.shape[3 if first.shape.is_flat else 2])
+        y = _of_real_steps(labels, lengths_of(x, first.padding), shape.width)
+    if tilings is None:
+        tilings = [tiling_of(shape.height, shape.width, shape)] * len(y)
+    masks = np.array([partial(mask.encode, *each) for each in zip(y, tilings, strict=True)], object)
+    counts = np.array(list(map(len, tilings)))
+    values = allocate((int(counts.sum()), *shape.hwc), mask.dtype)
+    tiles = Windows.of({port.name: values}, (1 / counts).repeat(counts), counts)
+    for at, ids in of_each_mask(labels.file, y, labels.place, lambda at: (at, masks[at]())):
+        for place, tile in enumerate(tilings[at].cut(ids), tiles.firsts[at]):
+            values[place, ..., 0] = tile
+    return Truth(values=tiles.first_of(port.name), masks=masks, tiles=tiles)
+
+
+def _of_real_steps(labels: Labels, lengths: Array, width: int) -> Array:
+    """The labels of padded sequences, `width` for each. Those of the padding count for nothing."""
+    y, steps = labels.y, min(labels.y.shape[2], width)
+    if lengths.max() > steps:
+        at = int(lengths.argmax())
+        raise InputError(f"{labels.place(at)}: it has {lengths[at]} steps, but {steps} labels")
+    padded = np.zeros((*y.shape[:2], width), np.result_type(y.dtype, np.int8))
+    padded[..., :steps] = y[..., :steps]
+    return np.where(np.arange(width) < lengths[:, None, None], padded, IGNORED)
+
+
 def _as_targets(x: Array, source: InputPort, port: OutputPort) -> Array:
     if source.padding is not None:
         raise InputError("with aem = 1 the target is the input, which cannot have a padding_value")
@@ -203,6 +243,11 @@ def _values(labels: Labels, port: OutputPort, first: InputPort) -> Array:
             f"{found} there"
         )
     targets = fit_shape(labels.file, y, shape, port.name)
+    if port.exclusive and not shape.is_flat and shape.channels > 1 and _is_one_hot(targets[0]):
+        raise InputError(
+            f"{labels.file}: its targets are one-hot masks, but the softmax of {port.name} is over "
+            "the whole image; set active = pixel_softmax there"
+        )
     if y.dtype == np.uint8:
         images = y.ndim > 2 or not shape.is_flat or shape.size == first.shape.size > 1
         if images and y.max() > 1:
@@ -218,6 +263,12 @@ def _values(labels: Labels, port: OutputPort, first: InputPort) -> Array:
                 f"{port.name}; for classes give it a node for each"
             )
     return targets
+
+
+def _is_one_hot(sample: Array) -> bool:
+    """At each of several pixels. The others may have no class."""
+    classes = np.count_nonzero(sample, axis=2)
+    return bool(classes.max() == 1 < classes.sum() and sample.sum(dtype=float) > 1.5)
 
 
 def _names(samples: Samples, context: Context) -> Array:

@@ -179,6 +179,7 @@ class TargetFeed:
     def __init__(self, dataset: Dataset, name: str, first: InputFeed, cost_weight: float) -> None:
         truth: Truth = dataset.truths[name]
         self.labels, self.values, self.first = truth.labels, truth.values, first
+        self.are_masks = truth.masks is not None
         self.weights = truth.sample_weights
         """Each sample's, before the division by the batch size. None: every one is 1."""
         if cost_weight != 1:
@@ -201,7 +202,11 @@ class TargetFeed:
 
     def fill(self, indices: Array, into: Matrix, step: int = 0) -> None:
         if self.moving is not None and len(indices):
-            moved = self.first.augmenter(indices, step).move(take(self.moving, indices))
+            augmenter, values = self.first.augmenter(indices, step), take(self.moving, indices)
+            if self.are_masks:  # what comes from beyond the border is -1, and counts for nothing
+                moved = augmenter.move(values + 1, blends=False) - 1
+            else:
+                moved = augmenter.move(values)
             self._writer.write(self.reshaped(moved), into)
             return
         if self.values is not None:

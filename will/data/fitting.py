@@ -42,10 +42,17 @@ def with_targets(schema: Schema, samples: Samples, context: Context) -> Schema:
     for name, labels in samples.labels.items():
         if name not in schema.outputs:
             port = context.ports.outputs[name]
-            classes = () if labels.tags else classes_for(labels, port, context.notices)
+            classes = (
+                () if labels.tags or labels.mask else classes_for(labels, port, context.notices)
+            )
             levels = () if classes or labels.tags else port.quantiles
             outputs[name] = Target(
-                labels.columns, classes, labels.tags, unit=labels.unit, quantiles=levels
+                labels.columns,
+                classes,
+                labels.tags,
+                unit=labels.unit,
+                quantiles=levels,
+                mask=labels.mask,
             )
     every, options = outputs | schema.outputs, context.options
     if options.quantiles and outputs and not any(each.quantiles for each in every.values()):
@@ -145,7 +152,8 @@ def _weighted(train: Dataset, context: Context) -> dict[str, Truth]:
     wanted, where = options.class_weights, options.where("class_weights")
     of_classes = {k: v.classes for k, v in train.schema.outputs.items() if v.classes}
     if wanted and not of_classes and not is_shipped(options.origins["class_weights"]):
-        raise InputError(f"{where}class_weights is set, but {train.name} has no classes")
+        has = "masks; those take pixel_weights" if train.schema.output.mask else "no classes"
+        raise InputError(f"{where}class_weights is set, but {train.name} has {has}")
     for name, classes in of_classes.items() if wanted else ():
         if wanted == ("balanced",):
             labels: Array = train.of_output(name).in_windows().with_truth()[0].labels

@@ -1,4 +1,5 @@
 import math
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from will.data.dialect import (
     is_delimiter,
 )
 from will.data.media.audio.spectrogram import HIGHEST_RATE, LOWEST_RATE
+from will.data.media.images.masks import value_of
 from will.data.media.images.pixels import Background, ImageRange
 from will.data.per_input import PerInput
 from will.errors import OptionError
@@ -199,6 +201,19 @@ class DataOptions(PerInput):
         "by default one on which the training images show.",
         kind=str,
     )
+    image_scale: float | None = option(
+        None,
+        "For masks: what a large image is resized by, before it is cut into tiles; by default 1.",
+        kind=float,
+        minimum=0.01,
+        maximum=4,
+    )
+    ignore_label: tuple[str, ...] = option(
+        (),
+        "The values of a mask that count for nothing, such as 255, or colours such as ff00ff.",
+        kind=str,
+        many=True,
+    )
     sample_rate: int | None = option(
         None,
         "The rate in Hz that recordings are resampled to; by default that of the training "
@@ -242,6 +257,7 @@ class DataOptions(PerInput):
     def validate(self) -> None:
         self.types_of_columns()
         self.pixels()
+        self.ignored_values()
         if self.split_by_group and self.splitting_time:
             raise OptionError("split either by group or by time, not by both", "split_by_time")
         if self.delimiter and not is_delimiter(character_named(self.delimiter)):
@@ -283,6 +299,19 @@ class DataOptions(PerInput):
                 "image_background",
             ) from error
         return ImageRange(ends[0], ends[1]) if ends else None, background
+
+    def ignored_values(self) -> list[int]:
+        """Six digits are a colour."""
+        try:
+            return [
+                int(text if re.fullmatch(r"-?\d{1,5}", text) else value_of(Background(text).rgb))
+                for text in self.ignore_label
+            ]
+        except ValueError as error:
+            raise OptionError(
+                "ignore_label takes whole numbers, or colours such as black or ff00ff",
+                "ignore_label",
+            ) from error
 
     def types_of_columns(self) -> list[tuple[str, str]]:
         pairs = [item.rpartition(":")[::2] for item in self.column_types]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.costs.base import default_cost
+from will.costs.pixels import PixelCost
 from will.costs.quantiles import WithQuantiles
 from will.layers.column_embedding import ColumnEmbedding
 from will.layers.null import Null, padding_of
@@ -80,12 +81,15 @@ class OutputPort:
     """The levels for which it gives more values than `shape`, which is that of the targets."""
     pretrained_forecast: Shape | None = None
     """What follows those values, in a blend."""
+    pixel_classes: int = 0
+    """How many it chooses from at each pixel, if its targets are masks."""
 
     @classmethod
     def of(cls, net: Net, output: Output) -> OutputPort:
         layer = net.layers[output.name]
         last, pretrained = last_activation(layer), output.pretrained_forecast
         probabilities = "cross_entropy" in (output.cost.name, default_cost(last))
+        of_masks = isinstance(output.cost, PixelCost)
         return cls(
             layer.name,
             output.target.shape,
@@ -95,6 +99,7 @@ class OutputPort:
             unbounded=last is None and not probabilities,
             quantiles=output.cost.levels if isinstance(output.cost, WithQuantiles) else (),
             pretrained_forecast=pretrained.shape if pretrained else None,
+            pixel_classes=layer.shape.channels if of_masks else 0,
         )
 
     @property

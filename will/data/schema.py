@@ -19,6 +19,7 @@ from will.data.features.base import BaseFeature, Feature, Unknown
 from will.data.features.category import Category
 from will.data.features.date import Date
 from will.data.features.image import Image
+from will.data.features.mask import Mask
 from will.data.features.number import Number
 from will.data.features.scaling import Scaling, shareable_peak
 from will.data.features.series import History, Series
@@ -95,7 +96,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Target:
-    """What an output stands for: classes, tags, or else amounts."""
+    """What an output stands for: classes, tags, masks, or else amounts."""
 
     columns: tuple[str, ...] = ()
     """One that holds the labels, or one for each value."""
@@ -111,6 +112,7 @@ class Target:
     quantiles: tuple[float, ...] = ()
     calibration: Calibration = field(default_factory=Calibration)
     """Of those. Like the thresholds, it suits one epoch's weights."""
+    mask: Mask | None = None
 
     def __post_init__(self) -> None:
         require(len(set(self.classes)) == len(self.classes), "classes that differ")
@@ -145,7 +147,10 @@ class Target:
 
     def require_fit(self, port: OutputPort) -> None:
         name, size = port.name, port.shape.size
-        if self.classes:
+        if self.mask or port.pixel_classes:
+            count = len(self.mask.values) if self.mask else 0
+            _require_count("classes of pixels", count, name, port.pixel_classes)
+        elif self.classes:
             _require_count("classes", len(self.classes), name, max(size, 2))
         elif self.names:
             _require_count("tags" if self.tags else "target columns", len(self.names), name, size)

@@ -268,6 +268,7 @@ def request_for(context: Context, part: str, schema: Schema) -> Request:
         0 if ports.input.is_open else ports.input.shape.size,
         0 if ports.output.is_open else ports.output.shape.size,
         wants_sound(ports.input, schema, context),
+        bool(ports.output.pixel_classes),
         bool(schema.text_column) or ports.input.takes_texts,
     )
     return Request(context.options, context.notices, part, hints)

@@ -131,7 +131,8 @@ class Config:
     def survey_data(self, schema: Schema | None, handed: Handed) -> Survey:
         read = survey_series if self.outline.data.horizon else survey
         if found := read(self.open_context, self.auto.waiting, schema, handed):
-            self.notices.notice(f"from the data: {self.auto.describe(found.sizes)}")
+            if sizes := self.auto.describe(found.sizes):
+                self.notices.notice(f"from the data: {sizes}")
             return found
         entry = next(iter(self.auto.entries.values()))
         raise InputError(
@@ -220,7 +221,7 @@ class Config:
         text = comparable(settings.text, stored_config)
         found = differences(stored_config, text, self._vocabulary)
         found = without_rewording(found, stored_config, text, self.registry)
-        return [each for each in found if (each.section, each.key) not in self.auto.entries]
+        return [each for each in found if (each.section, fold(each.key)) not in self.auto.entries]
 
     def is_of_layers(self, change: Difference) -> bool:
         """Whether it is of a layer, or of a block or variable that makes layers."""

@@ -17,6 +17,7 @@ from will.checkpoints.weights import Weights
 from will.config.difference import in_words
 from will.data.dataset import Data, Dataset
 from will.data.features.base import BaseFeature
+from will.data.features.mask import Mask
 from will.data.folds import seed_of
 from will.data.given import are_texts, is_path
 from will.data.in_turn import GivenInTurn
@@ -31,6 +32,7 @@ from will.reports.forecasts import Forecasts
 from will.runtime.ensemble import Ensemble, folds_in
 from will.runtime.memory_estimate import require_memory
 from will.runtime.model import Model
+from will.runtime.segmentation import predicted_masks
 from will.training.sharing import marks_in
 
 
@@ -89,11 +91,8 @@ class Predictor:
 
         A sample in memory that the config leaves out gets NaN, so that the rest keep their places.
         """
-        paths = x if isinstance(x, list | tuple) and x and all(map(is_path, x)) else []
-        if paths and are_texts(x, self.schema or Schema(), self.config.sources.context.ports):
-            paths = []
-        if is_path(x) or (paths and not all(NAMED_AS_MEDIA.search(str(each)) for each in paths)):
-            chunks = [self.outputs(each) for each in self.chunks(map(Path, paths or [x]))]
+        if paths := self._data_files(x):
+            chunks = [self.outputs(each) for each in self.chunks(paths)]
             return {name: np.concatenate([each[name] for each in chunks]) for name in chunks[0]}
         dataset = self.inputs(x)
         outputs, table = self.outputs(dataset), dataset.cells
@@ -102,6 +101,22 @@ class Predictor:
             outputs[name] = np.full((table.reading.found, *values.shape[1:]), np.nan, values.dtype)
             outputs[name][table.rows] = values
         return outputs
+
+    def masks(self, x: Any, mask: Mask) -> Array | list[Array]:
+        """In the values or colours of training. They are one array, unless their sizes differ."""
+        datasets = self.chunks(paths) if (paths := self._data_files(x)) else [self.inputs(x)]
+        masks = [mask.decode(ids) for each in datasets for ids in predicted_masks(self.model, each)]
+        masks = [ids[0] for ids in masks] if self.model.net.output.shape.height == 1 else masks
+        return np.stack(masks) if len({each.shape for each in masks}) == 1 else masks
+
+    def _data_files(self, x: Any) -> list[Path]:
+        """Those that `x` names, unless it holds the samples themselves, or the path of each."""
+        if is_path(x):
+            return [Path(x)]
+        paths = x if isinstance(x, list | tuple) and x and all(map(is_path, x)) else []
+        if paths and are_texts(x, self.schema or Schema(), self.config.sources.context.ports):
+            return []
+        return [] if all(NAMED_AS_MEDIA.search(str(p)) for p in paths) else list(map(Path, paths))
 
     def forecast(self, x: Any) -> dict[str, Array]:
         """The columns that --predict writes."""

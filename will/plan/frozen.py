@@ -23,7 +23,10 @@ def frozen_backbones(net: Net) -> dict[str, Backbone]:
         nodes = [node for node in net.nodes if origins.get(node) == name]
         outputs = [node for node in nodes if node in read]
         if any(node.parameters for node in nodes) and not any(node.dtype for node in outputs):
-            backbones[name] = Backbone(nodes, outputs)
+            # A decoder may look at the pixels again, and a second copy of those is not wanted.
+            spares_input = outputs[0] is nodes[0] and not nodes[0].shape.is_flat
+            port = f"{name} (cached)" if spares_input else name
+            backbones[name] = Backbone(nodes, outputs[spares_input:], port)
     return backbones
 
 
@@ -51,6 +54,8 @@ class Backbone:
     """The first is the input."""
     outputs: list[Node]
     """The values that the head reads. Side by side, they are a sample's features."""
+    port: str
+    """The head's input for those. It replaces the net's own, if it has the same name."""
 
     @property
     def shape(self) -> Shape:
@@ -83,8 +88,11 @@ def head_of(net: Net, backbones: Mapping[str, Backbone]) -> Net:
     copies: dict[Node, Node] = {}
     for name, backbone in backbones.items():
         (width, height, channels), outputs = backbone.shape, backbone.outputs
-        first = layers[name] = _layer(
-            name, Null(image_width=width, image_height=height, channel=channels)
+        if backbone.port != name:
+            layers[name] = _layer(name, net.layers[name].connection)
+            copies[backbone.nodes[0]] = layers[name].nodes[0]
+        first = layers[backbone.port] = _layer(
+            backbone.port, Null(image_width=width, image_height=height, channel=channels)
         )
         copies[outputs[0]] = first.nodes[0]
         starts = itertools.accumulate((node.shape.size for node in outputs), initial=0)
@@ -99,7 +107,8 @@ def head_of(net: Net, backbones: Mapping[str, Backbone]) -> Net:
             layers[name] = replace(
                 layer, nodes=layers[name].nodes + rest if name in layers else rest
             )
-    return Net(list(layers.values()), net.links)
+    firsts = dict.fromkeys([*net.links.firsts, *(each.port for each in backbones.values())])
+    return Net(list(layers.values()), replace(net.links, firsts=list(firsts)))
 
 
 class _Unpack(Selection):

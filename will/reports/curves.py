@@ -34,7 +34,8 @@ def epoch_charts(history: Sequence[dict[str, Any]], metric: str) -> Iterator[Cha
     if not history:
         return
     epochs, best = history[-1]["epoch"], history[-1].get("best_epoch")
-    usual = "accuracy" if any(curve(f"{name}_accuracy") for name in DATA_SETS) else "rmse"
+    known = (key for key in ("iou", "accuracy") for name in DATA_SETS if curve(f"{name}_{key}"))
+    usual = next(known, "rmse")
     for shown in dict.fromkeys(["loss", metric, usual]):
         if curves := {name: c for name in DATA_SETS if (c := curve(f"{name}_{shown}"))}:
             title = METRIC_NAMES[shown]

@@ -55,7 +55,13 @@ class CutAxis(Axis):
 
 def score_axis(metric: str, scores: Iterable[float]) -> Axis:
     values = list(scores)
-    style = "percent" if metric == "accuracy" else "" if metric in ("auc", "f1") else "log"
+    style = (
+        "percent"
+        if metric == "accuracy"
+        else ""
+        if metric in ("auc", "f1", "iou", "dice")
+        else "log"
+    )
     return Axis.around(min(values), max(values), style)
 
 

@@ -78,7 +78,7 @@ class Predictions(Rows):
     ) -> None:
         """Unless it `predicts`, the values are only features."""
         self._predicts = predicts
-        net, self.samples = model.net, list(_names(dataset, among_others))
+        net, self.samples = model.net, list(sample_names(dataset, among_others))
         self._dataset, self._options = dataset, options
         self._outputs = [
             _Output(
@@ -191,7 +191,7 @@ def listed_cells(cells: Cells) -> list[Any]:
     return cells if isinstance(cells, list) else list(cells.tolist())
 
 
-def _names(dataset: Dataset, among_others: bool) -> Iterator[str]:
+def sample_names(dataset: Dataset, among_others: bool) -> Iterator[str]:
     """Among several files' samples, a row's number alone would not say which one it is."""
     for name in map(dataset.sample_name, range(len(dataset))):
         yield f"{dataset.name}:{name}" if among_others and name.isdecimal() else name

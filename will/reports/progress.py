@@ -124,6 +124,6 @@ def _epoch_line(event: EpochDone, left_out: tuple[str, ...]) -> str:
 
 def _roles(score: Score, metric: str) -> dict[str, str]:
     """The metrics to show, each with its name in `_LEAST_NEEDED_FIRST`."""
-    usual = "rmse" if score.counts is None else "accuracy"
+    usual = "rmse" if score.counts is None else "iou" if score.of_pixels else "accuracy"
     chosen = metric if metric != "loss" and metric in score.metrics else usual
     return {"loss": "loss", usual: "usual"} | {chosen: "metric"}

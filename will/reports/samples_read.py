@@ -10,6 +10,7 @@ from will.data.account import Account
 from will.data.dataset import Dataset
 from will.data.feed import Feed
 from will.data.schema import Input
+from will.data.wording import listed
 from will.matrix import Matrix
 from will.reports.markup import card, escape, printable
 from will.reports.thumbnails import image_of, thumbnail
@@ -101,6 +102,9 @@ def _truth(dataset: Dataset, at: int) -> str:
         return "missing"
     if dataset.labels is not None and target.classes:
         return str(target.classes[dataset.labels[at]])
+    if target.mask and dataset.truth.masks is not None:
+        present = np.unique(dataset.truth.masks[at]())
+        return listed(target.mask.names[number] for number in present[present >= 0])
     if dataset.targets is None or dataset.autoencodes:
         return "its own target"
     values = dataset.true_values(np.array([at])).reshape(-1).tolist()

@@ -9,6 +9,7 @@ from will.data.dataset import Dataset
 from will.data.wording import quoted
 from will.reports import scores
 from will.reports.markup import card, escape, tile
+from will.reports.masks import overlays
 from will.reports.samples_read import gallery, is_of_sound
 from will.reports.score_charts import pair_cards, ranking_cards
 from will.reports.thumbnails import heat_map, image_of, strength, thumbnail
@@ -30,7 +31,8 @@ def score_tiles(name: str, score: Score, metric: str) -> Iterator[str]:
         return
     usual: list[str] = [key for key in ("mase", "rmse", "mae", "r2") if key in score.metrics]
     if score.counts is not None:
-        usual = ["accuracy", "balanced_accuracy", "auc", "f1"]
+        usual = ["iou", "dice", "accuracy", "balanced_accuracy", "auc", "f1"]
+        usual = [key for key in usual if key in score.metrics]
     for key in dict.fromkeys([*([metric] if metric != "loss" else []), *usual, "loss"]):
         label = f"{name} {scores.METRIC_NAMES[key]}"
         if key == "f1" and score.positive is not None:
@@ -82,7 +84,8 @@ def _confusion(score: Score) -> str:
         cells = [f'<th><span title="{names[row]}">{names[row]}</span></th>']
         for column, (count, depth) in enumerate(zip(counts, depths, strict=True)):
             kind = ("right" if row == column else "wrong") + " deep" * bool(depth > 0.7)
-            cells.append(f'<td class="{kind}" style="--depth:{depth:.2f}">{count or ""}</td>')
+            text = (f"{shares[row, column]:.0%}" if score.of_pixels else count) if count else ""
+            cells.append(f'<td class="{kind}" style="--depth:{depth:.2f}">{text}</td>')
         rows.append(f"<tr>{''.join(cells)}</tr>")
     return (
         f'<div class="scrolls"><table class="matrix{upright}"><thead><tr><th></th>{heads}</tr>'
@@ -91,6 +94,8 @@ def _confusion(score: Score) -> str:
 
 
 def _mistakes(score: Score, dataset: Dataset | None) -> str:
+    if score.of_pixels and dataset and image_of(dataset.x, 0) is not None:
+        return overlays(score, dataset)
     if dataset and dataset.cells and dataset.rows is not None:
         columns, places = dataset.cells.columns, dataset.rows[[each.at for each in score.mistakes]]
         cells = [

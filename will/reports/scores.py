@@ -7,10 +7,10 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.data.calibration import level_names
-from will.data.wording import quoted
+from will.data.wording import listed, quoted
 from will.reports.markup import printable
 from will.reports.table import table, text_width
-from will.runtime.evaluation import Mistake, Score
+from will.runtime.score import OF_MASKS, Mistake, Score
 
 METRIC_NAMES = {
     "loss": "loss",
@@ -24,6 +24,8 @@ METRIC_NAMES = {
     "r2": "R2",
     "mase": "MASE",
     "coverage": "coverage",
+    "iou": "IoU",
+    "dice": "Dice",
 }
 RIVALS = {
     "naive": "the last value",
@@ -41,7 +43,7 @@ Rows = Sequence[tuple[str, ...]]
 
 
 def brief(name: str, score: Score, metric: str = "loss") -> str:
-    others = ("mase", "mae", "rmse", "r2") if score.counts is None else ("accuracy",)
+    others = ("mase", "mae", "rmse", "r2") if score.counts is None else (*OF_MASKS, "accuracy")
     shown = (key for key in dict.fromkeys(["loss", *others, metric]) if key in score.metrics)
     return f"{name} {stated(score, *shown)}"
 
@@ -67,7 +69,7 @@ def fold_statistics(folds: Sequence[Score]) -> dict[str, tuple[float, float]]:
 
 def spread(folds: Sequence[Score], metric: str) -> str:
     statistics = fold_statistics(folds)
-    usual = ("rmse", "mae") if folds[0].counts is None else ("accuracy", "auc")
+    usual = ("rmse", "mae") if folds[0].counts is None else (*OF_MASKS, "accuracy", "auc")
     shown = dict.fromkeys(key for key in (*usual, metric) if key in statistics and key != "loss")
     figures = "  ".join(
         f"{METRIC_NAMES[key]} {' +/- '.join(figure(key, value) for value in statistics[key])}"
@@ -87,6 +89,11 @@ def headline(name: str, score: Score, note: str = "") -> str:
         own = (headline(f"{printable(each.title)}:", each) for each in score.outputs.values())
         return "\n".join([f"{name} {stated(score, 'loss')}{note}", *own]).replace("\n", "\n  ")
     lines = [brief(name, score) + note]
+    if score.of_pixels:
+        ious = (
+            f"{k} {figure('iou', v)}" for k, v in zip(score.names, score.iou_by_class, strict=True)
+        )
+        return f"{lines[0]}\n  IoU of {listed(ious)}"
     if score.counts is not None:
         lines.append(stated(score, *_FRACTIONS, "balanced_accuracy"))
     return "\n  ".join([*lines, *remarks(score)])
@@ -154,7 +161,12 @@ def detailed(name: str, score: Score) -> str:
     elif len(score.errors) > 1:
         parts.append(table(target_rows(score), "<>>>"))
     if score.mistakes:
-        parts.append("worst mistakes\n" + table(mistake_rows(score)[: _MOST_MISTAKES + 1], "<<<>"))
+        parts.append(
+            "worst mistakes\n"
+            + table(
+                (rows := mistake_rows(score))[: _MOST_MISTAKES + 1], "<" * len(rows[0][1:]) + ">"
+            )
+        )
     return "\n\n".join(filter(None, parts))
 
 
@@ -164,7 +176,7 @@ def figure(metric: str, value: float | None) -> str:
         return "-"
     if metric in _PERCENTAGES:
         return f"{value:.2%}"
-    if metric in _FRACTIONS:
+    if metric in _FRACTIONS + OF_MASKS:
         return f"{value:.4f}"
     if metric in ("loss", "r2") and (value == 0 or 1e-3 <= abs(value) < 1e6):
         return f"{value:.4f}"
@@ -173,12 +185,15 @@ def figure(metric: str, value: float | None) -> str:
 
 def class_rows(score: Score) -> Rows:
     columns = {"precision": score.precision, "recall": score.recall, "f1": score.f1_by_class}
+    if score.of_pixels:
+        columns = {"iou": score.iou_by_class, "dice": columns.pop("f1")} | columns
     if score.ranking and score.positive is None:
         columns["auc"] = score.ranking.auc
     if score.labels and score.thresholds:
         columns["threshold"] = np.array([*score.thresholds.values()])
     heads = (METRIC_NAMES.get(key, key) for key in columns)
-    return [("label" if score.labels else "class", "samples", *heads)] + [
+    unit = "pixels" if score.of_pixels else "samples"
+    return [("label" if score.labels else "class", unit, *heads)] + [
         (name, f"{count:,}", *map(figure, columns, values))
         for name, count, *values in zip(
             _classes(score), score.support, *columns.values(), strict=True
@@ -194,6 +209,9 @@ def target_rows(score: Score) -> Rows:
 
 
 def mistake_rows(score: Score) -> Rows:
+    if score.of_pixels:
+        worst = ((printable(m.sample), figure("iou", m.confidence)) for m in score.mistakes)
+        return [("sample", "IoU"), *worst]
     return [("sample", "true", "predicted", "loss")] + [
         (printable(each.sample), truth(each), prediction(each), figure("loss", each.loss))
         for each in score.mistakes

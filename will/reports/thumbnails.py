@@ -34,7 +34,7 @@ def as_image(sample: Array) -> Array | None:
     return sample if min(sample.shape[:2]) > 1 else None
 
 
-def thumbnail(pixels: Array) -> str:
+def thumbnail(pixels: Array, largest_side: int = _LARGEST_SIDE, kind: str = "PNG") -> str:
     """A data URL for an (H, W, C) image. Values outside 0 to 1 stretch the range."""
     shown = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
     if shown.dtype != np.uint8:
@@ -42,7 +42,7 @@ def thumbnail(pixels: Array) -> str:
         low, high = shown.min(), shown.max()
         low, high = (0, 1) if low >= 0 and high <= 1 else (low, high)
         shown = ((shown - low) * (255 / (high - low or 1))).round().astype(np.uint8)
-    return _address(shown, _LARGEST_SIDE)
+    return _address(shown, largest_side, kind)
 
 
 def heat_map(shares: Array) -> str:
@@ -59,10 +59,10 @@ def strength(shares: Array) -> Array:
     return np.sqrt(shares)
 
 
-def _address(pixels: Array, largest_side: int) -> str:
+def _address(pixels: Array, largest_side: int, kind: str = "PNG") -> str:
     from PIL import Image
 
     image, file = Image.fromarray(np.ascontiguousarray(pixels)), io.BytesIO()
     image.thumbnail((largest_side, largest_side))
-    image.save(file, "PNG", compress_level=1)
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+    image.save(file, kind, compress_level=1)
+    return f"data:image/{kind.lower()};base64," + base64.b64encode(file.getvalue()).decode()

@@ -71,7 +71,7 @@ class Ensemble(Model):
     def __init__(self, members: Sequence[Model]) -> None:
         first = members[0]
         self.members, self.net, self.backend = members, first.net, first.backend
-        self.batch_size, self._predicting = first.batch_size, first._predicting
+        self.batch_size, self.predicting = first.batch_size, first.predicting
         self.parameters: StackedParameters = StackedParameters([m.parameters for m in members])
 
     @cached_property

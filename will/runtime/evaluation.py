@@ -15,6 +15,7 @@ from will.runtime.calibrating import Forecasts, Intervals
 from will.runtime.decisions import is_multi_label
 from will.runtime.model import Model
 from will.runtime.score import Mistake, Score
+from will.runtime.segmentation import score_masks
 from will.runtime.tallies import Classification, MultiLabel, Regression, Tally
 
 __all__ = [
@@ -48,6 +49,8 @@ def evaluate(model: Model, dataset: Dataset, second_pass: bool = True) -> Score:
     """Outputs that are too many to hold need `second_pass` for their AUC and average precision."""
     if not dataset.truths:
         raise InputError(f"{dataset.name}: it has no labels or targets to test on; use --predict")
+    if dataset.truth.masks is not None:
+        return score_masks(model, dataset)
     return _scored(model.net, dataset, lambda: _inferred(model, dataset), second_pass)
 
 

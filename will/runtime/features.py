@@ -109,16 +109,20 @@ class Features:
 
     def dataset(self, dataset: Dataset, features: Mapping[str, Array]) -> Dataset:
         """The same samples, as the head takes them."""
-        inputs, windows = dataset.inputs | dict(features), dataset.windows
+        backbones = {self.backbones[k].port: self.backbones[k] for k in features}
+        features = dict(zip(backbones, features.values(), strict=True))
+        inputs, windows = dataset.inputs | features, dataset.windows
         if windows:
-            whole = dataset.in_windows().inputs | dict(features)
-            windows = Windows.of(
-                {k: whole[k] for k in windows.inputs}, windows.own_weights, windows.counts
-            )
+            whole = dataset.in_windows().inputs | features
+            own = [
+                *windows.inputs,
+                *(v.port for k, v in self.backbones.items() if k in windows.inputs),
+            ]
+            windows = Windows.of({k: whole[k] for k in own}, windows.own_weights, windows.counts)
             inputs |= {name: windows.first_of(name) for name in windows.inputs}
         of_features = frozenset(features)
         ports = {k: v for k, v in dataset.ports.items() if k not in features}
-        ports |= {k: InputPort(k, self.backbones[k].shape) for k in features}
+        ports |= {k: InputPort(k, v.shape) for k, v in backbones.items()}
         return replace(
             dataset,
             inputs=inputs,

@@ -55,7 +55,7 @@ class Model:
         self._plans: dict[tuple[tuple[Node, ...], bool, int], Plan] = {}
         self._programs: dict[tuple[Plan, int], Program] = {}
         self._of_other_lengths: dict[tuple[Shape, ...], Model] = {}
-        self._predicting = threading.Lock()  # a server's threads would share the buffers
+        self.predicting = threading.Lock()  # a server's threads would share the buffers
 
     @cached_property
     def features(self) -> Features | None:
@@ -126,11 +126,11 @@ class Model:
 
     def predict(self, dataset: Dataset, node: Node | None = None) -> Array:
         """The first output, or any node's value, for every sample: (N, C, H, W)."""
-        with self._predicting:
+        with self.predicting:
             return self.values(dataset, [node or self.net.output])[0]
 
     def outputs(self, dataset: Dataset) -> dict[str, Array]:
-        with self._predicting:
+        with self.predicting:
             return dict(zip(self.net.outputs, self.values(dataset, self.net.results), strict=True))
 
     def _infer(self, dataset: Dataset, results: Sequence[Node]) -> Batches:

@@ -15,6 +15,7 @@ from will.data.calibration import Calibration
 from will.runtime.ranking import Ranking
 
 _OF_DECISIONS = ("accuracy", "auc", "average_precision", "f1", "balanced_accuracy")
+OF_MASKS = ("iou", "dice")
 
 
 class Errors(NamedTuple):
@@ -34,7 +35,7 @@ class Mistake(NamedTuple):
     """A class or labels, or (C, H, W) values in the target's units; so is `prediction`."""
     prediction: str | Array | None
     confidence: float | None = None
-    """The predicted class's probability, if the net gives one."""
+    """The predicted class's probability, if the net gives one. Of a mask, its IoU."""
 
 
 class Counts(NamedTuple):
@@ -95,6 +96,8 @@ class Score:
     rivals: Mapping[str, float] = field(default_factory=dict)
     """The MASE of simpler forecasts, and of the two that are blended."""
     backtest: Backtest | None = None
+    of_pixels: bool = False
+    """Whether the counts are of the pixels of masks. The mistakes then have small masks."""
 
     @property
     def names(self) -> list[str]:
@@ -113,7 +116,7 @@ class Score:
         support, predicted, hits = (int(each.sum()) for each in self.counts)
         if self.labels:
             return 1 - (support + predicted - 2 * hits) / (self.samples * len(self.labels))
-        return hits / self.samples
+        return hits / support if support else math.nan
 
     @property
     def support(self) -> Array:
@@ -144,6 +147,20 @@ class Score:
             return None
         values = self.f1_by_class
         return _mean(values if self.positive is None else values[[self.positive]])
+
+    @property
+    def iou_by_class(self) -> Array:
+        """NaN for one that is neither true nor predicted anywhere."""
+        assert self.counts is not None
+        return ratio(self.counts.hits, self.support + self.counts.predicted - self.counts.hits)
+
+    @property
+    def iou(self) -> float | None:
+        return _mean(self.iou_by_class) if self.of_pixels else None
+
+    @property
+    def dice(self) -> float | None:
+        return self.f1 if self.of_pixels else None
 
     @property
     def balanced_accuracy(self) -> float | None:
@@ -178,7 +195,8 @@ class Score:
     @cached_property
     def metrics(self) -> dict[str, float]:
         """The loss, and the other metrics that this task has: each of the first output with it."""
-        names = ("loss", *_OF_DECISIONS, *Errors._fields, "mase", "coverage")
+        names: Sequence[str] = ("loss", *_OF_DECISIONS, *Errors._fields, "mase", "coverage")
+        names = ("loss", *OF_MASKS, "accuracy") if self.of_pixels else names
         found = {name: getattr(self, name) for name in names}
         found = {name: value for name, value in found.items() if value is not None}
         for name, value in (
@@ -190,7 +208,9 @@ class Score:
     def figures(self, prefix: str) -> dict[str, float | None]:
         """`test_loss` and so on. None stands for NaN, so that equal histories compare equal."""
         figures = {
-            f"{prefix}_{name}": None if name in _OF_DECISIONS and math.isnan(value) else value
+            f"{prefix}_{name}": None
+            if name in _OF_DECISIONS + OF_MASKS and math.isnan(value)
+            else value
             for name, value in self.metrics.items()
         }
         for each in self.outputs.values():
@@ -216,6 +236,8 @@ class Score:
             ]
         if self.counts is not None:
             facts |= {"precision": self.precision.tolist(), "recall": self.recall.tolist()}
+        if self.of_pixels:
+            facts |= {"iou": self.iou_by_class.tolist(), "dice": self.f1_by_class.tolist()}
         if self.labels:
             facts["labels"] = self.labels
         if self.outputs:

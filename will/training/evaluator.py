@@ -45,6 +45,7 @@ class Evaluator:
             self.schema = self.schema.with_thresholds(None)
         self.crossfit: Crossfit | None = None
         values = sum(node.shape.size for node in model.net.results)
+        values = MOST_OUTPUTS + 1 if data.schema.output.mask else values  # they have any size
         if data.validation and len(data.validation) * values <= MOST_OUTPUTS:
             self.crossfit = Crossfit(model.net, data.validation, self.metric, self.waits_for_loss)
         self.best: Verdict | None = None

@@ -6,10 +6,11 @@ from will.data.dataset import Dataset
 from will.errors import InputError
 from will.net import Net
 from will.runtime.decisions import class_names, is_multi_label
+from will.runtime.score import OF_MASKS
 
-METRICS = ("loss", "accuracy", "auc", "f1", "rmse", "mae")
+METRICS = ("loss", "accuracy", "auc", "f1", "rmse", "mae", *OF_MASKS)
 AUTO = "auto"
-HIGHER_IS_BETTER = frozenset({"accuracy", "auc", "f1"})
+HIGHER_IS_BETTER = frozenset({"accuracy", "auc", "f1", *OF_MASKS})
 _OF_REGRESSION = ("rmse", "mae")
 _DIGITS = 12  # means of the same fractions differ only by rounding
 
@@ -31,6 +32,10 @@ def require_metric(metric: str, where: str, net: Net, dataset: Dataset) -> None:
     """Refuse a metric that the task lacks."""
     start, (net, dataset) = f"{where}metric = {metric}", _output_for(metric, net, dataset)
     if not _has(metric, net, dataset):
+        if dataset.truth.masks is not None:
+            raise InputError(f"{start} is not for masks; choose loss, iou, dice or accuracy")
+        if metric in OF_MASKS:
+            raise InputError(f"{start} is for masks, but {dataset.name} has none")
         if metric in _OF_REGRESSION:
             raise InputError(
                 f"{start} is for regression, but {dataset.name} has classes; "
@@ -66,6 +71,8 @@ def _output_for(metric: str, net: Net, dataset: Dataset) -> tuple[Net, Dataset]:
 
 
 def _has(metric: str, net: Net, dataset: Dataset) -> bool:
+    if dataset.truth.masks is not None or metric in OF_MASKS:
+        return dataset.truth.masks is not None and metric in ("loss", "accuracy", *OF_MASKS)
     if metric in HIGHER_IS_BETTER:
         return dataset.labels is not None or is_multi_label(net, dataset)
     return metric not in _OF_REGRESSION or dataset.labels is None

@@ -77,6 +77,8 @@ class CudaFeeder:
     def _why_the_host_augments(self, feed: InputFeed) -> str:
         if others := sorted(feed.augmentations - ON_THE_GPU):
             return f"there is no CUDA kernel for {', '.join(others)}"
+        if any(each.are_masks and feed.moves for each in self._feed.targets.values()):
+            return "there is no CUDA kernel that moves masks"
         draws = feed.augmenter(np.arange(VERIFIED_SAMPLES), 0)
         augmenter = CudaAugmenter(draws, self._backend, self._tools)
         targets = (each.moving for each in self._feed.targets.values() if each.first is feed)

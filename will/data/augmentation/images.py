@@ -33,8 +33,11 @@ class Augmenter:
         self.keys = random_bits(indices.astype(np.uint32)[:, None], rng_key[:1], rng_key[1:], _SALT)
         self.warps = bool(options.rotate or options.zoom)
 
-    def move(self, images: Array) -> Array:
-        """Mirror, crop, rotate, zoom and shift. Pixels from beyond the border are 0."""
+    def move(self, images: Array, blends: bool = True) -> Array:
+        """Mirror, crop, rotate, zoom and shift. Pixels from beyond the border are 0.
+
+        Unless it `blends`, each pixel is the nearest of the original.
+        """
         options, (_, height, width, _) = self.options, images.shape
         mirrored, upended, transposed = self.flips(height, width).T
         if mirrored.any():
@@ -44,10 +47,10 @@ class Augmenter:
         if transposed.any():
             images[transposed] = images[transposed].swapaxes(1, 2)
         if options.random_crop:
-            images = _resized_crops(images, *self.crops())
+            images = _resized_crops(images, *self.crops(), blends)
         shifts = self.shifts(height, width)
         if self.warps:
-            return _warp(images, *self.turns(), shifts)
+            return _warp(images, *self.turns(), shifts, blends)
         return _shift(images, shifts, self._reach(height, width)) if options.shift else images
 
     def tint(self, images: Array, unit: int) -> Array:
@@ -144,7 +147,7 @@ def _mirror(images: Array, chosen: Array) -> None:
     images[chosen] = rows.take(mirrored, axis=1).reshape(-1, height, width, channels)
 
 
-def _resized_crops(images: Array, corners: Array, sizes: Array) -> Array:
+def _resized_crops(images: Array, corners: Array, sizes: Array, blends: bool) -> Array:
     """Bilinear, first along the rows and then down, since that takes two blends and not three."""
     count, height, width, channels = images.shape
     result = np.empty((count, height, width * channels), np.result_type(images.dtype, np.float32))
@@ -154,6 +157,7 @@ def _resized_crops(images: Array, corners: Array, sizes: Array) -> Array:
         (side[..., None] * channels + np.arange(channels)).reshape(count, -1)
         for side in (left, right)
     )
+    down, across = (down, across) if blends else (down.round(), across.round())
     across = across.repeat(channels, axis=1)
     for at, image in enumerate(images.reshape(result.shape)):
         top = above[at, 0]
@@ -180,15 +184,17 @@ def _shift(images: Array, shifts: Array, reach: Array) -> Array:
     return windows[np.arange(count), top, left * channels].reshape(images.shape)
 
 
-def _warp(images: Array, cos: Array, sin: Array, shifts: Array) -> Array:
+def _warp(images: Array, cos: Array, sin: Array, shifts: Array, blends: bool) -> Array:
     """Rotate and zoom about the centre."""
     result = np.empty(images.shape, np.result_type(images.dtype, np.float32))
     for some in _few_at_a_time(images):
-        _sample(images[some], cos[some], sin[some], shifts[some], result[some])
+        _sample(images[some], cos[some], sin[some], shifts[some], blends, result[some])
     return result
 
 
-def _sample(images: Array, cos: Array, sin: Array, shifts: Array, result: Array) -> None:
+def _sample(
+    images: Array, cos: Array, sin: Array, shifts: Array, blends: bool, result: Array
+) -> None:
     """Bilinear sampling, channel by channel."""
     count, height, width, channels = images.shape
     cos, sin = cos[:, None], sin[:, None]
@@ -199,6 +205,7 @@ def _sample(images: Array, cos: Array, sin: Array, shifts: Array, result: Array)
     # Places in the padded image, which has one border pixel before it and two after.
     y = ((cos * down + (centre[0] + 1)) + sin * across).clip(0, height + 1)
     x = ((centre[1] + 1 - sin * down) + cos * across).clip(0, width + 1)
+    y, x = (y, x) if blends else (y.round(), x.round())
     top, left, stride = np.floor(y), np.floor(x), width + 3
     y -= top
     x -= left

@@ -9,7 +9,7 @@ from will.errors import InputError
 
 def augmentations_of(preparer: DataPreparer, dataset: Dataset, name: str) -> frozenset[str]:
     """A key that stands for all inputs applies to those that it suits."""
-    wanted = preparer.of_input(name).augmentations()
+    wanted = [] if name in dataset.of_features else preparer.of_input(name).augmentations()
     if len(dataset.inputs) == 1:
         return frozenset(wanted)
     return frozenset(key for key in wanted if not _objection(key, dataset.ports[name], dataset))
@@ -22,6 +22,8 @@ def require_augmentable(context: Context, train: Dataset | None = None) -> None:
         raise InputError(
             f"mode = {preparer.name} prepares one input and one output, but the net has more"
         )
+    if preparer.prepares and context.ports.output.pixel_classes:
+        raise InputError(f"mode = {preparer.name} cannot prepare masks; use the augmentation keys")
     for name, port in ports.items():
         own = preparer.of_input(name)
         for key in [*own.augmentations(), *["normalize"] * (own.normalize == "standard")]:

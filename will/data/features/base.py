@@ -155,6 +155,10 @@ class Encoded(NamedTuple):
     """If `x` holds windows: how many each sample has."""
     weights: Array | None = None
     """Each window's share of its sample's prediction."""
+    tilings: Array | None = None
+    """If the windows are tiles: where those of each sample lie."""
+    wholes: Array | None = None
+    """If so, each sample as a whole. A first tile may be blank, and would not tell them apart."""
 
 
 @dataclass(frozen=True)

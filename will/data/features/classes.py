@@ -11,6 +11,7 @@ import numpy as np
 from will.base.arrays import Array
 from will.base.log import Notices
 from will.data.cells import distinct, is_number, key_of, value_key
+from will.data.features.mask import Mask
 from will.data.features.tags import Tags
 from will.data.ports import OutputPort
 from will.data.wording import counted, listed, quoted
@@ -40,6 +41,8 @@ class Labels:
     are_amounts: bool = False
     """The file shows that they are numbers, and not classes."""
     unit: str = ""
+    mask: Mask | None = None
+    """What reads `y`, if that holds masks."""
 
     @property
     def are_single(self) -> bool:

@@ -12,10 +12,12 @@ import numpy as np
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.data.features.base import Encoded, SampleFeature, Source
+from will.data.features.tiles import Crops, Cutter, tilings_of
 from will.data.media.files import Files
 from will.data.media.images.fit import ImageFit
 from will.data.media.images.pixels import Background, ImageRange
-from will.data.storage import MOST_IN_MEMORY, allocate
+from will.data.media.images.tiles import Box
+from will.data.storage import MOST_IN_MEMORY, Rows, allocate
 from will.data.store import Store, Stored
 from will.errors import InputError
 from will.ops.registry import register
@@ -30,6 +32,8 @@ class Image(SampleFeature):
     fit: ImageFit = field(default_factory=ImageFit)
     range: ImageRange | None = None
     background: Background | None = None
+    scale: float = 1.0
+    """What an image is resized by before it is cut into tiles, if the net gives masks."""
 
     def fitted(self, source: Source, is_training: bool) -> Self:
         """By the keys, else as in training, else by these images."""
@@ -42,6 +46,7 @@ class Image(SampleFeature):
             self,
             range=by_keys[0] or self.range or chosen[0],
             background=by_keys[1] or self.background or chosen[1],
+            scale=source.options.image_scale or self.scale,
         )
 
     def encode(self, source: Source) -> Encoded:
@@ -60,6 +65,8 @@ class Image(SampleFeature):
 
         example = np.zeros(shape.hwc, np.float32 if self.range else np.uint8)
         store = Store("images", f"{_DECODER_VERSION} {pillow} {shape} {pixels}", files.notices)
+        if source.context.ports.output.pixel_classes:
+            return self._in_tiles(source, store, example)
         is_large = example.nbytes >= min(_LARGE_IMAGE, MOST_IN_MEMORY / len(files.paths))
         if files.are_kept and is_large:
             lacking = store.lacks(files.keys)
@@ -75,6 +82,39 @@ class Image(SampleFeature):
             if files.are_kept:
                 store.add(files.keys[places], images)
         return Encoded(x)
+
+    def _in_tiles(self, source: Source, store: Store, example: Array) -> Encoded:
+        from PIL.Image import Resampling
+
+        from will.data.media.images.decoding import whole_image
+
+        files, shape, output = source.files, source.port.shape, source.context.ports.output
+        assert files is not None
+        if self.fit.method != "stretch":
+            raise InputError(f"image_fit = {self.fit.method} is not for masks; remove it")
+        if output.shape[:2] != shape[:2]:
+            raise InputError(
+                f"{output.name} gives a class for each pixel, so it must be {shape.width} x "
+                f"{shape.height}, like {source.port.name}; end the net with type = resize"
+            )
+
+        def decode(path: str) -> Cutter:
+            images = whole_image(path, shape.channels, self.range, self.background)
+
+            def cut(box: Box) -> Array:
+                how = shape[:2], Resampling[self.fit.filter.upper()], box
+                pixels = np.dstack([np.asarray(each.resize(*how)) for each in images])
+                return pixels / 255 if pixels.dtype != example.dtype else pixels
+
+            return cut
+
+        tilings = tilings_of(files, shape, self.scale)
+        boxes, counts = [each.boxes for each in tilings], np.array(list(map(len, tilings)))
+        wholes = np.cumsum(list(map(len, boxes))) - 1
+        crops = Crops(files, boxes, decode, example, source.table.held)
+        x = crops.kept_in(store) if files.are_kept else crops
+        tiles = Rows(x, np.delete(np.arange(len(x)), wholes[counts > 1]))
+        return Encoded(tiles, counts, (1 / counts).repeat(counts), tilings, Rows(x, wholes))
 
     def metadata(self) -> dict[str, Any]:
         facts = {

@@ -10,6 +10,7 @@ from will.data.features.text import word_count
 from will.data.inference.files import medium_in
 from will.data.media.kinds import IMAGES, RECORDINGS
 from will.data.ports import InputPort
+from will.data.read.mask_folders import NAMES_A_MASK
 from will.data.schema import Schema
 from will.data.table import INDEX_NAMES, LABEL_NAMES, Column, Table, place_among, rejoined, title_of
 from will.data.wording import listed, quoted
@@ -146,6 +147,8 @@ class _Assigner:
                 if at in self._free and not port.shape.is_flat
             ]
         found = [at for at in own if medium_in(self._columns[at], table) in media]
+        if self._ports.output.pixel_classes and found[1:]:
+            return min(found, key=lambda at: bool(NAMES_A_MASK.search(self._names[at])))
         if of_sound and not found:
             raise InputError(
                 f"{table.name}: the net takes recordings, and this is neither one nor a list of "
@@ -222,6 +225,12 @@ class _Assigner:
                     "from them, start a new run with fine_tune = 1"
                 )
             return [keys[key_of(name)] for name in known]
+        if self._ports.output.pixel_classes and not named:
+            files = [at for at in candidates if medium_in(self._columns[at], table)]
+            candidates, keys = (
+                files or candidates,
+                {k: v for k, v in keys.items() if v in files} or keys,
+            )
         has_header = any(not self._names[at].startswith("column ") for at in candidates)
         if is_loose and not (named and has_header) and (values := self._values_among(candidates)):
             return values

@@ -9,6 +9,7 @@ from will.data.cells import distinct, is_missing, is_number
 from will.data.context import Context
 from will.data.dialect import character_named
 from will.data.features.classes import Labels
+from will.data.features.mask import Mask, as_masks
 from will.data.features.number import has_durations
 from will.data.features.tags import Tags
 from will.data.inference.spellings import settle_class
@@ -34,6 +35,9 @@ def read_targets(
     first, *others = columns
     if isinstance(first, ArrayColumn) and not others:
         return np.asarray(first.values), [np.zeros(len(table), bool)], None
+    if port.pixel_classes and not others:
+        texts, codes = first.texts()
+        return np.array([*map(table.locate, texts), ""], object)[codes], [codes < 0], None
     if not others and _are_quantities(first, port, stored, context):
         values, unit = amounts_in(first, stored, context)
         return values[:, None], [np.isnan(values)], unit
@@ -105,7 +109,13 @@ def amounts_in(column: Column, stored: Target | None, context: Context) -> tuple
 
 
 def labels_of(labels: Labels, port: OutputPort, stored: Target | None, context: Context) -> Labels:
-    """With an output for each tag, if they hold several."""
+    """With an output for each tag, if they hold several; or with what reads them as masks."""
+    if port.pixel_classes:
+        if len(context.ports.inputs) + len(context.ports.outputs) > 2:
+            raise InputError(f"{port.name} gives masks, so its net can have one input and output")
+        y, known = as_masks(labels.file, labels.y, port), stored and stored.mask
+        mask = known or Mask.fit(labels.file, y, labels.place, port, context)
+        return replace(labels, y=y, mask=mask.ignoring(context.options.ignored_values()))
     y, file = labels.y.reshape(-1), labels.file
     if y.dtype.kind not in "OU" or not labels.are_single:
         return labels

@@ -46,6 +46,7 @@ class Samples:
     """Those that encoded each input: as stored, or else as fitted on this table."""
     inputs: dict[str, Array] = field(default_factory=dict)
     windows: dict[str, Windows] = field(default_factory=dict)
+    tilings: Array | None = None
     labels: dict[str, Labels] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     """Why, by column."""
@@ -124,6 +125,7 @@ class Samples:
             self.table, self.roles = self.table.subset(rows, reason), self.roles.subset(rows)
             self.inputs = {name: select(x, rows) for name, x in self.inputs.items()}
             self.windows = {name: each.subset(rows) for name, each in self.windows.items()}
+            self.tilings = None if self.tilings is None else self.tilings[rows]
             self.labels = {
                 name: each.subset(rows, self.table.place) for name, each in self.labels.items()
             }
@@ -332,12 +334,14 @@ def _encode_samples(
         files, places = files_in(column, table, medium, context, are_kept)
     source = Source(table, column, port, context, files)
     feature = feature.fitted(source, is_training=is_new and samples.part == "train")
-    x, counts, weights = feature.encode(source)
+    x, counts, weights, tilings, wholes = feature.encode(source)
     if isinstance(feature, Tokens):
         places = column.texts()[1]  # -1 takes the last, which is the empty text
     if counts is not None:
         windows = Windows.of({port.name: x}, weights, counts).subset(places)
         samples.windows[port.name], x = windows, windows.first_of(port.name)
+        if tilings is not None:
+            samples.tilings, x = tilings[places], select(wholes, places)
     elif places is not None and not np.array_equal(places, np.arange(len(x))):
         x = select(x, places)
     samples.features[port.name], samples.inputs[port.name] = Input((feature,)), x

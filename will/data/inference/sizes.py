@@ -8,20 +8,22 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
+from will.config.ini import fold
 from will.config.outline import VARS
 from will.data.context import Context
 from will.data.features.audio import frames_for, usual_seconds
 from will.data.features.classes import Classes, Labels
+from will.data.features.tiles import sides_of
 from will.data.inference.assignment import assign
 from will.data.inference.columns import wanted_types
 from will.data.inference.files import files_in, medium_in
 from will.data.inference.labels import read_targets
 from will.data.inference.samples import Samples
 from will.data.inference.types import type_of
-from will.data.media.kinds import RECORDINGS
+from will.data.media.kinds import IMAGES, RECORDINGS
 from will.data.ports import OutputPort
 from will.data.schema import Schema
-from will.data.table import Column, Table, spelt_for_ini
+from will.data.table import ArrayColumn, Column, Table, spelt_for_ini
 from will.data.wording import counted, listed, quoted
 from will.errors import InputError
 
@@ -60,6 +62,8 @@ def structure_of(
             if seconds
             else {}
         )
+    if output.pixel_classes and free:
+        sizes |= _usual_sides(free[0], table, context)
     columns = [table.every[at] for at in assignment.targets.get(output.name, ())]
     if (
         output.is_open
@@ -91,7 +95,9 @@ def sizes_of(samples: Samples, context: Context) -> Sizes:
     for output in context.ports.outputs.values():
         if context.options.aem:
             size, activation = int(sizes[first.name, "node"]), "none"
-        elif labels := samples.labels.get(output.name):
+        elif (labels := samples.labels.get(output.name)) and labels.mask:
+            size, activation = len(labels.mask.values), "pixel_softmax"
+        elif labels:
             size, activation = _output_for(labels, output, not names_files, context.notices)
         else:
             raise InputError(
@@ -109,6 +115,20 @@ def sizes_of(samples: Samples, context: Context) -> Sizes:
         "classes": classes,
     }
     return sizes | {(VARS, key): str(count) for key, count in counts.items()}
+
+
+def _usual_sides(column: Column, table: Table, context: Context) -> Sizes:
+    """The median height and width of the images, at their `image_scale`."""
+    if medium_in(column, table) is IMAGES:
+        sides = sides_of(files_in(column, table, IMAGES, context, are_kept=table.held is None)[0])
+        found = [sides[key][sides[key] > 0] for key in ("height", "width")]
+        found = [np.sort(each)[len(each) // 2] for each in found if len(each)]
+        found = [round(each * (context.options.image_scale or 1)) or 1 for each in found]
+    else:
+        found = list(column.values.shape[1:]) if isinstance(column, ArrayColumn) else []
+        found = found[1:] if len(found) == 3 and found[0] <= 4 < found[2] else found
+    keys = map(fold, ("image_height", "image_width"))
+    return {(VARS, key): str(side) for key, side in zip(keys, found, strict=False)}
 
 
 def _type_of(column: Column, table: Table, asked: str, alone: bool) -> str:

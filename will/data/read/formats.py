@@ -28,6 +28,7 @@ from will.data.read.grids.text import text_chunks
 from will.data.read.grids.totals import without_totals
 from will.data.read.label_files import label_grid, with_labels
 from will.data.read.lists import is_list, list_grid, read_labelled_folder
+from will.data.read.mask_folders import pairs_in, read_masks
 from will.data.read.paths import locator
 from will.data.read.request import Request
 from will.data.read.split_folders import has_part, read_split
@@ -99,6 +100,8 @@ def read_companion(path: Path, request: Request) -> Table | None:
         part = request.part
         if parquet := parts_in(path, "train"):
             return read(path, None, request) if parts_in(path, part) not in ([], parquet) else None
+        if request.hints.has_masks:
+            return read(path, None, request) if part in pairs_in(path) else None
         present = find_idx(path, part) or find_cifar(path, part) or has_part(path, request)
         return read(path, None, request) if present else None
     if not path.is_file():
@@ -120,7 +123,12 @@ def _read_folder(folder: Path, labels: Path | None, request: Request) -> Table:
     if labels:
         with opened(labels) as stream:
             return read_labelled_folder(folder, labels, _grid_or_text(stream, request), request)
-    return read_split(folder, part, request)
+    if request.hints.has_masks:
+        return read_masks(folder, part, request)
+    table = read_split(folder, part, request)
+    if part == "train" and table.labels and {*table.labels[0].texts()[0]} == {"images", "masks"}:
+        request.notices.warn(f"{folder}: images and masks are taken as two classes; see masks.ini")
+    return table
 
 
 def _tables(stream: Stream, request: Request, has_labels: bool, rows: int = 0) -> Iterator[Table]:

@@ -28,6 +28,7 @@ class Hints:
     """The values in a sample, or 0 if that is open, like the next."""
     output_size: int = 0
     has_sound: bool = False
+    has_masks: bool = False
     is_one_text: bool = False
     """Whether a text is all that a sample needs."""
 

@@ -15,7 +15,7 @@ from will.data.media.images.pixels import LUMA, Background, ImageRange
 from will.data.media.kinds import BadFile
 from will.errors import InputError
 
-__all__ = ["BadFile", "decode_image", "image_shape"]
+__all__ = ["BadFile", "decode_image", "image_shape", "whole_image"]
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ALL_BUT_WHITE = 240
@@ -57,6 +57,24 @@ def decode_image(
         planes = _as_floats(deep, shape.channels, image_range, background)
         fitted = (fit.apply(Image.fromarray(each), shape) for each in planes)
         return np.stack([np.asarray(each) for each in fitted], axis=2)
+
+
+def whole_image(
+    path: str,
+    channels: int,
+    image_range: ImageRange | None = None,
+    background: Background | None = None,
+) -> list[Image.Image]:
+    """At its own size: one image of bytes, or for a deep file, one of floats for each channel."""
+    if not (deep := deep_image(path)):
+        with opened_image(path) as image:
+            return [_as_shown(upright(image), _MODES[channels], background)]
+    with decoding_errors():
+        if not image_range:
+            return [_as_shown(_to_bytes(deep), _MODES[channels], background)]
+        is_grey = channels == 3 and deep.values.shape[2] == 1 and deep.alpha is None
+        planes = _as_floats(deep, 1 if is_grey else channels, image_range, background)
+        return list(map(Image.fromarray, planes)) * (3 if is_grey else 1)
 
 
 def _reduce(image: Image.Image, side: float) -> None:

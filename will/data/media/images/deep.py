@@ -79,7 +79,7 @@ def _of_tiff(file: BinaryIO) -> DeepImage | None:
         bits, colours = np.max(page.bitspersample), page.tags.valueof(_PHOTOMETRIC, _GREY)
         if bits <= 8 or colours not in (_WHITE_IS_ZERO, _GREY, _RGB):
             return None
-        samples = _turned(_samples(page), page.tags.valueof(ORIENTATION))
+        samples = turned(_samples(page), page.tags.valueof(ORIENTATION))
         no_data = page.tags.valueof(_NO_DATA_TAG)
     full_scale = 2.0 ** int(bits) - 1 if samples.dtype.kind == "u" and bits < 32 else 0.0
     with np.errstate(over="ignore", invalid="ignore"):
@@ -117,7 +117,7 @@ def _samples(page: Any) -> Array:
     return np.concatenate(planes, axis=2)
 
 
-def _turned(samples: Array, orientation: object) -> Array:
+def turned(samples: Array, orientation: object) -> Array:
     """Upright. From 5 on, the rows are stored as columns."""
     samples = samples.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else samples
     samples = samples[::-1] if orientation in (3, 4, 7, 8) else samples

@@ -92,10 +92,15 @@ def upright(image: Image.Image) -> Image.Image:
         if not (whole := repairs.with_its_end(file.read())):
             raise
         whole.info, image = image.info, whole
-    turn = None
-    with suppress(Exception):  # a viewer ignores a broken EXIF too
-        turn = _TURNS.get(int(image.getexif().get(ORIENTATION, 1)))
+    turn = _TURNS.get(orientation_of(image))
     return image if turn is None else image.transpose(turn)
+
+
+def orientation_of(image: Image.Image) -> int:
+    """0 if its EXIF states none."""
+    with suppress(Exception):  # a viewer ignores a broken EXIF too
+        return int(image.getexif().get(ORIENTATION, 0))
+    return 0
 
 
 def _open(file: BinaryIO) -> Image.Image:
