@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support import ROOT, chain_ini, will, write
-from support.models import tiny_bert, tiny_bolt, tiny_whisper
+from support.models import tiny_bert, tiny_bolt, tiny_image_model, tiny_whisper
 from support.sounds import write_tones
 
 from will.checks.cases import CASES
@@ -182,6 +182,10 @@ def test_every_shipped_net_passes(path):
             "text,label\n" + "".join(f"so good {n},a\nnot good {n},b\n" for n in range(5)),
         )
         overrides = [f"train_data_file={texts}", "layer_backbone.type=./tiny"]
+    if path.name == "masks.ini":
+        tiny_image_model("tiny")
+        overrides = ["layer_backbone.type=./tiny", "vars.patch=4", "vars.windows=9"]
+        overrides += ["vars.classes=3", "vars.image_width=12", "vars.image_height=10"]
     if path.name == "forecast.ini":
         tiny_bolt("tiny")
         days = write("days.csv", "day,sold\n" + "".join(f"{at},{at % 7}\n" for at in range(60)))

@@ -32,6 +32,10 @@ def tiny_bert(folder, positions=40):
     return model, tokenizer
 
 
+def tiny_image_model(folder, kind="Dinov2Model"):
+    return save_model(folder, kind, {"hidden_size": 8, "image_size": 16, "patch_size": 4} | _LAYERS)
+
+
 def tiny_whisper(folder):
     sizes = {"d_model": 12, "encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 16}
     sizes |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2, "decoder_ffn_dim": 8}

@@ -18,7 +18,7 @@ _RGBA_PLACES = np.array([[0, 0, 0, 0], [0, 0, 0, 1], [0, 0, 0, 1], [0, 1, 2, 3],
 """By an image's number of channels, once an opaque one is appended."""
 
 
-class _Span(NamedTuple):
+class Span(NamedTuple):
     """Along each axis, (height, width): which part of the image goes where in the net's input."""
 
     start: str
@@ -47,45 +47,51 @@ def add_image_fit(add: GraphBuilder, image: str, shape: Shape, fit: ImageFit) ->
 
     def weights(axis: int, size: int) -> str:
         side, *parts = (add("Gather", each, np.array(axis)) for each in (sides, *span))
-        return _weights(add, side, _Span(*parts), size, fit.filter)
+        centres = double(add, np.arange(size)[:, None] + 0.5)
+        return resizing_weights(add, side, Span(*parts), centres, fit.filter)
 
+    x = resized(add, image, weights(0, shape.height), weights(1, shape.width))
+    return add("Unsqueeze", x, [0])
+
+
+def resized(add: GraphBuilder, image: str, down: str, across: str) -> str:
+    """From bytes (H, W, C) to floats (C, H, W) from 0 to 1, by each axis's weights."""
     x = add("Cast", add("Transpose", image, perm=[2, 0, 1]), to=TensorProto.FLOAT)
-    x = _rounded(add, add("MatMul", x, add("Transpose", weights(1, shape.width))))
-    x = _rounded(add, add("MatMul", weights(0, shape.height), x))
-    return add("Unsqueeze", add("Div", x, 255.0), [0])
+    x = _rounded(add, add("MatMul", x, add("Transpose", across)))
+    return add("Div", _rounded(add, add("MatMul", down, x)), 255.0)
 
 
 def _rounded(add: GraphBuilder, value: str) -> str:
     return add("Clip", add("Floor", add("Add", value, 0.5)), 0.0, 255.0)
 
 
-def _span(add: GraphBuilder, sides: str, shape: Shape, fit: ImageFit) -> _Span:
-    wanted, zeros = _double(add, [shape.height, shape.width]), _double(add, [0, 0])
-    ratios, half = add("Div", sides, wanted), _double(add, 0.5)
+def _span(add: GraphBuilder, sides: str, shape: Shape, fit: ImageFit) -> Span:
+    wanted, zeros = double(add, [shape.height, shape.width]), double(add, [0, 0])
+    ratios, half = add("Div", sides, wanted), double(add, 0.5)
     if fit.method == "crop":
-        length = add("Mul", add("Mul", add("ReduceMin", ratios), wanted), _double(add, fit.crop))
-        return _Span(add("Mul", add("Sub", sides, length), half), length, zeros, wanted)
+        length = add("Mul", add("Mul", add("ReduceMin", ratios), wanted), double(add, fit.crop))
+        return Span(add("Mul", add("Sub", sides, length), half), length, zeros, wanted)
     if fit.method == "pad":
         scaled = add("Mul", sides, add("ReduceMin", add("Div", wanted, sides)))
-        count = add("Max", add("Round", scaled), _double(add, 1))
+        count = add("Max", add("Round", scaled), double(add, 1))
         margin = add("Cast", add("Mul", add("Sub", wanted, count), half), to=TensorProto.INT64)
-        return _Span(zeros, sides, add("Cast", margin, to=TensorProto.DOUBLE), count)
-    return _Span(zeros, sides, zeros, wanted)
+        return Span(zeros, sides, add("Cast", margin, to=TensorProto.DOUBLE), count)
+    return Span(zeros, sides, zeros, wanted)
 
 
-def _weights(add: GraphBuilder, side: str, span: _Span, size: int, filter_: str) -> str:
-    """(size, side): each pixel's share in each of the resized ones. Those of padding are 0."""
+def resizing_weights(add: GraphBuilder, side: str, span: Span, at: str, filter_: str) -> str:
+    """(N, side): each pixel's share in the resized ones, which lie `at` (N, 1). Padding has 0."""
     step = add("Div", span.length, span.extent)
-    places = add("Sub", _double(add, np.arange(size)[:, None] + 0.5), span.offset)
+    places = add("Sub", at, span.offset)
     centres = add("Add", span.start, add("Mul", places, step))
-    pixels = add("Range", _double(add, 0.5), side, _double(add, 1))
-    distances = add("Div", add("Sub", pixels, centres), add("Max", step, _double(add, 1)))
+    pixels = add("Range", double(add, 0.5), side, double(add, 1))
+    distances = add("Div", add("Sub", pixels, centres), add("Max", step, double(add, 1)))
     weights = _FILTERS[filter_](add, add("Abs", add("Cast", distances, to=TensorProto.FLOAT)))
-    inside = add("And", add("Greater", places, _double(add, 0)), add("Less", places, span.extent))
+    inside = add("And", add("Greater", places, double(add, 0)), add("Less", places, span.extent))
     return add("Where", inside, add("Div", weights, add("ReduceSum", weights, [1])), 0.0)
 
 
-def _triangle(add: GraphBuilder, d: str) -> str:
+def triangle(add: GraphBuilder, d: str) -> str:
     return add("Relu", add("Sub", 1.0, d))
 
 
@@ -102,8 +108,8 @@ def _cubic(add: GraphBuilder, d: str) -> str:
     return add("Where", add("Less", d, 1.0), polynomial(1.5, -2.5, 0, 1), far)
 
 
-_FILTERS = {"bilinear": _triangle, "bicubic": _cubic}
+_FILTERS = {"bilinear": triangle, "bicubic": _cubic}
 
 
-def _double(add: GraphBuilder, value: object) -> str:
+def double(add: GraphBuilder, value: object) -> str:
     return add.exact(np.asarray(value, np.float64))

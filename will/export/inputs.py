@@ -24,6 +24,7 @@ from will.data.wording import listed, quoted
 from will.errors import InputError
 from will.export.builder import GraphBuilder, extents
 from will.export.image import add_background, add_image_fit
+from will.export.tiles import Tiles
 from will.net import IDS, Net
 
 INPUT, IMAGE = "input", "image"
@@ -68,8 +69,12 @@ class GraphInput:
             quoted(names[at]) if len(names) == len(steps) else f"input {at + 1}" for at in coarse
         ]
 
+    def tiles(self, add: GraphBuilder) -> Tiles:
+        image, shape = self._raw_image()
+        return Tiles(add, self.name, shape, image)
+
     def add_to(
-        self, add: GraphBuilder, batch: int | str, missing: Sequence[str]
+        self, add: GraphBuilder, batch: int | str, missing: Sequence[str], tiles: Tiles | None
     ) -> tuple[list[ValueInfoProto], str]:
         """The graph's inputs, and the value that the net takes."""
         shape, padding, row = self.port.shape, self.port.padding, self.own.row
@@ -78,14 +83,16 @@ class GraphInput:
             x = add.reshape(row.to_onnx(add, _with_gaps(add, row, missing)), *extents(shape))
             return inputs, self._scaled(add, x, in_float64=True)
         if self.is_raw:
-            return self._add_image(add)
+            return self._add_image(add, tiles)
         x = self.name
         if padding is not None and not self.port.takes_ids and not math.isnan(padding):
             x = _padded_with_nan(add, x, np.array(padding, self.dtype))
         inputs = [described(self.name, self.dtype, [batch, *extents(shape)])]
         return inputs, self._scaled(add, x, in_float64=self.dtype is np.float64)
 
-    def _add_image(self, add: GraphBuilder) -> tuple[list[ValueInfoProto], str]:
+    def _add_image(
+        self, add: GraphBuilder, tiles: Tiles | None
+    ) -> tuple[list[ValueInfoProto], str]:
         image, shape = self._raw_image()
         channels: int | str = "channels" if image.background else shape.channels
         suffix = "" if self.name == IMAGE else f" of {self.name}"
@@ -98,7 +105,8 @@ class GraphInput:
             if image.background
             else self.name
         )
-        x = add.reshape(add_image_fit(add, x, shape, image.fit), *extents(self.port.shape))
+        x = tiles.cut(x) if tiles else add_image_fit(add, x, shape, image.fit)
+        x = add.reshape(x, *extents(self.port.shape))
         return [described(self.name, np.uint8, sides)], self._scaled(add, x, in_float64=False)
 
     def _scaled(self, add: GraphBuilder, x: str, in_float64: bool) -> str:

@@ -46,7 +46,7 @@ def _of_sample(own: Input) -> Facts:
 
 def _of_output(target: Target) -> tuple[Facts, Facts]:
     facts = {
-        "classes": target.classes,
+        "classes": target.mask.names if target.mask else target.classes,
         "target_names": target.names,
         "tags": target.tags and target.tags.names,
         "thresholds": target.thresholds,

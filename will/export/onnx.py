@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper
@@ -15,6 +16,7 @@ from will.export.inputs import described, graph_inputs
 from will.export.metadata import metadata
 from will.export.net import add_net
 from will.runtime.model import Model
+from will.runtime.segmentation import mask_of
 from will.version import __version__
 
 OUTPUT = "output"
@@ -43,14 +45,21 @@ def to_onnx(
         raise InputError("an ONNX file holds at most 2 GB of weights; export .safetensors instead")
     ports, inputs, values = graph_inputs(net, schema, raw), [], {}
     batch: int | str = 1 if raw and not all(each.own.row for each in ports) else "batch"
+    mask = mask_of(net, schema) if raw else None
+    tiles = ports[0].tiles(add) if mask else None
     for each in ports:
-        own, values[each.port.name] = each.add_to(add, batch, missing_words)
+        own, values[each.port.name] = each.add_to(add, batch, missing_words, tiles)
         inputs += own
     outputs: list[ValueInfoProto] = []
     targets = {}
     for layer, y in add_net(add, model, values).items():
         target, shape = schema.outputs.get(layer, Target()), net.layers[layer].shape
-        if target.quantiles:
+        dtype: Any = net.outputs[layer].node.dtype or np.float32
+        sides: list[int | str] = [batch, *extents(shape)]
+        if mask and tiles:
+            y, dtype = tiles.mask(y, mask), mask.table.dtype
+            sides = ["height", "width", *mask.table.shape[1:]]
+        elif target.quantiles:
             y = _with_quantiles(add, y, shape.size, target)
         elif target.scaling:
             add.scope, (mean, std) = "target_units", target.scaling.per_channel(shape.is_flat)
@@ -59,9 +68,7 @@ def to_onnx(
         while any(each.name == name for each in (*inputs, *outputs)):  # a column may have that name
             name += "_"
         add.name_result(y, name)
-        outputs.append(
-            described(name, net.outputs[layer].node.dtype or np.float32, [batch, *extents(shape)])
-        )
+        outputs.append(described(name, dtype, sides))
         targets[name] = target
     domains = sorted({"", *(node.domain for node in add.nodes)})
     proto = helper.make_model(

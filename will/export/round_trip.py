@@ -1,5 +1,6 @@
 """Runs an exported file in ONNX Runtime beside will, on made-up samples."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -11,18 +12,22 @@ from will.base.log import Notices
 from will.base.shape import to_nchw, to_nhwc
 from will.data.dataset import Dataset
 from will.data.features.base import Feature
+from will.data.features.mask import Mask
 from will.data.features.text import Text
+from will.data.media.images.tiles import tiling_of
 from will.data.row import Row
 from will.data.schema import Schema, Target
 from will.data.table import Column
 from will.export.builder import extents
-from will.export.inputs import GraphInput, graph_inputs
+from will.export.inputs import IMAGE, GraphInput, graph_inputs
 from will.net import Net
 from will.runtime.model import Model
+from will.runtime.segmentation import mask_of
 
 _ROWS, _TENSORS, _PHOTOS = 64, 3, 2
 _TOLERANCE, _OF_RESIZED_IMAGES = 1e-3, 2e-2
 _OF_INT8 = 0.15  # a value that rounds the other way changes how all later layers round
+_OF_MASKS = 0.1  # of the pixels, since a made-up image leaves many undecided
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 Feeds = dict[str, Array]
@@ -32,7 +37,7 @@ Feeds = dict[str, Array]
 class Trial:
     samples: int
     difference: float
-    """The largest of any output, in its own units."""
+    """The largest of any output, in its own units; or the share of a mask's pixels that differ."""
     agrees: bool
     """Whether that is no more than rounding explains."""
 
@@ -45,6 +50,8 @@ def try_out(file: bytes, model: Model, schema: Schema, raw: bool) -> Trial:
     options.log_severity_level, options.intra_op_num_threads = 4, model.backend.threads
     session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
     inputs, random = graph_inputs(model.net, schema, raw), np.random.default_rng(0)
+    if raw and (mask := mask_of(model.net, schema)):
+        return _of_masks(lambda x: session.run(None, {IMAGE: x})[0], model, schema, mask)
     count = _ROWS if all(each.own.row for each in inputs) else _PHOTOS if raw else _TENSORS
     samples, feeds = {}, Feeds()
     for each in inputs:
@@ -69,6 +76,24 @@ def try_out(file: bytes, model: Model, schema: Schema, raw: bool) -> Trial:
         agrees &= bool(gap <= tolerance * largest)
         difference = float(np.maximum(difference, gap))
     return Trial(count, difference, agrees)
+
+
+def _of_masks(run: Callable[[Array], Array], model: Model, schema: Schema, mask: Mask) -> Trial:
+    """On an image that is stretched, and on one that is cut into tiles."""
+    [each], random, shares = graph_inputs(model.net, schema, True), np.random.default_rng(0), []
+    assert each.image is not None
+    image, shape = each.image
+    for times in (0.7, 1.6):
+        width, height = (1 + int(side * times / max(image.scale, 0.25)) for side in shape[:2])
+        photo = _photo((width, height), shape.channels, random)
+        tiling = tiling_of(height, width, shape, image.scale)
+        x = np.stack([image.fit.part([photo], box, shape) for box in tiling.boxes])
+        chances = model.predict(Dataset("", {each.port.name: x}, schema=schema))
+        differs = mask.decode(tiling.likeliest(iter(chances))) != run(
+            np.atleast_3d(np.asarray(photo))
+        )
+        shares.append(float(np.atleast_3d(differs).any(axis=2).mean()))
+    return Trial(len(shares), max(shares), max(shares) <= _OF_MASKS)
 
 
 def _samples(

@@ -75,7 +75,7 @@ class Shares(Rows):
         return [("sample", [*self.samples]), *zip(self._names, self.outputs.T, strict=True)]
 
     def to_json(self) -> dict[str, Any]:
-        files = list(map(str, self._files)) or [None] * len(self.samples)
+        files: list[Any] = list(map(str, self._files)) or [None] * len(self.samples)
         rows = zip(self.samples, files, self.outputs.tolist(), strict=True)
         keys = ("sample", "prediction", "outputs")
         predictions = [dict(zip(keys, row, strict=True)) for row in rows]

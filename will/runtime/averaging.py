@@ -8,6 +8,7 @@ from will.activations.softmax import LogSoftmax
 from will.base.arrays import Array
 from will.base.shape import to_nhwc
 from will.costs.base import CrossEntropy
+from will.costs.pixels import PixelCost
 from will.data.dataset import Dataset
 from will.data.feed import Feed
 from will.matrix import Matrix
@@ -87,6 +88,8 @@ def _mean_output(output: Output, values: Array, over: Over) -> Array:
 def _mean_scored(output: Output, scored: Array, over: Over) -> Array:
     """What the cost would read of the mean output. `scored` holds the outputs, or their logits."""
     cost, scored = output.cost, scored.astype(float)
+    if isinstance(cost, PixelCost):
+        return over.log_mean_exp(scored - np.logaddexp.reduce(scored, axis=-3, keepdims=True))
     if output.scored is output.node or not isinstance(cost, CrossEntropy):
         return _mean_output(output, scored, over)
     if cost.binary:
@@ -102,5 +105,8 @@ def _losses(output: Output, scored: Array, dataset: Dataset, batch: Batch) -> Ar
     inputs = Matrix.sharing(x), Matrix.sharing(np.zeros((len(x), *output.target.shape.hwc)))
     Feed(dataset).targets[output.name].fill(np.arange(len(x)), inputs[1])
     y = Matrix.sharing(np.zeros((len(x), 1, 1, 1)))
-    losses = output.cost.forward(Tensors(inputs, y, y, False, batch, output.loss.salt))
+    saved = {
+        k: Matrix.sharing(np.zeros((len(x), *v.shape.hwc))) for k, v in output.cost.saved().items()
+    }
+    losses = output.cost.forward(Tensors(inputs, y, y, False, batch, output.loss.salt, saved))
     return np.asarray(y if losses is None else losses).reshape(-1, 1, 1, 1)

@@ -41,8 +41,8 @@ def score_masks(model: Model, dataset: Dataset) -> Score:
         total, loss = total + confusion, loss + own_loss
         if (iou := _score(1, own_loss, mask, confusion).iou) is not None and iou < 1:
             step = 1 + (max(ids.shape) - 1) // _SHOWN_SIDE
-            small = (each[::step, ::step].copy() for each in (truth, ids))
-            worst.append(Mistake(at, dataset.sample_name(at), own_loss, *small, iou))
+            truth, ids = truth[::step, ::step].copy(), ids[::step, ::step].copy()
+            worst.append(Mistake(at, dataset.sample_name(at), own_loss, truth, ids, iou))
             worst = sorted(worst, key=lambda each: each.confidence or 0)[:_MOST_MISTAKES]
     return _score(len(dataset), loss / len(dataset), mask, total, worst)
 

@@ -84,8 +84,6 @@ class Image(SampleFeature):
         return Encoded(x)
 
     def _in_tiles(self, source: Source, store: Store, example: Array) -> Encoded:
-        from PIL.Image import Resampling
-
         from will.data.media.images.decoding import whole_image
 
         files, shape, output = source.files, source.port.shape, source.context.ports.output
@@ -102,8 +100,7 @@ class Image(SampleFeature):
             images = whole_image(path, shape.channels, self.range, self.background)
 
             def cut(box: Box) -> Array:
-                how = shape[:2], Resampling[self.fit.filter.upper()], box
-                pixels = np.dstack([np.asarray(each.resize(*how)) for each in images])
+                pixels = self.fit.part(images, box, shape)
                 return pixels / 255 if pixels.dtype != example.dtype else pixels
 
             return cut

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from will.base.arrays import Array
 from will.base.shape import Shape
+from will.data.media.images.tiles import Box
 from will.data.stored import require
 
 if TYPE_CHECKING:
@@ -25,6 +30,13 @@ class ImageFit:
     def __post_init__(self) -> None:
         is_known = self.method in IMAGE_FITS and self.filter in IMAGE_FILTERS
         require(is_known and 0 < self.crop <= 1, "a known image_fit")
+
+    def part(self, planes: Sequence[Image], box: Box, shape: Shape) -> Array:
+        """(H, W, C) of a box in an image, whose channels may be images of their own."""
+        from PIL.Image import Resampling
+
+        size, filter_ = (shape.width, shape.height), Resampling[self.filter.upper()]
+        return np.dstack([np.asarray(each.resize(size, filter_, box)) for each in planes])
 
     def apply(self, image: Image, shape: Shape) -> Image:
         from PIL import Image, ImageOps
