@@ -43,6 +43,12 @@ def test_a_variant_has_its_bases_layers_and_its_own_defaults():
     assert sizes("block.wide.out.node=7") == [5, 7]
 
 
+def test_variants_pass_a_parameter_on_through_one_line():
+    layers = config_of(text="[will]\nextends = unet.ini").outline.net.layers
+    narrowed = [each.shape.channels for name, each in layers.items() if name.endswith("narrow")]
+    assert narrowed == [128, 64, 32, 16]
+
+
 def test_blocks_cannot_be_variants_of_each_other():
     with pytest.raises(InputError, match=r"needs a last layer|names the block that this varies"):
         sizes("block.base.type=wide")

@@ -144,7 +144,7 @@ class Scope:
         """In the default `width = ${width}`, the parameter stands aside for the variable."""
         for scope in self._outward():
             line = scope.definitions.get(name)
-            if line and line.entry is asker and scope._outer:
+            if line and line.entry is asker and line.scope is scope and scope._outer:
                 continue
             if line or name in scope._values:
                 return scope

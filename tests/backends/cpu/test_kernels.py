@@ -76,13 +76,14 @@ EVERY_MICROKERNEL = [
             "type = full; node = 2",
         ]
     ),
-    *(CASES[name] for name in ("conv and max pool", "branches", "formulas", "transformer")),
+    *(CASES[name] for name in ("conv and max pool", "branches", "formulas", "transformer", "masks")),
     CASES["lstm, gru, rnn"],
     CASES["int8"],
 ]
 
 
 QUICK = ("conv and max pool", "branches", "formulas", "depthwise", "bn and pool", "lstm, gru, rnn")
+QUICK += ("masks", "a label for each step")
 
 
 @pytest.mark.parametrize(

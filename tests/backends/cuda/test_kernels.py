@@ -12,6 +12,7 @@ from will.backends.base import Backend
 from will.backends.cuda import lowering
 from will.base.arrays import to_device, to_host
 from will.checks import cases
+from will.checks.compare import compare
 from will.ops.rng import key_for_step
 from will.plan.parameters import Parameters
 from will.plan.reference import ReferenceKernel
@@ -92,6 +93,18 @@ def test_kernel(gpu, case):
 @pytest.mark.parametrize("case", ["encoder and decoder", "frozen encoder"])
 def test_attention_that_the_kernel_cannot_do_is_left_to_the_reference(gpu, case):
     assert "attention" in assert_matches_reference(cases.CASES[case].settings().text)
+
+
+@pytest.mark.parametrize(
+    ("case", "plain"),
+    [("masks", {"pixel_softmax"}), ("a label for each step", {"lengths", "zero_padding"})],
+)
+def test_resizing_and_the_costs_for_each_pixel(gpu, case, plain):
+    """A pixel_softmax within a net is left to the reference, as its gradient is rarely needed."""
+    net = cases.CASES[case].settings().net
+    result = compare(net, gpu_backend(checks=False))
+    assert result.passed, result.mismatch
+    assert {each.split(":")[0] for each in result.kernels if "reference" in each} == plain
 
 
 @pytest.mark.parametrize("layout", [(3, 2, 2500, 4, 5), (0, 0, 0, 4, 1500), (3, 0, 0, 0, 0)])
