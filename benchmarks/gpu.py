@@ -17,7 +17,7 @@ import nets
 import numpy as np
 import torch
 from harness import HERE, prepare, run_will
-from peer import Twin, optimiser_of
+from peer import Twin, loss_function, optimiser_of
 
 import will
 from will.backends.cuda.gpus import NoGpuError, find_gpus, ranked
@@ -44,10 +44,7 @@ def torch_epoch(settings, mode, x, y):
     layout, compiler = MODES[mode]
     model = Twin(settings.net).to(x.device, memory_format=layout)
     optimiser = optimiser_of(settings.net, model.parameters())
-
-    def loss_of(inputs, labels):
-        return torch.nn.functional.cross_entropy(model(inputs), labels)
-
+    loss_of = loss_function(settings.net, model)
     loss_of = torch.compile(loss_of, mode=compiler) if compiler else loss_of
 
     def epoch():

@@ -40,6 +40,8 @@ def samples(name, shape, count):
         random = np.random.default_rng(0)
         x = random.integers(256, size=(count, shape.size), dtype=np.uint8)
         y = random.integers(10, size=count)
+    if name == "unet":
+        y = random.integers(2, size=(count, shape.height, shape.width))
     return x.reshape(count, *shape.chw), np.array(y)
 
 

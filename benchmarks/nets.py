@@ -42,6 +42,12 @@ def mnist_cv():
     return find_config("mnist-cv.ini").read_text(encoding="utf-8")
 
 
+def unet():
+    """Without augmentation or held-out images, which PyTorch's side lacks."""
+    changes = "[will]; extends = unet.ini; validation_split = 0; [data_preparer]; trans = 0"
+    return f"{changes}; [vars]; classes = 2; windows = 1000".replace("; ", "\n")
+
+
 def vgg():
     net = Ini(f"batch = 64; {SGD}", "32, 32", 3)
     for channels in (32, 64, 128):
@@ -134,7 +140,7 @@ def random_net(seed):
     return net.classify()
 
 
-NAMED = {net.__name__: net for net in (mnist_cv, vgg, mlp, resnet20, resnet18, mobilenet)}
+NAMED = {net.__name__: net for net in (mnist_cv, vgg, mlp, resnet20, resnet18, mobilenet, unet)}
 RANDOM = [f"random{seed}" for seed in range(20)]
 
 

@@ -22,6 +22,7 @@ PLAIN = {
     "silu": nn.SiLU,
     "dropout": nn.Dropout,
     "softmax": nn.Identity,  # the loss takes logits
+    "pixel_softmax": nn.Identity,
 }
 
 
@@ -30,11 +31,18 @@ class Add(nn.Module):
         return first + second
 
 
+class Concat(nn.Module):
+    def forward(self, *inputs):
+        return torch.cat(inputs, 1)
+
+
 def module_of(op):
     if op.name in PLAIN:
         return PLAIN[op.name]()
     if op.name == "combine":
-        return Add()
+        return Concat() if op.combine_type == "concat" else Add()
+    if op.name == "resize":
+        return nn.Upsample(op.output.hwc[:2], mode="bilinear")
     if op.name == "bn":
         return nn.BatchNorm2d(op.input.channels)
     if op.name == "full_connect":
@@ -70,17 +78,32 @@ def optimiser_of(net, parameters):
     solver = net.layers["layer_out"].solver
     if solver.name == "ada_delta":  # which has no fused form
         return torch.optim.Adadelta(parameters, 1, solver.ada_rou, solver.ada_epsilon, foreach=True)
+    if solver.name == "adam":
+        return torch.optim.AdamW(parameters, solver.learn_rate_base, fused=True)
     return torch.optim.SGD(parameters, solver.learn_rate_base, solver.momentum, fused=True)
+
+
+def dice(logits, labels):
+    a = logits.softmax(1)
+    y = labels[:, None] == torch.arange(a.shape[1])[:, None, None]
+    return 1 - ((2 * (a * y).sum((2, 3)) + 1) / ((a + y).sum((2, 3)) + 1)).mean()
+
+
+def loss_function(net, model):
+    dice_weight = getattr(net.cost, "dice_weight", 0)
+
+    def loss_of(inputs, labels):
+        loss = nn.functional.cross_entropy(logits := model(inputs), labels)
+        return loss + dice_weight * dice(logits, labels) if dice_weight else loss
+
+    return loss_of
 
 
 def trainer(settings, mode, x, y):
     layout = torch.channels_last if "channels_last" in mode else torch.contiguous_format
     model = Twin(settings.net).to(memory_format=layout)
     optimiser, batch = optimiser_of(settings.net, model.parameters()), settings.run.batch
-
-    def loss_of(inputs, labels):
-        return nn.functional.cross_entropy(model(inputs), labels)
-
+    loss_of = loss_function(settings.net, model)
     loss_of = torch.compile(loss_of) if "compile" in mode else loss_of
 
     def train(steps):

@@ -13,10 +13,11 @@ from support.cpu import SHARE, GuardedBackend, assert_passes, between
 from will.backends.cpu.backend import CompiledBackend
 from will.backends.cpu.jit.compiler import compile_call
 from will.backends.cpu.jit.dispatch import Follow, Lead
-from will.backends.cpu.jit.microkernel import Microkernel, recorded
+from will.backends.cpu.jit.microkernel import Microkernel, nest, recorded
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.microkernels.gather import Gather, gather
 from will.backends.cpu.ops import winograd
+from will.backends.cpu.microkernels.pixels import SoftmaxPixels
 from will.backends.cpu.tasks import Stage
 from will.base.log import Notices
 from will.checks.cases import CASES, Case
@@ -76,7 +77,10 @@ EVERY_MICROKERNEL = [
             "type = full; node = 2",
         ]
     ),
-    *(CASES[name] for name in ("conv and max pool", "branches", "formulas", "transformer", "masks")),
+    *(
+        CASES[name]
+        for name in ("conv and max pool", "branches", "formulas", "transformer", "masks")
+    ),
     CASES["lstm, gru, rnn"],
     CASES["int8"],
 ]
@@ -166,6 +170,7 @@ def test_code_generates_for_other_systems(target, magic):
     calls = {Lead: Lead()(board, 0), Follow: Follow()(board, 0)}
     row = np.zeros(21, np.float32)
     calls[Gather] = gather(target, np.zeros((1, 1, 21), "u1"), board, row, row, row[None, None])
+    calls[SoftmaxPixels] = SoftmaxPixels(7, 3, False)(*nest([row[None]] * 3, 1), row)
     for case in EVERY_MICROKERNEL:
         model = model_of(case.settings().text, 29, backend)
         plan = Plan(model.net, [model.net.loss], True, 29, backend)

@@ -50,10 +50,10 @@ class _Rows(Microkernel):
         """Gives the planes' total, and the logarithm of the plane that `ids` names, or NaN."""
         top, total, own = (code.variable(code.floats(each)) for each in (-math.inf, 0, math.nan))
         for _, plane in self.each_class(code, planes):
-            top.value = maths.maximum(top.value, plane.load())
+            top.value = maths.greater(top.value, plane.load())
         for number, plane in self.each_class(code, planes):
             shifted = plane.load() - top.value
-            plane.store(power := maths.exp(shifted))
+            plane.store(power := maths.falling_exp2(shifted * math.log2(math.e)))
             total.value += power
             own.value = _is(ids, number).choose(shifted, own.value)
         return total.value, own.value
