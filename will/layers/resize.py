@@ -37,7 +37,7 @@ class Resize(Referring):
     def validate(self) -> None:
         if self.image_height and not self.image_width:
             raise OptionError("image_height needs an image_width", "image_height")
-        if not (self.image_width or self.reference or self.factor != 1 or "factor" in self.origins):
+        if not (self.image_width or self.reference or "factor" in self.origins):
             raise OptionError("has no size; set factor, reference, or image_width and image_height")
 
     def idle_options(self) -> list[str]:

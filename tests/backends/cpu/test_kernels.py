@@ -16,8 +16,8 @@ from will.backends.cpu.jit.dispatch import Follow, Lead
 from will.backends.cpu.jit.microkernel import Microkernel, nest, recorded
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.microkernels.gather import Gather, gather
-from will.backends.cpu.ops import winograd
 from will.backends.cpu.microkernels.pixels import SoftmaxPixels
+from will.backends.cpu.ops import winograd
 from will.backends.cpu.tasks import Stage
 from will.base.log import Notices
 from will.checks.cases import CASES, Case
@@ -87,7 +87,6 @@ EVERY_MICROKERNEL = [
 
 
 QUICK = ("conv and max pool", "branches", "formulas", "depthwise", "bn and pool", "lstm, gru, rnn")
-QUICK += ("masks", "a label for each step")
 
 
 @pytest.mark.parametrize(

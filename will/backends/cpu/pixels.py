@@ -44,10 +44,10 @@ class _Resize(Kernel):
 
     def _stage(self, old: Array, into: Gradient, backward: bool) -> Stage:
         new, (down, across) = into.matrix.tensor, self._op.taps(backward, old)
-        taps = down.weights.shape[1], across.weights.shape[1]
-        kernel = Resample(old.shape[2], *new.shape[2:], *taps, into.add)
+        (width, channels), taps = new.shape[2:], (down.weights.shape[1], across.weights.shape[1])
+        kernel = Resample(old.shape[2], width, channels, *taps, into.add)
         views = [old[:, :1], down.starts[None], down.weights[None], new]
-        work = 6 * max(old[..., 0].size, new[..., 0].size) * self._context.vectors(new.shape[3])
+        work = 6 * max(old[..., 0].size, new[..., 0].size) * self._context.vectors(channels)
 
         def call(task: Task, *rows: object) -> Call:
             return kernel(*rows, across, task.scratch(old[0, 0].size))
@@ -63,7 +63,7 @@ class _Softmax(Kernel):
 
     def forward(self, binding: Binding) -> list[Action]:
         x, *lengths = (each.tensor for each in binding.inputs)
-        kernel = SoftmaxPixels(*x.shape[2:], bool(lengths))
+        kernel = SoftmaxPixels(x.shape[2], x.shape[3], bool(lengths))
         return [_over_classes(self._context, kernel, [x, binding.y.tensor], lengths)]
 
 
@@ -76,12 +76,12 @@ class _Cost(PixelCostKernel):
 
     def sum_rows(self, binding: Binding, sums: Array) -> list[Action]:
         x, ids, *lengths = (each.tensor for each in binding.inputs)
-        kernel = ClassSums(*x.shape[2:], bool(lengths))
+        kernel = ClassSums(x.shape[2], x.shape[3], bool(lengths))
         return [_over_classes(self._context, kernel, [x, ids, sums], lengths, 4)]
 
     def spread(self, binding: Binding, slopes: Array, dx: Gradient) -> Action:
         x, ids, *lengths = (each.tensor for each in binding.inputs)
-        kernel = LogitGradients(*x.shape[2:], bool(lengths), dx.add)
+        kernel = LogitGradients(x.shape[2], x.shape[3], bool(lengths), dx.add)
         return _over_classes(self._context, kernel, [x, ids, slopes, dx.matrix.tensor], lengths, 1)
 
 
