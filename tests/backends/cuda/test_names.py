@@ -116,7 +116,9 @@ def test_every_kernel_compiles_to_machine_code():
     require_compiler()
     with stand_in.installed() as machine:
         columns = "type = column_embedding; layout = 2, 1, 3, 1, 3; node = 2"
-        for text in (chain_ini("node = 6", columns, "type = full; node = 2"), branching_ini()):
+        table = chain_ini("node = 6", columns, "type = full; node = 2")
+        masks = chain_ini("node = 6", "type = conv; channel = 2", "type = resize; factor = 2")
+        for text in (table, f"{masks}active = pixel_softmax", branching_ini()):
             model = model_of(text, 1, gpu_backend(np.float64, checks=False))
             training_pass(model, *random_batch(model.net, 1))
         Optimiser(model)
