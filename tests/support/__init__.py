@@ -61,7 +61,7 @@ def random_batch(net, samples, seed=0):
         x = random.normal(size=(samples, *net.input.shape.chw))
     else:
         x = to_nchw(net.random_input(random, samples))
-    return x, random.uniform(size=(samples, *net.output.shape.chw))
+    return x, to_nchw(net.cost.random_target(random, samples))
 
 
 def training_pass(model, x, y):
