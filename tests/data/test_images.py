@@ -11,8 +11,9 @@ from support.data import IMAGE_INPUT, loaded, refusal, save, save_image, sources
 
 from will.base.shape import Shape
 from will.data.media.images import decoding
-from will.data.media.images.decoding import BadFile, decode_image
+from will.data.media.images.decoding import decode_image
 from will.data.media.images.fit import ImageFit
+from will.data.media.kinds import BadFile
 
 NAMES = ["pets/cat/a b.png", "pets/cat/c,d.png", "pets/dog/e.png"]
 LIST = f"{NAMES[0]} 0\n{NAMES[1]} 0\n{NAMES[2]} 1\n"

@@ -69,14 +69,9 @@ def is_number(cell: str) -> bool:
     return any(number_in(cell, mark) is not None for mark in _GRAMMARS)
 
 
-def marks_shown(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that some cell can be read with alone."""
-    shown: set[str] = set()
-    for cell in cells:
-        if "," in cell or "." in cell:
-            possible = [mark for mark in _GRAMMARS if number_in(cell, mark) is not None]
-            shown.update(possible if len(possible) == 1 else ())
-    return shown
+def marks_for(cell: str) -> list[str]:
+    """The decimal marks with which a cell is a number."""
+    return [mark for mark in _GRAMMARS if number_in(cell, mark) is not None]
 
 
 def distinct(values: Array) -> tuple[list[str], Array]:

@@ -17,25 +17,12 @@ from numpy.typing import DTypeLike
 
 from will.base.arrays import Array
 from will.base.cache import cache_dir
-from will.data.mapped import map_input, take
+from will.data.mapped import map_input
+from will.data.mapped import take as take
 from will.errors import InputError
 
 MOST_IN_MEMORY = 256 << 20
 _PIECE = 4 << 20
-
-
-__all__ = [
-    "Joined",
-    "Lazy",
-    "Rows",
-    "allocate",
-    "padded_together",
-    "pieces",
-    "read_input",
-    "select",
-    "source_of",
-    "take",
-]
 
 
 class Lazy(ABC):

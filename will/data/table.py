@@ -210,7 +210,7 @@ class Table:
 
     @classmethod
     def of_arrays(cls, name: str, x: Array, y: Array | None = None, **more: Any) -> Table:
-        x = x if isinstance(x, Column) else ArrayColumn("x", samples_in(name, x), name)
+        x = ArrayColumn("x", samples_in(name, x), name)
         labels = [] if y is None else [ArrayColumn("y", samples_in(name, y), name)]
         if labels and len(labels[0]) != len(x):
             raise InputError(f"{name}: there are {len(x):,} samples but {len(labels[0]):,} targets")

@@ -131,10 +131,6 @@ class Series(BaseFeature):
         are_known = set(self.cycles) <= set(CYCLES) and self.date_order in (None, *ORDERS)
         require(are_counts and has_effects and are_known, "a series")
 
-    @classmethod
-    def misdeclarations(cls) -> tuple[()]:  # type: ignore[override]
-        return ()
-
     @property
     def dynamic(self) -> list[Covariate]:
         return [each for each in self.covariates if not each.is_static]
@@ -155,7 +151,3 @@ class History(BaseFeature):
 
     def __post_init__(self) -> None:
         require(0 < self.steps < 1e5 and self.levels > 1, "a length, and quantiles")
-
-    @classmethod
-    def misdeclarations(cls) -> tuple[()]:  # type: ignore[override]
-        return ()

@@ -20,7 +20,7 @@ from will.data.table import ArrayColumn, Table, samples_in
 from will.errors import InputError
 from will.matrix import Matrix
 
-__all__ = ["ARRAYS", "NOTHING", "Given", "Handed", "are_texts", "is_path", "label_file"]
+__all__ = ["NOTHING", "Given", "Handed", "are_texts", "is_path", "label_file"]
 
 ARRAYS = "the arrays"
 

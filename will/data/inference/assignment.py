@@ -12,7 +12,7 @@ from will.data.media.kinds import IMAGES, RECORDINGS
 from will.data.ports import InputPort
 from will.data.read.mask_folders import NAMES_A_MASK
 from will.data.schema import Schema
-from will.data.table import INDEX_NAMES, LABEL_NAMES, Column, Table, place_among, rejoined, title_of
+from will.data.table import INDEX_NAMES, LABEL_NAMES, Table, place_among, rejoined, title_of
 from will.data.wording import listed, quoted
 from will.errors import InputError
 from will.net import FIRST
@@ -139,13 +139,8 @@ class _Assigner:
             return None
         # To a flat net, a table of features stays one, though it may name their recordings.
         media = [IMAGES] if port.shape.is_flat and not of_sound else [IMAGES, RECORDINGS]
-        own = [at for at in self._free if at < len(table.columns) and at not in aside]
-        if self._options.id_column:  # the paths may name the samples too
-            own += [
-                at
-                for at in [place_among(self._names, self._options.id_column)]
-                if at in self._free and not port.shape.is_flat
-            ]
+        if self._options.id_column and not port.shape.is_flat:  # paths may name the samples too
+            own += self._free.keys() & {place_among(self._names, self._options.id_column)}
         found = [at for at in own if medium_in(self._columns[at], table) in media]
         if self._ports.output.pixel_classes and found[1:]:
             return min(found, key=lambda at: bool(NAMES_A_MASK.search(self._names[at])))
@@ -291,7 +286,7 @@ class _Assigner:
                 self._left_out[self._names[at] if is_spelt else f"column {at + 1}"] = key
         places = [at for at in self._free if at not in aside and at < len(table.columns)]
         if places[:1] == [0] and self._is_index(0):
-            first: Column = self._columns[0]
+            first = self._columns[0]
             samples = len(first) if table.keys is None else len(set(table.keys.tolist()))
             if len(first.texts(with_gaps=True)[0]) == samples:
                 notice = f"{table.name}: ignoring {title_of(first)}, which only names rows"

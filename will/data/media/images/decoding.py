@@ -12,10 +12,7 @@ from will.data.media.images.deep import DeepImage, deep_image
 from will.data.media.images.fit import ImageFit
 from will.data.media.images.opening import decoding_errors, opened_image, upright
 from will.data.media.images.pixels import LUMA, Background, ImageRange
-from will.data.media.kinds import BadFile
 from will.errors import InputError
-
-__all__ = ["BadFile", "decode_image", "image_shape", "whole_image"]
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ALL_BUT_WHITE = 240
@@ -24,7 +21,7 @@ FLOAT_OVERSHOOT = 2
 """Floats up to this are meant to end at 1."""
 
 
-def image_shape(inputs: Shape, layer: str = "layer_in") -> Shape:
+def image_shape(inputs: Shape, layer: str) -> Shape:
     """A flat input takes a square image, grey or in colour."""
     if not inputs.is_flat and inputs.channels in _MODES:
         return inputs

@@ -50,13 +50,13 @@ def read_cifar(path: Path, files: list[Path], request: Request) -> Table:
         str(path),
         records[:, -_BYTES:].reshape(-1, *_IMAGE),
         records[:, column],
-        class_names=_class_names(files[0].parent, classes[column]) or (),
+        class_names=_class_names(files[0].parent, classes[column]),
     )
 
 
-def _class_names(folder: Path, count: int) -> list[str] | None:
+def _class_names(folder: Path, count: int) -> list[str]:
     if not (folder / _NAME_FILES[count]).is_file():
-        return None
+        return []
     with opened(folder / _NAME_FILES[count]) as stream:
         names = stream.text(stream.encoding() or "utf-8").split()
-    return names if len(set(names)) == len(names) == count else None
+    return names if len(set(names)) == len(names) == count else []

@@ -29,7 +29,7 @@ def is_frame(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(data, "columns")
 
 
-def frame_grid(name: str, data: Any, whole: Container[str] = ()) -> Grid:
+def frame_grid(name: str, data: Any, whole: Container[str]) -> Grid:
     """Records and vectors become several columns, unless their names' keys are in `whole`."""
     given = zip(*frame_columns(name, data), strict=True)
     pairs = [each for pair in given for each in _flattened(name, *pair, whole)]

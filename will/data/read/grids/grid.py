@@ -82,7 +82,7 @@ def whole(chunks: Iterable[Grid], widths: Iterable[int] = ()) -> Grid:
     return _without(grid, _padding(grid, widths))
 
 
-def in_turn(chunks: Iterable[Grid], widths: Iterable[int] = ()) -> Iterator[Grid]:
+def in_turn(chunks: Iterable[Grid], widths: Iterable[int]) -> Iterator[Grid]:
     """As `whole`, but one chunk at a time."""
     padding, rows, marks = None, 0, dict[int, str]()
     for grid in chunks:

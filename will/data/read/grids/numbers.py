@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.cells import is_missing, is_number, key_of, marks_shown, number_in
+from will.data.cells import is_missing, is_number, key_of, marks_for, number_in
 from will.data.read.grids.pieces import JOINT, Piece, texts_in
 
 _CELLS_JUDGED = 1000
@@ -31,8 +31,8 @@ def marked_cells(pieces: Iterable[Piece]) -> Iterator[str]:
 def mark_shown(pieces: Iterable[Piece]) -> str | None:
     """The decimal mark of the first cell that can be read with one mark alone."""
     for cell in marked_cells(pieces):
-        if not _TWO_WAYS.fullmatch(cell) and (shown := marks_shown([cell])):
-            return shown.pop()
+        if not _TWO_WAYS.fullmatch(cell) and len(marks := marks_for(cell)) == 1:
+            return marks[0]
     return None
 
 

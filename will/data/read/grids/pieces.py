@@ -88,7 +88,7 @@ def _joined(cells: list[str]) -> str:
 
 @dataclass
 class CellStore:
-    """Indexed like an array of text: `cells[row, column]`, where one of the two may be many."""
+    """Indexed like an array of text: `cells[row, column]` or `cells[rows, column]`."""
 
     columns: list[list[Piece]]
     rows: int
@@ -113,10 +113,8 @@ class CellStore:
     def shape(self) -> tuple[int, int]:
         return self.rows, len(self.columns)
 
-    def __getitem__(self, index: tuple[Any, Any]) -> Any:
+    def __getitem__(self, index: tuple[Any, int]) -> Any:
         rows, column = index
-        if np.ndim(column):
-            return np.array([self._cell(rows, at) for at in column], _TEXT)
         if isinstance(rows, int | np.integer):
             return self._cell(int(rows), column)
         return np.concatenate([np.array(texts_in(p), _TEXT) for p in self.columns[column]])[rows]
