@@ -65,6 +65,11 @@ def number_in(cell: str, mark: str) -> float | None:
     return value / 100 if percent else value
 
 
+def numbers_among(words: Iterable[str]) -> list[float]:
+    """The numbers that some words are, such as the -999 in `missing_words`."""
+    return [value for word in words if (value := number_in(word, "point")) is not None]
+
+
 def is_number(cell: str) -> bool:
     return any(number_in(cell, mark) is not None for mark in _GRAMMARS)
 

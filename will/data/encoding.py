@@ -274,9 +274,7 @@ def _is_one_hot(sample: Array) -> bool:
 def _names(samples: Samples, context: Context) -> Array:
     """By `id_column`, else by the sample's file, else by its number."""
     table, options = samples.table, context.options
-    if options.id_column and (
-        table.dialect or table.has_header or (table.labels and not table.all_are_targets)
-    ):
+    if options.id_column and (table.has_names or (table.labels and not table.all_are_targets)):
         try:
             at = table.find(options.id_column, "id_column")
         except InputError as error:

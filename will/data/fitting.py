@@ -130,8 +130,7 @@ def _scaling(train: Dataset, schema: Schema, port: OutputPort, context: Context)
             return same
         mean, std = np.repeat([same.mean, same.std], first.shape.pixels, axis=1).tolist()
         return Scaling(tuple(mean), tuple(std)) if port.shape.is_flat else None
-    has_ports = len(context.ports.inputs) + len(context.ports.outputs) > 2
-    is_wanted = schema.input.row or train.of_files or port.follows_data or has_ports
+    is_wanted = schema.input.row or train.of_files or port.follows_data or context.ports.are_several
     if not is_wanted or context.preparer.normalize == "none" or values.targets.dtype == np.uint8:
         return None
     return Scaling.standardising(values.targets)

@@ -130,6 +130,11 @@ class Ports:
         return next(iter(self.outputs.values()))
 
     @property
+    def are_several(self) -> bool:
+        """Whether the net has more than one input, or more than one output."""
+        return len(self.inputs) + len(self.outputs) > 2
+
+    @property
     def named_columns(self) -> list[str]:
         ports: list[InputPort | OutputPort] = [*self.inputs.values(), *self.outputs.values()]
         return [name for port in ports for name in port.columns]

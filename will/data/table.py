@@ -50,6 +50,14 @@ class Column:
         """Whether most cells are numbers."""
         raise NotImplementedError
 
+    def holds_bare_numbers(self) -> bool:
+        """Whether it holds numbers, and none has a unit or a bound."""
+        return self.holds_numbers() and not any(self.quantities()[1])
+
+    def holds_samples(self) -> bool:
+        """Whether its source states that each cell is a whole sample."""
+        return self.declared in ("array", "image", "audio")
+
     def numbers(self, remedy: str | None = None) -> Array:
         """NaN where a cell is missing. One that is no number is NaN too, or with a `remedy`, an
         error that ends in it."""
@@ -222,6 +230,11 @@ class Table:
     @property
     def every(self) -> list[Column]:
         return [*self.columns, *self.labels]
+
+    @property
+    def has_names(self) -> bool:
+        """Whether a config can name its columns."""
+        return bool(self.dialect or self.has_header)
 
     @property
     def label_file(self) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from itertools import islice
 
-_MOST_LISTED = 12
 _LONGEST_QUOTE = 60
 
 
@@ -12,10 +11,19 @@ def quoted(text: object) -> str:
     return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
 
 
-def listed(items: Iterable[object]) -> str:
-    """The first few, for a message."""
-    some = [str(item)[: 4 * _LONGEST_QUOTE] for item in islice(items, _MOST_LISTED + 1)]
-    return ", ".join([*some[:_MOST_LISTED], "..."] if len(some) > _MOST_LISTED else some)
+def listed(items: Iterable[object], most: int = 12) -> str:
+    """The first few items, for a message."""
+    return ", ".join(item[: 4 * _LONGEST_QUOTE] for item in _first(items, most))
+
+
+def in_lines(items: Iterable[object]) -> str:
+    """The first few items, each on a line of its own."""
+    return "\n".join(_first(items, 10))
+
+
+def _first(items: Iterable[object], most: int) -> list[str]:
+    some = list(map(str, islice(items, most + 1)))
+    return some[:most] + ["..."] * (len(some) > most)
 
 
 def counted(count: int, noun: str) -> str:

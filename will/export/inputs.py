@@ -12,7 +12,7 @@ from onnx import ValueInfoProto, helper
 
 from will.base.arrays import Array
 from will.base.shape import Shape
-from will.data.cells import number_in
+from will.data.cells import numbers_among
 from will.data.features.array import Values
 from will.data.features.image import Image
 from will.data.features.number import Number
@@ -181,9 +181,8 @@ def _padded_with_nan(add: GraphBuilder, x: str, padding: Array) -> str:
 def _with_gaps(add: GraphBuilder, row: Row, missing: Sequence[str]) -> dict[str, str]:
     """Each column's value, with NaN in place of a number that marks a gap, such as -999."""
     add.scope, values = "missing_words", {name: name for name in row.names}
-    codes = [code for word in missing if (code := number_in(word, "point")) is not None]
     for name in (each.column for each in row.features if type(each) is Number):
-        for code in codes:
+        for code in numbers_among(missing):
             is_gap = add("Equal", name, add.exact(np.array(code)))
             values[name] = add("Where", is_gap, add.exact(np.array(np.nan)), values[name])
     return values

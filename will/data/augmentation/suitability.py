@@ -18,7 +18,7 @@ def augmentations_of(preparer: DataPreparer, dataset: Dataset, name: str) -> fro
 def require_augmentable(context: Context, train: Dataset | None = None) -> None:
     """Refuses a key that suits no input, or not the one in whose section it stands."""
     ports, preparer, output = context.ports.inputs, context.preparer, context.ports.output.shape
-    if preparer.prepares and len(ports) + len(context.ports.outputs) > 2:
+    if preparer.prepares and context.ports.are_several:
         raise InputError(
             f"mode = {preparer.name} prepares one input and one output, but the net has more"
         )

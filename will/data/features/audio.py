@@ -201,7 +201,7 @@ def _decibels(files: Files, spectrogram: Spectrogram) -> tuple[Array, Array, Arr
 def _remark(files: Files, spectrogram: Spectrogram, is_pretrained: bool) -> None:
     def named(chosen: Array) -> tuple[str, str]:
         paths = list(compress(files.paths, chosen))
-        return counted(len(paths), "recording"), listed(paths[:3] + ["..."] * (len(paths) > 3))
+        return counted(len(paths), "recording"), listed(paths, 3)
 
     headers = _headers(files)
     if (open_ended := headers["is_open_ended"]).any():

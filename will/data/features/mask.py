@@ -16,7 +16,7 @@ from will.data.media.images.tiles import Tiling
 from will.data.media.kinds import BadFile
 from will.data.ports import OutputPort
 from will.data.stored import require
-from will.data.wording import counted, listed
+from will.data.wording import counted, in_lines, listed
 from will.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 IGNORED = -1
-_MOST_CLASSES, _MOST_NAMED = 256, 10
+_MOST_CLASSES = 256
 _BLUR = 32  # levels; compression moves a flat area's colour by less
 _FEWEST_BLENDS = 16  # values that are only ever on edges, in masks that were resized smoothly
 _SPECK, _BLOT, _FEWEST_JUDGED = 1e-4, 1e-2, 5
@@ -78,12 +78,12 @@ class Mask:
                 strays = (
                     f"{_name(y, place, owners[at])}: the value {name_of(values[at])}, which "
                     f"{counted(int(pixels[at]), 'pixel')} in {counted(masks[at], 'mask')} have"
-                    for at in np.flatnonzero(is_stray)[:_MOST_NAMED]
+                    for at in np.flatnonzero(is_stray)
                 )
                 raise InputError(
                     f"{file}: its masks have stray values. Correct them, list them in "
                     f"ignore_label, or if they are classes, {_remedy(len(chosen), port)}:\n"
-                    + "\n".join(strays)
+                    + in_lines(strays)
                 )
         return replace(blank, values=_suiting(chosen, port, file), is_blurred=is_blurred)
 
@@ -176,10 +176,9 @@ def of_each_mask(
         except BadFile as fault:
             faults.append(f"{_name(y, place, at)}: {fault}")
     if faults:
-        named = "\n".join(faults[:_MOST_NAMED] + ["..."] * (len(faults) > _MOST_NAMED))
         raise InputError(
             f"{file}: {len(faults):,} of {counted(len(y), 'mask')} cannot be used; fix or remove "
-            f"them:\n{named}"
+            f"them:\n{in_lines(faults)}"
         )
 
 

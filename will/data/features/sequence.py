@@ -12,6 +12,7 @@ from will.base.arrays import Array
 from will.base.log import Notices
 from will.base.shape import Shape
 from will.data.features.shaping import fit_shape, shape_of
+from will.data.limits import LARGEST_VALUE
 from will.data.ports import InputPort
 from will.data.storage import Lazy, allocate, padded_together, pieces, take
 from will.errors import InputError, OptionError
@@ -19,7 +20,6 @@ from will.lengths.ops import lengths_in
 from will.lengths.resizing import resized
 
 _LENGTH_UNIT = 32  # a longer net is a multiple of this, so that a server needs only a few
-_LARGEST = float(np.finfo(np.float32).max)
 _SAMPLES_JUDGED = 200
 _PADDED_IN_FRONT = "begins with padding; put the padding at the end"
 
@@ -174,7 +174,7 @@ def _lengths(name: str, x: Array, piece: slice, port: InputPort, padding: float)
     lengths = (is_real * np.arange(1, x.shape[2] + 1)).max(axis=1)
     refuse(lengths == 0, "is empty, or all padding; remove it")
     if x.dtype.kind == "f":
-        is_valid = (np.abs(values.astype(float)) <= _LARGEST).all(axis=(1, 3))
+        is_valid = (np.abs(values.astype(float)) <= LARGEST_VALUE).all(axis=(1, 3))
         refuse(~is_valid[:, 0] & ~is_real[:, 0], _PADDED_IN_FRONT)
         refuse(
             (~is_valid & (np.arange(x.shape[2]) < lengths[:, None])).any(axis=1),

@@ -6,10 +6,9 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.shape import Shape, to_nchw, to_nhwc
+from will.data.limits import LARGEST_VALUE
 from will.data.storage import Lazy, allocate, pieces, take
 from will.errors import InputError
-
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def shape_of(samples: Array) -> Shape:
@@ -68,8 +67,8 @@ def _copied(samples: Array) -> Array:
 def _checked(name: str, samples: Array) -> Array:
     for piece in pieces(samples) if samples.dtype.kind == "f" else ():
         sizes = np.abs(take(samples, piece))
-        if not float(np.maximum.reduce(sizes, None)) <= _LARGEST:
-            valid = sizes.max(axis=(1, 2, 3)).astype(float) <= _LARGEST
+        if not float(np.maximum.reduce(sizes, None)) <= LARGEST_VALUE:
+            valid = sizes.max(axis=(1, 2, 3)).astype(float) <= LARGEST_VALUE
             raise InputError(
                 f"{name}: sample {piece.start + valid.argmin() + 1} holds a NaN, infinite or "
                 "too large value; remove or replace it"

@@ -91,7 +91,7 @@ class _Assigner:
             self._schema.inputs.get(port.name),
             len(self._ports.inputs) == 1,
         )
-        if not (table.dialect or table.has_header):
+        if not table.has_names:
             if not alone:
                 raise InputError(
                     f"{table.name}: the net has several inputs ({listed(self._ports.inputs)}), so "
@@ -129,9 +129,7 @@ class _Assigner:
         named += self._ports.named_columns
         aside = {place_among(self._names, name) for name in named} if table.dialect else set()
         own = [at for at in self._free if at < len(table.columns) and at not in aside]
-        if arrays := [
-            at for at in own if self._columns[at].declared in ("array", "image", "audio")
-        ]:
+        if arrays := [at for at in own if self._columns[at].holds_samples()]:
             return arrays[0]
         if port.takes_texts:
             return self._text(port, own)
@@ -167,7 +165,7 @@ class _Assigner:
 
     def _targets(self, beside_samples: bool) -> dict[str, list[int]]:
         ports, table = self._ports.outputs, self._table
-        has_names = table.dialect or table.has_header or not table.all_are_targets or len(ports) > 1
+        has_names = table.has_names or not table.all_are_targets or len(ports) > 1
         targets = {}
         for name, port in ports.items():
             if port.columns and has_names:
@@ -198,7 +196,7 @@ class _Assigner:
         candidates = [at for at in self._free if at >= len(table.columns)]
         if candidates and table.all_are_targets:
             return candidates
-        if not (candidates or table.dialect or table.has_header):
+        if not (candidates or table.has_names):
             return []
         is_loose = beside_samples or bool(candidates)
         first = len(table.columns) if candidates and not table.dialect else 0
@@ -275,7 +273,7 @@ class _Assigner:
     def _usable(self, has_targets: bool) -> list[int]:
         """The columns that are left, but for those that a key sets aside."""
         table, options, named = self._table, self._options, self._options.never_inputs
-        if not (table.dialect or table.has_header):
+        if not table.has_names:
             return []
         if options.aem and not has_targets:
             named = named + [(name, "label_column") for name in options.label_column]

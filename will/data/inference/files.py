@@ -9,21 +9,20 @@ from will.data.media.files import Files
 from will.data.media.kinds import IMAGES, MEDIA, NAMED_AS_MEDIA, RECORDINGS, Medium, medium_of
 from will.data.read.paths import is_file
 from will.data.table import Column, Table
-from will.data.wording import counted
+from will.data.wording import counted, in_lines
 from will.errors import InputError
 
-_CELLS_JUDGED, _MOST_NAMED = 9, 10
+_CELLS_JUDGED = 9
 
 
 def medium_in(column: Column, table: Table, must_exist: bool = False) -> Medium | None:
     """That of most of its first cells. The reader of a list knows paths without a suffix too."""
-    if column.declared in ("image", "audio", "array"):
+    if column.holds_samples():
         return next((each for each in MEDIA if each.type == column.declared), None)
     cells = [cell for cell in column.first_cells() if cell and not is_missing(cell)]
     cells = cells[:: 1 + len(cells) // _CELLS_JUDGED]
-    if column.declared != "file" and 2 * sum(bool(NAMED_AS_MEDIA.search(c)) for c in cells) <= len(
-        cells
-    ):
+    named = sum(bool(NAMED_AS_MEDIA.search(cell)) for cell in cells)
+    if column.declared != "file" and 2 * named <= len(cells):
         return None
     paths = list(map(table.locate, cells))
     if must_exist and not any(map(is_file, paths)):
@@ -49,12 +48,11 @@ def readable_rows(files: Files, places: Array, table: Table, context: Context) -
     if not (rows := np.flatnonzero(is_bad).tolist()):
         return ~is_bad
     has_lines = table.lines is not None and not table.labels
-    report = [
+    named = in_lines(
         f"{table.place(row)}: " * has_lines
         + f"{files.paths[places[row]]}: {files.faults[places[row]]}"
-        for row in rows[:_MOST_NAMED]
-    ]
-    named = "\n".join(report + ["..."] * (len(rows) > _MOST_NAMED))
+        for row in rows
+    )
     how_many = f"{len(rows):,} of {counted(len(places), files.noun)}"
     if is_bad.all():
         raise NoFileError(f"{table.name}: no {files.noun} can be read:\n{named}")

@@ -72,9 +72,7 @@ def _are_quantities(
         or (port.shape.size > 1 and not port.is_open)
     ):
         return False
-    if column.declared == "category" or (
-        column.holds_numbers() and not any(column.quantities()[1]) and not has_durations(column)
-    ):
+    if column.declared == "category" or (column.holds_bare_numbers() and not has_durations(column)):
         return False
     texts = [each for each in column.texts()[0] if not is_missing(each, among_numbers=True)]
     is_wanted = bool(stored) or port.classifies is False
@@ -111,7 +109,7 @@ def amounts_in(column: Column, stored: Target | None, context: Context) -> tuple
 def labels_of(labels: Labels, port: OutputPort, stored: Target | None, context: Context) -> Labels:
     """With an output for each tag, if they hold several; or with what reads them as masks."""
     if port.pixel_classes:
-        if len(context.ports.inputs) + len(context.ports.outputs) > 2:
+        if context.ports.are_several:
             raise InputError(f"{port.name} gives masks, so its net can have one input and output")
         y, known = as_masks(labels.file, labels.y, port), stored and stored.mask
         mask = known or Mask.fit(labels.file, y, labels.place, port, context)

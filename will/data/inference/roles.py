@@ -40,7 +40,7 @@ def read_roles(table: Table, others: Sequence[Column], context: Context) -> Role
         ("split_by_group", options.split_by_group),
         ("split_by_time", options.splitting_time),
     ):
-        if name and not any(each.declared not in ("array", "image", "audio") for each in others):
+        if name and all(each.holds_samples() for each in others):
             if options.validation_data_file:
                 return Roles()
             raise InputError(

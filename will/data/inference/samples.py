@@ -217,7 +217,7 @@ def _read_labels(
             has_rows and len(table.reading.files) == 1,
             tuple(each.name for each in columns),
         )
-        has_names = table.dialect or table.has_header or not table.all_are_targets
+        has_names = table.has_names or not table.all_are_targets
         is_named = has_names and y.size == len(y) * len(names)
         samples.labels[name] = Labels(
             y,

@@ -143,7 +143,7 @@ def _need_own_outputs(
     """One output serves several amounts, or several flags, if a row has either all or none."""
     if len(columns) < 2:
         return False
-    if not all(each.holds_numbers() and not any(each.quantities()[1]) for each in columns):
+    if not all(each.holds_bare_numbers() for each in columns):
         return True
     values, gaps, _ = read_targets(columns, table, port, None, context)
     are_flags = (np.isin(values, (0, 1)) | np.isnan(values)).all(axis=0)

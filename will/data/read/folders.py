@@ -115,7 +115,7 @@ def chosen_medium(folder: Path, groups: list[Files], request: Request) -> Medium
     if counts[usual.noun] and counts[other.noun]:
         remedy = "" if request.hints.has_sound else "; audio.ini reads those instead"
         ignored = [path for files in groups for path in only(other, files)]
-        named = listed(ignored[:3] + ["..."] * (len(ignored) > 3))
+        named = listed(ignored, 3)
         request.notices.notice(
             f"{folder}: ignoring {counted(len(ignored), other.noun)} ({named}){remedy}"
         )

@@ -14,7 +14,7 @@ from will.data.media.kinds import IMAGES, RECORDINGS, TEXTS
 from will.data.read.arrays import numpy_files, original
 from will.data.read.arrays.cifar import cifar_records, find_cifar, read_cifar
 from will.data.read.arrays.idx import find_idx, idx_array, is_idx, labels_beside
-from will.data.read.arrays.numpy_files import NPY, ZIP
+from will.data.read.arrays.numpy_files import NPY
 from will.data.read.arrays.ts import is_ts, read_ts
 from will.data.read.folders import table_of_files
 from will.data.read.grids.arff import arff_chunks, is_arff
@@ -32,7 +32,7 @@ from will.data.read.mask_folders import pairs_in, read_masks
 from will.data.read.paths import locator
 from will.data.read.request import Request
 from will.data.read.split_folders import has_part, read_split
-from will.data.read.streams import Malformed, Stream, opened
+from will.data.read.streams import ZIP, Malformed, Stream, opened
 from will.data.read.stretches import with_stretches
 from will.data.read.texts import are_lines, line_chunks
 from will.data.table import Reading, Table

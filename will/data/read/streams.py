@@ -25,7 +25,7 @@ from will.data.storage import allocate, pieces, read_input
 from will.errors import InputError
 
 STDIN = Path("-")
-_GZIP = b"\x1f\x8b"
+ZIP, _GZIP = b"PK\x03\x04", b"\x1f\x8b"
 _BLOCK = 1 << 20
 _BEYOND_ASCII = re.compile(rb"(?m)^.*?[\x80-\xff].*\n?")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)

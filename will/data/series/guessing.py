@@ -26,7 +26,7 @@ _PARTS_OF_A_DATE = {"year", "month", "day", "hour", "quarter", "week"}
 def series_in(table: Table, context: Context) -> tuple[Series, dict[str, str]]:
     """With its columns, but nothing fitted; and why each of the others is left out."""
     options, every = context.options, table.every
-    if any(each.declared in ("array", "image", "audio") for each in every):
+    if any(each.holds_samples() for each in every):
         raise InputError(f"{table.name}: a forecast needs a table with a time column and a target")
     left_out = {every[table.find(name, key)].name: key for name, key in options.never_inputs}
 

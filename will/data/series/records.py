@@ -131,6 +131,6 @@ class Records:
 
 
 def _amounts(column: Column, stored: Target | None, context: Context) -> tuple[Array, str]:
-    if column.holds_numbers() and not any(column.quantities()[1]):
+    if column.holds_bare_numbers():
         return column.numbers(""), ""
     return amounts_in(column, stored, context)

@@ -15,11 +15,11 @@ import numpy as np
 from will.base.arrays import Array
 from will.data import storage
 from will.data.read.request import Request
-from will.data.read.streams import Malformed, Stream
+from will.data.read.streams import ZIP, Malformed, Stream
 from will.data.table import ArrayColumn, Column, Table, samples_in
 from will.data.wording import listed
 
-NPY, ZIP = b"\x93NUMPY", b"PK\x03\x04"
+NPY = b"\x93NUMPY"
 _PAIRS = (
     *(("x", "y"), ("images", "labels"), ("data", "target"), ("data", "labels")),
     *(("features", "labels"), ("inputs", "targets"), ("arr_0", "arr_1")),

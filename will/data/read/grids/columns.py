@@ -8,6 +8,7 @@ import numpy as np
 from will.base.arrays import Array
 from will.data.cells import MISSING_SPELLINGS, distinct, is_number, key_of
 from will.data.dialect import Dialect
+from will.data.limits import LARGEST_VALUE
 from will.data.quantities import parts_of
 from will.data.read.grids.decimal_marks import DecimalMarks
 from will.data.read.grids.expected import Expected, names_of_training
@@ -19,7 +20,6 @@ from will.data.wording import listed
 
 _LONGEST_MISSING_WORD = 32
 _CELLS_JUDGED = 200
-_LARGEST = np.finfo(np.float32).max
 
 
 def table_of(grid: Grid, expected: Expected, names: Sequence[str] = ()) -> Table:
@@ -154,7 +154,7 @@ class CellColumn(Column):
         grid, (values, wrong) = self._grid, self._reader.numbers(self._at)
         if wrong and remedy is not None:
             raise grid.bad_cell(wrong[0], self._at, f"is not a number{remedy}")
-        huge = np.abs(values) > _LARGEST
+        huge = np.abs(values) > LARGEST_VALUE
         if huge.any() and remedy is not None:
             why = "is infinite or too large; correct or empty it"
             raise grid.bad_cell(huge.argmax(), self._at, why)
@@ -177,7 +177,7 @@ class CellColumn(Column):
             [v if isinstance(own, str) else own for v, (own, _) in zip(values, parts, strict=True)]
         )
         forms, places = distinct(np.array([form for _, form in parts], object))
-        return np.where(np.abs(values) > _LARGEST, np.nan, values)[codes], forms, places[codes]
+        return np.where(np.abs(values) > LARGEST_VALUE, np.nan, values)[codes], forms, places[codes]
 
     def _texts(self, with_gaps: bool) -> tuple[list[str], Array]:
         reader = self._reader

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.cells import is_missing, is_number, key_of, marks_for, number_in
+from will.data.cells import is_missing, is_number, key_of, marks_for, number_in, numbers_among
 from will.data.read.grids.pieces import JOINT, Piece, texts_in
 
 _CELLS_JUDGED = 1000
@@ -42,7 +42,7 @@ def numbers_in(piece: Piece, mark: str, missing: Collection[str]) -> tuple[Array
     `missing` are the keys of further words for a missing value.
     """
     values, wrong = _numbers_in(piece, mark, missing)
-    codes = [code for word in missing if (code := number_in(word, "point")) is not None]
+    codes = numbers_among(missing)
     return np.where(np.isin(values, codes), np.nan, values) if codes else values, wrong
 
 

@@ -15,10 +15,10 @@ from will.data.read.grids.grid import Grid
 from will.data.read.grids.layout import ROWS_WITH_HEADER, Block, grids_of
 from will.data.read.grids.ods import Span, spans_of_ods
 from will.data.read.grids.pieces import CELLS_IN_A_CHUNK
-from will.data.read.streams import Malformed, Stream
+from will.data.read.streams import ZIP, Malformed, Stream
 from will.data.wording import listed, quoted
 
-_OLD_EXCEL, _ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_MEMBERS = {"workbook.xml", "workbook.bin", "content.xml"}
 _MOST_CELLS = 100_000_000
 _REFERENCE = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,7})(\d{1,10})"[^>/]*>')
@@ -34,7 +34,7 @@ class _Sheet(NamedTuple):
 
 def is_workbook(stream: Stream) -> bool:
     head = stream.peek(4)
-    if head != _ZIP:
+    if head != ZIP:
         return head == _OLD_EXCEL
     try:
         with suppress(NotImplementedError, ValueError), zipfile.ZipFile(stream.file) as archive:
@@ -86,7 +86,7 @@ def _reading() -> Iterator[None]:
 
 def _require_room(stream: Stream) -> None:
     """The library allocates every cell up to the farthest, and aborts if memory runs out."""
-    if stream.peek(4) != _ZIP:
+    if stream.peek(4) != ZIP:
         return
     with (
         suppress(NotImplementedError, RuntimeError, ValueError),
