@@ -201,7 +201,7 @@ def _masks(
     masks = np.array([partial(mask.encode, *each) for each in zip(y, tilings, strict=True)], object)
     counts = np.array(list(map(len, tilings)))
     values = allocate((int(counts.sum()), *shape.hwc), mask.dtype)
-    tiles = Windows.of({port.name: values}, (1 / counts).repeat(counts), counts)
+    tiles = Windows.of({port.name: values}, None, counts)
     for at, ids in of_each_mask(labels.file, y, labels.place, lambda at: (at, masks[at]())):
         for place, tile in enumerate(tilings[at].cut(ids), tiles.firsts[at]):
             values[place, ..., 0] = tile

@@ -22,8 +22,12 @@ class Windows:
     firsts: Array
 
     @classmethod
-    def of(cls, inputs: dict[str, Array], weights: Array, counts: Array) -> Windows:
-        return cls(inputs, weights, counts, counts.cumsum() - counts)
+    def of(cls, inputs: dict[str, Array], weights: Array | None, counts: Array) -> Windows:
+        """Each sample's weights are scaled to add up to 1. By default they are equal."""
+        owners, _ = _owners(counts)
+        weights = np.ones(len(owners)) if weights is None else weights
+        shares = weights / np.bincount(owners, weights)[owners]
+        return cls(inputs, shares, counts, counts.cumsum() - counts)
 
     @classmethod
     def joined(cls, parts: Sequence[Windows]) -> Windows:
@@ -37,7 +41,7 @@ class Windows:
             places = each.firsts[owners] + within % each.counts[owners]
             inputs |= {name: select(x, places) for name, x in each.inputs.items()}
             weights += each.weights[places] * (each.counts == counts)[owners]
-        return cls.of(inputs, weights / np.bincount(owners, weights)[owners], counts)
+        return cls.of(inputs, weights, counts)
 
     def subset(self, samples: Array) -> Windows:
         return replace(self, counts=self.counts[samples], firsts=self.firsts[samples])

@@ -154,7 +154,7 @@ class Encoded(NamedTuple):
     counts: Array | None = None
     """If `x` holds windows: how many each sample has."""
     weights: Array | None = None
-    """Each window's share of its sample's prediction."""
+    """Each window's weight in its sample's prediction, unless they are equal."""
     tilings: Array | None = None
     """If the windows are tiles: where those of each sample lie."""
     wholes: Array | None = None

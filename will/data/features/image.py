@@ -12,12 +12,12 @@ import numpy as np
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.data.features.base import Encoded, SampleFeature, Source
-from will.data.features.tiles import Crops, Cutter, tilings_of
+from will.data.features.tiles import Cutter, in_tiles
 from will.data.media.files import Files
 from will.data.media.images.fit import ImageFit
 from will.data.media.images.pixels import Background, ImageRange
 from will.data.media.images.tiles import Box
-from will.data.storage import MOST_IN_MEMORY, Rows, allocate
+from will.data.storage import MOST_IN_MEMORY, allocate
 from will.data.store import Store, Stored
 from will.errors import InputError
 from will.ops.registry import register
@@ -76,25 +76,15 @@ class Image(SampleFeature):
                 again = partial(_again, files, decode, example)
                 return Encoded(Stored(store, files.keys, example, again))
         x = allocate((len(files.paths), *shape.hwc), example.dtype)
-        lacking = store.fill(files.keys, x) if files.are_kept else np.arange(len(x))
-        for places, images in files.read(decode, lacking):
-            x[places] = images
-            if files.are_kept:
-                store.add(files.keys[places], images)
+        files.fill(x, decode, store)
         return Encoded(x)
 
     def _in_tiles(self, source: Source, store: Store, example: Array) -> Encoded:
         from will.data.media.images.decoding import whole_image
 
-        files, shape, output = source.files, source.port.shape, source.context.ports.output
-        assert files is not None
+        shape = source.port.shape
         if self.fit.method != "stretch":
             raise InputError(f"image_fit = {self.fit.method} is not for masks; remove it")
-        if output.shape[:2] != shape[:2]:
-            raise InputError(
-                f"{output.name} gives a class for each pixel, so it must be {shape.width} x "
-                f"{shape.height}, like {source.port.name}; end the net with type = resize"
-            )
 
         def decode(path: str) -> Cutter:
             images = whole_image(path, shape.channels, self.range, self.background)
@@ -105,13 +95,7 @@ class Image(SampleFeature):
 
             return cut
 
-        tilings = tilings_of(files, shape, self.scale)
-        boxes, counts = [each.boxes for each in tilings], np.array(list(map(len, tilings)))
-        wholes = np.cumsum(list(map(len, boxes))) - 1
-        crops = Crops(files, boxes, decode, example, source.table.held)
-        x = crops.kept_in(store) if files.are_kept else crops
-        tiles = Rows(x, np.delete(np.arange(len(x)), wholes[counts > 1]))
-        return Encoded(tiles, counts, (1 / counts).repeat(counts), tilings, Rows(x, wholes))
+        return in_tiles(source, self.scale, decode, store, example)
 
     def metadata(self) -> dict[str, Any]:
         facts = {

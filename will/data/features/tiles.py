@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from will.base.arrays import Array
-from will.base.shape import Shape
+from will.data.features.base import Encoded, Source
 from will.data.media.files import Files
 from will.data.media.images.tiles import Box, tiling_of
 from will.data.media.kinds import BadFile
-from will.data.storage import Lazy, pieces
+from will.data.storage import Lazy, Rows, pieces
 from will.data.store import Store, Stored, digest
 from will.errors import InputError
 
@@ -36,14 +36,28 @@ def sides_of(files: Files) -> Array:
     return files.facts("image sides", _SIDES, look)
 
 
-def tilings_of(files: Files, shape: Shape, scale: float) -> Array:
+def in_tiles(
+    source: Source, scale: float, decode: Callable[[str], Cutter], store: Store, example: Array
+) -> Encoded:
+    files, shape, output = source.files, source.port.shape, source.context.ports.output
+    assert files is not None
+    if output.shape[:2] != shape[:2]:
+        raise InputError(
+            f"{output.name} gives a class for each pixel, so it must be {shape.width} x "
+            f"{shape.height}, like {source.port.name}; end the net with type = resize"
+        )
     tilings = np.empty(len(files.paths), object)
     for at, (height, width, orientation) in enumerate(sides_of(files).tolist()):
         tilings[at] = tiling_of(height or 1, width or 1, shape, scale, orientation)
-    return tilings
+    boxes, counts = [each.boxes for each in tilings], np.array(list(map(len, tilings)))
+    wholes = np.cumsum(list(map(len, boxes))) - 1
+    crops = _Crops(files, boxes, decode, example, source.table.held)
+    x = crops.kept_in(store) if files.are_kept else crops
+    tiles = Rows(x, np.delete(np.arange(len(x)), wholes[counts > 1]))
+    return Encoded(tiles, counts, None, tilings, Rows(x, wholes))
 
 
-class Crops(Lazy):
+class _Crops(Lazy):
     """Parts of images, cut when they are read. Only the latest image stays decoded."""
 
     def __init__(
@@ -52,7 +66,7 @@ class Crops(Lazy):
         boxes: Sequence[Sequence[Box]],
         decode: Callable[[str], Cutter],
         example: Array,
-        held: Any = None,
+        held: Any,
     ) -> None:
         """`boxes` has those of each file, and `held` keeps any temporary files."""
         self._files, self._held, self._example = files, held, example

@@ -45,7 +45,7 @@ class Tokens(SampleFeature):
         return replace(self, tokenizer=zlib.compress(read_bytes(file), 1))
 
     def encode(self, source: Source) -> Encoded:
-        """A window's weight is its share of the text's tokens."""
+        """A window's weight is its number of tokens."""
         port, texts = source.port, [*source.column.texts()[0], ""]
         tokenizer, parts, counts = self._opened(port.shape.size), list[Array](), []
         ends = np.cumsum([len(each) + 100 for each in texts]) // _CHARACTERS_AT_ONCE
@@ -55,14 +55,12 @@ class Tokens(SampleFeature):
                 windows = [each, *each.overflowing]
                 parts += (np.array(window.ids, np.int32) for window in windows)
                 counts.append(len(windows))
-        lengths, ids = np.array(list(map(len, parts))), np.concatenate(parts)
-        self._warn_of_unknown(tokenizer, ids, source)
+        self._warn_of_unknown(tokenizer, np.concatenate(parts), source)
         x = allocate((len(parts), *port.shape.hwc), np.int32)
         x[...] = port.padding
         for row, own in zip(x, parts, strict=True):
             row[0, 0, : len(own)] = own
-        owners, lengths = np.arange(len(texts)).repeat(counts), lengths.clip(1)
-        return Encoded(x, np.array(counts), lengths / np.bincount(owners, lengths)[owners])
+        return Encoded(x, np.array(counts), np.array(list(map(len, parts))).clip(1))
 
     def metadata(self) -> dict[str, Any]:
         return {"tokenizer": self._opened(None).to_str()}

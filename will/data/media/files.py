@@ -54,14 +54,24 @@ class Files:
         """A small record for each file. That of a bad one is all 0."""
         if kind not in self._facts:
             facts, store = np.zeros(len(self.paths), dtype), Store(kind, str(dtype), self.notices)
-            new = store.fill(self.keys, facts) if self.are_kept else np.arange(len(facts))
-            for places, found in self.read(look, new, threads, progress=False):
-                facts[places] = found
-            if self.are_kept:
-                good = np.setdiff1d(new, list(self.faults))
-                store.add(self.keys[good], facts[good])
+            self.fill(facts, look, store, threads, progress=False)
             self._facts[kind] = facts
         return self._facts[kind]
+
+    def fill(
+        self,
+        rows: Array,
+        read: Callable[[str], Any],
+        store: Store,
+        threads: int = 0,
+        progress: bool = True,
+    ) -> None:
+        """Writes each good file's row, from the cache if that has it."""
+        lacking = store.fill(self.keys, rows) if self.are_kept else np.arange(len(rows))
+        for places, found in self.read(read, lacking, threads, progress):
+            rows[places] = found
+            if self.are_kept:
+                store.add(self.keys[places], rows[places])
 
     def read(
         self, read: Callable[[str], Array], places: Array, threads: int = 0, progress: bool = True

@@ -10,7 +10,7 @@ from will.data.media.audio.spectrogram import SILENCE_DB, Spectrogram
 from will.data.storage import Lazy
 
 WINDOW = np.dtype([("first", "i8"), ("stop", "i8"), ("start", "i8"), ("weight", "f8")])
-"""The frames of its recording, its own first frame, and its share of the recording's prediction."""
+"""A window: the frames of its recording, its own first frame, and its loudness."""
 PAUSE_DB = 40
 """Sound that is this far below a recording's loudest stretch needs no window."""
 
@@ -92,5 +92,4 @@ def place_windows(decibels: Array, width: int) -> list[tuple[int, float]]:
             start = min(max(centre - width // 2, 0), len(decibels) - width)
             needs_window[start : start + width] = False
             placed.append((start, float(around[centre])))
-    total = sum(weight for _, weight in placed)
-    return [(start, weight / total) for start, weight in placed]
+    return placed
