@@ -1,4 +1,4 @@
-"""Finds the titles, the header and the samples among the rows of a text file or a sheet."""
+"""Finds the titles and the header among the rows of a text file or a sheet."""
 
 import bisect
 import itertools
@@ -12,20 +12,13 @@ from will.data.cells import is_missing, is_number, key_of
 from will.data.media.kinds import NAMED_AS_MEDIA
 from will.data.read.grids.expected import Expected
 from will.data.read.grids.grid import Grid
-from will.data.read.grids.pieces import CellStore, EvenRows
-from will.data.wording import counted
+from will.data.read.grids.pieces import CellStore
+from will.data.read.grids.rows import Block, Row, Sifter, filled, remark, uneven
 from will.errors import InputError
 
 ROWS_JUDGED = 200
 ROWS_WITH_HEADER = 20
-MOST_REMARKS = 100
-_DASHES = re.compile(r"\s*(:?--+:?)?\s*")
 _YEAR, _LIKE_A_YEAR = re.compile(r"(19|20)\d\d"), re.compile(r"[12]\d{3}")
-
-Row = tuple[int, list[str]]
-"""A line number, and the cells that start on that line."""
-Block = tuple[Sequence[int], Sequence[list[str]]]
-"""Line numbers, and rows that may be empty or have blanks around their cells."""
 
 
 def grids_of(
@@ -52,7 +45,7 @@ def grids_of(
     elif header and titles and len(set(header)) < width == len(titles[-1][1]):
         header = _joined(titles[-1][1], header)
     start = max((line for line, _ in first[: len(first) - len(body)]), default=0)
-    sifter, any_rows = _Sifter(name, header, width, expected.keeps_places, remarks), False
+    sifter, any_rows = Sifter(name, header, width, expected.keeps_places, remarks), False
     for lines, rows in blocks:
         skipped = bisect.bisect_right(lines, start)
         if has_comments:
@@ -68,23 +61,9 @@ def grids_of(
         )
 
 
-def filled(block: Block) -> Iterator[Row]:
-    """The rows that are not empty, without blanks around their cells."""
-    for line, cells in zip(*block, strict=True):
-        # A Number stays one only if it is left alone.
-        cells = [cell if cell == (bare := cell.strip()) else bare for cell in cells]
-        if any(cells):
-            yield line, cells
-
-
 def usual_width(rows: Iterable[Sequence[str]]) -> int:
     counts = Counter(map(len, rows))
     return max(counts, key=lambda width: (counts[width], width), default=0)
-
-
-def remark(remarks: list[str], text: str) -> None:
-    if len(remarks) < MOST_REMARKS:
-        remarks.append(text)
 
 
 def _first_rows(blocks: Iterator[Block]) -> tuple[list[Row], Iterator[Block]]:
@@ -119,7 +98,7 @@ def _parts(
     if wanted or (wanted is None and _is_header([cells for _, cells in body], expected)):
         line, cells = body.pop(0)
         if any(cells[width:]) or len(cells) < width - 1:
-            raise _uneven(name, line, cells, width)
+            raise uneven(name, line, cells, width)
         header = [cells[0].lstrip("# "), *map(str, cells[1:])]
         if len(header) < width and _has_row_names([cells for _, cells in body]):
             header.insert(0, "")
@@ -288,80 +267,3 @@ def _are_years(first: list[str], others: list[list[str]]) -> bool:
         and len(others) > 2
         and 20 * sum(bool(_LIKE_A_YEAR.fullmatch(c)) for c in below) < len(below)
     )
-
-
-def _is_rule(cells: list[str]) -> bool:
-    """A line of dashes, as below the header of a Markdown table or of a database's listing."""
-    return (
-        len(cells) > 1
-        and any("---" in cell for cell in cells)
-        and all(map(_DASHES.fullmatch, cells))
-    )
-
-
-def _uneven(name: str, line: int, cells: list[str], width: int) -> InputError:
-    remedy = "look for a stray quote mark" if '"' in "".join(cells) else "correct it"
-    return InputError(
-        f"{name}:{line}: this row has {counted(len(cells), 'cell')}, but the others have "
-        f"{width}; {remedy}, or set delimiter"
-    )
-
-
-class _Sifter:
-    """Keeps the samples, and leaves out empty rows, comments and repeats of the header."""
-
-    def __init__(
-        self,
-        name: str,
-        header: list[str] | None,
-        width: int,
-        keeps_places: bool,
-        remarks: list[str],
-    ) -> None:
-        self._name, self._header, self._width = name, header, width
-        self._keeps_places, self._remarks = keeps_places, remarks
-        self._empty: list[int] = []
-        """The lines of empty rows, which are samples if another follows."""
-        self._may_be_short = False
-
-    def samples(self, lines: Sequence[int], rows: Sequence[list[str]]) -> Block:
-        width = self._width
-        if (even := EvenRows.of(rows)) and even.width == width and not self._empty:
-            starts = set(map(str.strip, even.column(0)))  # these may show enough
-            if starts.isdisjoint(["", *(self._header or ())[:1]]) and not _is_rule(rows[0]):
-                return lines, even
-        kept: list[Row] = []
-        own = dict(filled((lines, rows)))
-        short = sum(1 < len(cells) < width and cells[0][:1] != "#" for cells in own.values())
-        self._may_be_short |= short > 1 or any(len(c) == width and not c[-1] for c in own.values())
-        for line, row in zip(lines, rows, strict=True):
-            if (cells := own.get(line)) is None:
-                self._empty += [line] * (self._keeps_places and (len(row) >= width or width == 1))
-            elif self._is_sample(line, cells):
-                kept += ((each, [""] * width) for each in self._empty)
-                kept.append((line, [*cells[:width], *[""] * (width - len(cells))]))
-                self._empty.clear()
-        return [line for line, _ in kept], [cells for _, cells in kept]
-
-    def _is_sample(self, line: int, cells: list[str]) -> bool:
-        is_short = len(cells) < self._width
-        if cells == self._header and not all(map(is_number, cells)):
-            remark(self._remarks, f"line {line} repeats the header")
-        elif _is_rule(cells):
-            remark(self._remarks, f"line {line} is taken as a rule")
-        elif cells[0].startswith("#") and (
-            len(cells) == 1 < self._width or (len(cells) != self._width and not self._may_be_short)
-        ):
-            remark(self._remarks, f"line {line} is taken as a comment")
-        elif any(cells[self._width :]) or (
-            is_short and not (self._header and self._may_be_short and cells[1:])
-        ):
-            raise _uneven(self._name, line, cells, self._width)
-        else:
-            if is_short and not any("lack" in each for each in self._remarks):
-                remark(
-                    self._remarks,
-                    f"rows that lack their last cells, as on line {line}, have gaps there",
-                )
-            return True
-        return False

@@ -11,8 +11,8 @@ from typing import Any
 
 from will.data.limits import MOST_TEXT_BYTES
 from will.data.read.grids.grid import BLANKS
-from will.data.read.grids.layout import Block, remark
 from will.data.read.grids.pieces import EvenRows
+from will.data.read.grids.rows import Block, remark
 from will.errors import InputError
 
 _COMMENT_SIGN = re.compile(r"^# +")

@@ -12,9 +12,10 @@ from will.data.limits import MOST_TEXT_BYTES
 from will.data.read.grids.expected import Expected
 from will.data.read.grids.frames import cell_text
 from will.data.read.grids.grid import Grid
-from will.data.read.grids.layout import ROWS_WITH_HEADER, Block, grids_of
+from will.data.read.grids.layout import ROWS_WITH_HEADER, grids_of
 from will.data.read.grids.ods import Span, spans_of_ods
 from will.data.read.grids.pieces import CELLS_IN_A_CHUNK
+from will.data.read.grids.rows import Block
 from will.data.read.streams import ZIP, Malformed, Stream
 from will.data.wording import listed, quoted
 
