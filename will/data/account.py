@@ -73,12 +73,10 @@ def account_of(data: Data) -> Account:
         rows += _inputs(dataset)
         for name in dataset.truths:
             own, _ = dataset.of_output(name).with_truth()
-            lead = f"{own.schema.output.title or name}: " * (
-                len(dataset.truths) > 1 and own.labels is not None
-            )
-            lacking = f"; missing in {counted(len(dataset) - len(own), 'row')}" * (
-                len(own) < len(dataset)
-            )
+            needs_title = len(dataset.truths) > 1 and own.labels is not None
+            lead = f"{own.schema.output.title or name}: " if needs_title else ""
+            gaps = len(dataset) - len(own)
+            lacking = f"; missing in {counted(gaps, 'row')}" if gaps else ""
             rows += [(title, lead + text + lacking) for title, text in _targets(own)]
     files = (file for each in datasets.values() if each.reading for file in each.reading.files)
     # Remarks on split folders name the folder above them.

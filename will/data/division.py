@@ -86,11 +86,9 @@ def without_seen(dataset: Dataset, context: Context) -> Dataset:
     """Leaves out the copies of training samples, unless it is plainly the training data itself."""
     if (seen := dataset.schema.seen) is None:
         return dataset
-    rows = (
-        []
-        if dataset.fingerprints is None
-        else [k for k, v in dataset.schema.inputs.items() if v.row]
-    )
+    rows = [
+        k for k, v in dataset.schema.inputs.items() if v.row and dataset.fingerprints is not None
+    ]
     whole = [x for name, x in dataset.inputs.items() if name not in rows]
     is_new = seen.sides(_together(dataset.fingerprints if rows else None, whole)) == NEW
     if not seen.has_copies(count := int((~is_new).sum()), len(dataset)):
@@ -118,16 +116,11 @@ def _pool(context: Context, samples: Samples, whole: Dataset, splits: bool) -> P
         targets = fingerprints_of(values)
     classes = none if labels is None else labels
     strata = _strata(samples) if context.ports.input.embedding else classes
-    amounts = (
-        np.asarray(values).reshape(-1)
-        if values is not None and values.size == len(values)
-        else none
-    )
+    is_single = values is not None and values.size == len(values)
+    amounts = np.asarray(values).reshape(-1) if is_single else none
     ranks = amounts.astype(float) if labels is None else labels
-    roles, alike = (
-        _with_all_inputs(samples, whole.inputs),
-        _originals(samples, classes) if splits else None,
-    )
+    roles = _with_all_inputs(samples, whole.inputs)
+    alike = _originals(samples, classes) if splits else None
     return Pool(whole.name, roles, fingerprints.mixed(targets), strata, ranks, alike)
 
 

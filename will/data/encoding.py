@@ -58,11 +58,9 @@ def dataset_of(samples: Samples, schema: Schema, context: Context) -> Dataset:
 
 
 def _shaped(samples: Samples, port: InputPort, stored: Input, context: Context) -> Array:
-    own, x, (column, *_) = (
-        samples.features[port.name],
-        samples.inputs[port.name],
-        samples.columns(port.name),
-    )
+    own = samples.features[port.name]
+    x = samples.inputs[port.name]
+    column, *_ = samples.columns(port.name)
     if isinstance(own.features[0], Tokens):
         if not port.takes_ids:
             raise InputError(f"{port.name} takes tokens, so an embedding must follow it")

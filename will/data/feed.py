@@ -112,9 +112,8 @@ class Feed:
         if self._preparer and self.prepares:
             self._serve(prepared_dataset(self._preparer, self._given, self._seed, epoch))
         if self._preparer and self._preparer.shuffle:
-            order = (random := np.random.default_rng([self._seed, epoch])).permutation(
-                len(self.dataset)
-            )
+            random = np.random.default_rng([self._seed, epoch])
+            order = random.permutation(len(self.dataset))
             if self.lengths:  # among a few batches, texts of like length go together
                 lengths = np.max(list(self.lengths.values()), axis=0)[order]
                 order = order[np.lexsort((lengths, np.arange(len(order)) // (_SORTED * batch)))]

@@ -103,10 +103,8 @@ class Sources:
                 kind, _, text = line.partition(": ")
                 (outer.notices.warn if kind == "warning" else outer.notices.notice)(text)
 
-        context, stored = (
-            replace(outer, notices=Notices(say, outer.notices.quiet)),
-            self._known(schema),
-        )
+        context = replace(outer, notices=Notices(say, outer.notices.quiet))
+        stored = self._known(schema)
         for table in read_in_turn(path, request_for(context, "predict", stored), size):
             try:
                 samples = samples_of(table, stored, context, "predict")

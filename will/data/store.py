@@ -98,10 +98,8 @@ class Store:
                 for at, (_, start, size, crc), number in zip(
                     some.tolist(), entries, files.tolist(), strict=True
                 ):
-                    file, row = (
-                        self._files[number],
-                        rows[at : at + 1] if isinstance(rows, np.ndarray) else rows[at],
-                    )
+                    file = self._files[number]
+                    row = rows[at : at + 1] if isinstance(rows, np.ndarray) else rows[at]
                     file.seek(min(start, 1 << 60))
                     if file.readinto(row) != size or zlib.crc32(row.data, self._seed) != crc:
                         places[at] = -1

@@ -24,11 +24,9 @@ from will.errors import InputError
 
 def truths_of(samples: Samples, x: Array, schema: Schema, context: Context) -> dict[str, Truth]:
     """`x` is the first input, shaped for the net."""
-    first, ports, needs_labels = (
-        context.ports.input,
-        context.ports.outputs,
-        samples.part != "predict",
-    )
+    first = context.ports.input
+    ports = context.ports.outputs
+    needs_labels = samples.part != "predict"
     if context.options.aem and needs_labels:
         return {name: Truth(values=_as_targets(x, first, port)) for name, port in ports.items()}
     if needs_labels and not samples.labels:
@@ -98,11 +96,9 @@ def _as_targets(x: Array, source: InputPort, port: OutputPort) -> Array:
 
 
 def _values(labels: Labels, port: OutputPort, first: InputPort) -> Array:
-    y, shape, of = (
-        labels.y,
-        port.shape,
-        f" ({listed(map(quoted, port.columns))})" * bool(port.columns),
-    )
+    y = labels.y
+    shape = port.shape
+    of = f" ({listed(map(quoted, port.columns))})" * bool(port.columns)
     if y.ndim <= 2 and (found := np.size(y[0])) != shape.size:
         raise InputError(
             f"{labels.file}: there {'is' if found == 1 else 'are'} {counted(found, 'target')}{of} "

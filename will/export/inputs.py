@@ -100,11 +100,9 @@ class GraphInput:
             each + suffix if isinstance(each, str) else each
             for each in ("height", "width", channels)
         ]
-        x = (
-            add_background(add, self.name, shape.channels, image.background)
-            if image.background
-            else self.name
-        )
+        x = self.name
+        if image.background:
+            x = add_background(add, x, shape.channels, image.background)
         x = tiles.cut(x) if tiles else add_image_fit(add, x, shape, image.fit)
         x = add.reshape(x, *extents(self.port.shape))
         return [described(self.name, np.uint8, sides)], self._scaled(add, x, in_float64=False)
@@ -115,11 +113,8 @@ class GraphInput:
             add.scope, constant = "normalize", add.exact if in_float64 else add.constant
             mean, std = map(constant, scaling.per_channel(self.port.shape.is_flat))
             x = add("Div", add("Sub", x, mean), std)
-        return (
-            add("Cast", x, to=_kind(IDS if self.port.takes_ids else np.float32))
-            if in_float64
-            else x
-        )
+        dtype = IDS if self.port.takes_ids else np.float32
+        return add("Cast", x, to=_kind(dtype)) if in_float64 else x
 
     def _raw_image(self) -> tuple[Image, Shape]:
         remedy = "export without it"

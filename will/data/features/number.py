@@ -156,10 +156,8 @@ class Number(Feature):
         values, forms, codes = column.quantities(self.of_durations)
         places = np.array(self._places(forms), np.int8)[codes]
         if (is_odd := places < 0).any():
-            row, usual = (
-                int(is_odd.argmax()),
-                f"like {self.forms[0]}" if any(self.forms[:1]) else "a number",
-            )
+            row = int(is_odd.argmax())
+            usual = f"like {self.forms[0]}" if any(self.forms[:1]) else "a number"
             what = f"{column.place(row)}: {quoted(column.cell(row))} is not {usual}"
             if is_odd.all() and len(column) > _FEW_ROWS:
                 raise InputError(f"{what}, as it was in training")

@@ -137,10 +137,8 @@ def _steps_of(
 
 def _with_padding(name: str, x: Array, port: InputPort, padding: float) -> Array:
     lengths = np.concatenate([_lengths(name, x, piece, port, padding) for piece in pieces(x)])
-    width, longest = (
-        port.shape.size if port.shape.is_flat else port.shape.width,
-        int(lengths.max()),
-    )
+    width = port.shape.size if port.shape.is_flat else port.shape.width
+    longest = int(lengths.max())
     if longest > width:
         width = -(-longest // _LENGTH_UNIT) * _LENGTH_UNIT
         width = longest if _why_not(port, _of_length(port, width)) else width

@@ -107,14 +107,9 @@ def table_of_frame(frame: Any, y: Any, request: Request, schema: Schema, ports: 
     every = dict(zip(names, columns, strict=True)) | targets
     held: list[Any] = []
     whole = {k: c for k, v in every.items() if (c := _whole_samples(str(k), v, ports, held))}
-    if (
-        not (
-            whole
-            or schema.is_of_table
-            or schema.dialect
-            or (schema.input.image and not ports.input.shape.is_flat)
-        )
-        and request.part != "train"
+    takes_images = schema.input.image and not ports.input.shape.is_flat
+    if request.part != "train" and not (
+        whole or schema.is_of_table or schema.dialect or takes_images
     ):
         raise InputError(
             f"{_TABLE}: the weights were not trained on a table; give images, or an array of "
@@ -174,13 +169,8 @@ def _whole_samples(name: str, values: Any, ports: Ports, held: list[Any]) -> Col
         column, folder = column_of_images(name, list(values), False)
         held.append(folder)
         return column
-    return ArrayColumn(
-        name,
-        samples_in(
-            _TABLE, values if isinstance(values, np.ndarray) and values.ndim > 1 else list(values)
-        ),
-        _TABLE,
-    )
+    is_stacked = isinstance(values, np.ndarray) and values.ndim > 1
+    return ArrayColumn(name, samples_in(_TABLE, values if is_stacked else list(values)), _TABLE)
 
 
 def _target_columns(y: Any, trained: list[str], by_name: bool) -> dict[str, Any]:

@@ -86,11 +86,9 @@ class _Assigner:
 
     def _named(self, port: InputPort) -> list[int]:
         """By the names of training, or else by the input's `columns`."""
-        table, stored, alone = (
-            self._table,
-            self._schema.inputs.get(port.name),
-            len(self._ports.inputs) == 1,
-        )
+        table = self._table
+        stored = self._schema.inputs.get(port.name)
+        alone = len(self._ports.inputs) == 1
         if not table.has_names:
             if not alone:
                 raise InputError(
@@ -220,10 +218,8 @@ class _Assigner:
             return [keys[key_of(name)] for name in known]
         if self._ports.output.pixel_classes and not named:
             files = [at for at in candidates if medium_in(self._columns[at], table)]
-            candidates, keys = (
-                files or candidates,
-                {k: v for k, v in keys.items() if v in files} or keys,
-            )
+            candidates = files or candidates
+            keys = {k: v for k, v in keys.items() if v in files} or keys
         has_header = any(not self._names[at].startswith("column ") for at in candidates)
         if is_loose and not (named and has_header) and (values := self._values_among(candidates)):
             return values

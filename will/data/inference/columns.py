@@ -234,10 +234,8 @@ def _require_width(table: Table, row: Row, left_out: dict[str, str], port: Input
         )
     if row.width == port.shape.size or port.is_open:
         return
-    start, has = (
-        f"{table.name}: its columns give {counted(row.width, 'input')}",
-        f"{port.name} has {port.shape.size}",
-    )
+    start = f"{table.name}: its columns give {counted(row.width, 'input')}"
+    has = f"{port.name} has {port.shape.size}"
     if row.is_embedded:
         raise InputError(f"{start}, but {has}; set node = auto there")
     texts = sorted(row.one_hot, key=lambda each: -each.width)

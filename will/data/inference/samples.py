@@ -213,10 +213,8 @@ def _read_labels(
         y, missing, unit = read_targets(columns, table, port, schema.outputs.get(name), context)
         own = list(zip(columns, missing, strict=True))
         gaps, unlabelled = gaps + own, unlabelled & (lacking := any_of(own, len(table)))
-        in_table, names = (
-            has_rows and len(table.reading.files) == 1,
-            tuple(each.name for each in columns),
-        )
+        in_table = has_rows and len(table.reading.files) == 1
+        names = tuple(each.name for each in columns)
         has_names = table.has_names or not table.all_are_targets
         is_named = has_names and y.size == len(y) * len(names)
         samples.labels[name] = Labels(

@@ -50,18 +50,12 @@ def structure_of(
         own = [each for each, found in zip(free, types, strict=True) if found == kind]
         sizes[name, "columns"] = ", ".join(spelt_for_ini(each.name) for each in own)
     if first.feature == RECORDINGS.type:
-        seconds = (
-            schema.input.spectrogram.seconds
-            if schema.input.spectrogram
-            else options.of_input(first.name).clip_seconds
-        )
+        stored = schema.input.spectrogram
+        seconds = stored.seconds if stored else options.of_input(first.name).clip_seconds
         if not seconds and medium_in(free[0], table):
             seconds = usual_seconds(files_in(free[0], table, RECORDINGS, context, are_kept=True)[0])
-        sizes |= (
-            {(VARS, "frames"): str(frames_for(seconds)), (VARS, "seconds"): f"{seconds:g}"}
-            if seconds
-            else {}
-        )
+        if seconds:
+            sizes[VARS, "frames"], sizes[VARS, "seconds"] = str(frames_for(seconds)), f"{seconds:g}"
     if output.pixel_classes and free:
         sizes |= _usual_sides(free[0], table, context)
     columns = [table.every[at] for at in assignment.targets.get(output.name, ())]

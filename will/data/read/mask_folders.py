@@ -105,9 +105,8 @@ def _matched(images: list[str], masks: list[str], pair: Pair) -> list[str]:
     taken = {whole for whole, _ in names}
     for mask in masks:
         whole, stripped = keys(mask, pair.masks)
-        (exact.setdefault(whole, []) if whole in taken else bare.setdefault(stripped, [])).append(
-            mask
-        )
+        own = exact.setdefault(whole, []) if whole in taken else bare.setdefault(stripped, [])
+        own.append(mask)
     found = [exact.get(whole) or bare.get(whole) or bare.get(rest, [""]) for whole, rest in names]
     owners: dict[str, str] = {}
     for image, (mask, *others) in zip(images, found, strict=True):

@@ -26,11 +26,9 @@ def with_stretches(table: Table, request: Request) -> Table:
     sounds = [each for each in free if starts and ends and RECORDINGS.names(each.cell(0))]
     if len(sounds) != 1:
         return table
-    (sound,), start, end = (
-        sounds,
-        starts[0],
-        min(ends, key=lambda each: "duration" in key_of(each.name)),
-    )
+    (sound,) = sounds
+    start = starts[0]
+    end = min(ends, key=lambda each: "duration" in key_of(each.name))
     begins = np.nan_to_num(_seconds(start))
     stops = _seconds(end) + begins * ("duration" in key_of(end.name))
     request.notices.notice(

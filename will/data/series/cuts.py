@@ -107,10 +107,8 @@ class Cuts:
         past, is_known = self.past(self.panel.base, steps)
         is_known &= ~np.isnan(past)
         is_blank = ~is_known.any(axis=1)
-        past[is_blank, -1], is_known[is_blank, -1] = (
-            self.panel.filled[self.origins - 1][is_blank],
-            1,
-        )
+        past[is_blank, -1] = self.panel.filled[self.origins - 1][is_blank]
+        is_known[is_blank, -1] = 1
         past = np.where(is_known, past, np.nan)
         means, stds = (each(past, axis=1, keepdims=True) for each in (np.nanmean, np.nanstd))
         scaled = np.nan_to_num(_scaled(past, means, stds))

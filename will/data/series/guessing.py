@@ -135,10 +135,8 @@ def _covariates(
     wanted = {key_of(name): kind for name, kind in options.types_of_columns()}
     wanted |= dict.fromkeys(map(key_of, options.text_columns), "category")
     for column in columns:
-        kind, (texts, codes) = (
-            wanted.get(key_of(column.name)) or type_of(column, False),
-            column.texts(),
-        )
+        kind = wanted.get(key_of(column.name)) or type_of(column, False)
+        texts, codes = column.texts()
         marks = len(texts) == 1 and (codes < 0).any()  # as a 1 or a blank does
         pairs = np.unique(fingerprints.mixed(keys, codes)[codes >= 0])
         is_static = len(pairs) == len(np.unique(keys[codes >= 0])) and not marks

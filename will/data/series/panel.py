@@ -153,10 +153,8 @@ class Panel:
             changes = np.diff(np.column_stack([self.dynamic[span], self.y[span]]), axis=0)
             if 1 < season < len(changes) / 3:
                 changes = changes[season:] - changes[:-season]
-            levels, is_known = (
-                self.levels[span][::-1][: len(changes)][::-1],
-                ~np.isnan(changes[:, -1]),
-            )
+            levels = self.levels[span][::-1][: len(changes)][::-1]
+            is_known = ~np.isnan(changes[:, -1])
             changes, levels = changes[is_known], levels[is_known]
             if len(changes) and (scale := np.sqrt(np.mean(changes[:, -1] ** 2))):
                 count, changes = count + len(changes), changes / scale
