@@ -64,7 +64,7 @@ def put(name, shade):
 
 
 def stamp(path):
-    return int(store.stamps([path])[0])
+    return int(store.file_fingerprints([path])[0])
 
 
 def swap(first, second):

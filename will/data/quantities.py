@@ -16,7 +16,7 @@ _TERM = re.compile(rf"(\d+(?:\.\d+)?) ?({_UNITS})")
 _TERMS = re.compile(rf"p?t?(?:{_TERM.pattern}(?:,? |t)?)+")
 
 
-def parts_of(cell: str, of_durations: bool) -> tuple[str | float, str]:
+def split_quantity(cell: str, of_durations: bool) -> tuple[str | float, str]:
     """The number, as it is written or in seconds, and the form. A word is a form with no number.
 
     Only with `of_durations` is `5 m` five minutes.

@@ -42,13 +42,13 @@ def digest(*parts: str | Array) -> int:
     return int.from_bytes(hashed.digest()[:8])
 
 
-def stamps(paths: Iterable[str]) -> Array:
+def file_fingerprints(paths: Iterable[str]) -> Array:
     """For each file, a key that changes whenever its name comes to hold other content."""
     here = str(Path.cwd())
-    return np.fromiter((_stamp(os.path.join(here, path)) for path in paths), np.uint64)  # noqa: PTH118 - a Path costs more
+    return np.fromiter((_fingerprint(os.path.join(here, path)) for path in paths), np.uint64)  # noqa: PTH118 - a Path costs more
 
 
-def _stamp(path: str) -> int:
+def _fingerprint(path: str) -> int:
     try:
         return digest(f"{path} {_state(path)}")
     except (OSError, ValueError):

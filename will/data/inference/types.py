@@ -11,7 +11,7 @@ from will.data.cells import is_missing
 from will.data.dates import ORDERS, all_seconds, seconds_in
 from will.data.features.category import fewest_rows
 from will.data.features.text import word_count
-from will.data.quantities import NUMBER, is_measure, parts_of
+from will.data.quantities import NUMBER, is_measure, split_quantity
 from will.data.table import Column
 from will.errors import InputError
 
@@ -72,7 +72,7 @@ def type_of(column: Column, alone: bool) -> str:
 
 def are_amounts(texts: list[str], are_wanted: bool = False) -> bool:
     """Whether they are numbers or durations, perhaps with units, bounds, codes or a few words."""
-    form_of = {text: parts_of(text, of_durations=False)[1] for text in set(texts)}
+    form_of = {text: split_quantity(text, of_durations=False)[1] for text in set(texts)}
     forms = Counter(map(form_of.__getitem__, texts))
     are_many = are_wanted or len(form_of) > _MOST_GRADES
     usual = [form for form, _ in forms.most_common(_MOST_FORMS)]

@@ -13,7 +13,7 @@ import numpy as np
 from will.base.arrays import Array
 from will.base.log import Notices
 from will.data.media.kinds import BadFile, whole_file
-from will.data.store import Store, digest, stamps
+from will.data.store import Store, digest, file_fingerprints
 
 _FILES_IN_A_TASK = 32
 
@@ -38,7 +38,7 @@ class Files:
         """That of a stretch follows its file's."""
         wholes = list(map(whole_file, self.paths))
         distinct = list(dict.fromkeys(wholes))
-        of_file = dict(zip(distinct, stamps(distinct).tolist(), strict=True))
+        of_file = dict(zip(distinct, file_fingerprints(distinct).tolist(), strict=True))
         keys = (
             of_file[whole] if whole == path else digest(f"{of_file[whole]}{path[len(whole) :]}")
             for path, whole in zip(self.paths, wholes, strict=True)

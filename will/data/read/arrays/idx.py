@@ -8,7 +8,7 @@ from will.base.arrays import Array
 from will.base.log import Notices
 from will.data.read.streams import Malformed, Stream, opened
 from will.data.storage import MOST_IN_MEMORY, allocate
-from will.data.store import Store, stamps
+from will.data.store import Store, file_fingerprints
 from will.data.wording import listed
 from will.errors import InputError
 
@@ -39,7 +39,7 @@ def idx_array(stream: Stream, notices: Notices) -> Array:
         return stream.array(shape, dtype)
 
     # Unzipping MNIST takes longer than all the rest of a launch.
-    store, keys = Store("arrays", "", notices), stamps([str(stream.path)])
+    store, keys = Store("arrays", "", notices), file_fingerprints([str(stream.path)])
     block = allocate((1, size), np.uint8)
     if len(store.fill(keys, block)):
         stream.unpack(block[0])

@@ -9,7 +9,7 @@ from will.base.arrays import Array
 from will.data.cells import MISSING_SPELLINGS, distinct, is_number, key_of
 from will.data.dialect import Dialect
 from will.data.limits import LARGEST_VALUE
-from will.data.quantities import parts_of
+from will.data.quantities import split_quantity
 from will.data.read.grids.decimal_marks import DecimalMarks
 from will.data.read.grids.expected import Expected, names_of_training
 from will.data.read.grids.grid import Grid
@@ -166,7 +166,8 @@ class CellColumn(Column):
             return super()._quantities(of_durations)
         texts, codes = reader.spellings(at)
         parts = [
-            ("", "") if reader.is_missing(each) else parts_of(each, of_durations) for each in texts
+            ("", "") if reader.is_missing(each) else split_quantity(each, of_durations)
+            for each in texts
         ]
         written = JOINT.join(each if isinstance(each, str) else "" for each, _ in parts)
         mark = reader.marks.of(at, [written])

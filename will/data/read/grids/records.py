@@ -49,7 +49,7 @@ class Style:
                 return EvenRows(text[:-1].replace("\n", mark).split(mark), width)
         return list(self.reader(lines))
 
-    def mended(self, line: str, width: int) -> list[str] | None:
+    def fixed(self, line: str, width: int) -> list[str] | None:
         """The cells of a line that is not valid, if some reading gives `width` of them."""
         for changes in ({"escapechar": "\\"}, {"quoting": csv.QUOTE_NONE}, {"strict": False}):
             with suppress(csv.Error):
@@ -87,10 +87,10 @@ def records(
             except csv.Error:
                 cells, reader = None, style.reader(lines())
             is_stray = cells is None or (taken[1:] and len(cells) != width)
-            if is_stray and not style.quotes and (mended := style.mended(taken[0], width)):
+            if is_stray and not style.quotes and (fixed := style.fixed(taken[0], width)):
                 remark(remarks, f"line {line} has a stray quote mark, which is kept as text")
                 waiting.extendleft(reversed(taken[1:]))
-                cells, taken[1:] = mended, []
+                cells, taken[1:] = fixed, []
             if cells is None:
                 raise InputError(
                     f"{name}:{line}: a quote mark opens a cell here, and none closes it before a "
