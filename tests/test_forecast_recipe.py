@@ -114,6 +114,18 @@ def test_two_rows_for_one_time_are_refused_with_their_lines():
     assert "sales.csv:152 and sales.csv:422" in said and "2021-01-14" in said
 
 
+@pytest.mark.parametrize(
+    ("key", "said"),
+    [
+        ("column_types=promp: category", "column_types = promp"),
+        ("text_columns=promp", "text_columns = promp"),
+        ("column_types=promo: categry", "names the type 'categry'"),
+    ],
+)
+def test_a_mistyped_column_or_type_is_refused(key, said):
+    assert said in refusal(sales().assign(promo=np.arange(420) % 3), key, "label_column=units")
+
+
 def test_a_time_out_of_step_is_refused_with_its_line():
     table = sales(shops="a").assign(day=np.arange(140) * 10)
     table.loc[60, "day"] = 605

@@ -12,6 +12,7 @@ from will.data.context import Context
 from will.data.features.category import Category
 from will.data.features.series import Covariate, Series
 from will.data.features.steps import NUMBER, SECOND, Step
+from will.data.inference.columns import wanted_types
 from will.data.inference.roles import NAMES_A_TIME
 from will.data.inference.types import counts_rows, type_of
 from will.data.series.times import holds_dates, times_in
@@ -47,7 +48,8 @@ def series_in(table: Table, context: Context) -> tuple[Series, dict[str, str]]:
     if not (keys or options.series_column):
         keys = _keys_among(free, times)
     others = [each for each in free if each not in keys]
-    covariates = _covariates(others, key_of_rows(keys, len(table)), left_out, context)
+    types = wanted_types(table, context)
+    covariates = _covariates(others, key_of_rows(keys, len(table)), left_out, types)
     series = Series(target.name, time.name, tuple(each.name for each in keys), date_order=order)
     step = Step(SECOND if are_dates else NUMBER, 1)
     left_out = {name: why for name, why in left_out.items() if name not in series.keys}
@@ -129,13 +131,11 @@ def _keys_among(columns: list[Column], times: Array) -> list[Column]:
 
 
 def _covariates(
-    columns: list[Column], keys: Array, left_out: dict[str, str], context: Context
+    columns: list[Column], keys: Array, left_out: dict[str, str], wanted: dict[str, str]
 ) -> list[Covariate]:
-    options, covariates, inputs = context.options, [], 0
-    wanted = {key_of(name): kind for name, kind in options.types_of_columns()}
-    wanted |= dict.fromkeys(map(key_of, options.text_columns), "category")
+    covariates = []
     for column in columns:
-        kind = wanted.get(key_of(column.name)) or type_of(column, False)
+        kind = wanted.get(column.name) or type_of(column, False)
         texts, codes = column.texts()
         marks = len(texts) == 1 and (codes < 0).any()  # as a 1 or a blank does
         pairs = np.unique(fingerprints.mixed(keys, codes)[codes >= 0])
