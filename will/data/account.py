@@ -29,9 +29,9 @@ class Part:
     source: str
     used: int
     left_out: dict[str, int]
-    """By the reason. Those of a file that was split are counted with its training samples."""
+    """Counts by reason. A file that was split has them under its training samples."""
     classes: dict[str, int]
-    """Or the samples that have each tag."""
+    """The number of samples in each class, or with each tag."""
     is_split_off: bool
 
 

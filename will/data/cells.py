@@ -33,12 +33,12 @@ _FLAGS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 def key_of(text: str) -> str:
-    """Equal for names that differ only in case, blanks or Unicode form."""
+    """A key that is equal for names that differ only in case, blanks or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).casefold().split())
 
 
 def value_key(text: str, match_case: bool = False) -> str:
-    """Equal for the spellings of one category or class. A code may be written 7 or 7.0."""
+    """A key that is equal for all spellings of one value. A code may be written 7 or 7.0."""
     key = " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
     if whole := _WHOLE.fullmatch(key):
         return whole[1]
@@ -51,7 +51,7 @@ def is_missing(cell: str, among_numbers: bool = False) -> bool:
 
 
 def number_in(cell: str, mark: str) -> float | None:
-    """`mark` is the decimal mark, point or comma. 12% is 0.12, and (5) is -5."""
+    """A cell's number, with `mark` (point or comma) as decimal mark. 12% is 0.12; (5) is -5."""
     text = key_of(cell).translate(_DECORATION).strip().removeprefix("'")
     if text[:1] == "(" and text[-1] == ")":
         text = f"-{text[1:-1]}"

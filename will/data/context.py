@@ -29,7 +29,7 @@ class Context:
     """Whether a program hands in validation data."""
 
     def for_table(self, table: Table) -> Context:
-        """With the names in its lists whole, where the table's hold commas."""
+        """A copy whose lists of columns keep whole the table's names that hold commas."""
         if not (names := [each.name for each in table.every if "," in each.name]):
             return self
         options, ports = copy.copy(self.options), self.ports

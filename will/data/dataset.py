@@ -37,7 +37,7 @@ class Truth:
     masks: Array | None = None
     """(N,) functions that give each sample's class numbers at its own size, if it has a mask."""
     tiles: Windows | None = None
-    """If so, `values` for every window."""
+    """`values` for each tile, if the targets are masks."""
 
     def subset(self, indices: Array) -> Truth:
         of_each = self.labels, self.missing, self.masks
@@ -48,7 +48,7 @@ class Truth:
 
     @property
     def sample_weights(self) -> Array | None:
-        """None if each is 1."""
+        """Each sample's weight in the loss; None if all are 1."""
         weights = None if self.class_weights is None else self.class_weights[self.labels]
         if self.missing is None:
             return weights
@@ -65,35 +65,35 @@ class Dataset:
     truths: dict[str, Truth] = field(default_factory=dict)
     schema: Schema = field(default_factory=Schema)
     ports: Mapping[str, InputPort] = field(default_factory=dict)
-    """What the inputs were fitted to."""
+    """The ports that the inputs were shaped for."""
     names: Array | None = None
     """Each sample's path or row number. Without them, samples count from 1."""
     windows: Windows | None = None
-    """If some sample has several. `inputs` then has each one's first."""
+    """All windows, if some sample has several. `inputs` then has each sample's first."""
     autoencodes: bool = False
-    """The targets are the inputs."""
+    """Whether the targets are the inputs."""
     generated: bool = False
-    """A DataPreparer made these samples without any training data."""
+    """Whether a DataPreparer made these samples without any training data."""
     of_files: frozenset[str] = frozenset()
     """The inputs whose samples were read from files of their own."""
     of_features: frozenset[str] = frozenset()
-    """The inputs that hold a frozen backbone's output, so that their scaling is behind them."""
+    """The inputs that hold a frozen backbone's output, and so are not scaled again."""
     reading: Reading | None = None
-    """Of the whole file, which a validation split shares with the training samples."""
+    """The counts of the whole file, which a validation split shares with training."""
     cells: Table | None = None
     """The columns that may be shown beside a result."""
     rows: Array | None = None
-    """(N,) each sample's row there."""
+    """(N,) each sample's row in `cells`."""
     fingerprints: Array | None = None
-    """(N,) of the cells that make the inputs' rows, if any do."""
+    """(N,) a hash of each row's input cells, if any input is a table's row."""
     parts: Array | None = None
-    """(N,) of validation data: each sample's part, which is scored on what the others choose."""
+    """(N,) each validation sample's part. A part is scored on what the others choose."""
     folds: Array | None = None
     """(N,) each sample's fold, if these are the training samples, to be predicted out of fold."""
     cuts: Cuts | None = None
-    """If the samples are windows of time series."""
+    """Where each sample is cut from its time series, in a forecast."""
     tilings: Array | None = None
-    """(N,) where each sample's windows lie, if it is an image file that gets a mask."""
+    """(N,) where each image's tiles lie, if the net gives masks."""
 
     @classmethod
     def of(
@@ -104,13 +104,13 @@ class Dataset:
         targets: Array | None = None,
         **more: Any,
     ) -> Dataset:
-        """For a net with one input and one output."""
+        """A dataset for a net with one input and one output."""
         has_truth = labels is not None or targets is not None
         return cls(name, {FIRST: x}, {LAST: Truth(labels, targets)} if has_truth else {}, **more)
 
     @classmethod
     def of_cuts(cls, cuts: Cuts, schema: Schema, ports: Mapping[str, InputPort]) -> Dataset:
-        """Without targets."""
+        """The windows of time series, without their targets."""
         inputs = {name: cuts.samples(each.features[0]) for name, each in schema.inputs.items()}
         own = {name: replace(ports[name], resizable=None) for name in inputs}
         return cls(cuts.panel.name, inputs, {}, schema, own, reading=cuts.panel.reading, cuts=cuts)
@@ -120,7 +120,7 @@ class Dataset:
 
     @property
     def x(self) -> Array:
-        """Of the first input. The next three are of the first output."""
+        """The first input's samples. `truth`, `labels` and `targets` are the first output's."""
         return next(iter(self.inputs.values()))
 
     @property
@@ -158,7 +158,7 @@ class Dataset:
             yield slice(start, stop), self if is_whole else self.subset(np.arange(start, stop))
 
     def of_output(self, name: str) -> Dataset:
-        """As if that were the only one."""
+        """The dataset with only this output."""
         truths = {k: v for k, v in self.truths.items() if k == name}
         outputs = {k: v for k, v in self.schema.outputs.items() if k == name}
         return replace(self, truths=truths, schema=replace(self.schema, outputs=outputs))
@@ -170,7 +170,7 @@ class Dataset:
         return self.subset(places := np.flatnonzero(~missing)), places
 
     def in_windows(self) -> Dataset:
-        """With each window as a sample."""
+        """The dataset with each window as a sample."""
         if self.windows is None:
             return self
         (owners, places), whole = self.windows.places(), self.windows.inputs
@@ -189,7 +189,7 @@ class Dataset:
         return np.divide(values, 255 if values.dtype == np.uint8 else 1, dtype=float)
 
     def fingerprint(self) -> str:
-        """Changes when the data does. Of a large set, it reads evenly spaced samples."""
+        """A checksum of the data. Of a large set, it reads evenly spaced samples."""
         if self.cuts:  # its windows would take long to make
             return f"{len(self)}-{self.cuts.checksum():08x}"
         checksum = 0
@@ -220,11 +220,11 @@ class Data:
     copies: int = 0
     """How many samples of the training data repeat an earlier one."""
     is_split: bool = False
-    """The validation samples are held out of the training data."""
+    """Whether the validation samples are held out of the training data."""
     is_time_series: bool = False
-    """They are its latest rows."""
+    """Whether the validation samples are the latest rows."""
     repeated_id: str = ""
-    """As `Roles.repeated_id`."""
+    """A column that names people or things, each of which has several rows."""
 
     @property
     def sets(self) -> dict[str, Dataset]:
@@ -237,7 +237,7 @@ class Data:
         return replace(self, schema=schema, **sets)
 
     def to_learn(self) -> tuple[Dataset, Array | None]:
-        """What an epoch goes through, and the fold of each. A sample's windows share its fold."""
+        """The training windows, and the fold of each. A sample's windows share its fold."""
         assert self.train is not None
         windows, folds = self.train.windows, self.folds
         folds = folds.repeat(windows.counts) if windows and folds is not None else folds

@@ -14,7 +14,7 @@ ORDERS = ("dmy", "mdy", "ymd")
 """How 01/02/03 may be meant."""
 DAY = 86_400
 POSIX_YEAR = 1969
-"""The first that two digits can stand for, unless a column shows another."""
+"""The first year that two digits can stand for, unless a column shows another."""
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _LONGEST, _YEARS_AHEAD = 64, 10
@@ -69,7 +69,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?Z?"
 
 
 def seconds_in(text: str, order: str | None, first_year: int = POSIX_YEAR) -> float:
-    """NaN if it is no date, or needs an `order` and has none. A time alone is on 1970-01-01."""
+    """A date's seconds; NaN for no date, or one that needs an `order`. A bare time is on day 0."""
     text, seconds = " ".join(text[: _LONGEST + 1].lower().split()), 0.0
     if len(text) > _LONGEST:
         return np.nan
@@ -114,7 +114,7 @@ def first_year_of(texts: Sequence[str], order: str | None) -> int:
 
 
 def needing_order(texts: Iterable[str]) -> list[str]:
-    """Those that begin like 01/02/03."""
+    """The texts that begin like 01/02/03."""
     return [text for text in texts if _THREE_NUMBERS.match(_WEEKDAY.sub("", text.lower().strip()))]
 
 

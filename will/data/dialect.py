@@ -15,7 +15,7 @@ DELIMITER_NAMES[ONE_COLUMN] = "none"
 @dataclass(frozen=True)
 class Dialect:
     columns: tuple[str, ...]
-    """All of them, in the file's order."""
+    """The names of all columns, in the file's order."""
     header: bool
     decimal_marks: tuple[str, ...]
     """For each column: point, comma, or empty if its cells had neither."""
@@ -30,7 +30,7 @@ class Dialect:
 
     @property
     def decimal_mark(self) -> str | None:
-        """The one that all columns agree on."""
+        """The decimal mark, if all columns agree on it."""
         marks = set(self.decimal_marks) - {""}
         return marks.pop() if len(marks) == 1 else None
 
@@ -70,7 +70,7 @@ def is_delimiter(text: str) -> bool:
 
 
 def encoding_named(name: str) -> str | None:
-    """Python's name for it, if it is an encoding of text."""
+    """Python's name for an encoding; None unless it is one of text."""
     try:
         "a".encode(name)
         return codecs.lookup(name).name

@@ -39,7 +39,7 @@ def hold_out_rows(context: Context, samples: Samples) -> None:
 
 
 def divided(context: Context, samples: Samples, whole: Dataset, fraction: float, new: bool) -> Data:
-    """The result's schema has the samples on record. `new` weights have seen none."""
+    """Splits `whole`, and records its samples in the schema. `new` weights have seen none."""
     options, seen = context.options, whole.schema.seen
     pool = _pool(context, samples, whole, splits=bool(fraction) or options.folds > 1)
     if seen is None and not new:
@@ -147,7 +147,7 @@ def _originals(samples: Samples, labels: Array) -> Array | None:
 
 
 def _strata(samples: Samples) -> Array:
-    """Of a table whose classes are not known yet."""
+    """The strata for a split of a table whose classes are not known yet."""
     labels = next(iter(samples.labels.values()), None)
     if labels and not labels.mask and (labels.tags or labels.are_single):
         values, codes = distinct(
@@ -159,7 +159,7 @@ def _strata(samples: Samples) -> Array:
 
 
 def _presumed(context: Context, pool: Pool) -> tuple[Pool, Seen]:
-    """Weights of formats 1 and 2 have no record, so their split is drawn as it was then."""
+    """The record of weights of formats 1 and 2, which store none: their split, drawn again."""
     options = context.options
     if not options.splitting_time:
         pool = replace(pool, roles=replace(pool.roles, times=None))
@@ -169,14 +169,14 @@ def _presumed(context: Context, pool: Pool) -> tuple[Pool, Seen]:
 
 
 def stray_classes(sizes: Array) -> Array:
-    """Those that are probably mistyped, by the number of samples in each class."""
+    """Which classes are probably mistyped, given the number of samples in each."""
     usual = np.median(sizes.repeat(sizes))
     is_stray = (sizes > 0) & (sizes <= min(_MOST_STRAYS, _STRAY_SHARE * usual))
     return is_stray & (np.count_nonzero(sizes[~is_stray]) > 1)
 
 
 def _are_strays(whole: Dataset, pool: Pool, notices: Notices) -> Array:
-    """A class that cannot be both learnt and scored is only learnt."""
+    """The samples of classes too small to be both learnt and scored. They are only learnt."""
     labels, classes = whole.labels, whole.schema.output.classes
     if labels is None or not classes:
         return np.zeros(len(whole), bool)

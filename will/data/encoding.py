@@ -1,4 +1,4 @@
-"""Makes a dataset of samples, and refuses those that do not suit the net or its schema."""
+"""Shapes samples into a dataset, and refuses those that do not suit the net or its schema."""
 
 import math
 from dataclasses import replace
@@ -154,7 +154,7 @@ def _require_same_kind(name: str, x: Array, own: Input, stored: Input, port: Inp
 
 
 def _names(samples: Samples, context: Context) -> Array:
-    """By `id_column`, else by the sample's file, else by its number."""
+    """Each sample's name: its `id_column`, else its file, else its number."""
     table, options = samples.table, context.options
     if options.id_column and (table.has_names or (table.labels and not table.all_are_targets)):
         try:
@@ -175,7 +175,7 @@ def _names(samples: Samples, context: Context) -> Array:
 
 
 def _cells(samples: Samples, schema: Schema, context: Context) -> Table | None:
-    """Of labelled data, those that training had, and that are neither targets nor ignored."""
+    """The columns to show beside results. Labelled data shows no target, ignored or new one."""
     table = samples.table
     if samples.part == "predict":
         return table

@@ -26,7 +26,7 @@ _SORTED = 16  # batches
 
 
 class Buffers(Protocol):
-    """Where a batch goes, by port. Only those that a computation reads are there."""
+    """The buffers that a batch goes into, by port. Those that nothing reads are absent."""
 
     @property
     def inputs(self) -> Mapping[str, Matrix]: ...
@@ -180,7 +180,7 @@ class TargetFeed:
         self.labels, self.values, self.first = truth.labels, truth.values, first
         self.are_masks = truth.masks is not None
         self.weights = truth.sample_weights
-        """Each sample's, before the division by the batch size. None: every one is 1."""
+        """Each sample's weight, before the division by the batch size; None if all are 1."""
         if cost_weight != 1:
             self.weights = cost_weight * (
                 np.ones(len(dataset)) if self.weights is None else self.weights

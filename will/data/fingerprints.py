@@ -26,7 +26,7 @@ def of_texts(texts: Iterable[str]) -> Array:
 
 
 def of_cells(texts: Iterable[str], codes: Array, match_case: bool) -> Array:
-    """Equal for the spellings of one value, and 0 for a missing one."""
+    """A hash of each cell that is equal for all spellings of a value, and 0 for a gap."""
     keys = (value_key(text, match_case) for text in texts)
     unpadded = (key.lstrip("0") if key.isdecimal() else key for key in keys)
     return np.append(of_texts(unpadded), np.uint64(0))[codes]
@@ -37,7 +37,7 @@ def of_numbers(values: Array) -> Array:
 
 
 def of_rows(samples: Array) -> Array:
-    """Numbers count as float32, so that their dtype does not matter, and NaN pads like 0."""
+    """A hash of each sample. Numbers count as float32, whatever their dtype, and NaN as 0."""
     rows = samples.reshape(len(samples), -1)
     if rows.dtype != np.uint8:
         rows = np.nan_to_num(rows.astype("<f4") + 0, copy=False)

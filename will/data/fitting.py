@@ -21,7 +21,7 @@ from will.errors import InputError
 
 
 def with_features(stored: Schema, samples: Samples, context: Context) -> Schema:
-    """With all that is fitted on the whole file. What is stored is kept."""
+    """The stored schema, completed with all that is fitted on the whole file."""
     inputs = {}
     for name in context.ports.inputs:
         own, old = samples.features[name], stored.inputs.get(name)
@@ -37,7 +37,7 @@ def with_features(stored: Schema, samples: Samples, context: Context) -> Schema:
 
 
 def with_targets(schema: Schema, samples: Samples, context: Context) -> Schema:
-    """With the classes, tags or columns that these samples show, where the schema has none."""
+    """The schema, with these samples' classes, tags or columns for each output it lacks."""
     outputs = {name: Target() for name in context.ports.outputs if context.options.aem}
     for name, labels in samples.labels.items():
         if name not in schema.outputs:
@@ -66,7 +66,7 @@ def with_targets(schema: Schema, samples: Samples, context: Context) -> Schema:
 
 
 def with_statistics(data: Data, stored: Schema, context: Context) -> Data:
-    """With all that is fitted on the training samples alone."""
+    """The data, with the scalings and class weights of its training samples alone."""
     train, schema, ports = data.train, data.schema, context.ports
     assert train is not None
     inputs = {
@@ -121,7 +121,7 @@ def _measured(own: Input, train: Dataset, port: InputPort, context: Context) -> 
 
 
 def _scaling(train: Dataset, schema: Schema, port: OutputPort, context: Context) -> Scaling | None:
-    """Of amounts. Arrays for a net that states its own activation are left as they are."""
+    """The scaling of a regression's targets. Arrays for a net with a set activation get none."""
     first, (values, _) = context.ports.input, train.with_truth()
     if not port.unbounded or values.targets is None or train.schema.output.classes:
         return None
@@ -137,7 +137,7 @@ def _scaling(train: Dataset, schema: Schema, port: OutputPort, context: Context)
 
 
 def _by_titles(own: Input, x: Array) -> Input:
-    """A DataFrame of numbers that was taken as an array lets later tables go by name."""
+    """Names an array's inputs after a DataFrame's columns, so that later tables go by name."""
     feature = own.features[0]
     titles = feature.titles if isinstance(feature, Values) else ()
     if not titles or x.dtype == np.uint8 or titles == tuple(map(str, range(len(titles)))):

@@ -13,7 +13,7 @@ _FOLD_STREAM = 0xF01D
 
 
 def epoch_samples(folds: Array, nets: int) -> int:
-    """The most that any net trains on. The others repeat a few, so that all keep in step."""
+    """The most samples that any net trains on. The others repeat a few, to keep in step."""
     return len(folds) - int(np.bincount(folds[folds >= 0], minlength=nets).min())
 
 
@@ -22,7 +22,7 @@ def seed_of(seed: int, fold: int) -> int:
 
 
 class FoldFeed(Feed):
-    """An epoch's order is of places. `samples` tells what each net has in them."""
+    """A feed whose order is of places. `samples` gives each net's samples at those."""
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ from will.data.table import Table, spelt_for_ini
 from will.errors import InputError
 
 _MOST_LEARNT, _MOST_SCORED, _SERIES_AT_ONCE = 1 << 18, 200, 1024
-"""Windows."""
+"""Numbers of windows."""
 _PATCH, _LONGEST_HISTORY = 16, 512
 
 
@@ -73,7 +73,7 @@ class SeriesSources(Sources):
         return self._known(schema)
 
     def _request(self, schema: Schema) -> Request:
-        """The target is needed, as it is the history."""
+        """A request as for test data: the target is needed, since it is the history."""
         return request_for(self.context, "test", schema)
 
     def _ends(self, table: Table, schema: Schema) -> Dataset:
@@ -90,7 +90,7 @@ class SeriesSources(Sources):
         return Panel.of(records, schema.series, self.context.notices)
 
     def _to_score(self, table: Table, schema: Schema) -> Dataset:
-        """A table that goes on from the training data has that as its history."""
+        """Windows to score. A table that continues the training data has that as its history."""
         context, records = self.context, _records(table, schema, self.context)
         file = context.options.train_data_file
         if file and file.exists() and (earlier := read_part(request_for(context, "train", schema))):
@@ -172,7 +172,7 @@ def survey_series(
     schema: Schema | None,
     handed: Handed,
 ) -> Survey | None:
-    """As `sources.survey`."""
+    """Reads the training series for the values that are `auto`, as `sources.survey` does."""
     context = context_for({})
     if not (found := _training_panel(context, schema, handed.train)):
         return None
@@ -200,7 +200,7 @@ def _records(table: Table, schema: Schema, context: Context) -> Records:
 def _training_panel(
     context: Context, schema: Schema | None, given: Given | None
 ) -> tuple[Panel, Schema] | None:
-    """With the schema that came, or a new one that lacks only its inputs."""
+    """The training series, and the given schema or a new one that lacks only its inputs."""
     stored = schema or Schema()
     request = request_for(context, "train", stored)
     if not (table := given.table(request, stored, context.ports) if given else read_part(request)):
@@ -227,7 +227,7 @@ def _are_seen(panel: Panel, seen: Seen | None, sides: tuple[int, ...]) -> Array:
 
 
 def _to_learn(panel: Panel, is_target: Array, seed: int) -> Cuts:
-    """A window at each value that has some past; of very many, a sample."""
+    """A window at each value that has some past, or a random sample if they are too many."""
     lengths = panel.stops - panel.starts
     least = np.clip(lengths // 4, 1, max(panel.series.season, 8))
     origins = np.flatnonzero(is_target & ~panel.before(panel.starts + least))
@@ -237,7 +237,7 @@ def _to_learn(panel: Panel, is_target: Array, seed: int) -> Cuts:
 
 
 def _backtest(panel: Panel, starts: Array, is_target: Array, seed: int | None) -> Cuts:
-    """A window at each horizon from the series' `starts` on; with a `seed`, of many a sample."""
+    """A window at each horizon from `starts` on. With a `seed`, too many are sampled."""
     offsets = np.arange(len(is_target)) - starts[panel.owners]
     is_origin = (offsets >= 0) & (offsets % panel.series.horizon == 0) & panel.before(panel.stops)
     cuts = Cuts(panel, np.flatnonzero(is_origin), is_target)

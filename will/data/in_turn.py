@@ -1,4 +1,4 @@
-"""Datasets of what a program gives to predict, call after call."""
+"""Makes datasets quickly for a program that calls `predict` again and again."""
 
 from dataclasses import replace
 from typing import Any

@@ -46,7 +46,7 @@ def map_input(path: Path, offset: int, size: int) -> Array:
 
 
 def take(samples: Array, indices: Array | slice) -> Array:
-    """`samples[indices]`."""
+    """`samples[indices]`, read from the file if `samples` is mapped."""
     if (mapping := _mapping_of(samples)) is None:
         return samples[indices]
     mapping.require_unchanged()

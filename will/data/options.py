@@ -301,7 +301,7 @@ class DataOptions(PerInput):
         return ImageRange(ends[0], ends[1]) if ends else None, background
 
     def ignored_values(self) -> list[int]:
-        """Six digits are a colour."""
+        """The mask values in `ignore_label`. Six digits are a colour."""
         try:
             return [
                 int(text if re.fullmatch(r"-?\d{1,5}", text) else value_of(Background(text).rgb))
@@ -341,7 +341,7 @@ class DataOptions(PerInput):
 
     @property
     def held_out_fraction(self) -> float:
-        """Folds take the place of a split, unless it is by time."""
+        """The share that the keys set aside. Folds replace a split, unless it is by time."""
         if not self.holds_out or (self.folds > 1 and not self.splitting_time):
             return 0.0
         by_column = self.split_by_group or self.splitting_time
@@ -349,7 +349,7 @@ class DataOptions(PerInput):
 
     @property
     def never_inputs(self) -> list[tuple[str, str]]:
-        """Those columns, each with the key that names it."""
+        """The columns that a key keeps from the inputs, each with that key."""
         named = [(name, "ignore_columns") for name in self.ignore_columns]
         return named + [
             (n, key) for key in ("id_column", "split_by_group") if (n := vars(self)[key])

@@ -20,7 +20,7 @@ class InputPort:
     name: str
     shape: Shape
     columns: tuple[str, ...] = ()
-    """Without any, it takes those that no other input does."""
+    """The columns that the config names. Without any, it takes those that no other does."""
     feature: str | None = None
     """The type of its columns, if the config states one."""
     id_counts: Array | None = None
@@ -29,11 +29,11 @@ class InputPort:
     embedding: str = ""
     """The `column_embedding` that reads it, if one does."""
     layout: tuple[int, ...] = ()
-    """Of that layer."""
+    """The `layout` of that `column_embedding`."""
     is_open: bool = False
-    """The data is to decide `shape`, which means nothing yet."""
+    """Whether the data is still to decide `shape`."""
     resizable: Net | None = None
-    """The net, unless the data must have its length, as training's must."""
+    """The net, if it may be resized for longer samples. In training it may not."""
 
     @classmethod
     def of(cls, net: Net, name: str) -> InputPort:
@@ -63,26 +63,26 @@ class OutputPort:
     name: str
     shape: Shape
     columns: tuple[str, ...] = ()
-    """Its `target`. Without any, it takes `label_column`."""
+    """The columns that its `target` key names. Without any, it takes `label_column`."""
     probabilities: bool = False
-    """Its values stand for ones from 0 to 1."""
+    """Whether its values stand for probabilities."""
     exclusive: bool = False
-    """They add up to 1."""
+    """Whether its probabilities add up to 1."""
     unbounded: bool = True
-    """They can be anything, so the targets may be standardised."""
+    """Whether its values have no bounds, so that the targets may be standardised."""
     is_open: bool = False
-    """The data is to decide `shape`, which means nothing yet. The next is alike."""
+    """Whether the data is still to decide `shape`. `open_activation` is alike."""
     open_activation: bool = False
     classifies: bool | None = None
-    """While the data is to decide: whether the config shows that the targets are classes."""
+    """Whether the config shows that the targets are classes; None if it does not tell."""
     follows_data: bool = False
-    """The config leaves its activation to the data, whether or not that has decided yet."""
+    """Whether the config leaves its activation to the data, decided yet or not."""
     quantiles: tuple[float, ...] = ()
-    """The levels for which it gives more values than `shape`, which is that of the targets."""
+    """The levels of its quantiles. Their values follow those of `shape`, the targets'."""
     pretrained_forecast: Shape | None = None
-    """What follows those values, in a blend."""
+    """The shape of the pretrained forecast that follows those values, in a blend."""
     pixel_classes: int = 0
-    """How many it chooses from at each pixel, if its targets are masks."""
+    """The number of classes at each pixel, if its targets are masks."""
 
     @classmethod
     def of(cls, net: Net, output: Output) -> OutputPort:
@@ -109,7 +109,7 @@ class OutputPort:
 
 @dataclass(frozen=True)
 class Ports:
-    """By their layers' names, with layer_in and layer_out first."""
+    """A net's ports by their layers' names, with layer_in and layer_out first."""
 
     inputs: Mapping[str, InputPort]
     outputs: Mapping[str, OutputPort]

@@ -23,7 +23,7 @@ _BRIGHT = 32
 
 
 def prepared_table(preparer: DataPreparer, dataset: Dataset | None, seed: int, epoch: int) -> Table:
-    """The preparer sees images as (N, C, H, W), flat samples as (N, F), and labels as numbers."""
+    """One epoch's data. The preparer sees (N, C, H, W) or (N, F), and labels as numbers."""
     x = y = None
     if dataset is not None:
         x = _for_preparer(dataset.x)
@@ -77,6 +77,6 @@ def _read_only(array: Array) -> Array:
 
 
 def _by_name(y: Array, classes: tuple[str, ...]) -> Array:
-    """The preparer was given class numbers, which need not be the classes' names."""
+    """The class names for the class numbers that a preparer returns."""
     numbers = y.ndim == 1 and y.dtype.kind in "iu" and np.isin(y, range(len(classes))).all()
     return np.array(classes, object)[y] if numbers else y

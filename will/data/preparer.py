@@ -109,7 +109,7 @@ class DataPreparer(Choice, PerInput):
         return self.prepares or any(self.of_input(name).augmentations() for name in inputs)
 
     def before_frozen_layers(self, inputs: Iterable[str]) -> DataPreparer:
-        """What serves a net whose first layers after these inputs are frozen."""
+        """The preparer for a net whose first layers after these inputs are frozen."""
         own = dict(self._of_inputs)
         for name in (name for name in inputs if self.of_input(name).trans == "auto"):
             own[name] = copy.copy(self.of_input(name))
@@ -117,7 +117,7 @@ class DataPreparer(Choice, PerInput):
         return self.with_inputs(own)
 
     def augmentations(self) -> list[str]:
-        """Those that are in effect."""
+        """The keys of the augmentations that are in effect."""
         return self._requested() if self.trans else []
 
     def _requested(self) -> list[str]:

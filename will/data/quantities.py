@@ -33,7 +33,7 @@ def split_quantity(cell: str, of_durations: bool) -> tuple[str | float, str]:
 
 
 def duration_in(text: str, takes_one_unit: bool = False) -> float | None:
-    """Of `37:12`, `1 days 03:52:29`, `1h 30m` or `PT5M`. Two parts are minutes and seconds."""
+    """The seconds in `37:12` (minutes first), `1 days 03:52:29`, `1h 30m` or `PT5M`."""
     if found := _CLOCK.fullmatch(text):
         sign, *parts = found.groups("0")
         days, hours, minutes, seconds = (float(each.replace(",", ".")) for each in parts)

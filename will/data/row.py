@@ -92,7 +92,7 @@ class Row:
         return _OneHotRows(x, self) if one_hot else x, missing
 
     def to_onnx(self, add: Graph, inputs: Mapping[str, str]) -> str:
-        """From a value (N) for each column to the net's inputs, (N, width) in float64."""
+        """Adds the nodes from each column's (N) values to the net's (N, width) in float64."""
         parts = []
         for each in self.features:
             add.scope = f"columns/{each.column}"
@@ -109,7 +109,7 @@ class Row:
 
     @cached_property
     def _order(self) -> Array:
-        """For each place, its index among the columns' inputs."""
+        """For each place in the row, its index among the columns' inputs."""
         return np.argsort(self._kinds, kind="stable")
 
     @cached_property

@@ -43,7 +43,7 @@ FEATURES = {
 @dataclass(frozen=True)
 class Input:
     features: tuple[BaseFeature, ...] = ()
-    """Several that make a row, or else one that makes a whole sample."""
+    """Several features that make a row, or one that makes a whole sample."""
     scaling: Scaling | None = None
     peak: float | None = None
     """About the largest value in training, before `scaling`; 1 for pixels."""
@@ -60,7 +60,7 @@ class Input:
 
     @property
     def image(self) -> Image | None:
-        """What reads image files for it."""
+        """The feature that reads image files for this input, if any can."""
         feature = self.features[0] if self.features else Values("")
         found = feature.as_image if isinstance(feature, Values) else feature
         return found if isinstance(found, Image) else None
@@ -70,7 +70,7 @@ class Input:
         return next((f.spectrogram for f in self.features if isinstance(f, Audio)), None)
 
     def std_of(self, feature: BaseFeature) -> float:
-        """That of its first input, or 0 if that is not known."""
+        """The training std of a feature's first input, or 0 if that is not known."""
         row, scaling = self.row, self.scaling
         is_known = row and scaling and len(scaling.std) == row.width
         return scaling.std[row.places[feature.column][0]] if row and scaling and is_known else 0.0
@@ -99,19 +99,19 @@ class Target:
     """What an output stands for: classes, tags, masks, or else amounts."""
 
     columns: tuple[str, ...] = ()
-    """One that holds the labels, or one for each value."""
+    """The column of the labels, or a column for each value."""
     classes: tuple[str, ...] = ()
-    """One for each value, or two for a single one."""
+    """A class name for each of the output's values, or two for a single value."""
     tags: Tags | None = None
     scaling: Scaling | None = None
     thresholds: dict[str, float] = field(default_factory=dict)
     """The probability from which a class is predicted: for one of two classes, or for each label.
     They suit one epoch's weights, so training replaces or removes them."""
     unit: str = ""
-    """Of amounts, as in `# kg`."""
+    """The unit of a regression's targets, as in `# kg`."""
     quantiles: tuple[float, ...] = ()
     calibration: Calibration = field(default_factory=Calibration)
-    """Of those. Like the thresholds, it suits one epoch's weights."""
+    """The correction of the quantiles. Like the thresholds, it suits one epoch's weights."""
     mask: Mask | None = None
 
     def __post_init__(self) -> None:
@@ -127,11 +127,11 @@ class Target:
 
     @property
     def title(self) -> str:
-        """Its column, if it has just one."""
+        """The target's column, if it has just one."""
         return self.columns[0] if len(self.columns) == 1 else ""
 
     def in_own_units(self, outputs: Array) -> Array:
-        """Of a net's outputs, (N, C) or (N, C, H, W)."""
+        """A net's outputs, (N, C) or (N, C, H, W), in the targets' units."""
         if self.quantiles:
             return np.hstack(self.amounts(self.parts_of(outputs))).reshape(outputs.shape)
         return self.scaling.invert(outputs) if self.scaling else outputs
@@ -141,7 +141,7 @@ class Target:
         return np.split(outputs.reshape(len(outputs), -1), 1 + len(self.quantiles), axis=1)
 
     def amounts(self, parts: Sequence[Any]) -> list[Any]:
-        """Those parts, calibrated and in their own units. They may be `Symbol`s."""
+        """The `parts_of` outputs, calibrated and in the targets' units. They may be `Symbol`s."""
         mean, std = self.scaling.per_channel(flat=True) if self.scaling else (0, 1)
         return [each * std + mean for each in self.calibration.applied(self.quantiles, parts)]
 
@@ -169,18 +169,18 @@ class Target:
 
 @dataclass(frozen=True)
 class Schema:
-    """A port that it lacks is not fitted yet."""
+    """What was fitted for each port. A port that it lacks is not fitted yet."""
 
     inputs: dict[str, Input] = field(default_factory=dict)
     outputs: dict[str, Target] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
-    """Why, by column."""
+    """The reason for each column that is left out."""
     dialect: Dialect | None = None
     seen: Seen | None = None
 
     @cached_property
     def input(self) -> Input:
-        """The first, as `output` is."""
+        """The first input."""
         return next(iter(self.inputs.values()), Input())
 
     @cached_property
@@ -212,11 +212,11 @@ class Schema:
         return names.pop() if are_texts and len(names) == 1 else ""
 
     def title_of(self, output: str) -> str:
-        """What stands for it among several: its column, or else its layer."""
+        """An output's name among several: its column, or else its layer."""
         return self.outputs.get(output, Target()).title or output
 
     def with_thresholds(self, thresholds: Mapping[str, float] | None) -> Schema:
-        """Only the first output has any."""
+        """A copy with these thresholds, which only the first output has."""
         first = {
             k: replace(v, thresholds=dict(thresholds or {}))
             for k, v in list(self.outputs.items())[:1]
@@ -224,12 +224,12 @@ class Schema:
         return replace(self, outputs=self.outputs | first)
 
     def with_calibrations(self, chosen: Mapping[str, Calibration]) -> Schema:
-        """By output."""
+        """A copy with these calibrations, by output."""
         outputs = {k: replace(self.outputs[k], calibration=v) for k, v in chosen.items()}
         return replace(self, outputs=self.outputs | outputs)
 
     def shareable(self) -> Schema:
-        """Without the words of texts, any one row's value, or the name of a sheet."""
+        """A copy without the words of texts, any one row's value, or the name of a sheet."""
         return replace(
             self,
             inputs={name: each.shareable() for name, each in self.inputs.items()},
@@ -250,7 +250,7 @@ class Schema:
                 self.outputs[name].require_fit(output)
 
     def with_plugins(self, kinds: Mapping[str, type]) -> Schema:
-        """With the features that only a plugin knows."""
+        """A copy in which the plugins' features replace the `Unknown` ones."""
 
         def known(feature: BaseFeature) -> BaseFeature:
             if not isinstance(feature, Unknown):
@@ -281,7 +281,7 @@ class Schema:
 
     @classmethod
     def from_json(cls, stored: Any) -> Schema:
-        """Raises TypeError, ValueError or KeyError if `stored`, perhaps a stranger's, is bad."""
+        """Reads a stored schema. Raises TypeError, ValueError or KeyError if it is damaged."""
         stored = dict(from_json(dict[str, Any], stored))
         features: dict[str, list[BaseFeature]] = {}
         for each in from_json(list[dict[str, Any]], stored.pop("columns")):

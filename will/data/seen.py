@@ -25,9 +25,9 @@ class Seen:
     """An entry is 64 bits: the first 48 of a fingerprint, how many of those count, and a side."""
 
     entries: bytes = b""
-    """In rising order."""
+    """The entries, sorted."""
     chance: float = 0.0
-    """That of a new sample to equal one of these, without being its copy."""
+    """The chance that a new sample equals one on record, without being its copy."""
 
     @property
     def is_blank(self) -> bool:
@@ -35,7 +35,7 @@ class Seen:
         return not self.entries
 
     def sides(self, keys: Array) -> Array:
-        """`NEW` for a sample that is not on record. `LEARNT` if its entries disagree."""
+        """Each sample's side: `NEW` if it is not on record, `LEARNT` if entries disagree."""
         sides = np.full(len(keys), NEW, np.int16)
         for bits in np.unique(self._bits).tolist():
             own, starts = self._entries[self._bits == bits], _first_bits(keys, bits)
@@ -46,7 +46,7 @@ class Seen:
         return sides
 
     def is_beyond(self, keys: Array) -> Array:
-        """A full record keeps only the lowest fingerprints, and cannot tell of the others."""
+        """Which keys a full record cannot tell of, as it keeps only the lowest fingerprints."""
         is_full = len(self._entries) >= _MOST_ENTRIES
         return keys > self._entries[-1] if is_full else np.zeros(len(keys), bool)
 
@@ -56,7 +56,7 @@ class Seen:
         return matches > (expected + 4 * math.sqrt(expected) + 1 if expected > _FLUKE else 0)
 
     def adding(self, keys: Array, sides: Array, chance: float) -> Seen:
-        """The samples' entries take the place of any earlier ones."""
+        """A record with these samples too. Their entries replace any earlier ones."""
         new = _entries_of(keys, _BITS, sides)
         kept = np.ones(len(self._entries), bool)
         for bits in np.unique(self._bits).tolist():
@@ -66,7 +66,7 @@ class Seen:
         return Seen(entries[:_MOST_ENTRIES].astype("<u8").tobytes(), chance)
 
     def coarse(self) -> Seen:
-        """For a model that is handed on: so short that trying out values reveals no row."""
+        """A record for sharing, with hashes so short that guessing values reveals no row."""
         bits = np.minimum(self._bits, len(self._entries).bit_length() + _SPARE_BITS)
         entries = _entries_of(self._entries, bits, _sides_in(self._entries))
         return replace(self, entries=np.sort(entries).astype("<u8").tobytes())
@@ -85,7 +85,7 @@ class Seen:
 
 
 def agreed(first: Array, second: Array) -> Array:
-    """The side that keeps both honest."""
+    """Each sample's side by two records: `LEARNT` where they disagree."""
     both = np.where(first == second, first, LEARNT)
     return np.where(first == NEW, second, np.where(second == NEW, first, both))
 

@@ -41,7 +41,7 @@ class Survey:
     read: list[tuple[Schema | None, Given | None, Any]] = field(default_factory=list)
 
     def take(self, schema: Schema | None, given: Given | None) -> Any:
-        """Once only, so that they are not kept beside the datasets made of them."""
+        """The samples that were read. They are given once, so as not to stay in memory."""
         read, self.read = self.read, []
         return next((samples for *of, samples in read if of == [schema, given]), None)
 
@@ -63,7 +63,7 @@ class Sources:
         testing: bool = True,
         handed: Handed = NOTHING,
     ) -> Data:
-        """What the config names: without `training` only the test data, without `testing` none."""
+        """Loads the config's data. `training` and `testing` choose the parts."""
         if not training:
             return self._test_data(schema or self._fit_for_plain_weights())
         context = replace(self.context, is_validated=handed.validation is not None)
@@ -135,7 +135,7 @@ class Sources:
         return self._encoded(_samples(table, self._known(schema), self.context, part), schema)
 
     def _encoded(self, samples: Samples, schema: Schema | None) -> Dataset:
-        """With no checkpoint and no training data, this data has to name the classes."""
+        """The samples as a dataset. Without a schema, their own labels name the classes."""
         schema = (
             self._known(schema) if schema else with_targets(self._blank(), samples, self.context)
         )
@@ -147,7 +147,7 @@ class Sources:
         return Schema({name: blank_input(port, self.context) for name, port in ports.items()})
 
     def _fitted(self, samples: Samples, stored: Schema, context: Context) -> Data:
-        """validation_data_file comes first, then validation_split, then the training data's own."""
+        """Fits and splits. Validation is the named file, else a split, else the data's own."""
         options, preparer, validation = context.options, context.preparer, None
         if options.folds > 1 and preparer.prepares:
             where = options.where("folds")
@@ -190,7 +190,7 @@ class Sources:
         return Data(schema or self._blank(), **tests)
 
     def _fit_for_plain_weights(self) -> Schema | None:
-        """Plain weights store no schema, so it is fitted on the training data, if any."""
+        """A schema fitted on the training data, if any, for plain weights that store none."""
         context, file = self.context, self.context.options.train_data_file
         if context.preparer.normalize != "standard" and not (file and file.exists()):
             return None
@@ -205,7 +205,7 @@ class Sources:
 
     @contextmanager
     def _unless_unasked(self, part: str) -> Iterator[None]:
-        """A fault in data that merely came with the training data does not stop the training."""
+        """Turns an error into a warning, for data that merely came with the training data."""
         options = self.context.options
         try:
             yield
@@ -279,7 +279,7 @@ def _samples(table: Table, schema: Schema, context: Context, part: str) -> Sampl
 
 
 def _training_table(context: Context, schema: Schema, given: Given | None) -> Table | None:
-    """Or else the first epoch's samples, if a preparer makes them."""
+    """The training table, or the first epoch's samples if a preparer makes them."""
     if context.ports.input.feature == Series.name:
         raise InputError("the net makes forecasts; say how many steps, as with -s horizon=28")
     request = request_for(context, "train", schema)
@@ -295,7 +295,7 @@ def _of_fixed_length(context: Context) -> Context:
 
 
 def _with_validation(data: Data, validation: Dataset, context: Context) -> Data:
-    """Data of the user's own takes the place of out-of-fold scores."""
+    """The data with the user's own validation set, in place of out-of-fold scores."""
     if data.folds is not None:
         context.notices.notice(
             f"{validation.name} validates the folds' mean, so no score is out of fold"

@@ -85,7 +85,7 @@ class Joined(Lazy):
 
 
 def select(samples: Array, indices: Array) -> Array:
-    """A copy if that is small, and else a view."""
+    """Some samples: a copy if that is small, and else a view."""
     if isinstance(samples, Rows):
         return Rows(samples.source, samples.rows[indices])
     is_small = len(indices) * _bytes_each(samples) <= _PIECE and not isinstance(samples, Lazy)
@@ -93,14 +93,14 @@ def select(samples: Array, indices: Array) -> Array:
 
 
 def source_of(samples: Array) -> tuple[Array, Array]:
-    """What holds these samples, and their places in it."""
+    """The array that holds these samples, and their places in it."""
     if isinstance(samples, Rows):
         return samples.source, samples.rows
     return samples, np.arange(len(samples))
 
 
 def allocate(shape: Sequence[int], dtype: DTypeLike) -> Array:
-    """Zeros. A large array lives in a file that vanishes with the process."""
+    """An array of zeros. A large one lives in a file that vanishes with the process."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= MOST_IN_MEMORY:
         return np.zeros(shape, dtype)
@@ -126,7 +126,7 @@ def padded_together(views: Sequence[Array]) -> Array:
 
 
 def _mapped(file: IO[bytes], folder: Path, size: int) -> Array:
-    """Writing to a mapping on a full disk kills the process, so the room is claimed first."""
+    """Maps a file after claiming its room, since a write on a full disk kills the process."""
     if shutil.disk_usage(folder).free < size:
         raise OSError(0, "No space left on device")
     if hasattr(os, "posix_fallocate"):

@@ -56,7 +56,7 @@ def _fingerprint(path: str) -> int:
 
 
 def _state(path: str) -> str:
-    """The inode tells files apart, and the ctime their versions. Failing those, the content."""
+    """A file's inode and times, or a hash of its content where those cannot be trusted."""
     found = os.stat(path)  # noqa: PTH116 - a Path costs more than the call
     # Windows gives the time of creation, and FAT or an old network disk only whole seconds.
     tells_versions = os.name != "nt" and found.st_ctime_ns % _SECOND
@@ -171,7 +171,7 @@ class Store:
             index.touch()
 
     def _places(self, keys: Array) -> Array:
-        """Among the entries, or -1."""
+        """Each key's place among the entries, or -1."""
         self._look()
         if self._unsorted:
             entries = np.concatenate([self._entries, *(each for _, each in self._unsorted)])
@@ -203,7 +203,7 @@ class Stored(Lazy):
 
 
 def of_each(samples: Array, kind: str, compute: Callable[[Array], Array]) -> Array:
-    """A small value for each sample. Those of stored samples are stored too, to save reading."""
+    """A small value for each sample. It is cached if the samples are, to save reading them."""
     source, rows = source_of(samples)
     if not isinstance(source, Stored):
         return np.concatenate([compute(take(samples, each)) for each in pieces(samples)])

@@ -61,6 +61,6 @@ def _typed(stored: Any, kind: type) -> Any:
 
 
 def require(condition: object, what: str) -> None:
-    """For `__post_init__`."""
+    """Raises ValueError unless the condition holds. It is for `__post_init__`."""
     if not condition:
         raise ValueError(f"expected {what}")

@@ -20,7 +20,7 @@ from will.errors import InputError
 
 LABEL_NAMES = ("label", "labels", "target", "class", "y")
 INDEX_NAMES = ("column 1", "id", "index", "unnamed: 0")
-"""Of a first column that only names the rows, as pandas and R write one."""
+"""The names of a first column that only names the rows, as pandas and R write one."""
 
 
 class Column:
@@ -59,13 +59,13 @@ class Column:
         return self.declared in ("array", "image", "audio")
 
     def numbers(self, remedy: str | None = None) -> Array:
-        """NaN where a cell is missing. One that is no number is NaN too, or with a `remedy`, an
-        error that ends in it."""
+        """Each cell's number, or NaN. With a `remedy`, a cell that is neither a number nor
+        missing raises an error that ends in it."""
         values = self._numbers(remedy)
         return values if self._rows is None else values[self._rows]
 
     def quantities(self, of_durations: bool = False) -> tuple[Array, list[str], Array]:
-        """As `numbers`, but with `12 kg` as 12; the different forms, such as `# kg`; and each
+        """The numbers, with `12 kg` as 12; the different forms, such as `# kg`; and each
         cell's index among those."""
         values, forms, codes = self._quantities(of_durations)
         rows = slice(None) if self._rows is None else self._rows
@@ -91,7 +91,7 @@ class Column:
         return self._cell(self._row(row))
 
     def first_cells(self) -> list[str]:
-        """A few hundred of the file's first, to judge it by at little cost."""
+        """The file's first 200 cells, to judge the column by at little cost."""
         return [self._cell(row) for row in range(min(self._count, 200))]
 
     def place(self, row: int) -> str:
@@ -103,7 +103,7 @@ class Column:
         return []
 
     def keep_word(self, word: str) -> None:
-        """Takes one of those as a value from now on."""
+        """Takes one of `words_for_gaps` as a value from now on."""
 
     def _row(self, row: int) -> int:
         return row if self._rows is None else int(self._rows[row])
@@ -173,9 +173,9 @@ class Reading:
     files: tuple[str, ...]
     found: int
     left_out: dict[str, int] = field(default_factory=dict)
-    """How many, by the reason."""
+    """The number of samples left out, by reason."""
     unused_labels: int = 0
-    """Those in the label file that name no sample."""
+    """The number of labels in the label file that name no sample."""
 
     def without(self, reason: str, count: int) -> Reading:
         counts = self.left_out | {reason: self.left_out.get(reason, 0) + count}
@@ -192,22 +192,22 @@ class Table:
     labels: Sequence[Column] = ()
     """The columns that came as labels, beside the samples."""
     all_are_targets: bool = True
-    """False if those have names to choose by, as a label file's columns do."""
+    """Whether all `labels` are targets. A label file's columns are chosen by name."""
     lines: Array | None = None
-    """Of each row, in the file that has its label."""
+    """Each row's line, in the file that has its label."""
     has_header: bool = False
     class_names: Sequence[str] = ()
     """What numbered labels stand for."""
     keys: Array | None = None
-    """What names each row's sample, if several rows may give labels to one."""
+    """The id of each row's sample, if several rows may give labels to one."""
     paths: Array | None = None
-    """Of the file that each row is, in a folder of texts."""
+    """Each row's file, in a folder of texts."""
     locate: Callable[[str], str] = str
     """Finds the file that a cell names."""
     dialect: Callable[[], Dialect] | None = None
-    """Of a table of cells. It knows the decimal marks only of the columns that have been read."""
+    """Gives a table's dialect, with the decimal marks of the columns read so far."""
     is_generated: bool = False
-    """A DataPreparer made it without any training data."""
+    """Whether a DataPreparer made it without any training data."""
     held: Any = None
     """What must live as long as the table, such as a temporary folder."""
 
@@ -241,7 +241,7 @@ class Table:
         return self.reading.files[-1]
 
     def subset(self, rows: Array, reason: str = "") -> Table:
-        """With a `reason`, the other rows are counted as left out for it."""
+        """The table of these rows. With a `reason`, the others count as left out for it."""
         if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
             return self
         return replace(
@@ -270,7 +270,7 @@ class Table:
         return at
 
     def find_all(self, wanted: Sequence[str], key: str) -> list[int]:
-        """A column of vectors stands for `name[0]`, `name[1]` and so on."""
+        """The places of several columns. A column of vectors has `name[0]`, `name[1]`, ..."""
         names, places = [key_of(each.name) for each in self.every], []
         for name in wanted:
             parts = [at for at, each in enumerate(names) if each.startswith(f"{key_of(name)}[")]
@@ -306,7 +306,7 @@ def spelt_for_ini(name: str) -> str:
 
 
 def place_among(names: Iterable[str], wanted: str) -> int | None:
-    """Of a column by name, by number from 1, or from the end if negative."""
+    """A column's place, by its name, its number from 1, or a negative one from the end."""
     keys = list(map(key_of, names))
     for spellings in (keys, list(map(spelt_for_ini, keys))):
         if key_of(wanted) in spellings:
@@ -317,7 +317,7 @@ def place_among(names: Iterable[str], wanted: str) -> int | None:
 
 
 def rejoined(names: Iterable[str], wanted: Sequence[str]) -> tuple[str, ...]:
-    """An INI's list, with the items that only a comma in a column's name has parted as one."""
+    """An INI's list of columns, with the names that it split at their commas whole again."""
     parted = {spelt_for_ini(key_of(name)): name.count(",") + 1 for name in names if "," in name}
     result, rest = [], list(wanted)
     while rest:

@@ -55,7 +55,7 @@ def _truth(labels: Labels, port: OutputPort, target: Target, first: InputPort) -
 def _masks(
     labels: Labels, tilings: Array | None, port: OutputPort, first: InputPort, x: Array
 ) -> Truth:
-    """Without `tilings` the samples are arrays, and their masks have the output's size."""
+    """The tiles of masks. Without `tilings`, the masks are arrays of the output's size."""
     y, mask, shape = labels.y, labels.mask, port.shape
     assert mask is not None
     if first.padding is not None and y.ndim == 3:
@@ -129,6 +129,6 @@ def _values(labels: Labels, port: OutputPort, first: InputPort) -> Array:
 
 
 def _is_one_hot(sample: Array) -> bool:
-    """At each of several pixels. The others may have no class."""
+    """Whether it is one-hot at several pixels. The other pixels may have no class."""
     classes = np.count_nonzero(sample, axis=2)
     return bool(classes.max() == 1 < classes.sum() and sample.sum(dtype=float) > 1.5)

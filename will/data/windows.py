@@ -14,11 +14,11 @@ from will.data.storage import select
 @dataclass(frozen=True)
 class Windows:
     inputs: dict[str, Array]
-    """Every window of each input that has some. Those of a sample follow each other."""
+    """All windows of each input that has some. A sample's windows follow each other."""
     weights: Array
     """Each window's share of its sample's prediction."""
     counts: Array
-    """For each sample, like `firsts`."""
+    """Each sample's number of windows. `firsts` has the place of its first."""
     firsts: Array
 
     @classmethod
@@ -31,7 +31,7 @@ class Windows:
 
     @classmethod
     def joined(cls, parts: Sequence[Windows]) -> Windows:
-        """An input with fewer windows than another goes through its own again."""
+        """The windows of several inputs. One that has fewer than another repeats its own."""
         if len(parts) == 1:
             return parts[0]
         counts = np.max([each.counts for each in parts], axis=0)
@@ -47,7 +47,7 @@ class Windows:
         return replace(self, counts=self.counts[samples], firsts=self.firsts[samples])
 
     def first_of(self, name: str) -> Array:
-        """One window for each sample."""
+        """Each sample's first window."""
         return select(self.inputs[name], self.firsts)
 
     def places(self) -> tuple[Array, Array]:

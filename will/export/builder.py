@@ -15,7 +15,7 @@ OPSET, IR_VERSION = 17, 8  # the oldest that have every op used, so that most ru
 
 
 class GraphBuilder:
-    """What has been added before is used again, so the folds share their frozen backbones."""
+    """Reuses any node or constant that it has, so that the folds share their frozen backbones."""
 
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
@@ -58,7 +58,7 @@ class GraphBuilder:
             self.nodes.append(helper.make_node("Identity", [value], [name], name))
 
     def reshape(self, value: str, *extents: int) -> str:
-        """The first axis stays as it is, and so does any whose extent is given as 0."""
+        """Reshapes all but the first axis. An extent of 0 keeps that axis too."""
         return self("Reshape", value, [0, *extents])
 
 

@@ -15,7 +15,7 @@ from will.data.media.images.pixels import LUMA, Background
 from will.export.builder import GraphBuilder
 
 _RGBA_PLACES = np.array([[0, 0, 0, 0], [0, 0, 0, 1], [0, 0, 0, 1], [0, 1, 2, 3], [0, 1, 2, 3]])
-"""By an image's number of channels, once an opaque one is appended."""
+"""Where R, G, B and A lie, by an image's number of channels, once an opaque one is appended."""
 
 
 class Span(NamedTuple):
@@ -28,7 +28,7 @@ class Span(NamedTuple):
 
 
 def add_background(add: GraphBuilder, image: str, channels: int, background: Background) -> str:
-    """From grey or RGB bytes, with or without alpha, to (H, W, channels)."""
+    """Puts grey or RGB bytes, with or without alpha, on the background, as (H, W, channels)."""
     add.scope = "image_background"
     x = add("Pad", add("Cast", image, to=TensorProto.FLOAT), [0, 0, 0, 0, 0, 1], 255.0)
     places = add("Gather", _RGBA_PLACES, add("Gather", add("Shape", image), np.array(2)))
@@ -40,7 +40,7 @@ def add_background(add: GraphBuilder, image: str, channels: int, background: Bac
 
 
 def add_image_fit(add: GraphBuilder, image: str, shape: Shape, fit: ImageFit) -> str:
-    """From bytes (H, W, C) to floats (1, C, H, W) of this shape, from 0 to 1."""
+    """Fits bytes (H, W, C) to floats (1, C, H, W) of this shape, from 0 to 1."""
     add.scope = "image_fit"
     sides = add("Cast", add("Shape", image, end=2), to=TensorProto.DOUBLE)
     span = _span(add, sides, shape, fit)
@@ -55,7 +55,7 @@ def add_image_fit(add: GraphBuilder, image: str, shape: Shape, fit: ImageFit) ->
 
 
 def resized(add: GraphBuilder, image: str, down: str, across: str) -> str:
-    """From bytes (H, W, C) to floats (C, H, W) from 0 to 1, by each axis's weights."""
+    """Resizes bytes (H, W, C) to floats (C, H, W) from 0 to 1, by each axis's weights."""
     x = add("Cast", add("Transpose", image, perm=[2, 0, 1]), to=TensorProto.FLOAT)
     x = _rounded(add, add("MatMul", x, add("Transpose", across)))
     return add("Div", _rounded(add, add("MatMul", down, x)), 255.0)

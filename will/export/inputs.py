@@ -29,7 +29,7 @@ from will.net import IDS, Net
 
 INPUT, IMAGE = "input", "image"
 _LEAST_LEVELS = 500
-"""Of float32 within one standard deviation, for it to hold an input."""
+"""An input is float32 only if that has so many values within one standard deviation."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class GraphInput:
     port: InputPort
     own: Input
     name: str
-    """In the graph, unless it takes raw columns, which have their own."""
+    """The input's name in the graph. Raw columns have their own names instead."""
     is_raw: bool
 
     @property
     def image(self) -> tuple[Image, Shape] | None:
-        """None unless it takes images. A flat input does if it was trained on bytes."""
+        """Its image feature and shape, if it takes images. A flat input of bytes does."""
         image, peak = self.own.image, self.own.peak
         of_numbers = self.port.shape.is_flat and peak not in (None, 1)
         if image and not (self.port.takes_ids or (of_numbers and not image.range)):
@@ -52,7 +52,7 @@ class GraphInput:
 
     @property
     def dtype(self) -> Any:
-        """Of its tensor."""
+        """The dtype of its tensor."""
         return IDS if self.port.takes_ids else np.float64 if self.beyond_float32 else np.float32
 
     @property
@@ -108,7 +108,7 @@ class GraphInput:
         return [described(self.name, np.uint8, sides)], self._scaled(add, x, in_float64=False)
 
     def _scaled(self, add: GraphBuilder, x: str, in_float64: bool) -> str:
-        """A Unix time needs float64. The result has the net's own type."""
+        """Standardises `x`, in float64 if asked, as a Unix time needs. It gives the net's type."""
         if scaling := self.own.scaling:
             add.scope, constant = "normalize", add.exact if in_float64 else add.constant
             mean, std = map(constant, scaling.per_channel(self.port.shape.is_flat))
@@ -142,7 +142,7 @@ class GraphInput:
 
 
 def graph_inputs(net: Net, schema: Schema, raw: bool) -> list[GraphInput]:
-    """Of several, each is named after its column if it has just one, and else after its layer."""
+    """The graph's inputs. Each of several is named after its only column, or else its layer."""
     inputs, ports = [], Ports.of(net).inputs
     for port in ports.values():
         own, name = schema.inputs.get(port.name) or Input((Values(""),)), IMAGE if raw else INPUT

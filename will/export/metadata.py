@@ -12,7 +12,7 @@ Facts = dict[str, Any]
 
 
 def metadata(inputs: Sequence[GraphInput], outputs: Mapping[str, Target]) -> Facts:
-    """Those of several ports stand under `inputs` and `outputs`, by their names in the graph."""
+    """The graph's metadata. With several ports, it has `inputs` and `outputs` by their names."""
     facts: Facts = {"onnx_input": "raw" if inputs[0].is_raw else "tensor"}
     steps: Facts = {}
     of_inputs = {each.name: _of_input(each) for each in inputs}

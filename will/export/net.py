@@ -21,7 +21,7 @@ class _NotExportableError(Exception):
 
 
 def add_net(add: GraphBuilder, model: Model, inputs: Mapping[str, str]) -> dict[str, str]:
-    """From each input's value to each output's."""
+    """Adds the model's nodes, and returns each output's value."""
     if not isinstance(model, Ensemble):
         return _add_one(add, model, inputs, "")
     folds = [_add_one(add, each, inputs, f"fold{at}/") for at, each in enumerate(model.members, 1)]

@@ -30,7 +30,7 @@ def to_onnx(
     raw: bool = False,
     missing_words: Sequence[str] = (),
 ) -> ModelProto:
-    """It takes the net's input, with bytes divided by 255; or if `raw`, an image or columns.
+    """A graph that takes the net's input, with bytes divided by 255; if `raw`, images or columns.
 
     Its outputs are in the targets' own units.
     """

@@ -37,7 +37,7 @@ Feeds = dict[str, Array]
 class Trial:
     samples: int
     difference: float
-    """The largest of any output, in its own units; or the share of a mask's pixels that differ."""
+    """The largest gap in any output, in its own units; or the share of pixels that differ."""
     agrees: bool
     """Whether that is no more than rounding explains."""
 
@@ -79,7 +79,7 @@ def try_out(file: bytes, model: Model, schema: Schema, raw: bool) -> Trial:
 
 
 def _of_masks(run: Callable[[Array], Array], model: Model, schema: Schema, mask: Mask) -> Trial:
-    """On an image that is stretched, and on one that is cut into tiles."""
+    """Compares the masks of an image that is stretched, and of one that is cut into tiles."""
     [each], random, shares = graph_inputs(model.net, schema, True), np.random.default_rng(0), []
     assert each.image is not None
     image, shape = each.image
@@ -99,7 +99,7 @@ def _of_masks(run: Callable[[Array], Array], model: Model, schema: Schema, mask:
 def _samples(
     net: Net, each: GraphInput, count: int, random: np.random.Generator
 ) -> tuple[Array, Feeds]:
-    """As a dataset holds them, and as the file takes them."""
+    """Made-up samples, both as a dataset holds them and as the file takes them."""
     port, row, scaling = each.port, each.own.row, each.own.scaling
     if row and not port.takes_ids and (table := _table(each, row, count, random)):
         x, _ = Row(tuple(map(_with_made_up_terms, row.features))).encode(
@@ -126,7 +126,7 @@ def _samples(
 
 
 def _with_made_up_terms(feature: Feature) -> Feature:
-    """No text can be made from hashes."""
+    """The feature with made-up terms, since no text can be made from hashes."""
     if not isinstance(feature, Text):
         return feature
     return replace(feature, terms=tuple(map(str, range(feature.id_count))), hashed=False)

@@ -25,7 +25,7 @@ class Tiles:
         ]
 
     def cut(self, image: str) -> str:
-        """From bytes (H, W, C) to floats (tiles, C, H, W), from 0 to 1."""
+        """Cuts bytes (H, W, C) into floats (tiles, C, H, W), from 0 to 1."""
         add, (rows, columns), (width, height, channels) = self._add, self._axes, self._shape
         add.scope = "tiles"
         x = resized(add, image, rows.cutting(self._filter), columns.cutting(self._filter))
@@ -34,7 +34,7 @@ class Tiles:
         return add("Reshape", x, [-1, channels, height, width])
 
     def mask(self, chances: str, mask: Mask) -> str:
-        """From the tiles' probabilities to the image's values or colours."""
+        """Joins the tiles' probabilities into the image's values or colours."""
         add, (rows, columns), (width, height, _) = self._add, self._axes, self._shape
         add.scope, classes = "mask", len(mask.values)
         grid = add("Concat", rows.count, columns.count, [classes, height, width], axis=0)
@@ -47,7 +47,7 @@ class Tiles:
 
 
 class _Axis:
-    """As `media.images.tiles.Axis`."""
+    """The nodes for `media.images.tiles.Axis`."""
 
     def __init__(self, add: GraphBuilder, side: str, size: int, scale: float) -> None:
         zero, one, own = double(add, 0), double(add, 1), double(add, size)
@@ -63,11 +63,11 @@ class _Axis:
         self._centres, self.count = add("Reshape", centres, [-1, 1]), add("Shape", tiles, end=1)
 
     def cutting(self, filter_: str) -> str:
-        """(all tiles' pixels, the image's)."""
+        """The matrix that cuts: (all tiles' pixels, the image's pixels)."""
         return resizing_weights(self._add, self._side, self._span, self._centres, filter_)
 
     def joining(self) -> str:
-        """(the image's pixels, all tiles')."""
+        """The matrix that joins: (the image's pixels, all tiles' pixels)."""
         add, length, half = self._add, self._span.extent, double(self._add, 0.5)
         tent = np.minimum(np.arange(self._size), np.arange(self._size)[::-1]) + 0.5
         tents, centres = add("Tile", tent, self.count), add("Transpose", self._centres)

@@ -35,7 +35,7 @@ def converter_fault(model: Model, node: Node, tensors: Mapping[str, Array]) -> s
 
 
 def _values(model: Model, nodes: list[Node]) -> list[Array]:
-    """In ONNX's shapes and types."""
+    """The nodes' values on random data, in ONNX's shapes and types."""
     random, count = np.random.default_rng(0), min(_SAMPLES, model.batch_size)
     with model.backend.running():
         program = model.program(nodes, count)

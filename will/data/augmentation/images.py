@@ -54,7 +54,7 @@ class Augmenter:
         return _shift(images, shifts, self._reach(height, width)) if options.shift else images
 
     def tint(self, images: Array, unit: int) -> Array:
-        """Noise, brightness and contrast. `unit` is 255 for pixels, which stay within it."""
+        """Colour jitter: noise, brightness, contrast. Pixels (`unit` 255) stay in range."""
         options, (count, _, width, channels) = self.options, images.shape
         values = images.astype(np.result_type(images.dtype, np.float32), order="C", copy=False)
         for some in _few_at_a_time(images) if options.d_noise else ():
@@ -90,7 +90,7 @@ class Augmenter:
         return np.stack(place, axis=1) * (1 - sizes), sizes
 
     def shifts(self, height: int, width: int) -> Array:
-        """In whole pixels, down and across."""
+        """Each image's shift in whole pixels, down and across."""
         reach = self._reach(height, width)
         return (self.uniform("shift", 2) * (2 * reach + 1)).astype(int) - reach
 
@@ -101,12 +101,12 @@ class Augmenter:
         return np.cos(angles) / scales, np.sin(angles) / scales
 
     def brightness(self, channels: int, unit: int) -> Array:
-        """What is added, to each channel or to all."""
+        """The brightness to add, for each channel or for all."""
         draws = channels if self.options.d_channel else 1
         return unit * self._between("brightness", self.options.d_brightness or (0,), draws)
 
     def contrast(self, channels: int) -> Array:
-        """The factor, of each channel or of all."""
+        """The contrast factor, for each channel or for all."""
         draws = channels if self.options.d_channel else 1
         return 1 + self._between("contrast", self.options.d_contrast or (0,), draws)
 
@@ -120,7 +120,7 @@ class Augmenter:
         return side, (self.uniform("cutout", 2) * (height, width)).astype(int) - side // 2
 
     def uniform(self, purpose: str, count: int) -> Array:
-        """(N, count), from 0 to below 1."""
+        """(N, count) random numbers, from 0 to below 1."""
         return self._bits(np.uint32(zlib.crc32(purpose.encode())), count) / 2**32
 
     def _reach(self, height: int, width: int) -> Array:
@@ -148,7 +148,7 @@ def _mirror(images: Array, chosen: Array) -> None:
 
 
 def _resized_crops(images: Array, corners: Array, sizes: Array, blends: bool) -> Array:
-    """Bilinear, first along the rows and then down, since that takes two blends and not three."""
+    """Resizes bilinearly, first across and then down, which takes two blends and not three."""
     count, height, width, channels = images.shape
     result = np.empty((count, height, width * channels), np.result_type(images.dtype, np.float32))
     above, below, down = _neighbours(corners[:, :1], sizes[:, :1], height)

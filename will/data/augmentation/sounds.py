@@ -45,7 +45,7 @@ def augmented(recordings: Recordings, indices: Array, options: DataPreparer, dra
 
 
 def _in_time(recordings: Recordings, indices: Array, options: DataPreparer, draws: Array) -> Array:
-    """A window that moves or grows takes in its recording's neighbouring sound."""
+    """Shifts and stretches windows, which take in their recordings' neighbouring sound."""
     width = recordings.shape[2]
     middle = (width - 1) / 2
     centres = middle + options.time_shift * width * (2 * draws[:, :1] - 1)
@@ -69,7 +69,7 @@ def _along_bands(decibels: Array, factors: Array) -> Array:
 
 
 def _factors(most: float, draws: Array) -> Array:
-    """From 1 / (1 + most) to 1 + most."""
+    """Random factors from 1 / (1 + most) to 1 + most."""
     return (1 + most) ** (2 * draws - 1)
 
 

@@ -8,7 +8,7 @@ from will.errors import InputError
 
 
 def augmentations_of(preparer: DataPreparer, dataset: Dataset, name: str) -> frozenset[str]:
-    """A key that stands for all inputs applies to those that it suits."""
+    """The augmentations of one input. A key for all inputs applies to those that it suits."""
     wanted = [] if name in dataset.of_features else preparer.of_input(name).augmentations()
     if len(dataset.inputs) == 1:
         return frozenset(wanted)

@@ -14,7 +14,7 @@ from will.ops.registry import register
 @dataclass(frozen=True)
 class Values(SampleFeature):
     as_image: Image = field(default_factory=lambda: Image(""))
-    """What reads image files, if those come in place of the arrays."""
+    """The feature that reads image files, if those come in place of the arrays."""
     titles: tuple[str, ...] = ()
     """A DataFrame's columns, in the order of the values."""
 

@@ -40,7 +40,7 @@ class Audio(SampleFeature):
     spectrogram: Spectrogram | None = None
 
     def fitted(self, source: Source, is_training: bool) -> Self:
-        """As in training, else by the keys, else by these recordings."""
+        """Keeps a stored spectrogram; else sets one by the keys or by these recordings."""
         options, port, files = source.options, source.port, source.files
         assert files is not None
         if options.aem:
@@ -86,7 +86,7 @@ class Audio(SampleFeature):
 
 
 def _usual_rate(files: Files) -> int:
-    """Nearly all files must reach it, or the net could tell classes by their empty bands."""
+    """A rate that nearly all files reach, or the net could tell classes by empty bands."""
     rate = int(np.quantile(_good_headers(files)["rate"], 0.05, method="lower"))
     if rate <= _HIGHEST_RATE:
         return rate
@@ -111,14 +111,14 @@ def _usual_rate(files: Files) -> int:
 
 
 def usual_seconds(files: Files) -> float:
-    """One window holds nearly every recording, if they are short."""
+    """A window length that holds nearly every recording, if they are short."""
     good = _good_headers(files)
     usual = float(np.quantile(good["length"] / good["rate"], 0.95, method="lower"))
     return min(max(math.ceil(usual * 20) / 20, _SHORTEST_CLIP), _LONGEST_CLIP)
 
 
 def frames_for(clip: float) -> int:
-    """Words need fine steps. Longer sounds get coarser ones, which cost less."""
+    """A window's number of frames. Words need fine steps; longer sounds get coarser ones."""
     frames = max(min(clip / _FINE_HOP, _MOST_FINE_FRAMES), clip / _COARSE_HOP)
     return max(_FRAME_STEP * round(frames / _FRAME_STEP), _FEWEST_FRAMES)
 
@@ -152,13 +152,13 @@ def _headers_by_path(files: Files) -> dict[str, Header]:
 
 
 def _in_order(files: Files, places: Array) -> Array:
-    """By file, and then by time."""
+    """The places, sorted by file and then by time."""
     starts = _headers(files)["start"]
     return np.array(sorted(places, key=lambda at: (whole_file(files.paths[at]), starts[at])), int)
 
 
 def _good_headers(files: Files) -> Array:
-    """Or a made-up one, if all files are bad; they are refused later."""
+    """The good files' headers. If all are bad, a made-up one; they are refused later."""
     headers = _headers(files)
     good = headers[headers["length"] > 0]
     return good if len(good) else np.array([Header(_HIGHEST_RATE, 1, False, False)], _HEADER)

@@ -42,7 +42,7 @@ class BaseFeature(Choice):
         return self.column
 
     def shareable(self, std: float) -> Self:
-        """Without what would give a training row away. `std` is its input's, or 0 if unknown."""
+        """A copy that gives no training row away. `std` is its input's, or 0 if unknown."""
         return self
 
     def resembles(self, cell: str) -> bool | None:
@@ -67,15 +67,15 @@ class Feature(BaseFeature):
     """
 
     raw_dtype: ClassVar[Any] = np.float64
-    """Of its input in an exported graph."""
+    """The dtype of its input in an exported graph."""
 
     @classmethod
     def fit(cls, column: Column) -> Self:
-        """From the training rows."""
+        """Makes the feature from the training rows."""
         return cls(column.name)
 
     def input_names(self) -> Sequence[str]:
-        """One for each number that a cell becomes."""
+        """A name for each number that a cell becomes."""
         return [self.column]
 
     def encode(self, column: Column) -> Any:
@@ -83,7 +83,7 @@ class Feature(BaseFeature):
         raise NotImplementedError
 
     def read(self, column: Column, notices: Notices) -> tuple[Any, Array]:
-        """As `encode`, with the rows that lack a value. It may warn of odd cells."""
+        """The result of `encode`, and the rows that lack a value. It may warn of odd cells."""
         inputs = [np.asarray(each, float) for each in self.encode(column)]
         if [each.shape for each in inputs] != [(len(column),)] * self.width:
             raise InputError(
@@ -108,7 +108,7 @@ class Feature(BaseFeature):
         return 0
 
     def fingerprints(self, column: Column) -> tuple[Array, Array]:
-        """Of each cell, however it is spelt; and values that show how often cells are equal."""
+        """Each cell's hash, however it is spelt; and values that show how often cells match."""
         own = fingerprints.of_cells(*column.texts(), column.match_case)
         return own, own
 
@@ -117,7 +117,7 @@ class Feature(BaseFeature):
         return None
 
     def to_onnx(self, add: Graph, raw: str) -> list[Symbol]:
-        """Its inputs as (N, n) values, side by side. `raw` has the shape (N, 1)."""
+        """Adds the nodes from `raw`, (N, 1), to the feature's inputs, each (N, n)."""
         raise InputError(
             f"onnx_input = raw cannot hold the {self.name} column {self.column!r}, as ONNX cannot "
             "encode it as will does; export without it, or train with ignore_columns = "
@@ -142,7 +142,7 @@ class Source:
     port: InputPort
     context: Context
     files: Files | None
-    """Those that it names, if it holds paths."""
+    """The files that the column names, if it holds paths."""
 
     @property
     def options(self) -> DataOptions:
@@ -152,13 +152,13 @@ class Source:
 class Encoded(NamedTuple):
     x: Array
     counts: Array | None = None
-    """If `x` holds windows: how many each sample has."""
+    """Each sample's number of windows, if `x` holds windows."""
     weights: Array | None = None
     """Each window's weight in its sample's prediction, unless they are equal."""
     tilings: Array | None = None
-    """If the windows are tiles: where those of each sample lie."""
+    """Where each sample's tiles lie, if the windows are tiles."""
     wholes: Array | None = None
-    """If so, each sample as a whole. A first tile may be blank, and would not tell them apart."""
+    """Each tiled image as a whole, to find copies by. A first tile may be blank."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class SampleFeature(BaseFeature):
     """Turns each cell into a whole sample, so its column has an input to itself."""
 
     def fitted(self, source: Source, is_training: bool) -> Self:
-        """With whatever it lacks for this data. Only training data may decide that."""
+        """A copy with whatever it lacks for this data. Only training data may decide that."""
         return self
 
     def encode(self, source: Source) -> Encoded:

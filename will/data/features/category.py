@@ -25,22 +25,22 @@ _MOST_CATEGORIES = 100_000
 
 
 def fewest_rows(rows: int) -> int:
-    """A value in fewer training rows than this is rare."""
+    """The fewest training rows that a value needs, not to count as rare."""
     return 1 if rows < FEWEST_ROWS else 2 if rows < 200 else 3
 
 
 @register("category")
 @dataclass(frozen=True)
 class Category(Feature):
-    """As ids, 0 serves all rare and unseen values, and a missing cell is a value like any other.
+    """A category's id. 0 serves all rare and unseen values, and a gap is a value like any other.
 
     One-hot, a value that a single row has keeps its input but loses its name, so nothing fits it.
     """
 
     categories: tuple[str, ...] = ()
-    """Each in its commonest spelling."""
+    """The categories, each in its commonest spelling."""
     spellings: dict[str, int] = field(default_factory=dict)
-    """The others that training saw, with their categories' places."""
+    """The other spellings that training saw, with their categories' places."""
     one_hot: bool = False
 
     raw_dtype = np.str_
@@ -87,7 +87,7 @@ class Category(Feature):
         return value_key(cell) in self._by_key
 
     def read(self, column: Column, notices: Notices) -> tuple[list[Array], Array]:
-        """One-hot too, it gives just an id for each row. `Row` spells those out."""
+        """Gives an id for each row, even if it is one-hot. `Row` expands those."""
         texts, codes = column.texts()
         ids = [at or 0 for at in map(Lookup(self._ids, column.match_case), [*texts, _MISSING])]
         if self.one_hot and (unknown := [t for t, at in zip(texts, ids, strict=False) if not at]):

@@ -30,19 +30,19 @@ class Labels:
     """Where a sample's label is, for a message."""
     columns: tuple[str, ...] = ()
     missing: Array | None = None
-    """The samples that have none."""
+    """The samples that have no target."""
     tags: Tags | None = None
-    """Those that `y` has a 0 or a 1 for."""
+    """The tags that `y` has a 0 or a 1 for."""
     class_names: Sequence[str] = ()
     """What the numbers in `y` stand for."""
     match_case: bool = False
     are_all: bool = False
-    """Even if they are numbers, they are names, and no other class exists."""
+    """Whether the labels are names even if they are numbers, so that no other class exists."""
     are_amounts: bool = False
-    """The file shows that they are numbers, and not classes."""
+    """Whether the file shows that the labels are amounts, and not classes."""
     unit: str = ""
     mask: Mask | None = None
-    """What reads `y`, if that holds masks."""
+    """The feature that reads `y`, if that holds masks."""
 
     @property
     def are_single(self) -> bool:
@@ -53,7 +53,7 @@ class Labels:
         return replace(self, y=self.y[rows], place=place, missing=missing)
 
     def filled(self) -> Labels:
-        """A sample that has none gets those of another, which nothing then counts."""
+        """A copy in which a sample without a target has another's, which nothing counts."""
         if self.missing is None or not self.missing.any():
             return replace(self, missing=None)
         if self.missing.all():
@@ -65,7 +65,7 @@ class Labels:
 
 
 def classes_for(labels: Labels, port: OutputPort, notices: Notices) -> tuple[str, ...]:
-    """One name for each output, or two for a single output. None for a regression."""
+    """A class name for each output, or two for a single output. Empty for a regression."""
     y, outputs, numeric = labels.y, port.shape.size, labels.y.dtype.kind in "biuf"
     if labels.are_single:
         if outputs > 1 or not numeric or _is_binary(y, port):
@@ -76,7 +76,7 @@ def classes_for(labels: Labels, port: OutputPort, notices: Notices) -> tuple[str
 
 
 class Classes:
-    """Of one label for each sample."""
+    """Finds and numbers the classes, where each sample has one label."""
 
     def __init__(self, labels: Labels) -> None:
         self._labels, self._file, y = labels, labels.file, labels.y.reshape(-1)
@@ -89,7 +89,7 @@ class Classes:
         self._numbers = [_whole_number(text) for text in self._texts]
 
     def for_port(self, port: OutputPort, notices: Notices) -> list[str]:
-        """Labels such as 0.5 count as class names only if the net gives probabilities."""
+        """The class names for an output. Labels such as 0.5 are names only for probabilities."""
         count = max(port.shape.size, 2)
         if len(self._labels.class_names) == count:
             return list(self._labels.class_names)
@@ -117,7 +117,7 @@ class Classes:
         return self._names(0, notices)
 
     def numbers(self, classes: Sequence[str]) -> Array:
-        """A numeric label is a class's name; if no class has a numeric name, it is an index."""
+        """Each label's class number. A number is a name, or an index if no name is numeric."""
         index = {_key(name): at for at, name in reversed(list(enumerate(classes)))}
         if all(_whole_number(name) is None for name in classes):
             index |= {str(at): at for at in range(len(classes))}
@@ -131,7 +131,7 @@ class Classes:
         return labels
 
     def _names(self, count: int, notices: Notices) -> list[str]:
-        """In order. `Cat` and `cat` are one class, unless the net has an output for each."""
+        """The sorted names. `Cat` and `cat` are one class, unless each has an output."""
         if None not in self._numbers:
             both = zip(self._numbers, self._texts, strict=True)
             spelt = {n or 0: text if text.isdecimal() else str(n) for n, text in both}
@@ -198,7 +198,7 @@ def _number_name(value: float) -> str:
 
 
 def _whole_number(text: str) -> int | None:
-    """Also as a spreadsheet or numpy writes it: 3,0 or 3.0e+00."""
+    """A text's whole number, also if it is written 3,0 or 3.0e+00."""
     if not _PLAIN_NUMBER.fullmatch(text):
         return None
     if text.isdecimal():
@@ -213,5 +213,5 @@ def _key(text: str) -> str:
 
 
 def _bare(text: str) -> str:
-    """Without the full stop that some files end each row with."""
+    """The text without the full stop that some files end each row with."""
     return text.removesuffix(".") if text.count(".") == 1 < len(text) else text

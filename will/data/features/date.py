@@ -42,7 +42,7 @@ class Date(Number):
     order: str | None = None
     """One of `ORDERS`, if training met or was told how to read 01/02/03."""
     first_year: int = POSIX_YEAR
-    """That two digits can stand for."""
+    """The first year that two digits can stand for."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -121,7 +121,7 @@ def _forms(cycle: str) -> tuple[str, ...]:
 
 
 def seconds_in(column: Column, order: str | None, remedy: str) -> tuple[Array, str | None]:
-    """Of each cell; and the order of day and month, which by default the cells show."""
+    """Each cell's seconds; and the order of day and month, which by default the cells show."""
     texts, codes = column.texts()
     order = order or _order_shown(texts, column.where, remedy)
     return np.append(all_seconds(texts, order, _first_year(texts, order)), np.nan)[codes], order
@@ -146,7 +146,7 @@ def _order_shown(texts: list[str], where: str, remedy: str) -> str | None:
 
 
 def places_in_cycles(seconds: Any) -> dict[str, Any]:
-    """Each from 0 to 1. It is plain arithmetic, so that it serves a `Symbol` too.
+    """Each cycle's place, from 0 to 1. It is plain arithmetic, so that it serves a `Symbol` too.
 
     Years are counted from March, which puts the leap day last.
     """

@@ -33,10 +33,10 @@ class Image(SampleFeature):
     range: ImageRange | None = None
     background: Background | None = None
     scale: float = 1.0
-    """What an image is resized by before it is cut into tiles, if the net gives masks."""
+    """The factor that resizes an image before it is cut into tiles, if the net gives masks."""
 
     def fitted(self, source: Source, is_training: bool) -> Self:
-        """By the keys, else as in training, else by these images."""
+        """Sets the range and background by the keys, else as stored, else by these images."""
         from will.data.media.images.survey import chosen_pixels
 
         assert source.files is not None

@@ -34,10 +34,10 @@ _SPECK, _BLOT, _FEWEST_JUDGED = 1e-4, 1e-2, 5
 @dataclass(frozen=True)
 class Mask:
     values: tuple[int, ...]
-    """Each class's, as `media.images.masks` has them."""
+    """Each class's pixel value, as `media.images.masks` numbers them."""
     ignored: tuple[int, ...] = ()
     palette: tuple[int, ...] = ()
-    """If all training masks have this one. The values are then its indices."""
+    """The palette, if all training masks share one. The values are then its indices."""
     is_blurred: bool = False
     """Whether a pixel counts as the nearest value, as it always does in a JPEG."""
 
@@ -49,7 +49,7 @@ class Mask:
     def fit(
         cls, file: str, y: Array, place: Callable[[int], str], port: OutputPort, context: Context
     ) -> Self:
-        """From the training masks, which are paths or (H, W) arrays."""
+        """Finds the classes in the training masks, which are paths or (H, W) arrays."""
         found = list(of_each_mask(file, y, place, lambda at: drawing_of(y[at]).census))
         blank = cls((), palette=_shared_palette(found)).ignoring(context.options.ignored_values())
         each = np.concatenate([blank._values_in(census) for census in found])
@@ -112,7 +112,7 @@ class Mask:
         return ids
 
     def decode(self, ids: Array) -> Array:
-        """As the training masks are: values of the same shape, or with an axis for RGB."""
+        """Class numbers as the training masks' values, with an axis for RGB if they have it."""
         return self.table[ids]
 
     def to_image(self, ids: Array) -> Image:
@@ -125,18 +125,18 @@ class Mask:
 
     @cached_property
     def table(self) -> Array:
-        """What is drawn for each class."""
+        """The value or colour of each class."""
         if max(self.values) >= COLOUR:
             return rgb_of(self.values).astype(np.uint8)
         return np.array(self.values, np.min_scalar_type(max(self.values)))
 
     @property
     def dtype(self) -> np.dtype[np.signedinteger]:
-        """Of class numbers. The feed would take bytes for pixels."""
+        """The dtype of class numbers. It is signed, since the feed takes bytes for pixels."""
         return np.dtype(np.int8 if len(self.values) < 127 else np.int16)
 
     def _values_in(self, census: Census) -> Array:
-        """An index stays one only within the palette of training. Otherwise its colour counts."""
+        """A mask's values. An index into another palette than training's becomes its colour."""
         own, usual = census.palette, self.palette
         if not (own or usual):
             return census.values
@@ -168,7 +168,7 @@ class Mask:
 def of_each_mask(
     file: str, y: Array, place: Callable[[int], str], read: Callable[[int], T]
 ) -> Iterator[T]:
-    """Goes through all of them, and then names those that are bad."""
+    """Reads every mask, and then raises one error that names the bad ones."""
     faults = []
     for at in range(len(y)):
         try:
@@ -183,7 +183,7 @@ def of_each_mask(
 
 
 def as_masks(file: str, y: Array, port: OutputPort) -> Array:
-    """Paths, or else (N, H, W) numbers. One-hot arrays become their classes."""
+    """Targets as paths, or else as (N, H, W) numbers. One-hot arrays become their classes."""
     if y.dtype.kind in "OU" and y.ndim == 1:
         return np.array(list(map(str, y)), object)
     if y.dtype.kind not in "biuf" or y.ndim not in (2, 3, 4):
@@ -206,7 +206,7 @@ def _name(y: Array, place: Callable[[int], str], at: int) -> str:
 
 
 def _shared_palette(found: Sequence[Census]) -> tuple[int, ...]:
-    """None if an index means several colours, as it does after a PNG optimiser."""
+    """The masks' palette. Empty if an index means several colours, as after a PNG optimiser."""
     palette = max((each.palette for each in found), key=len)
     if not palette:
         return ()

@@ -36,14 +36,14 @@ class Number(Feature):
     fill: float = 0.0
     """The median. It stands in for a missing number."""
     edges: tuple[float, ...] = ()
-    """If it is ranked, the distinct quantiles. Their ranks are evenly spaced from 0 to 1."""
+    """The distinct quantiles, if it is ranked. Their ranks are evenly spaced from 0 to 1."""
     scale: float = 1.0
     has_missing: bool = False
     exact: bool = False
     """Whether the edges and the fill may be single rows' values, as formats 1 and 2 have them."""
     forms: tuple[str, ...] = ()
-    """What stood around the numbers in training, such as `# kg` or `< #`, or in their place. Each
-    has an input, but for the first, which is the usual one."""
+    """The forms of training's cells, such as `# kg`, `< #` or a word. Each has an input,
+    except the first, which is the usual one."""
     of_durations: bool = False
 
     def __post_init__(self) -> None:
@@ -74,7 +74,7 @@ class Number(Feature):
 
     @classmethod
     def fit(cls, column: Column) -> Self:
-        """Forms that few rows have are not kept, as a rare category is not."""
+        """Fits a ranked number. Forms that few rows have are dropped, like rare categories."""
         of_durations = has_durations(column)
         values, forms, codes = column.quantities(of_durations)
         counts = np.bincount(codes, minlength=len(forms))
@@ -86,7 +86,7 @@ class Number(Feature):
         return replace(fitted, forms=reader.forms, of_durations=of_durations)
 
     def shareable(self, std: float) -> Self:
-        """Without the data, exact values can only be rounded: by 1% of a step between edges."""
+        """Rounds values that may be single rows', by 1% of a step between edges."""
         if not self.exact:
             return self
         edges, gaps = list(self.edges), np.diff(self.edges).tolist()
@@ -145,12 +145,12 @@ class Number(Feature):
         return len(self.edges) > 2
 
     def _places(self, forms: list[str]) -> list[int]:
-        """Of each among its own. A number under another unit means something else, and gets -1."""
+        """Each form's place in `self.forms`. A number in another unit gets -1."""
         own = {form: at for at, form in enumerate(self.forms)}
         return [own.get(each, 0 if not each or is_bound(each) else -1) for each in forms]
 
     def _values(self, column: Column, notices: Notices) -> tuple[Array, Any]:
-        """With the place of each one's form."""
+        """Each cell's number, and the place of its form."""
         if not self.edges:
             return column.numbers(", as it was in training"), 0
         values, forms, codes = column.quantities(self.of_durations)
@@ -165,7 +165,7 @@ class Number(Feature):
         return np.where(is_odd, np.nan, values), places
 
     def _inputs(self, values: Any, forms: Any) -> list[Any]:
-        """For an array, or for a `Symbol`."""
+        """The net's inputs for these values, which are an array or a `Symbol`."""
         missing = np.isnan(values)
         values = np.where(missing, self.fill, values)
         if not self.edges:

@@ -35,7 +35,7 @@ class Scaling:
 
     @classmethod
     def standardising(cls, samples: Array) -> Self:
-        """It reads the samples once. A constant channel is only shifted."""
+        """Measures each channel in one pass. A constant channel is only shifted."""
         channels, unit = samples.shape[-1], 255 if samples.dtype == np.uint8 else 1
         # Sums are taken about the first pixel, so that a large mean does not cancel the variance.
         origin = samples[0].astype(float).reshape(-1, channels)[0]
@@ -52,7 +52,7 @@ class Scaling:
 
     @classmethod
     def of_real_steps(cls, x: Array) -> Self:
-        """Of the steps that are not NaN. Of a large set, those of some samples."""
+        """Measures the steps that are not NaN; in a large set, those of some samples."""
         x = take(x, slice(None, None, 1 + x.nbytes // MOST_IN_MEMORY))
         return cls.standardising(x[~np.isnan(x[..., 0])][:, None, None])
 
@@ -76,13 +76,13 @@ def peak_of(samples: Array) -> float:
 
 
 def shareable_peak(peak: float) -> float:
-    """With one digit, since it is one sample's value. Only pixels may give 1."""
+    """The peak rounded to one digit, since it is one sample's value. Only pixels may give 1."""
     digit = Context(prec=1, rounding=ROUND_UP if peak > 1 else ROUND_DOWN)
     return float(digit.create_decimal(repr(peak)))
 
 
 def as_trained(x: Array, peak: float | None, of_bytes: bool) -> Array:
-    """Only bytes are divided by 255, so the same pixels must have the type that training had."""
+    """Pixels in the dtype that training had, since only bytes are divided by 255."""
     if x.dtype == np.uint8:
         return _cast(x, np.int16) if peak and peak > _DIMMEST_PIXELS else x
     if not of_bytes or x.dtype.kind not in "iuf":
@@ -103,7 +103,7 @@ def _cast(x: Array, dtype: type) -> Array:
 
 
 def other_scale(x: Array, trained: float) -> str:
-    """A warning, if one is due."""
+    """A warning if the values are on another scale than in training; else empty."""
     peak = peak_of(x)
     is_larger = trained and peak > (_DIMMEST_PIXELS if trained == 1 else _OTHER_SCALE * trained)
     if not (is_larger or 0 < _FAR_SMALLER * peak < trained):

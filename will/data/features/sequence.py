@@ -54,7 +54,7 @@ def stacked(name: str, x: Any, port: InputPort) -> Array | None:
 def fit_inputs(
     name: str, x: Array, port: InputPort, is_nhwc: bool, notices: Notices | None
 ) -> Array:
-    """As `fit_shape`, for an input. The result has another length if that is needed and allowed."""
+    """Shapes samples for an input. Their length may differ from its, if the net is resizable."""
     shape, is_numeric = port.shape, x.dtype.kind in "biuf" and x.size > 0
     is_array = is_numeric and not isinstance(x, Lazy) and _step_of(port)
     steps = _steps_of(name, x, port, is_nhwc, notices) if is_array else None
@@ -79,7 +79,7 @@ def fit_inputs(
 
 
 def id_counts_for(port: InputPort, x: Array) -> Array:
-    """As `Net.id_counts`, for samples that may have another length."""
+    """The port's `id_counts`, for samples that may have another length."""
     shape = shape_of(x)
     if port.resizable is None or shape == port.shape:
         return port.id_counts
@@ -121,7 +121,7 @@ def _arranged(x: Array, port: InputPort, steps_first: bool) -> Array | None:
 def _steps_of(
     name: str, x: Array, port: InputPort, is_nhwc: bool, notices: Notices | None
 ) -> Array:
-    """None if the samples are in neither layout."""
+    """Sequences as (N, H, W, C); None if they are in neither layout."""
     usual, other = (None if is_nhwc else _arranged(x, port, False)), _arranged(x, port, True)
     if usual is not None and other is not None and x.shape[-1] > 1 and notices:
         is_plain = port.padding is None and usual.shape[2] == port.shape.width

@@ -29,9 +29,9 @@ class Covariate:
     column: str
     category: Category | None = None
     is_static: bool = False
-    """Whether it keeps one value in each series."""
+    """Whether the column keeps one value in each series."""
     usual: float | None = None
-    """Of numbers: that of most rows, which a blank then means. Otherwise the last one holds."""
+    """The number that most rows have, which a blank then means. Without one, the last holds."""
     mean: float = 0.0
     std: float = 1.0
     in_logs: bool = False
@@ -51,7 +51,7 @@ class Covariate:
         return np.where(missing, np.nan, ids)
 
     def fitted(self, cells: Array) -> Self:
-        """A price acts by its ratios, so numbers that are all positive go in as logarithms."""
+        """Fits its scale. Positive numbers go in as logarithms, as a price acts by its ratios."""
         if self.category or not len(cells := cells[~np.isnan(cells)]):
             return self
         values, counts = np.unique(cells, return_counts=True)
@@ -63,7 +63,7 @@ class Covariate:
         return replace(self, usual=usual, mean=float(cells.mean()), std=std, in_logs=in_logs)
 
     def inputs(self, cells: Array) -> Array:
-        """(rows, width). A number that is missing stays NaN, unless it has a usual value."""
+        """The (rows, width) inputs. A missing number stays NaN, unless there is a usual one."""
         if self.category:
             return cells[:, None] == np.arange(1, self.width + 1)
         cells = cells if self.usual is None else np.where(np.isnan(cells), self.usual, cells)
@@ -80,7 +80,7 @@ class Effects:
     """
 
     products: tuple[tuple[float, ...], ...] = ()
-    """Of each pair of the covariates' inputs, and last the target."""
+    """The sums of products of each pair of the covariates' inputs, with the target last."""
     count: int = 0
     is_relative: bool = False
     """Whether an effect grows with its series' level."""
@@ -109,7 +109,7 @@ class Effects:
 @register("series")
 @dataclass(frozen=True)
 class Series(BaseFeature):
-    """Its column is the target. The net gets a window of its past, and more about that window."""
+    """A forecast's input: a window of the past of `column`, and more about that window."""
 
     time: str = ""
     keys: tuple[str, ...] = ()
@@ -120,7 +120,7 @@ class Series(BaseFeature):
     season: int = 1
     lookback: int = 1
     cycles: tuple[str, ...] = ()
-    """Those of the calendar that the net is told its place in."""
+    """The cycles of the calendar that the net is told its place in."""
     covariates: tuple[Covariate, ...] = ()
     effects: Effects = field(default_factory=Effects)
     never_negative: bool = False

@@ -17,7 +17,7 @@ def shape_of(samples: Array) -> Shape:
 
 
 def fit_shape(name: str, samples: Array, shape: Shape, layer: str, is_nhwc: bool = False) -> Array:
-    """(N, H, W, C), without a copy if possible. Unless `is_nhwc`, the layout is inferred."""
+    """Samples as (N, H, W, C), as a view if possible. Unless `is_nhwc`, it infers the layout."""
     if samples.dtype.kind not in "biuf":
         raise InputError(f"{name}: {layer} needs numbers, but these are {samples.dtype}")
     if isinstance(samples, Lazy):  # its reader has checked its values

@@ -24,10 +24,10 @@ class Step:
     unit: str = NUMBER
     size: float = 1.0
     weekdays: str = _ALL_DAYS
-    """A 1 for each that has rows, from Monday on."""
+    """A 1 for each weekday that has rows, from Monday on."""
     opens: float = 0.0
     slots: int = 0
-    """If the rows keep to some hours: the first one's second of the day, and how many follow."""
+    """The steps in a day from the second `opens` on, if the rows keep to some hours."""
     month_ends: bool = False
 
     def __post_init__(self) -> None:
@@ -36,7 +36,7 @@ class Step:
 
     @classmethod
     def of(cls, times: Array, gaps: Array, are_dates: bool) -> Step:
-        """`gaps` lie between the neighbouring times of each series."""
+        """Finds the step from the `gaps` between the neighbouring times of each series."""
         shortest = np.quantile(gaps, 0.1, method="lower")
         size = float(np.median(gaps[(gaps > 0.7 * shortest) & (gaps < 1.5 * shortest)]))
         if np.abs(gaps / size - np.rint(gaps / size)).max() > 1e-9:  # rounded, or jittering
@@ -54,7 +54,7 @@ class Step:
         return step._keeping_to(times) if 1 <= step.size <= DAY and not DAY % step.size else step
 
     def _keeping_to(self, times: Array) -> Step:
-        """With the days and hours that have rows, if there are enough to tell."""
+        """The step, limited to the days and hours that have rows, if enough rows show them."""
         days, step = np.unique(_days(times)), self
         if days[-1] - days[0] >= 14 and len(days) >= 10:
             used = np.bincount((days.astype(int) + 3) % 7, minlength=7) > 0
@@ -65,7 +65,7 @@ class Step:
         return step
 
     def places(self, times: Array) -> Array:
-        """In steps from some fixed time; NaN on a day, or at an hour, that has none."""
+        """Times as steps from a fixed time; NaN on a day, or at an hour, that has no steps."""
         if self.unit == MONTH:
             return _months(_days(times)).astype(int) / self.size
         if self.unit == SECOND and self.size >= DAY:

@@ -38,7 +38,7 @@ class Tags:
         wanted: str | None,
         match_case: bool,
     ) -> Self | None:
-        """From the different labels; None if each is one class. `wanted` is `tag_separator`."""
+        """Finds the tags; None if each label is one class. `wanted` is `tag_separator`."""
         if wanted == "none":
             return None
         if wanted:

@@ -36,16 +36,16 @@ _FEW_ROWS = 100
 _CHARACTERS_AT_ONCE = 1 << 18
 _BLANK_DIGEST = blake2b(digest_size=8)
 _LENGTH = 0.04
-"""Of a row's weights. Text has so many vectors that, at the other columns' pace, a net would learn
-its rows by heart within an epoch. Stored models depend on this number."""
+"""The norm of a row's weights. Text has so many vectors that, at the other columns' pace, a
+net would overfit within an epoch. Stored models depend on this number."""
 _SHORT, _LONG, _FEW_WORDS = 6, 200, 500_000
 """Names, and texts that are not long and have few words in all, also give runs of letters."""
 _TERMS_FOR_A_LONG_TEXT, _FEWEST_TERMS = 8, 2000
-"""A few long texts have so many rare terms that a net would learn them by heart through those."""
+"""A few long texts have so many rare terms that a net would overfit through those."""
 
 
 def word_count(text: str) -> float:
-    """In a script without spaces, about two characters make a word."""
+    """The number of words. In a script without spaces, about two characters make one."""
     return len(text.split()) + len(_UNSPACED_LETTER.findall(text)) / 2
 
 
@@ -59,7 +59,7 @@ class Bags(NamedTuple):
     terms: list[str]
     owners: Array
     places: Array
-    """Among the `terms`."""
+    """Each entry's place in `terms`."""
     counts: Array
 
 
@@ -93,14 +93,14 @@ def _runs_of_letters(word: str) -> list[str]:
 
 
 def _in_turn(texts: Sequence[str], by_letters: bool) -> Iterator[tuple[int, Bags]]:
-    """So that memory stays bounded. Each part comes with the place of its first text."""
+    """Bags of a few texts at a time, to bound memory, each with its first text's place."""
     parts = np.cumsum([len(each) + 10 for each in texts]) // _CHARACTERS_AT_ONCE
     for start, stop in pairwise([0, *(np.flatnonzero(np.diff(parts)) + 1).tolist(), len(texts)]):
         yield start, bags_of(texts[start:stop], by_letters)
 
 
 def hash_of(term: str) -> str:
-    """With 64 bits, no other term will match by chance. Stored models depend on this function."""
+    """A 64-bit hash, which no other term matches by chance. Stored models depend on it."""
     digest = _BLANK_DIGEST.copy()  # quicker than making one
     digest.update(term.encode("utf-8", "surrogatepass"))
     return digest.hexdigest()
@@ -109,10 +109,10 @@ def hash_of(term: str) -> str:
 @register("text")
 @dataclass(frozen=True)
 class Text(Feature):
-    """A row has `slots` pairs of a term's id and its weight. A spare pair has the weight 0."""
+    """A bag of words: `slots` pairs of a term's id and its weight. A spare pair weighs 0."""
 
     terms: tuple[str, ...] = ()
-    """Those that occur in two rows or more."""
+    """The terms that occur in two rows or more."""
     rarities: tuple[float, ...] = ()
     """Each term's inverse document frequency."""
     slots: int = 1
@@ -174,7 +174,7 @@ class Text(Feature):
         return random.choice(np.array([*self.terms, "unseen"], object), count)
 
     def _ids_of(self, bags: Bags) -> Array:
-        """-1 for a term that it does not know."""
+        """Each entry's term id; -1 for an unknown term."""
         terms = map(hash_of, bags.terms) if self.hashed else bags.terms
         return np.array([self._ids.get(term, -1) for term in terms], int)[bags.places]
 
@@ -187,7 +187,7 @@ class Text(Feature):
         return np.array(self.rarities)
 
     def read(self, column: Column, notices: Notices) -> tuple[Any, Array]:
-        """Of a text with too many terms, those with the largest weights are kept."""
+        """Encodes the texts. One with too many terms keeps those with the largest weights."""
         texts, codes = column.texts()
         rows, cut = allocate((len(texts) + 1, self.slots, 2), np.float32), 0
         for start, bags in _in_turn(texts, self.by_letters):

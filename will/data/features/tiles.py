@@ -23,7 +23,7 @@ Cutter = Callable[[Box], Array]
 
 
 def sides_of(files: Files) -> Array:
-    """Of the upright images. Each is decoded, so that the bad ones are known from here on."""
+    """Each upright image's size. All are decoded, so that the bad ones are known from here on."""
     from will.data.media.images.decoding import whole_image
     from will.data.media.images.opening import opened_image, orientation_of
 
@@ -68,7 +68,7 @@ class _Crops(Lazy):
         example: Array,
         held: Any,
     ) -> None:
-        """`boxes` has those of each file, and `held` keeps any temporary files."""
+        """`boxes` has each file's boxes, and `held` keeps any temporary files alive."""
         self._files, self._held, self._example = files, held, example
         self._parts = [(at, box) for at, own in enumerate(boxes) for box in own]
         self._decode = lru_cache(maxsize=1)(decode)
@@ -85,7 +85,7 @@ class _Crops(Lazy):
         return crops
 
     def kept_in(self, store: Store) -> Array:
-        """Training takes them in any order, which would decode a whole image for each."""
+        """Caches the crops. Training shuffles them, and would decode an image for each."""
         keys = np.array([digest(f"{self._files.keys[at]} {box}") for at, box in self._parts], "u8")
         lacking = store.lacks(keys)
         lacking = lacking[[self._parts[at][0] not in self._files.faults for at in lacking]]

@@ -26,7 +26,7 @@ _MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v
 @dataclass(frozen=True)
 class Tokens(SampleFeature):
     tokenizer: bytes = field(default=b"", repr=False)
-    """Its tokenizer.json, deflated."""
+    """The content of tokenizer.json, deflated."""
 
     resembles = Text.resembles
 
@@ -45,7 +45,7 @@ class Tokens(SampleFeature):
         return replace(self, tokenizer=zlib.compress(read_bytes(file), 1))
 
     def encode(self, source: Source) -> Encoded:
-        """A window's weight is its number of tokens."""
+        """Tokenises the texts. A window's weight is its number of tokens."""
         port, texts = source.port, [*source.column.texts()[0], ""]
         tokenizer, parts, counts = self._opened(port.shape.size), list[Array](), []
         ends = np.cumsum([len(each) + 100 for each in texts]) // _CHARACTERS_AT_ONCE
@@ -70,7 +70,7 @@ class Tokens(SampleFeature):
         return {}
 
     def _opened(self, window: int | None) -> Any:
-        """It is never changed afterwards, so threads may share it."""
+        """The tokenizer for this window. It never changes afterwards, so threads may share it."""
         if opened := self._by_window.get(window):
             return opened
 
@@ -89,7 +89,7 @@ class Tokens(SampleFeature):
         return opened
 
     def _warn_of_unknown(self, tokenizer: Any, ids: Array, source: Source) -> None:
-        """A model that lacks a script has no token for it, or can only spell it out."""
+        """Warns if most tokens are unknown or single letters, as in a script the model lacks."""
         found, counts = np.unique(ids, return_counts=True)
         marks, known, unknown = set(tokenizer.encode("").ids), 0, 0
         for at, count in zip(found.tolist(), counts.tolist(), strict=True):

@@ -57,7 +57,7 @@ class Given:
 
 @dataclass(frozen=True)
 class Handed:
-    """What takes the place of the config's data, for one training run."""
+    """The data that a program gives for one training run, in place of the config's."""
 
     train: Given | None = None
     validation: Given | None = None
@@ -104,7 +104,7 @@ def _samples(x: Any, titles: list[str], request: Request, schema: Schema, ports:
 
 
 def _plainer(x: Any, schema: Schema) -> Any:
-    """A Series is a table's row or else a list, and a structured array is a table."""
+    """Turns a Series into a table's row or else a list, and a structured array into a table."""
     if isinstance(x, np.ndarray) and x.dtype.names:
         return {name: x[name] for name in x.dtype.names}
     if (

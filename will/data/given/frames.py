@@ -28,7 +28,7 @@ _TABLE = "the table"
 
 
 def is_array(frame: Any, request: Request, schema: Schema, ports: Ports) -> bool:
-    """A DataFrame that holds just the net's inputs is an array, unless names say otherwise."""
+    """Whether a frame is an array: it holds just the net's inputs, and its names do not object."""
     port, trained = ports.input, schema.input.row
     if not hasattr(frame, "columns") or port.is_open or port.embedding or ports.named_columns:
         return False
@@ -43,7 +43,7 @@ def is_array(frame: Any, request: Request, schema: Schema, ports: Ports) -> bool
 
 
 def titles_of(x: Any, port: InputPort) -> list[str]:
-    """Of a frame that is an array, so that later ones can go by name."""
+    """The column names of a frame that is taken as an array, so that later ones go by name."""
     names = _names(x) if hasattr(x, "columns") and not isinstance(x, Matrix) else []
     return names if port.shape.is_flat and len(set(names)) == len(names) else []
 
@@ -78,7 +78,7 @@ def aligned_targets(y: Any, x: Any, request: Request) -> Any:
 
 
 def _goes_by_position(names: list[str], trained: Row, request: Request) -> bool:
-    """It does if the names are training's, or if they are others and none is out of its place."""
+    """Whether columns go by position: the names are the inputs', or none is out of its place."""
     inputs = trained.input_names()
     if names == inputs:
         return request.part == "train" or bool(trained.one_hot)
@@ -95,7 +95,7 @@ def _goes_by_position(names: list[str], trained: Row, request: Request) -> bool:
 
 
 def table_of_frame(frame: Any, y: Any, request: Request, schema: Schema, ports: Ports) -> Table:
-    """Its cells, and those of `y`, are read as a file's would be."""
+    """A frame and `y` as a table, whose cells are read as a file's would be."""
     names, columns = frame_columns(_TABLE, frame)
     if y is not None and names == list(range(len(names))):
         names = [f"column {at + 1}" for at in names]
@@ -142,7 +142,7 @@ def table_of_frame(frame: Any, y: Any, request: Request, schema: Schema, ports: 
 
 
 def label_columns(y: Any, file: str, ports: Ports) -> list[Column]:
-    """Beside samples that are no table."""
+    """The columns of `y`, for samples that are no table."""
     named = _target_columns(y, [], True) if len(ports.outputs) > 1 else {"y": y}
     return [
         ArrayColumn(name, samples_in(file, as_array(each)), file) for name, each in named.items()

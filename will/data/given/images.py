@@ -13,7 +13,7 @@ from will.errors import InputError
 
 
 def images_in(x: Any, request: Request, port: InputPort, takes_row: bool) -> list[Any] | None:
-    """None for samples that are the net's inputs already."""
+    """The images in `x`; None if the samples are the net's inputs already."""
     if is_pil(x):
         return [x]
     items = x if isinstance(x, list | tuple) else []
@@ -56,5 +56,5 @@ def is_photo(x: object) -> bool:
 
 
 def is_pil(x: object) -> bool:
-    """Pillow is slow to import."""
+    """Whether it is a PIL image. This avoids importing Pillow, which is slow."""
     return hasattr(x, "getbands")

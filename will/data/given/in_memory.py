@@ -21,7 +21,7 @@ _TIFF_MODES = ("1", "L", "LA", "RGB", "RGBA", "CMYK", "LAB", "I", "I;16", "I;16B
 
 
 def column_of_images(name: str, images: Sequence[Any], has_sound: bool) -> tuple[ArrayColumn, Any]:
-    """Each is a path, a PIL image or an array of pixels. With what holds their files, if any."""
+    """A column of paths, PIL images or arrays; and what keeps its temporary files alive."""
     if not any(isinstance(each, Image.Image | np.ndarray) for each in images):
         medium = RECORDINGS if has_sound else medium_of(str(images[0])) or IMAGES
         paths = np.array(list(map(str, images)), object)
@@ -36,7 +36,7 @@ def column_of_images(name: str, images: Sequence[Any], has_sound: bool) -> tuple
 
 
 class _Folder:
-    """The files last as long as this does."""
+    """The temporary files last as long as this object does."""
 
 
 def _file_of(image: Any, path: Path) -> str:
@@ -53,7 +53,7 @@ def _file_of(image: Any, path: Path) -> str:
 
 
 def _save(image: Image.Image, path: Path) -> None:
-    """An image that is only opened so far is copied, and so decoded just as its file would be."""
+    """Saves an image. One that is not loaded yet is copied, and so decodes as its file would."""
     file = getattr(image, "fp", None)
     unread = getattr(image, "tile", None) and not getattr(image, "decoderconfig", None)
     if file and unread and image.format in _AS_THEY_ARE and not image.tell():

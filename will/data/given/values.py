@@ -1,4 +1,4 @@
-"""What any of the forms may be made of."""
+"""Paths and arrays, which any form of given data may hold."""
 
 from os import PathLike
 from typing import Any
@@ -15,7 +15,7 @@ def is_path(value: object) -> bool:
 
 
 def as_array(values: Any) -> Array:
-    """Samples first. A Matrix has one to a column."""
+    """The values as an array with samples first. A Matrix has a sample in each column."""
     if isinstance(values, Matrix):
         return to_host(values.tensor)
     try:

@@ -1,4 +1,4 @@
-"""Which of a table's columns go to which port. Every other column is named as left out."""
+"""Assigns a table's columns to the ports. Every other column is named as left out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ BY_THE_USER = ("ignore_columns", "id_column", "split_by_group", _INDEX)
 
 @dataclass(frozen=True)
 class Assignment:
-    """The columns are places in `Table.every`."""
+    """Each port's columns, as places in `Table.every`."""
 
     inputs: dict[str, list[int]]
     targets: dict[str, list[int]]
@@ -85,7 +85,7 @@ class _Assigner:
         return places
 
     def _named(self, port: InputPort) -> list[int]:
-        """By the names of training, or else by the input's `columns`."""
+        """An input's columns: by the names of training, or else by its `columns` key."""
         table = self._table
         stored = self._schema.inputs.get(port.name)
         alone = len(self._ports.inputs) == 1
@@ -149,7 +149,7 @@ class _Assigner:
         return min(found, key=lambda at: self._columns[at].declared != "file", default=None)
 
     def _text(self, port: InputPort, places: list[int]) -> int | None:
-        """None for a table of numbers, which are ids already."""
+        """The input's column of texts. None for a table of numbers, which are ids already."""
         if all(self._columns[at].holds_numbers() for at in places) and places[1:]:
             return None
         starts = {at: self._columns[at].first_cells() for at in places}
@@ -238,7 +238,7 @@ class _Assigner:
         return self._likeliest(keys)
 
     def _values_among(self, places: list[int]) -> list[int]:
-        """Beside a sample: the only column, or one of numbers for each output."""
+        """The targets beside a whole sample: the only column, or numbers for each output."""
         never = {key_of(name) for name, _ in self._options.never_inputs}
         never.add(key_of(self._options.splitting_time or "\0"))
         usable = [at for at in places if key_of(self._names[at]) not in never]
@@ -267,7 +267,7 @@ class _Assigner:
         return chosen
 
     def _usable(self, has_targets: bool) -> list[int]:
-        """The columns that are left, but for those that a key sets aside."""
+        """The columns that are still free, except those that a key sets aside."""
         table, options, named = self._table, self._options, self._options.never_inputs
         if not table.has_names:
             return []
@@ -290,7 +290,7 @@ class _Assigner:
         return places
 
     def _is_index(self, at: int) -> bool:
-        """As pandas and R write one."""
+        """Whether a column is a row index, as pandas and R write one."""
         table, name = self._table, key_of(self._names[at])
         is_first = table.has_header if at == 0 else at == len(table.columns) and name != "column 1"
         return is_first and name in INDEX_NAMES

@@ -29,7 +29,7 @@ _MANY_INPUTS = 20
 
 
 def wanted_types(table: Table, context: Context) -> dict[str, str]:
-    """By column, the types that the config states."""
+    """The types that the config states, by column."""
     options = context.for_table(table).options
     named = [(name, "category", "text_columns") for name in options.text_columns]
     named += [(name, kind, "column_types") for name, kind in options.types_of_columns()]
@@ -50,7 +50,7 @@ def fit_row(
     port: InputPort,
     context: Context,
 ) -> tuple[Row, dict[str, str]]:
-    """From the `rows` that the net learns. With why any column is left out."""
+    """Fits the features on these `rows`. Also gives the reason for each column left out."""
     fitter, notices = _Fitter(table, columns, rows, y, port, context), context.notices
     is_sized = not (port.is_open or port.embedding)
     if not is_sized:
@@ -154,7 +154,7 @@ class _Fitter:
         return found if found.categories else _ID
 
     def _plain(self, whole: Column, column: Column) -> Feature | str:
-        """For a net without `column_embedding`: numbers as they are, and one-hot categories."""
+        """The feature for a net without `column_embedding`: a plain number, or one-hot."""
         wanted, is_open = self._wanted.get(column.name), self._port.is_open
         if wanted in ("date", "text"):
             raise self._needs_embedding("column_types")

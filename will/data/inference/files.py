@@ -16,7 +16,7 @@ _CELLS_JUDGED = 9
 
 
 def medium_in(column: Column, table: Table, must_exist: bool = False) -> Medium | None:
-    """That of most of its first cells. The reader of a list knows paths without a suffix too."""
+    """The medium that most of a column's first cells name. A list's paths need no suffix."""
     if column.holds_samples():
         return next((each for each in MEDIA if each.type == column.declared), None)
     cells = [cell for cell in column.first_cells() if cell and not is_missing(cell)]
@@ -34,7 +34,7 @@ def medium_in(column: Column, table: Table, must_exist: bool = False) -> Medium 
 def files_in(
     column: Column, table: Table, medium: Medium, context: Context, are_kept: bool
 ) -> tuple[Files, Array]:
-    """With each row's place among them."""
+    """The files that a column names, and each row's place among them."""
     texts, codes = column.texts()
     paths = [*map(table.locate, texts), *[""] * bool((codes < 0).any())]
     paths, places = distinct(np.array(paths, object))
@@ -43,7 +43,7 @@ def files_in(
 
 
 def readable_rows(files: Files, places: Array, table: Table, context: Context) -> Array:
-    """Bad files are refused, or else reported."""
+    """Which rows have a readable file. Bad files are refused, or reported if they are skipped."""
     is_bad = np.isin(places, list(files.faults))
     if not (rows := np.flatnonzero(is_bad).tolist()):
         return ~is_bad

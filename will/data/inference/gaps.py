@@ -1,4 +1,4 @@
-"""Which rows are kept when cells are missing. No target is made up."""
+"""Decides which rows are kept when cells are missing. No target is made up."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ def any_of(gaps: Gaps, count: int) -> Array:
 
 
 def rows_to_keep(table: Table, fillable: Gaps, needed: Gaps, context: Context) -> Array:
-    """A row is of no use without its `needed` cells."""
+    """Which rows stay, by `missing_values`. A row is of no use without its `needed` cells."""
     policy, is_useless = context.options.missing_values, any_of(needed, len(table))
     lacking = is_useless | any_of(fillable, len(table))
     if policy == "error" and lacking.any():

@@ -25,7 +25,7 @@ _MOST_NUMBERED_CLASSES, _ROWS_JUDGED = 1000, 20_000
 _MOST_GRADES = 12
 _SECONDS = "# seconds"
 _MANY_WITH_TAGS = 0.1
-"""If fewer of the samples have several labels, those are rather mistakes."""
+"""The share of samples with several labels below which those count as mistakes."""
 
 
 def read_targets(
@@ -62,7 +62,7 @@ def read_targets(
 def _are_quantities(
     column: Column, port: OutputPort, stored: Target | None, context: Context
 ) -> bool:
-    """Whether they are amounts with units or bounds, or durations, and no bare numbers."""
+    """Whether the targets are amounts with units or bounds, or durations."""
     if stored:
         if stored.classes or stored.tags:
             return False
@@ -83,7 +83,7 @@ def _are_quantities(
 
 
 def amounts_in(column: Column, stored: Target | None, context: Context) -> tuple[Array, str]:
-    """A bound, such as `<5`, counts as its number."""
+    """The targets' numbers, and their unit. A bound, such as `<5`, counts as its number."""
     of_durations = has_durations(column) or bool(stored and stored.unit == _SECONDS)
     values, forms, codes = column.quantities(of_durations)
     counts = np.bincount(codes, minlength=len(forms))
@@ -107,7 +107,7 @@ def amounts_in(column: Column, stored: Target | None, context: Context) -> tuple
 
 
 def labels_of(labels: Labels, port: OutputPort, stored: Target | None, context: Context) -> Labels:
-    """With an output for each tag, if they hold several; or with what reads them as masks."""
+    """The labels, encoded as tags if they hold several, or with their `Mask` if they are masks."""
     if port.pixel_classes:
         if context.ports.are_several:
             raise InputError(f"{port.name} gives masks, so its net can have one input and output")
@@ -127,7 +127,7 @@ def labels_of(labels: Labels, port: OutputPort, stored: Target | None, context: 
 def one_row_each(
     table: Table, keys: Array, at: int, port: OutputPort, stored: Target | None, context: Context
 ) -> Table:
-    """Rows with the same key may each give a tag of one sample. `at` is the labels' column."""
+    """Merges the rows with one key, which may each give a tag. `at` is the labels' column."""
     _, firsts, samples = np.unique(keys, return_index=True, return_inverse=True)
     if len(firsts) == len(keys):
         return table
@@ -154,7 +154,7 @@ def one_row_each(
 
 
 def _without_tags(table: Table, merged: Table, torn: list[list[int]], context: Context) -> Table:
-    """`torn` has the rows of each sample with different labels."""
+    """Refuses or reports samples with different labels. `torn` has the rows of each."""
     remedy = "if they are tags, set tag_separator = semicolon"
     if table.keys is not None:
         for first, second, *_ in torn:
@@ -195,7 +195,7 @@ def _tags_among(
 
 
 def _are_grades(texts: list[str], codes: Array, port: OutputPort) -> bool:
-    """Such as 1, 2, 3 and 4+. One odd cell among numbers is rather a mistake."""
+    """Whether the labels are grades such as 1, 2, 3 and 4+. One odd cell is rather a mistake."""
     if not port.is_open or len(texts) > _MOST_GRADES:
         return False
     words = [at for at, text in enumerate(texts) if not (is_number(text) or is_missing(text, True))]
@@ -205,7 +205,7 @@ def _are_grades(texts: list[str], codes: Array, port: OutputPort) -> bool:
 def _has_many_numbers(
     column: Column, port: OutputPort, stored: Target | None, context: Context
 ) -> bool:
-    """Then they are amounts, and their texts need not all be held at once."""
+    """Whether there are too many numbers for classes. Their texts then need not be held."""
     most = max(_MOST_NUMBERED_CLASSES, port.shape.size)
     if context.options.tag_separator or (stored and stored.tags) or len(column) <= most:
         return False

@@ -34,7 +34,7 @@ _CODE = re.compile(r"[A-Za-z]{1,12}[-_ ]?\d{2,}|[0-9a-f-]{16,}|\S+@\S+\.\w+")
 
 
 def read_roles(table: Table, others: Sequence[Column], context: Context) -> Roles:
-    """Of training data. One of the `others` may look like the time or an id."""
+    """The training data's groups or times. One of the `others` may look like a time or an id."""
     options = context.options
     for key, name in (
         ("split_by_group", options.split_by_group),

@@ -39,25 +39,25 @@ from will.errors import InputError
 @dataclass
 class Samples:
     table: Table
-    """Of just these rows."""
+    """The table of just these rows."""
     assignment: Assignment
     part: str
     features: dict[str, Input] = field(default_factory=dict)
-    """Those that encoded each input: as stored, or else as fitted on this table."""
+    """The features that encoded each input: as stored, or else as fitted on this table."""
     inputs: dict[str, Array] = field(default_factory=dict)
     windows: dict[str, Windows] = field(default_factory=dict)
     tilings: Array | None = None
     labels: dict[str, Labels] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
-    """Why, by column."""
+    """The reason for each column that is left out."""
     roles: Roles = field(default_factory=Roles)
     new_rows: list[str] = field(default_factory=list)
     """The inputs whose columns have just been fitted."""
     held_out: Array | None = None
-    """The samples that were left out of that."""
+    """The validation samples, on which those columns were not fitted."""
 
     def columns(self, port: str) -> list[Column]:
-        """Those of an input that are not left out."""
+        """An input's columns, except those that are left out."""
         own = (self.table.every[at] for at in self.assignment.inputs[port])
         return [each for each in own if each.name not in self.left_out]
 
@@ -72,7 +72,7 @@ class Samples:
 
     @property
     def y(self) -> Array | None:
-        """Of the first output."""
+        """The first output's targets."""
         return next((each.y for each in self.labels.values()), None)
 
     def fit_rows(self, rows: Array, y: Array | None, context: Context) -> None:
@@ -114,7 +114,7 @@ class Samples:
         return missing
 
     def forget_cells(self) -> None:
-        """Once they are encoded. Their text takes as much memory as their file."""
+        """Frees the cells once they are encoded. They take as much memory as their file."""
         self.table = replace(self.table, columns=[], labels=(), dialect=None, lines=None)
         self.labels = {name: replace(each, place=str) for name, each in self.labels.items()}
         return_free_memory()
@@ -132,7 +132,7 @@ class Samples:
 
 
 def samples_of(table: Table, schema: Schema, context: Context, part: str) -> Samples:
-    """It uses what the schema has, and infers only the rest. There may be none, in a chunk."""
+    """Reads a table by the schema, and infers what that lacks. A chunk may give no samples."""
     assignment = assign(table, schema, context, part)
     table = _merged(table, assignment, schema, context)
     samples = Samples(table, assignment, part, left_out=dict(assignment.left_out))
@@ -174,7 +174,7 @@ def all_dropped(name: str) -> InputError:
 
 
 def blank_input(port: InputPort, context: Context) -> Input:
-    """As the config has it, before any data is seen."""
+    """An input as the config has it, before any data is seen."""
     preparer = context.preparer.of_input(port.name)
     crop = preparer.image_crop if preparer.image_fit == "crop" else 1.0
     return Input(
@@ -183,7 +183,7 @@ def blank_input(port: InputPort, context: Context) -> Input:
 
 
 def _merged(table: Table, assignment: Assignment, schema: Schema, context: Context) -> Table:
-    """With one row for each sample, where several may give it labels."""
+    """The table with one row for each sample, where several rows may give it labels."""
     inputs = [table.every[at] for places in assignment.inputs.values() for at in places]
     targets = [(name, at) for name, places in assignment.targets.items() for at in places]
     keys = table.keys
@@ -276,7 +276,7 @@ def _absent_files(
 def _sample_feature(
     samples: Samples, port: InputPort, schema: Schema, context: Context
 ) -> SampleFeature | None:
-    """What reads an input's column of whole samples. None if its columns make a row."""
+    """The feature for an input's column of whole samples. None if its columns make a row."""
     table, columns, stored = samples.table, samples.columns(port.name), schema.inputs.get(port.name)
     stored = stored or blank_input(port, context)
     if len(columns) != 1 or (stored.row and not isinstance(columns[0], ArrayColumn)):
@@ -348,7 +348,7 @@ def _encode_samples(
 
 
 def _say_dialect(table: Table, schema: Schema, context: Context) -> None:
-    """Unless the table was read just as in training."""
+    """Prints how the table was read, unless that was just as in training."""
     dialect, trained = table.dialect and table.dialect(), schema.dialect
     if dialect and (dialect.delimiter or dialect.sheet):
         guesses = set(dialect.account().split(", "))

@@ -37,7 +37,7 @@ _MOST_NUMBERED_CLASSES = 20
 def structure_of(
     table: Table, schema: Schema, context: Context, waiting: Mapping[str, str]
 ) -> Sizes:
-    """What decides the net's ports. `waiting` has the type of each input whose columns are auto."""
+    """The values that decide the net's ports. `waiting` has the types of `auto` columns."""
     context, sizes = replace(context, notices=Notices(lambda _: None, quiet=True)), Sizes()
     first, output, options = context.ports.input, context.ports.output, context.options
     # The inputs that are still waiting would miss the columns that training gave them.
@@ -134,7 +134,7 @@ def _type_of(column: Column, table: Table, asked: str, alone: bool) -> str:
 def _need_own_outputs(
     columns: list[Column], table: Table, port: OutputPort, context: Context
 ) -> bool:
-    """One output serves several amounts, or several flags, if a row has either all or none."""
+    """Whether each target needs its own output. Amounts, or flags, with the same gaps share one."""
     if len(columns) < 2:
         return False
     if not all(each.holds_bare_numbers() for each in columns):

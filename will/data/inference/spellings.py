@@ -36,7 +36,7 @@ def settle_class(column: Column, port: OutputPort, stored: Target | None, notice
 
 
 def settle_categories(columns: Sequence[Column], notices: Notices) -> None:
-    """For a net that takes its size from the table: NA is a category among codes like it."""
+    """Keeps NA as a category among codes like it, for a net that is sized by the table."""
     for column in (each for each in columns if not each.holds_numbers()):
         for word in [w for w in column.words_for_gaps() if _is_like(w, column.texts()[0])][:1]:
             _keep(column, word, "category", notices)
@@ -84,7 +84,7 @@ def report_merges(column: Column, notices: Notices) -> None:
 
 
 def _is_like(word: str, values: list[str]) -> bool:
-    """NA beside EU and APAC is North America, and Na beside K and Cl is sodium."""
+    """Whether the word is a value: NA beside EU is North America, and Na beside K is sodium."""
     pattern = {"NA": _CODE, "Na": _SYMBOL}.get(word)
     if not pattern or not values or not _ANSWERS.isdisjoint(map(key_of, values[:10])):
         return False

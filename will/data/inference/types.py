@@ -41,7 +41,7 @@ def counts_rows(name: str, values: Array) -> bool:
 
 
 def are_unix_times(values: Array) -> bool:
-    """In seconds or milliseconds, from 2001 to 2065."""
+    """Whether they are Unix times from 2001 to 2065, in seconds or milliseconds."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     return any(1e9 * unit <= low and high <= 3e9 * unit for unit in (1, 1000))
 
@@ -107,7 +107,7 @@ def _are_dates(texts: list[str], share: float) -> bool:
 
 
 def repeated_share(codes: Array) -> float:
-    """Of the cells that have a value, the share whose value is not rare."""
+    """The share of the filled cells whose value is not rare."""
     counts = np.bincount(codes[codes >= 0])
     least = max(fewest_rows(len(codes)), 2 if len(codes) >= 8 else 1)
     return float(counts[counts >= least].sum() / counts.sum())

@@ -21,21 +21,21 @@ _FILES_IN_A_TASK = 32
 @dataclass(frozen=True)
 class Files:
     name: str
-    """Of the folder or list."""
+    """The name of the folder or list."""
     paths: Sequence[str]
-    """All different. An empty one stands for the rows that name no file."""
+    """The distinct paths. An empty one stands for the rows that name no file."""
     noun: str
     notices: Notices
     threads: int
     are_kept: bool
     """Whether what is made of them is worth caching."""
     faults: dict[int, str] = field(default_factory=dict)
-    """Why each bad one cannot be read, as far as that is known."""
+    """Why each bad file cannot be read, by its place, as far as is known yet."""
     _facts: dict[str, Array] = field(default_factory=dict)
 
     @cached_property
     def keys(self) -> Array:
-        """That of a stretch follows its file's."""
+        """Each file's key in the cache. A stretch's key changes with its file's."""
         wholes = list(map(whole_file, self.paths))
         distinct = list(dict.fromkeys(wholes))
         of_file = dict(zip(distinct, file_fingerprints(distinct).tolist(), strict=True))
@@ -51,7 +51,7 @@ class Files:
     def facts(
         self, kind: str, dtype: np.dtype[Any], look: Callable[[str], Any], threads: int = 0
     ) -> Array:
-        """A small record for each file. That of a bad one is all 0."""
+        """A small record for each file, made by `look`. A bad file's is all 0."""
         if kind not in self._facts:
             facts, store = np.zeros(len(self.paths), dtype), Store(kind, str(dtype), self.notices)
             self.fill(facts, look, store, threads, progress=False)

@@ -16,7 +16,7 @@ class BadFile(Exception):
 
 class Medium(NamedTuple):
     type: str
-    """Of the feature that reads it."""
+    """The name of the feature that reads it."""
     noun: str
     name: re.Pattern[str]
     magic: re.Pattern[bytes]
@@ -72,7 +72,7 @@ MEDIA = (IMAGES, RECORDINGS)
 
 
 def medium_of(path: str) -> Medium | None:
-    """By name as well as by content, so that a damaged file is reported."""
+    """A file's medium, by its name or else its content, so that a damaged one is reported."""
     if named := next((each for each in MEDIA if each.names(path)), None):
         return named
     with suppress(OSError, ValueError):
@@ -94,7 +94,7 @@ def stretch(path: str, start: float, end: float) -> str:
 
 
 def whole_file(path: str) -> str:
-    """Without the fragment, unless that is a part of the file's own name."""
+    """The path without its `#t=` fragment, unless that is part of the file's own name."""
     found = _STRETCH.search(path)
     return path[: found.start()] if found and not os.path.lexists(path) else path
 

@@ -31,7 +31,7 @@ Files = dict[str, Medium]
 
 
 def read_folder(folder: Path, request: Request, level: int = 1) -> Table:
-    """The folders `level` deep name the classes."""
+    """Reads a folder whose subfolders, `level` deep, name the classes."""
     outside: Files = {}
     holders = [folder]
     for _ in range(level):
@@ -107,7 +107,7 @@ def only(medium: Medium, files: Files) -> list[str]:
 
 
 def chosen_medium(folder: Path, groups: list[Files], request: Request) -> Medium:
-    """Where there are both, images are meant unless the net is for sound."""
+    """The medium to read. Images go before recordings, unless the net is for sound."""
     counts = Counter(medium.noun for files in groups for medium in files.values())
     if counts[TEXTS.noun] and (request.hints.is_one_text or counts[TEXTS.noun] == counts.total()):
         return TEXTS
@@ -137,7 +137,7 @@ def _files_among(entries: list[os.DirEntry[str]]) -> Files:
 
 
 def _medium_of(entry: os.DirEntry[str]) -> Medium | None:
-    """By name as well as by content, so that a damaged file or a dead link is reported."""
+    """An entry's medium. Its name counts, so that a damaged file or a dead link is reported."""
     if NAMED_AS_MEDIA.search(entry.name):
         return medium_of(entry.name) if entry.is_file() or not Path(entry).exists() else None
     if TEXTS.names(entry.name) and entry.is_file():

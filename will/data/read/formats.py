@@ -132,7 +132,7 @@ def _read_folder(folder: Path, labels: Path | None, request: Request) -> Table:
 
 
 def _tables(stream: Stream, request: Request, has_labels: bool, rows: int = 0) -> Iterator[Table]:
-    """One for the whole file; or if it may come in turn, parts of about so many `rows`."""
+    """A file as one table; or with `rows`, as parts of about so many, if its format allows."""
     path, head, expected = stream.path, stream.peek(_HEAD), Expected(request, has_labels)
     name, hints = str(path), request.hints
     if (chunks := _binary_chunks(stream, expected)) is None:
@@ -252,7 +252,7 @@ def _label_table(stream: Stream, samples: Table, request: Request) -> Table:
 
 
 def _grid_or_text(stream: Stream, request: Request) -> Grid | str:
-    """Of a label file."""
+    """A label file as a grid if its format has one, and else as text."""
     expected = Expected(request, as_trained=False)
     chunks = _binary_chunks(stream, expected)
     if chunks is not None:

@@ -36,7 +36,7 @@ def _stem(name: str) -> str:
 
 
 def _loose(name: str) -> str:
-    """A spreadsheet turns 007 into 7 or 7.0."""
+    """The name without leading zeros, since a spreadsheet turns 007 into 7 or 7.0."""
     return _PADDING.sub("", value_key(_stem(name)))
 
 
@@ -51,7 +51,7 @@ class NameIndex:
         self._tables: dict[tuple[int, int], dict[str, list[int]]] = {}
 
     def find(self, name: str) -> tuple[int, list[int]]:
-        """How loosely the name had to be read, from 0, and the places of those that it fits."""
+        """How loosely the name had to be read, from 0, and the places of the names it fits."""
         for looseness, form in enumerate(_FORMS if name else ()):
             key = form(name)
             if found := self._table(looseness, key.count("/") + 1).get(key):
@@ -96,7 +96,7 @@ def ambiguous(place: str, name: str, fitting: Iterable[str]) -> InputError:
 def report_unpaired(
     table: Table, unlabelled: Sequence[str], unused: Sequence[str], notices: Notices
 ) -> Table:
-    """The result counts them as left out."""
+    """Warns of samples without labels and the reverse, and counts them as left out."""
     file = table.label_file
     if unlabelled:
         notices.warn(

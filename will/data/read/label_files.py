@@ -59,7 +59,7 @@ def _joined(
     lines: Array,
     request: Request,
 ) -> Table:
-    """With a row for each of the `samples`, whose labels are in these `rows`."""
+    """The table with a row for each of the `samples`, whose labels are in these `rows`."""
     (ours, theirs), file = ids, table.label_file
     used = {theirs[row] for row in rows.tolist()}
     unused = [at for at, name in enumerate(theirs) if name not in used]
@@ -78,7 +78,7 @@ def _joined(
 
 
 def label_grid(name: str, text: str, samples: Table, request: Request) -> Grid:
-    """One label to a line, `name label` pairs, or a table."""
+    """Reads a label file: one label to a line, `name label` pairs, or a table."""
     lines = list(content_lines(text))
     words = [line.split() for _, line in lines[len(lines) > 1 :]]
     values = all(len(row) == request.hints.output_size > 1 and is_number(row[0]) for row in words)
@@ -121,7 +121,7 @@ def _is_id(column: Column, request: Request) -> bool:
 
 
 def _named_as_ids(labels: Table, request: Request) -> list[Column]:
-    """A last column such as `name` or `species_id` may well be the label."""
+    """The columns that are named like ids. A last one, such as `name`, may be the label."""
     candidates = _candidates(labels, request)
     has_label = len(candidates) < len(labels.columns)
     return [
@@ -167,7 +167,7 @@ def _id_columns(labels: Table, samples: Table, request: Request) -> Pairs:
 
 
 def _counts_from_0(column: Column, labels: Table) -> bool:
-    """Such an index, as pandas writes it, says no more than the order of the rows does."""
+    """Whether it is an index as pandas writes one, which only repeats the order of the rows."""
     name = key_of(column.name)
     is_index = (
         column is labels.columns[0] and labels.has_header and name in INDEX_NAMES and name != "id"
@@ -180,7 +180,7 @@ def _is_unique(cells: Sequence[object]) -> bool:
 
 
 def _same_ids(ours: Sequence[str], theirs: Sequence[str], is_named: bool) -> bool:
-    """By their values. Columns that are not named as ids must agree almost wholly."""
+    """Whether two columns hold the same ids. Those not named as ids must agree almost wholly."""
     is_text = not all(map(is_number, theirs[-9:]))
     if not _is_unique(ours) or not (_is_unique(theirs) or (is_text and set(theirs) <= set(ours))):
         return False

@@ -40,7 +40,7 @@ def is_list(source: Path, text: str) -> bool:
 def list_grid(
     source: Path, text: str, request: Request, locate: Callable[[str], str]
 ) -> tuple[Grid, int]:
-    """With its column of paths."""
+    """A list as a grid, and its column of paths."""
     return _as_table(source, text, request, locate) or (_as_lines(source, text, locate), 0)
 
 
@@ -104,7 +104,7 @@ def _as_table(
 def _with_paths_elsewhere(
     source: Path, text: str, locate: Callable[[str], str]
 ) -> tuple[Grid, int] | None:
-    """For `label path` lines, and for names without a suffix that several values follow."""
+    """Reads `label path` lines, and names without a suffix that several values follow."""
     lines = dict(content_lines(text))
     rows, first = [line.split() for line in lines.values()], islice(lines.values(), _LINES_JUDGED)
     if len(set(map(len, rows))) != 1 or any(is_file(locate(_split(line)[0])) for line in first):
@@ -116,7 +116,7 @@ def _with_paths_elsewhere(
 
 
 def _path_column(grid: Grid, locate: Callable[[str], str]) -> int | None:
-    """The one that names the most images. Labels such as 0 and 1 may name a few by chance."""
+    """The column that names the most files. Labels such as 0 and 1 may name a few by chance."""
 
     def names_image(cell: str) -> bool:
         with suppress(InputError):  # it names several

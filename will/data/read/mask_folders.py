@@ -29,7 +29,7 @@ class Pair(NamedTuple):
 
 
 def pairs_in(folder: Path) -> dict[str, Pair]:
-    """By part. The splits may lie above images/ and masks/, or within both."""
+    """The folders of each split. Splits may lie above images/ and masks/, or within both."""
     if pair := _pair_in(folder):
         within = {k: v.relative_to(pair.images) for k, v in parts_of(pair.images).items()}
         pairs = {k: Pair(pair.images / v, pair.masks / v) for k, v in within.items()}
@@ -39,7 +39,7 @@ def pairs_in(folder: Path) -> dict[str, Pair]:
 
 
 def read_masks(folder: Path, part: str, request: Request) -> Table:
-    """Without folders of their own, the masks lie among the images and have a suffix."""
+    """Reads images and masks. Masks without a folder of their own have a suffix."""
     pairs = pairs_in(folder) or {"train": Pair(folder, folder)}
     if request.part == "predict" and len(pairs) > 1:
         found = (path for each in pairs.values() for path in _files(each)[0])

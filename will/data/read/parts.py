@@ -11,7 +11,7 @@ from will.errors import InputError
 
 
 def read_part(request: Request) -> Table | None:
-    """From the part's own file, else from within the training data, else from MNIST."""
+    """Reads a part from its own file, else from within the training data, else from MNIST."""
     options, part = request.options, request.part
     names_files = options.train_data_file or options.test_data_file
     if names_files and options.use_mnist:
@@ -32,7 +32,7 @@ def read_part(request: Request) -> Table | None:
 
 
 def _companion(training: Path, request: Request) -> Table | None:
-    """Nobody asked for this part, so it must not stand in the way."""
+    """The part that came with the training data. Nobody asked for it, so it may be passed over."""
     part, notices = request.part, request.notices
     if not (table := read_companion(training, request)):
         return None

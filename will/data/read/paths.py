@@ -13,17 +13,17 @@ from will.data.read.joining import NameIndex, ambiguous
 
 
 def common_folder(paths: list[str]) -> str:
-    """With its last slash, of either kind. The paths may be those of another machine."""
+    """The paths' shared folder, with its last slash. They may be another machine's paths."""
     return re.sub(r"[^/\\]*$", "", os.path.commonprefix(paths))  # noqa: RUF071
 
 
 def is_file(path: str) -> bool:
-    """Or a stretch of one."""
+    """Whether the path names a file, or a stretch of one."""
     return os.path.isfile(whole_file(path))  # noqa: PTH113 - Path.is_file raises for a long name
 
 
 def locator(folder: Path) -> Callable[[str], str]:
-    """Paths are tried from the list's folder, then from the working directory."""
+    """A function that tries a path from the list's folder, then from the working directory."""
     prefix = "" if folder == Path() else f"{folder}{os.sep}"
 
     @cache
@@ -52,7 +52,7 @@ def locator(folder: Path) -> Callable[[str], str]:
 
 
 def finder(folder: Path, images: list[str], source: Path) -> Callable[[str], str]:
-    """Within a folder, the end of a path is enough, with or without its suffix."""
+    """A function that finds a file in the folder by its path's end, with or without suffix."""
     in_folder, locate, index = locator(folder), locator(source.parent), NameIndex(images)
     listed_as = {os.path.abspath(path): path for path in images}  # noqa: PTH100
 

@@ -15,17 +15,17 @@ class Hints:
     """What a file is known to hold, for the few things that its format leaves open."""
 
     dialect: Dialect | None = None
-    """Of the training table, like the next five."""
+    """The training table's dialect. The next five fields describe that table too."""
     inputs: Sequence[str] = ()
     targets: Sequence[str] = ()
     left_out: Sequence[str] = ()
     classes: Sequence[str] = ()
     tests: Mapping[str, Callable[[str], bool | None]] = field(default_factory=dict)
-    """By column, whether a cell is like those of training."""
+    """For each column, a test of whether a cell is like those of training."""
     named: Sequence[str] = ()
     """The columns that the config names for ports."""
     input_size: int = 0
-    """The values in a sample, or 0 if that is open, like the next."""
+    """The number of values in a sample, or 0 if the data decides. `output_size` is alike."""
     output_size: int = 0
     has_sound: bool = False
     has_masks: bool = False

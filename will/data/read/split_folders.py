@@ -64,14 +64,14 @@ def parts_of(folder: Path) -> dict[str, Path]:
 
 
 def _unnamed_training(inside: list[Path]) -> list[Path]:
-    """Beside test/cat and test/dog, main/cat and main/dog are for training."""
+    """A training folder with another name, such as main/ beside a test/ of the same classes."""
     held_out = [each for each in inside if _part_of(each) in ("validation", "test", "either")]
     others = [each for each in inside if not _part_of(each)] if held_out else []
     return others if len(others) == 1 and _same_classes(others[0], held_out[0]) else []
 
 
 def _parts_within(inside: list[Path]) -> dict[str, Path]:
-    """An unpacked archive may hold them in a folder of its own, beside one of notes."""
+    """The splits within a wrapping folder, as an archive may have beside one of notes."""
     for each in inside if len(inside) <= _MOST_BESIDE_A_WRAPPER else ():
         if "train" in map(_part_of, subfolders(each)) and not each.is_symlink():
             others = (e for e in inside if e != each and e.name.lower() not in _NO_CLASSES)
@@ -85,7 +85,7 @@ def _likeness(folder: Path, train: Path) -> tuple[int, bool, bool]:
 
 
 def has_classes_of(folder: Path, train: Path) -> bool:
-    """Unlike test/ with loose images, or test/unknown/."""
+    """Whether it has class folders, unlike a test/ with loose images, or test/unknown/."""
     classes = _classes(folder)
     return bool(classes & _classes(train)) or len(classes) > 1
 
@@ -159,7 +159,7 @@ def class_level(folder: Path, count: int, notices: Notices) -> int:
 
 
 def _settled_level(outer: list[Path], inner: list[Path], count: int) -> int:
-    """0 if nothing settles it: 2019/cat and 2020/dog look just like cat/day and dog/night."""
+    """The class level, or 0 if unclear: 2019/cat and 2020/dog look like cat/day and dog/night."""
     parts = set(map(_part_of, outer))
     if len(outer) == 1 or parts == {"other"}:
         return 2
@@ -179,7 +179,7 @@ def _part_of(folder: Path) -> str | None:
 
 
 def _unwrapped(folder: Path) -> Path:
-    """An unpacked archive often gives seg_train/seg_train/."""
+    """The inner folder of a doubled one, such as an archive's seg_train/seg_train/."""
     inside = subfolders(folder)
     is_wrapper = len(inside) == 1 and _part_of(inside[0]) and subfolders(inside[0])
     return inside[0] if is_wrapper else folder

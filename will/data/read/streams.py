@@ -41,7 +41,7 @@ class Stream:
     path: Path
     file: IO[bytes]
     size: int
-    """On disk."""
+    """The file's size on disk."""
     start: int | None
     """The content's offset in `path`; None if it is compressed or piped."""
 
@@ -76,7 +76,7 @@ class Stream:
         return block.view(dtype).reshape(shape)
 
     def in_turn(self, shape: Sequence[int], dtype: np.dtype[Any], rows: int) -> Iterator[Array]:
-        """As `array`, but so many rows at a time."""
+        """The array in pieces of so many rows."""
         size = self.require_room(shape, dtype)
         for start in range(0, shape[0], rows):
             wanted = size // shape[0] * min(rows, shape[0] - start)
@@ -105,7 +105,7 @@ class Stream:
     def encoding(
         self, wanted: str | None = None, usual: str | None = None, limited: bool = True
     ) -> str | None:
-        """One in which the whole file is text without NULs. `usual` is tried first after UTF-8."""
+        """An encoding in which all of it is text without NULs. UTF-8 goes first, then `usual`."""
         is_marked = self.peek(4).startswith(_BYTE_ORDER_MARKS)
         usual = None if is_marked or (usual or "").startswith("utf") else usual
         for name in filter(None, [wanted] if wanted and not is_marked else ["utf-8", usual]):
@@ -120,7 +120,7 @@ class Stream:
         return found if found and not self._first_unreadable(found, limited) else None
 
     def _first_unreadable(self, encoding: str, limited: bool) -> bytes:
-        """A block of lines that is no such text, if there is one."""
+        """The first block of lines that is no text in this encoding, or nothing."""
         decoder, size, raw = codecs.getincrementaldecoder(encoding)(), 0, b""
         try:
             while block := self.file.read(_BLOCK) + self.file.readline(_BLOCK):
@@ -155,7 +155,7 @@ class Stream:
 
 
 def blocks_of_lines(file: IO[str]) -> Iterator[list[str]]:
-    """Every line ends with a line break."""
+    """The file's lines in blocks. Every line ends with a line break."""
     while text := file.read(_BLOCK):
         text += file.readline(MOST_TEXT_BYTES)
         if len(text) > MOST_TEXT_BYTES:

@@ -18,7 +18,7 @@ _END = re.compile(rf"(?:t_?|time[ _])?(?:end|stop|offset|duration){_UNIT}")
 
 
 def with_stretches(table: Table, request: Request) -> Table:
-    """Those two columns become part of the paths, so that nothing else need know of them."""
+    """Moves start and end columns into the paths, so that nothing else need know of them."""
     names = [each.name for each in table.columns]
     aside = {place_among(names, each) for each in request.options.ignore_columns}
     free = [each for at, each in enumerate(table.columns) if at not in aside]

@@ -46,7 +46,7 @@ def are_lines(path: Path, start: str, expected: Expected) -> bool:
 
 
 def line_chunks(name: str, blocks: Iterator[list[str]], request: Request) -> Iterator[Grid]:
-    """An empty line keeps its place, unless no text follows it."""
+    """Grids with a text on each line. An empty line keeps its place, unless no text follows."""
     start, lines = 1, list[str]()
     for block in blocks:
         lines += block

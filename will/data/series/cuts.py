@@ -103,7 +103,7 @@ class Cuts:
         return scaled.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
 
     def history(self, steps: int) -> tuple[Array, Array, Array]:
-        """As a pretrained net takes it, (windows, steps, 2); and its means and deviations."""
+        """The past as a pretrained net takes it, (windows, steps, 2); and its means and stds."""
         past, is_known = self.past(self.panel.base, steps)
         is_known &= ~np.isnan(past)
         is_blank = ~is_known.any(axis=1)
@@ -115,7 +115,7 @@ class Cuts:
         return np.stack([scaled, is_known], axis=2, dtype=np.float32), means, stds
 
     def samples(self, feature: BaseFeature) -> Array:
-        """For the input of that feature."""
+        """The samples for that feature's input."""
         if isinstance(feature, History):
             return self.lazily(lambda some: some.history(feature.steps)[0])
         return self.lazily(Cuts.inputs)
@@ -141,5 +141,5 @@ class _Made(Lazy):
 
 
 def _scaled(values: Array, centres: Array | float, spreads: Array) -> Array:
-    """A window that never varies is all zeros."""
+    """Standardises the values. A window that never varies becomes all zeros."""
     return (values - centres) * np.divide(1, spreads, np.zeros_like(spreads), where=spreads > 0)

@@ -18,7 +18,7 @@ _LONGEST_LOOKBACK, _LONGEST_SEASON, _SERIES_JUDGED = 768, 400, 200
 
 
 def first_panel(records: Records, series: Series, context: Context) -> Panel:
-    """`series` has only its columns."""
+    """Fits the step, season and lookback of a `series` that has only its columns so far."""
     gaps = np.diff(records.times)[~records.begins[1:]]
     if not len(gaps):
         raise InputError(
@@ -46,14 +46,14 @@ def first_panel(records: Records, series: Series, context: Context) -> Panel:
 
 
 def learnt_before(panel: Panel, limits: Array) -> Panel:
-    """With what the values before each series' limit show."""
+    """The panel, with its effects and sign fitted on the values before each series' limit."""
     never_negative = not (panel.y[panel.before(limits)] < 0).any()
     effects = panel.effects_before(limits)
     return panel.with_series(replace(panel.series, effects=effects, never_negative=never_negative))
 
 
 def backtest_starts(panel: Panel) -> Array:
-    """The last few horizons of each series; of a short one, its last third."""
+    """Where each series' backtest starts: a few horizons from its end, or a third if short."""
     horizon, lengths = panel.series.horizon, panel.stops - panel.starts
     most = np.clip(-(-_ENOUGH_WINDOWS // len(panel)), _FEWEST_HORIZONS, _MOST_HORIZONS)
     whole = np.minimum((_BACKTEST_SHARE * lengths // horizon).astype(int), most) * horizon
@@ -61,7 +61,7 @@ def backtest_starts(panel: Panel) -> Array:
 
 
 def _cycles(step: Step, span: float) -> tuple[str, ...]:
-    """Those that are longer than a step, and that the data goes through twice."""
+    """The calendar cycles that are longer than a step, and that the data goes through twice."""
     if step.unit == NUMBER:
         return ()
     size = step.size * (YEAR / 12 if step.unit == MONTH else 1)

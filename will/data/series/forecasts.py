@@ -13,12 +13,12 @@ from will.data.series.cuts import Cuts
 
 _SHARES = np.linspace(0, 1, 21)
 _DOUBT = 4
-"""So many windows move the blend, and the margins, half of the way to what they show."""
+"""The number of windows that moves the blend and margins halfway to what they show."""
 _MOST_TRUST = 0.7  # series share their shocks, so however many there are, they show a few periods
 
 
 class Forecaster:
-    """Its arrays are (1 + quantiles, windows, steps). `rows` are some of the windows."""
+    """Makes forecasts as (1 + quantiles, windows, steps). `rows` select some of the windows."""
 
     def __init__(self, cuts: Cuts, schema: Schema, outputs: Array) -> None:
         self._cuts, self._series, self._target = cuts, cuts.panel.series, schema.output
@@ -40,7 +40,7 @@ class Forecaster:
         return self._bounded(np.array(moved) * spreads + parts[0])
 
     def calibrated_on(self, rows: Array) -> Calibration:
-        """With few windows it stays near an even blend, and the nets' own quantiles."""
+        """Fits the blend and margins. With few windows they stay near an even blend, and 0."""
         trust, share = min(len(rows) / (len(rows) + _DOUBT), _MOST_TRUST), 0.5
         if self._pretrained is not None and np.isfinite(self._units[rows]).any():
             errors = [self.mase(self._blended(each, rows)[0], rows) for each in _SHARES]
@@ -98,7 +98,7 @@ class Forecaster:
         return mean[0] + np.sign(scores) * np.hypot(mean - mean[0], doubt)
 
     def _continued(self, pretrained: Array, own: Array) -> Array:
-        """Past its last step, it keeps the distance from the own forecast of its last season."""
+        """Extends the pretrained forecast, at its last season's distance from the own one."""
         reach, steps = min(pretrained.shape[2], own.shape[2]), np.arange(own.shape[2])
         period = self._series.season if self._series.season <= reach else 1
         alike = np.where(steps < reach, steps, reach - period + (steps - reach) % period)
@@ -109,7 +109,7 @@ class Forecaster:
 
 
 def _at_levels(quantiles: Array, levels: tuple[float, ...]) -> Array:
-    """From (windows, evenly spaced levels, steps), along a bell curve between and beyond them."""
+    """Interpolates (windows, evenly spaced levels, steps) to `levels`, along a normal curve."""
     count, inverse = quantiles.shape[1], NormalDist().inv_cdf
     known = np.array([inverse(at / (count + 1)) for at in range(1, count + 1)])
     wanted = np.array(list(map(inverse, levels)))

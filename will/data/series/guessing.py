@@ -25,7 +25,7 @@ _PARTS_OF_A_DATE = {"year", "month", "day", "hour", "quarter", "week"}
 
 
 def series_in(table: Table, context: Context) -> tuple[Series, dict[str, str]]:
-    """With its columns, but nothing fitted; and why each of the others is left out."""
+    """A series with its columns but nothing fitted; and why each other column is left out."""
     options, every = context.options, table.every
     if any(each.holds_samples() for each in every):
         raise InputError(f"{table.name}: a forecast needs a table with a time column and a target")
@@ -103,7 +103,7 @@ def _target_among(named: list[Column], free: list[Column], table: Table) -> Colu
 
 
 def _keys_among(columns: list[Column], times: Array) -> list[Column]:
-    """Those that join the most rows into runs of neighbouring times.
+    """The columns that tell series apart: they join the most rows into runs of times.
 
     A column that merely parts two rows of one time breaks more runs than it makes.
     """

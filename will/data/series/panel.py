@@ -27,15 +27,15 @@ class Panel:
     series: Series
     reading: Reading
     names: list[tuple[str, ...]]
-    """For each series, its key cells. The next four are by series too."""
+    """Each series' key cells. The next four fields have an entry for each series too."""
     starts: Array
     stops: Array
-    """Where its future begins."""
+    """Where each series' future begins."""
     last_times: Array
     last_cells: list[str]
-    """How its last time is written."""
+    """How each series' last time is written."""
     y: Array
-    """NaN in gaps. This and the next two have a row for each place."""
+    """The target at each place, or NaN. The next two fields have a row for each place too."""
     cells: Array
     fingerprints: Array
 
@@ -118,7 +118,7 @@ class Panel:
 
     @cached_property
     def static(self) -> Array:
-        """(series, inputs)."""
+        """(series, inputs) of the columns that keep one value in each series."""
         pairs = zip(self.series.covariates, self.cells.T, strict=True)
         own = [c.inputs(np.fmax.reduceat(cells, self.starts)) for c, cells in pairs if c.is_static]
         return np.nan_to_num(np.hstack([np.empty((len(self), 0)), *own]))
@@ -168,7 +168,7 @@ class Panel:
 
     @cached_property
     def factors(self) -> Array:
-        """Of each dynamic input: 0 unless its column is planned, and has a clear effect."""
+        """Each dynamic input's effect: 0 unless its column is planned, and the effect clear."""
         dynamic = self.series.dynamic
         is_given = np.repeat(
             [c.column in self.planned for c in dynamic], [c.width for c in dynamic]
@@ -189,7 +189,7 @@ class Panel:
 
     @cached_property
     def filled(self) -> Array:
-        """A gap has the value of a season earlier, or else the last one."""
+        """`base`, with each gap filled from a season earlier, or else with the last value."""
         filled, season = self.base.copy(), self.series.season
         for span in self.spans():
             if np.isnan(own := filled[span.start : span.stop - self.series.horizon]).any():
@@ -216,7 +216,7 @@ class Panel:
         return replace(self, series=series)
 
     def use_of_columns(self) -> str:
-        """Of those that change within a series."""
+        """Says how the columns that change within a series are used."""
         dynamic, planned = self.series.dynamic, self.planned
         names = np.repeat([each.column for each in dynamic], [each.width for each in dynamic])
         clear = list(dict.fromkeys(names[self.factors != 0].tolist()))
@@ -253,7 +253,7 @@ def _steps(records: Records, series: Series, firsts: Array) -> Array:
 
 
 def _held(values: Array) -> Array:
-    """With the last known value in each gap, along the first axis."""
+    """The values, with the last known one in each gap, along the first axis."""
     places = np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
     last = np.maximum.accumulate(np.where(np.isnan(values), 0, places))
     return np.take_along_axis(values, last, axis=0)

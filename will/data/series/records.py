@@ -29,9 +29,9 @@ _MONTHS_OF_CLOCK_CHANGES = (2, 3, 4, 9, 10, 11)
 class Records:
     table: Table
     rows: Array
-    """Each one's row there; -1 if it is from another table."""
+    """Each record's row in `table`; -1 if it is from another table."""
     keys: Array
-    """Its series' fingerprint."""
+    """The fingerprint of each record's series."""
     times: Array
     y: Array
     cells: Array
@@ -62,7 +62,7 @@ class Records:
         return found._taking(np.isfinite(times))._sorted()._without_repeats(series, context)
 
     def after(self, earlier: Records) -> Records:
-        """With those of the `earlier` that are of these series, and before all of them."""
+        """These records, after those of the `earlier` that precede them in the same series."""
         keys, firsts = np.unique(self.keys, return_index=True)
         places = np.minimum(keys.searchsorted(earlier.keys), len(keys) - 1)
         is_kept = (keys[places] == earlier.keys) & (earlier.times < self.times[firsts[places]])
@@ -74,7 +74,7 @@ class Records:
 
     @property
     def begins(self) -> Array:
-        """Whether each is its series' first."""
+        """Whether each record is its series' first."""
         return np.append(True, self.keys[1:] != self.keys[:-1])
 
     def column(self, name: str) -> Column:
@@ -91,12 +91,12 @@ class Records:
         return replace(self, **{name: each[some] for name, each in self._arrays.items()})
 
     def _sorted(self) -> Records:
-        """The series keep the order in which they first come."""
+        """Sorts by series and time. The series keep the order in which they first come."""
         _, firsts, owners = np.unique(self.keys, return_index=True, return_inverse=True)
         return self._taking(np.lexsort((self.times, firsts[owners])))
 
     def _without_repeats(self, series: Series, context: Context) -> Records:
-        """When the clocks go back, an hour comes twice. It gets the mean of both."""
+        """Refuses repeated times, except that an hour repeated by a clock change gets the mean."""
         if not len(self.times):
             raise InputError(f"{self.table.name}: there are no rows with a time")
         gaps = np.where(self.begins[1:], np.nan, np.diff(self.times))

@@ -22,7 +22,7 @@ def holds_dates(column: Column) -> bool:
 
 
 def times_in(column: Column, are_dates: bool, order: str | None) -> tuple[Array, str | None]:
-    """NaN where there is none; and the order of day and month.
+    """Each row's time, or NaN; and the order of day and month.
 
     Dates count by their own clock, whatever their zone, as days and weeks do for people.
     """
@@ -39,7 +39,7 @@ def times_in(column: Column, are_dates: bool, order: str | None) -> tuple[Array,
 
 
 def written(times: Array, like: Sequence[str], step: Step) -> list[str]:
-    """`times` has a row for each series, and `like` one of its cells. Other dates become ISO."""
+    """Spells each series' row of `times` as its cell in `like` is, or else as ISO dates."""
     if step.unit == NUMBER:
         return [f"{time:.12g}" for time in times.reshape(-1).tolist()]
     iso, is_daily = _ISO.match(like[0]), not np.any(times % DAY)

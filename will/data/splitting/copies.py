@@ -24,11 +24,11 @@ class Copies:
     keys: Array
     """Each sample's fingerprint. Samples that are equal by chance have different ones."""
     chance: float
-    """That of a new sample to equal one of those whose key is just their inputs' fingerprint."""
+    """The chance that a new sample equals one whose key is just its inputs' fingerprint."""
 
 
 def find_copies(inputs: Array, targets: Array, chance: float) -> Copies:
-    """From fingerprints, and the `chance` that two unrelated samples have equal inputs."""
+    """Finds copies by fingerprints, given the `chance` that unrelated inputs are equal."""
     count = len(inputs)
     _, codes, sizes = np.unique(inputs, return_inverse=True, return_counts=True)
     twins, expected = float(sizes @ (sizes - 1)) / count, count * chance
@@ -60,7 +60,7 @@ def judged_rows(count: int) -> Array:
 
 
 def chance_of_equality(columns: Iterable[Array]) -> float:
-    """That of two rows, if the columns are independent. Each has numbers, or integer codes."""
+    """The chance that two rows are equal, if their columns of numbers are independent."""
     chance = 1.0
     for column in columns:
         values, counts = np.unique(column, return_counts=True)
@@ -80,7 +80,7 @@ def fingerprints_of(samples: Array) -> Array:
 
 
 def chance_among(samples: Array) -> float:
-    """As `chance_of_equality`, with each value of a sample as a column."""
+    """The chance that two samples are equal, with each of their values as a column."""
     rows = judged_rows(len(samples))[: max(100, (1 << 20) // math.prod(samples.shape[1:]))]
     values = take(samples, rows).reshape(len(rows), -1)
     varying = np.flatnonzero((values != values[0]).any(axis=0))

@@ -10,7 +10,7 @@ _SPLIT_STREAM, _FOLD_STREAM = 0x5B117, 0xF01D
 
 
 def held_out_in_strata(strata: Array, fraction: float, seed: int) -> Array:
-    """Each stratum gives its share, but keeps a sample."""
+    """Which samples a stratified split holds out. Each stratum keeps at least one."""
     sizes = np.bincount(strata)
     exact = sizes * fraction
     quotas, room = exact.astype(int), np.maximum(sizes - 1, 0)
@@ -25,7 +25,7 @@ def held_out_in_strata(strata: Array, fraction: float, seed: int) -> Array:
 
 
 def held_out_groups(sizes: Array, fraction: float, seed: int) -> Array:
-    """At least one of the groups with these sizes, but never all."""
+    """Which of the groups with these sizes are held out: at least one, but never all."""
     held, room = np.zeros(len(sizes), bool), fraction * sizes.sum()
     for group in np.random.default_rng([seed, _SPLIT_STREAM]).permutation(len(sizes)).tolist():
         if sizes[group] < 2 * room:
@@ -36,7 +36,7 @@ def held_out_groups(sizes: Array, fraction: float, seed: int) -> Array:
 
 
 def latest(times: Array, fraction: float) -> Array:
-    """Rows of one time stay together, on the side that comes nearer to the fraction."""
+    """Which rows are the latest `fraction`. Rows of one time stay together."""
     distinct, sizes = np.unique(times[~np.isnan(times)], return_counts=True)
     if len(sizes) < 2:
         return np.zeros(len(times), bool)
@@ -45,7 +45,7 @@ def latest(times: Array, fraction: float) -> Array:
 
 
 def folds_in_turn(targets: Array, are_classes: bool, folds: int, seed: int) -> Array:
-    """Each fold gets a like share of each class, or of the targets' range."""
+    """Assigns stratified folds: each gets a like share of each class, or of the range."""
     random = np.random.default_rng([seed, _FOLD_STREAM])
     order = random.permutation(len(targets))
     order = order[np.argsort(targets[order], kind="stable")]
@@ -58,7 +58,7 @@ def folds_in_turn(targets: Array, are_classes: bool, folds: int, seed: int) -> A
 
 
 def folds_of_groups(sizes: Array, folds: int, seed: int) -> Array:
-    """The largest group first, each to the fold that is smallest so far."""
+    """Assigns groups to folds: the largest first, each to the fold that is smallest so far."""
     order = np.random.default_rng([seed, _FOLD_STREAM]).permutation(len(sizes))
     filled, assigned = [(0, fold) for fold in range(folds)], np.empty(len(sizes), np.int16)
     for group in order[np.argsort(-sizes[order], kind="stable")].tolist():

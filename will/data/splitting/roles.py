@@ -15,14 +15,14 @@ class Roles:
     """Each array has a value for each sample."""
 
     fingerprints: Array = None
-    """Of its inputs."""
+    """The hash of each sample's inputs."""
     chance: float = 0.0
-    """That of two unrelated rows to have the same."""
+    """The chance that two unrelated rows have the same fingerprint."""
     groups: Array | None = None
-    """The fingerprint of its group's name, or 0 for none."""
+    """The fingerprint of each sample's group, or 0 for none."""
     times: Array | None = None
     column: str = ""
-    """The one that holds the groups or the times."""
+    """The column that holds the groups or the times."""
     repeated_id: str = ""
     """A column that names people or things, each of which has several rows."""
 

@@ -31,7 +31,7 @@ class Pool:
     name: str
     roles: Roles
     targets: Array
-    """Their fingerprints."""
+    """The fingerprints of their targets."""
     strata: Array
     """Codes that a validation split keeps in proportion."""
     ranks: Array
@@ -53,7 +53,7 @@ class Pool:
 
     @cached_property
     def units(self) -> Array:
-        """Numbered from 0 in file order, but those without a group come last."""
+        """Each sample's unit, numbered in file order, but those without a group come last."""
         firsts, groups = np.arange(len(self)), self.roles.groups
         firsts = self.first_copies if self.heeds_copies else firsts
         if groups is not None:
@@ -82,7 +82,7 @@ class Pool:
         return held
 
     def sides(self, context: Context, held: Array) -> Array:
-        """As the seed draws them."""
+        """Each sample's side, as the seed draws it."""
         sides, folds = np.where(held, HELD_OUT, LEARNT).astype(np.int16), context.options.folds
         if folds < 2:
             return sides
@@ -101,7 +101,7 @@ class Pool:
         return sides
 
     def overruled(self, drawn: Array, seen: Seen, folds: int) -> Array:
-        """A unit that the weights have learnt is never scored, and one that was scored stays so."""
+        """Corrects the drawn sides: a learnt unit is never scored, and a scored one stays so."""
         inputs = self.roles.fingerprints
         known = np.full(len(self), LEARNT if seen.is_blank else NEW)
         # More rows may turn copies into twins by chance, or the reverse.
@@ -125,7 +125,7 @@ class Pool:
         return seen.adding(np.concatenate(keys), np.concatenate(sides), self.copies.chance)
 
     def parts(self, held: Array, seed: int) -> Array:
-        """Of the samples that are held out: whole units, or stretches of time."""
+        """Cuts the held-out samples into parts of whole units, or into stretches of time."""
         if self.roles.times is None:
             return parts_of(self.units[held], seed)
         ranks = np.unique(self.roles.times[held], return_inverse=True)[1]

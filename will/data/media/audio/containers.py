@@ -57,7 +57,7 @@ class Unfinished(io.FileIO):
 
 
 def source_for(file: io.FileIO) -> int | io.RawIOBase:
-    """What to give libsndfile. It closes a descriptor, so it gets one of its own."""
+    """What libsndfile is to read. It closes a descriptor, so it gets one of its own."""
     empty = _EMPTY_WAV.match(_read(file, 0, _MP3_HEAD))
     # In a finished file, the whole size is right, and only tags follow.
     if empty and int.from_bytes(empty[1], "little") + 8 != file.seek(0, os.SEEK_END):
@@ -92,7 +92,7 @@ def after_tags(file: io.FileIO) -> tuple[int, bytes]:
 
 
 def _start_of_mp3(file: io.FileIO) -> tuple[int | None, bool]:
-    """Of the first frame; and whether zeros come before it."""
+    """The place of the first MP3 frame, and whether zeros come before it."""
     start, head = after_tags(file)
     zeros = len(head) - len(frames := head.lstrip(b"\0"))
     is_mp3 = frames.startswith(b"\xff") and RECORDINGS.starts(frames)

@@ -12,7 +12,7 @@ from will.data.media.audio.spectrogram import SILENCE_DB, Spectrogram
 from will.data.media.kinds import BadFile
 
 _SILENT = 2.5 / 2**15
-"""From the lowest sample to the highest. The dither of 16-bit silence spans two steps."""
+"""The span of a silent recording's samples. The dither of 16-bit silence spans two steps."""
 _LOUDEST = 2.0**32
 """Some programs write floats on the scale of integers."""
 _CANCELLED = 0.02
@@ -73,7 +73,7 @@ def _mono(blocks: Iterator[Array], header: Header, channel: int | None) -> Itera
 
 
 def share_above(path: str, header: Header, hertz: float, reader: Reader) -> float:
-    """Of the energy in the recording's first seconds."""
+    """The share of the energy above `hertz`, in the recording's first seconds."""
     above = total = 0.0
     first = header._replace(length=min(header.length, _SECONDS_JUDGED * header.rate))
     for block in reader.blocks(path, first):

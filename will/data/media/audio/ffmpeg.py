@@ -42,7 +42,7 @@ def opened_track(path: str) -> Iterator["_Track"]:
 
 
 class _Track:
-    """The first that holds sound."""
+    """A file's first sound track."""
 
     def __init__(self, container: Any) -> None:
         self._container, self._stream = container, container.streams.audio[0]
@@ -50,7 +50,7 @@ class _Track:
         self.samplerate: int = self._stream.rate
 
     def measured(self, most: int) -> Header:
-        """By the packets' times. A video's sound may end before its pictures do."""
+        """Measures it by the packets' times. A video's sound may end before its pictures."""
         container, ends = self._container, {self._stream.index: self._origin}
         for packet in container.demux():
             if packet.pts is not None and not packet.is_discard:
@@ -66,7 +66,7 @@ class _Track:
         return Header(self.samplerate, round(seconds * self.samplerate), False, can_seek)
 
     def blocks_from(self, start: int, size: int) -> Blocks:
-        """Where the recorder paused, there is silence."""
+        """Decodes from about `start` on, with silence where the recorder paused."""
         from av import AudioResampler
 
         rate, stream, place = self.samplerate, self._stream, None if start else 0

@@ -13,20 +13,20 @@ MISSING_SECONDS = 0.1
 VALUES_AT_ONCE = 1 << 19
 
 Blocks = Iterator[tuple[int, Array]]
-"""(samples, channels), in which full scale is 1, each with the place of its first sample."""
+"""Blocks of (samples, channels), with a full scale of 1, each with its first sample's place."""
 
 
 class Header(NamedTuple):
     rate: int
     length: int
-    """In samples of one channel, like `start`."""
+    """The length in samples of one channel, which is also the unit of `start`."""
     is_open_ended: bool
-    """A WAV file that states no length, so that nothing shows whether it is whole."""
+    """Whether it is a WAV file that states no length, so nothing shows that it is whole."""
     can_seek: bool
     start: int = 0
 
     def stretch(self, start: float, end: float) -> "Header":
-        """For these seconds of the recording."""
+        """The header of these seconds of the recording."""
         whole = self.length / self.rate
         if end <= start:
             raise BadFile(f"its end, {end:g} s, is not after its start, {start:g} s")
@@ -45,7 +45,7 @@ class Sound(Protocol):
         """Refuses a file that is cut short. It need not count beyond `most` samples."""
 
     def blocks_from(self, start: int, size: int) -> Blocks:
-        """They may begin before `start`. About `size` samples are wanted."""
+        """Blocks from `start` on, or from before it. About `size` samples are wanted."""
 
 
 def cut_short(claimed: float | None, held: float) -> BadFile:

@@ -23,7 +23,7 @@ _PIPED_CAF = re.compile(rb"caff.*?data\xff{8}", re.S)
 
 
 def header_of(path: str) -> Header:
-    """Of a whole file. It takes little memory, whatever the file claims."""
+    """Reads and checks a whole file's header. It takes little memory, whatever the file claims."""
     with opened_sound(path) as sound:
         rate, size = sound.samplerate, os.stat(path).st_size  # noqa: PTH116
         most = rate * min(MOST_SECONDS, TRUSTED_SECONDS + size // _LEAST_BYTES_A_SECOND)
@@ -69,7 +69,7 @@ def opened_sound(path: str) -> Iterator[Sound]:
 
 
 def _by_soundfile(file: io.FileIO) -> SoundFile | None:
-    """None for a variant that it lacks, such as FLAC of 20 bits."""
+    """Opens it with soundfile. None for a variant that this lacks, such as FLAC of 20 bits."""
     if is_joined(file):
         raise BadFile(
             "it is several files joined end to end, of which only the first could be read; join "

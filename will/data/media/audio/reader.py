@@ -12,12 +12,12 @@ from will.data.media.audio.opening import opened_sound
 from will.data.media.kinds import whole_file
 
 _RUN_UP = 0.25
-"""Seconds. After a seek, a lossy codec needs some frames to settle."""
+"""The seconds that a lossy codec needs to settle after a seek."""
 _HELD_BLOCKS, _HELD_BLOCK_SIZE = 64, 1 << 16
 
 
 class Reader(threading.local):
-    """In a file that allows no seeking, it keeps its place. So give it stretches in order."""
+    """Give it stretches in order: in a file that allows no seeking, it keeps its place."""
 
     def __init__(self) -> None:
         self._file = ""
@@ -25,7 +25,7 @@ class Reader(threading.local):
         self._rest: Blocks = iter(())
 
     def blocks(self, path: str, header: Header) -> Iterator[Array]:
-        """(samples, channels), in which full scale is 1. All but the last are large."""
+        """Large blocks of (samples, channels), with a full scale of 1."""
         file, start, stop = whole_file(path), header.start, header.start + header.length
         first = max(0, start - round(_RUN_UP * header.rate))
         is_direct = header.can_seek or not start

@@ -51,7 +51,7 @@ class Recordings(Lazy):
         return frames
 
     def levels(self, decibels: Array) -> Array:
-        """In place: each window's loudest value becomes 1. Silence is 0, however quiet the rest."""
+        """Scales in place, so that each window's loudest value is 1 and silence is 0."""
         loudest = decibels.max(axis=(1, 2), keepdims=True)
         is_sound = decibels > SILENCE_DB
         decibels -= loudest
@@ -62,7 +62,7 @@ class Recordings(Lazy):
         return decibels
 
     def as_input(self, values: Array) -> Array:
-        """From levels, (N, frames, bands), to the net's (N, H, W, C)."""
+        """Turns levels, (N, frames, bands), into the net's (N, H, W, C)."""
         low, high = self._spectrogram.levels
         values = values if (low, high) == (0, 1) else low + (high - low) * values
         if self._inputs.height == 1:
@@ -76,7 +76,7 @@ class Recordings(Lazy):
 
 
 def place_windows(decibels: Array, width: int) -> list[tuple[int, float]]:
-    """Their starts and weights, the loudest first. Together they cover all but the pauses.
+    """The windows' starts and weights, the loudest first. They cover all but the pauses.
 
     Each is centred on the loudest sound that has no window yet, so a word is seldom cut in two.
     """

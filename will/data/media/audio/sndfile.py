@@ -16,7 +16,7 @@ _UNKNOWN_LENGTH = 2**63 - 1
 _SIZE_DIFFERS = re.compile(
     r"^ *(?:data|SSND|Data Size|Riff size|riff) +: (\d+) \(should be (\d+)\)", re.M
 )
-"""In the log of WAV, AIFF, AU, RF64 and Wave64 files."""
+"""The log's line about a wrong size, in WAV, AIFF, AU, RF64 and Wave64 files."""
 _OGG_IS_CUT = "lacks an end-of-stream bit"
 _LONGEST_VORBIS_PAGE = 1 << 19  # samples
 _LARGEST_SIZE, _NEARLY = 1 << 31, 1 << 25
@@ -25,7 +25,7 @@ _LARGEST_SIZE, _NEARLY = 1 << 31, 1 << 25
 
 class SoundFile(soundfile.SoundFile):  # type: ignore[misc]
     def seekable(self) -> bool:
-        """Or soundfile seeks after each read, which garbles MP3 and fails on a streamed FLAC."""
+        """False, or soundfile seeks after each read, which breaks MP3 and streamed FLAC."""
         return False
 
     def measured(self, most: int) -> Header:

@@ -55,14 +55,14 @@ class Spectrogram:
 
     @property
     def seconds(self) -> float:
-        """Of a window."""
+        """The length of a window."""
         return self.frames * self.hop_length / self.sample_rate
 
     def frames_in(self, samples: int) -> int:
         return 1 + samples // self.hop_length
 
     def apply(self, blocks: Iterable[Array]) -> Iterator[Array]:
-        """From pieces of mono sound at `sample_rate`, pieces (frames, n_mels) in decibels."""
+        """Turns blocks of mono sound at `sample_rate` into blocks of (frames, n_mels) dB."""
         waiting = margin = np.zeros(self.n_fft // 2, np.float32)
         at_once = max(1, _VALUES_AT_ONCE // self.n_fft)
         for block in chain(blocks, [margin]):
@@ -97,7 +97,7 @@ class Spectrogram:
         )
 
     def onnx_metadata(self) -> dict[str, Any]:
-        """With librosa's names."""
+        """The settings, under librosa's names."""
         fixed = {"window": "hann", "center": True, "pad_mode": "constant", "power": 2.0}
         fixed |= {"fmin": 0.0, "fmax": self.sample_rate / 2, "htk": False, "norm": "slaney"}
         steps = (
@@ -119,7 +119,7 @@ class Spectrogram:
 
 
 def bands_of(inputs: Shape) -> int:
-    """An image has them along its height, and a sequence as its channels."""
+    """The number of mel bands: an image's height, or a sequence's channels."""
     return inputs.height if inputs.height > 1 else inputs.channels
 
 

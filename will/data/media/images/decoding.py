@@ -22,7 +22,7 @@ FLOAT_OVERSHOOT = 2
 
 
 def image_shape(inputs: Shape, layer: str) -> Shape:
-    """A flat input takes a square image, grey or in colour."""
+    """The image shape for an input. A flat one takes a square image, grey or in colour."""
     if not inputs.is_flat and inputs.channels in _MODES:
         return inputs
     for channels in (1, 3) if inputs.is_flat else ():
@@ -62,7 +62,7 @@ def whole_image(
     image_range: ImageRange | None = None,
     background: Background | None = None,
 ) -> list[Image.Image]:
-    """At its own size: one image of bytes, or for a deep file, one of floats for each channel."""
+    """An image at its own size: one of bytes, or for a deep file, floats for each channel."""
     if not (deep := deep_image(path)):
         with opened_image(path) as image:
             return [_as_shown(upright(image), _MODES[channels], background)]
@@ -124,7 +124,7 @@ def _as_floats(
 
 
 def _to_bytes(deep: DeepImage) -> Image.Image:
-    """For weights that were trained on bytes, and so know no range."""
+    """A deep image as bytes, for weights that were trained on bytes and know no range."""
     peak = float(deep.values.max())
     black = min(0.0, float(deep.values.min()))
     if deep.full_scale or deep.is_whole:
@@ -156,7 +156,7 @@ def _on(image: Image.Image, background: Background) -> Image.Image:
 
 
 def _on_white_or_black(image: Image.Image) -> Image.Image:
-    """For weights that know no background. Black, if the drawing would vanish on white."""
+    """Puts it on white, or on black if it would vanish, for weights that know no background."""
     shown, alpha = _on(image, Background("white")), np.asarray(image.getchannel("A"))
     vanishes = alpha.max() > 255 - _ALL_BUT_WHITE and np.asarray(shown).min() >= _ALL_BUT_WHITE
     return _on(image, Background("black")) if vanishes else shown

@@ -46,9 +46,9 @@ class DeepImage:
     full_scale: float
     """The white that the file declares; 0 for floats, and signed or 32-bit integers."""
     is_whole: bool = True
-    """The file holds integers."""
+    """Whether the file holds integers."""
     has_gaps: bool = False
-    """Some values were NaN, infinite or marked as absent, and are 0 now."""
+    """Whether some values were NaN, infinite or marked as absent. They are 0 now."""
 
     @property
     def colours(self) -> Array:
@@ -56,7 +56,7 @@ class DeepImage:
 
 
 def deep_image(path: str) -> DeepImage | None:
-    """None for an ordinary image. Raises BadFile."""
+    """Reads an image of more than 8 bits; None for an ordinary one. Raises BadFile."""
     with decoding_errors(), Path(path).open("rb") as file:
         head = file.read(_HEAD)
         file.seek(0)
@@ -118,7 +118,7 @@ def _samples(page: Any) -> Array:
 
 
 def turned(samples: Array, orientation: object) -> Array:
-    """Upright. From 5 on, the rows are stored as columns."""
+    """The samples turned upright by an EXIF orientation. From 5 on, rows are stored as columns."""
     samples = samples.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else samples
     samples = samples[::-1] if orientation in (3, 4, 7, 8) else samples
     return samples[:, ::-1] if orientation in (2, 3, 6, 7) else samples
@@ -136,7 +136,7 @@ def _of_pnm(file: BinaryIO, header: re.Match[bytes]) -> DeepImage:
 
 
 def _of_heic(file: BinaryIO) -> DeepImage | None:
-    """The library turns it upright, and spreads 10 or 12 bits over 16."""
+    """Reads a deep HEIC file. The library turns it upright, and spreads its bits over 16."""
     try:
         from pillow_heif import open_heif
     except ImportError:

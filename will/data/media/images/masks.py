@@ -14,7 +14,7 @@ LARGEST = 0xFFFF
 
 
 class Census(NamedTuple):
-    """A mask's different values. With a `palette`, they are its indices."""
+    """A mask's histogram. With a `palette`, the values are its indices."""
 
     values: Array
     pixels: Array
@@ -30,7 +30,7 @@ class Drawing:
 
     census: Census
     runs: Array
-    """Each one's place in the census."""
+    """Each run's place in the census."""
     lengths: Array
     sides: tuple[int, int]
     states_orientation: bool = False
@@ -41,7 +41,7 @@ class Drawing:
 
 
 def drawing_of(mask: str | Array) -> Drawing:
-    """Of a file, or of (H, W) numbers. Raises BadFile."""
+    """Reads a mask from a file, or from (H, W) numbers. Raises BadFile."""
     if not isinstance(mask, str):
         return Drawing(*_counted(_whole(mask)), mask.shape)
     from will.data.media.images.opening import opened_image, orientation_of, upright
@@ -79,7 +79,7 @@ def name_of(value: int) -> str:
 
 
 def _whole(values: Array) -> Array:
-    """NaN becomes -1, which counts for nothing."""
+    """Checks that the values are whole. NaN becomes -1, which is ignored."""
     if values.dtype.kind == "f":
         values = np.nan_to_num(values, nan=-1)
         if (values != values.round()).any():

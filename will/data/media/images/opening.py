@@ -40,7 +40,7 @@ ORIENTATION = 0x0112
 
 @contextmanager
 def decoding_errors() -> Iterator[None]:
-    """Whatever goes wrong within it raises BadFile."""
+    """Turns any error within it into BadFile."""
     try:
         yield
     except Image.DecompressionBombError as error:
@@ -53,7 +53,7 @@ def decoding_errors() -> Iterator[None]:
 
 @contextmanager
 def opened_image(path: str) -> Iterator[Image.Image]:
-    """Its pixels are not loaded yet. Whatever goes wrong while it is open raises BadFile."""
+    """Opens an image without loading its pixels. Any error while it is open raises BadFile."""
     # Given a path, Pillow maps an uncompressed TIFF, and garbles one that is stored on its side.
     with decoding_errors(), Path(path).open("rb") as file, _open(file) as image:
         require_size(*image.size)
@@ -81,7 +81,7 @@ def has_more_pages(path: str) -> bool:
 
 
 def upright(image: Image.Image) -> Image.Image:
-    """Pillow's `exif_transpose` also rewrites the EXIF, and fails on any odd tag in it."""
+    """Loads it and turns it upright. Pillow's `exif_transpose` fails on any odd EXIF tag."""
     file = getattr(image, "fp", None)
     try:
         image.load()
@@ -97,7 +97,7 @@ def upright(image: Image.Image) -> Image.Image:
 
 
 def orientation_of(image: Image.Image) -> int:
-    """0 if its EXIF states none."""
+    """The EXIF orientation, or 0 if none is stated."""
     with suppress(Exception):  # a viewer ignores a broken EXIF too
         return int(image.getexif().get(ORIENTATION, 0))
     return 0

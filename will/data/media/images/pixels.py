@@ -19,10 +19,10 @@ class ImageRange:
     black: float
     white: float
     by_depth: bool = False
-    """Files of 9 to 16 bits span their own depth, so the range is only for the others."""
+    """Whether files of 9 to 16 bits span their own depth, leaving the range to the others."""
 
     def ends(self, full_scale: float) -> tuple[float, float]:
-        """`full_scale` is the white that a file declares, or 0."""
+        """A file's black and white. `full_scale` is the white that it declares, or 0."""
         return (0, full_scale) if self.by_depth and full_scale else (self.black, self.white)
 
     @property

@@ -14,11 +14,11 @@ _METADATA, _START_OF_SCAN = range(0xE0, 0xF0), 0xDA
 _ADOBE_SIZE = 12
 _FRAMES = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
 _MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]|\Z")
-"""Or the end. Within a scan, 0xFF is followed only by 0 or by a restart marker."""
+"""The next marker, or the end. Within a scan, only 0 or a restart marker follows 0xFF."""
 
 
 def bare_png(png: bytes) -> Image.Image:
-    """A comment or profile may be too large for Pillow, or have a wrong checksum."""
+    """Opens a PNG without its comments and profiles, which may be too large or damaged."""
     kept, at = [PNG], len(PNG)
     while at + 8 <= len(png):
         size, kind = struct.unpack_from(">I4s", png, at)
@@ -29,7 +29,7 @@ def bare_png(png: bytes) -> Image.Image:
 
 
 def bare_jpeg(jpeg: bytes) -> Image.Image:
-    """Adobe's segment stays, since it names the colour space. The EXIF is put back afterwards."""
+    """Opens a JPEG without its metadata, except the EXIF and Adobe's colour space."""
     kept, exif = [jpeg[:2]], b""
     for marker, start, end in _segments(jpeg):
         if marker == _START_OF_SCAN:
@@ -46,8 +46,8 @@ def bare_jpeg(jpeg: bytes) -> Image.Image:
 
 
 def with_its_end(jpeg: bytes) -> Image.Image | None:
-    """For a file with nothing, or a phone's trailer, in place of the end marker. None if pixels
-    are missing too: then a scan is absent, or they depend on what is appended."""
+    """Opens a JPEG that has nothing, or a phone's trailer, in place of its end marker. None if
+    pixels are missing too: then a scan is absent, or they depend on what is appended."""
     lacking = 0  # of the 64 coefficients of each colour, those that have not got their last bit
     for marker, start, end in _segments(jpeg):
         if marker in _FRAMES:
@@ -62,7 +62,7 @@ def with_its_end(jpeg: bytes) -> Image.Image | None:
 
 
 def _segments(jpeg: bytes) -> Iterator[tuple[int, int, int]]:
-    """Each one's marker, start and end. That of a scan includes its pixels."""
+    """Each segment's marker, start and end. A scan's segment includes its pixels."""
     at = 2
     while (found := _MARKER.search(jpeg, at)) and (start := found.start()) + 9 < len(jpeg):
         after = _MARKER.search(jpeg, start + 2 + int.from_bytes(jpeg[start + 2 : start + 4]))

@@ -26,7 +26,7 @@ _DIM = 1 / 16
 
 
 def chosen_pixels(files: Files, shape: Shape) -> tuple[ImageRange | None, Background | None]:
-    """What suits these training images."""
+    """The range and the background that suit these training images."""
     facts, deep, clear = _facts(files, shape)
     return _range_for(facts) if len(deep) else None, _background_for(clear) if len(clear) else None
 
@@ -90,21 +90,21 @@ def _is_spoilt_by_bytes(deep: Array) -> Array:
 
 
 def _beyond(deep: Array, image_range: ImageRange) -> Array:
-    """Those that are lighter than white, or darker than black."""
+    """The images that are lighter than white, or darker than black."""
     ranged = deep[deep["full_scale"] == 0] if image_range.by_depth else deep
     black, white = np.float32(image_range.black), np.float32(image_range.white)
     return ranged[(ranged["highest"] > white) | (ranged["lowest"] < black)]
 
 
 def _facts(files: Files, shape: Shape) -> tuple[Array, Array, Array]:
-    """Of all good images, of the deep ones, and of those whose background shows."""
+    """The facts of all good images, of the deep ones, and of those whose background shows."""
     facts = files.facts("surveys", _FACTS, _facts_of)
     facts = facts[facts["read"]]
     return facts, facts[facts["deep"]], facts[facts["clear"] & (shape.channels in (1, 3))]
 
 
 def _facts_of(path: str) -> Array:
-    """Of an opaque image with 8 bits, only the header is read."""
+    """One image's facts. For an opaque one with 8 bits, only the header is read."""
     facts = np.zeros(1, _FACTS)[0]
     if deep := deep_image(path):
         facts["deep"], facts["gaps"], facts["full_scale"] = True, deep.has_gaps, deep.full_scale

@@ -21,7 +21,7 @@ Box = tuple[float, float, float, float]
 
 
 def longest_step(size: int) -> int:
-    """Between tiles of this size, which overlap by an eighth at least."""
+    """The longest step between tiles of this size, which overlap by an eighth at least."""
     return size - size // 8
 
 
@@ -51,7 +51,7 @@ class Axis:
 
     @cached_property
     def shares(self) -> Array:
-        """(tiles, size). They fall to nothing at a tile's edge, so that no seam shows."""
+        """(tiles, size) blending weights. They fade at a tile's edge, so that no seam shows."""
         tent = np.minimum(np.arange(self.size), np.arange(self.size)[::-1]) + 0.5
         totals = np.bincount(self.places.ravel(), np.tile(tent, len(self.starts)))
         return (tent / totals[self.places]).astype(np.float32)
@@ -76,7 +76,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Tiling:
-    """Its tiles go row by row."""
+    """The tiles of one image, row by row."""
 
     rows: Axis
     columns: Axis
@@ -93,7 +93,7 @@ class Tiling:
 
     @property
     def boxes(self) -> list[Box]:
-        """Those of the tiles; and last, if there are several, that of the whole image."""
+        """The tiles' boxes; and last, if there are several, the whole image's."""
         spans = product(self.rows.spans, self.columns.spans)
         boxes = [(left, top, right, bottom) for (top, bottom), (left, right) in spans]
         return boxes + [(0.0, 0.0, self.columns.side, self.rows.side)] * (len(boxes) > 1)
@@ -119,7 +119,7 @@ class Tiling:
         return mask
 
     def _bands(self, tiles: Iterator[Array]) -> Iterator[tuple[int, Array]]:
-        """What each row of tiles completes, after the row of pixels above it, whose place leads."""
+        """The band that each row of tiles completes, led by the pixel row above, and its top."""
         rows, columns = self.rows, self.columns
         if len(self) == 1:
             yield 0, next(tiles)

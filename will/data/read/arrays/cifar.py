@@ -18,7 +18,7 @@ _FILES = {"train": ("data_batch_*.bin", "train.bin"), "test": ("test_batch.bin",
 
 
 def cifar_records(path: Path) -> Array | None:
-    """None for any other file. The format has no header, so size and labels identify it."""
+    """A CIFAR file's records, else None. It has no header, so size and labels identify it."""
     size = path.stat().st_size
     for labels, classes in _CLASSES.items():
         if size % (labels + _BYTES) == 0:

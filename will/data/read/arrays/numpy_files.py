@@ -77,7 +77,7 @@ def _header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 
 
 def read_npz(stream: Stream, request: Request, only_part: bool) -> Table | None:
-    """With `only_part`, just arrays that are named for `request.part`, if there are any."""
+    """Reads an archive. With `only_part`, only arrays named for `request.part`, or else None."""
     name = str(stream.path)
     with _archive(stream) as (archive, members):
 
@@ -139,7 +139,7 @@ def _ids(
 
 
 def _names_of_part(members: dict[str, zipfile.ZipInfo], part: str) -> tuple[str, str] | None:
-    """Keras's `x_train` and MedMNIST's `train_images`."""
+    """A part's inputs and labels, named as Keras's `x_train` or MedMNIST's `train_images`."""
     forms = [form for word in _PARTS.get(part, ()) for form in (f"{{}}_{word}", f"{word}_{{}}")]
     return _best([(form.format(x), form.format(y)) for form in forms for x, y in _PAIRS], members)
 

@@ -27,7 +27,7 @@ _DECIMAL_COMMAS = re.compile(r"\d,\d+[ \t;]+[-+]?\d|\d[ \t;]+[-+]?\d+,\d")
 
 
 def is_original_binary(head: bytes) -> bool:
-    """Text never passes: even in UTF-16, its first bytes would give an enormous sample size."""
+    """Whether the header has plausible sizes. Text, even UTF-16, would give enormous ones."""
     if len(head) < _HEADER.size:
         return False
     sides = _HEADER.unpack_from(head)[:3]
@@ -42,7 +42,7 @@ def read_original_binary(stream: Stream) -> Array:
 
 
 def is_original_text(name: str, start: str, request: Request) -> bool:
-    """The format has no signature, and a table's first cells may equal the net's sizes too."""
+    """Guesses the format, which has no signature: a table may start with the net's sizes too."""
     sizes, options = _declared_sizes(start), request.options
     of_tables = options.label_column or options.delimiter or options.header != "auto"
     if len(sizes) < 2 or request.hints.inputs or of_tables:
@@ -119,7 +119,7 @@ def _count(line: str) -> int:
 
 
 def _require_even_lines(name: str, counts: list[int], width: int) -> None:
-    """The format ignores line breaks, but they reveal a lost number, which shifts all others."""
+    """Refuses uneven lines. The format ignores line breaks, but they reveal a lost number."""
     filled = [(line, count) for line, count in enumerate(counts, 1) if count]
     if counts.count(width) * 2 > len(filled):
         before = 0

@@ -53,7 +53,7 @@ def read_ts(name: str, blocks: Iterable[list[str]]) -> Table:
 
 
 def _true_flags(name: str, lines: Iterator[tuple[int, str]]) -> set[str]:
-    """Reads the header."""
+    """Reads the header, and returns the keys that are true."""
     flags = set()
     for number, line in lines:
         key, *values = line.lower().split()
@@ -71,7 +71,7 @@ def _true_flags(name: str, lines: Iterator[tuple[int, str]]) -> set[str]:
 
 
 def _series(place: str, features: list[str]) -> Array:
-    """As (1, 1, steps, features)."""
+    """One line's series as (1, 1, steps, features)."""
     rows = [_numbers(place, each.replace("?", "nan").split(",")) for each in features]
     if len({len(row) for row in rows}) > 1:
         raise InputError(

@@ -59,7 +59,7 @@ def arff_chunks(name: str, blocks: Iterator[list[str]]) -> Iterator[Grid]:
 
 
 def _attribute(line: str) -> tuple[str, str, str]:
-    """Its name, its type, and the value that a sparse row means by omitting it."""
+    """An attribute's name and type, and the value that a sparse row means by omitting it."""
     if not (found := _ATTRIBUTE.fullmatch(line)):
         raise ValueError("ARFF needs @attribute NAME TYPE here, or @data after those")
     name, kind = _unquoted(found[1]), found[2]

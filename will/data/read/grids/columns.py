@@ -23,7 +23,7 @@ _CELLS_JUDGED = 200
 
 
 def table_of(grid: Grid, expected: Expected, names: Sequence[str] = ()) -> Table:
-    """`names` are those that an earlier chunk of the file was found to have."""
+    """A grid as a table. `names` are the columns that an earlier chunk was found to have."""
     if grid.remarks:
         expected.request.notices.notice(f"{grid.name}: {listed(grid.remarks)}")
         grid.remarks.clear()
@@ -43,7 +43,7 @@ def table_of(grid: Grid, expected: Expected, names: Sequence[str] = ()) -> Table
 
 
 class _Reader:
-    """What a grid's columns share. Of those that parse to much, it remembers only the last."""
+    """Parses a grid's columns. It caches the results, but of large ones only the last."""
 
     def __init__(self, grid: Grid, expected: Expected) -> None:
         self.grid, self.options, trained = grid, expected.request.options, expected.dialect
@@ -107,7 +107,7 @@ class _Reader:
         )
 
     def _storable_names(self) -> Iterator[str]:
-        """An ignored column's name may be a cell, if the first sample was taken for a header."""
+        """The names to store. An ignored column's is hidden, as it may be a sample's cell."""
         names, given = self.grid.names, self.options.ignore_columns
         ignored = {place_among(names, name) for name in given}
         for at, name in enumerate(names):

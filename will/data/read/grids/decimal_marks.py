@@ -31,7 +31,7 @@ class DecimalMarks:
         self._shown: dict[int, str | None] = {}
 
     def why_not(self, mark: str) -> str:
-        """Of a cell that is a number only with the other mark."""
+        """The message for a cell that is a number only with the other mark."""
         if self._forced:
             return f"is not a number with decimal_mark = {mark}"
         own, others = ("comma", "point") if mark == "point" else ("point", "comma")
@@ -41,7 +41,7 @@ class DecimalMarks:
         )
 
     def of(self, column: int, numbers: list[Piece] | None = None) -> str:
-        """`numbers` are the column's, without the text around them."""
+        """A column's decimal mark. `numbers` are its cells without the text around them."""
         marks = self._grid.marks
         if numbers:
             self._columns[column] = numbers
@@ -66,7 +66,7 @@ class DecimalMarks:
         return list(itertools.islice(doubtful, _CELLS_JUDGED))
 
     def _mark_from_elsewhere(self, column: int, doubtful: list[str]) -> str:
-        """That of training unless this table shows another; else that of the other columns."""
+        """Training's mark, unless this table shows another; else that of the other columns."""
         with_comma = [cell for cell in doubtful if "," in cell]
         shown = set(self._marks_shown.values())
         known = self._trained_marks.get(column)
@@ -98,7 +98,7 @@ class DecimalMarks:
         return (delimiter, has_commas) == ((",", False) if mark == "comma" else (";", True))
 
     def _may_group_thousands(self, column: int, doubtful: list[str]) -> bool:
-        """Three decimals are common, so it takes a sign that the points mean something else."""
+        """Whether something shows that 1.234 means 1234. Three decimals are common too."""
         texts = {cell for piece in self._columns[column] for cell in texts_in(piece)}
         if any(map(_UNGROUPED.fullmatch, texts)):
             return False

@@ -59,13 +59,13 @@ class Expected:
 
     @property
     def delimiter(self) -> str | None:
-        """This and the next three are what the INI insists on."""
+        """The delimiter that the INI insists on. `header`, `encoding` and `sheet` are alike."""
         word = self.request.options.delimiter
         return _insisted(word and character_named(word), self.dialect and self.dialect.delimiter)
 
     @property
     def header(self) -> bool | int | None:
-        """Whether there is one, or on which line."""
+        """Whether the INI says that there is a header, or on which line."""
         if not self.may_have_header:
             return False
         word = self.request.options.header
@@ -150,5 +150,5 @@ def names_of_training(grid: Grid, expected: Expected) -> list[str]:
 
 
 def _insisted(wanted: T | None, trained: object) -> T | None:
-    """A key that merely describes the training file gives way to a later file's own content."""
+    """The key's value, unless it merely describes the training file. Then the content decides."""
     return None if wanted == trained else wanted

@@ -30,7 +30,7 @@ def is_frame(data: Any) -> bool:
 
 
 def frame_grid(name: str, data: Any, whole: Container[str]) -> Grid:
-    """Records and vectors become several columns, unless their names' keys are in `whole`."""
+    """A frame as a grid. Records and vectors become several columns, unless named in `whole`."""
     given = zip(*frame_columns(name, data), strict=True)
     pairs = [each for pair in given for each in _flattened(name, *pair, whole)]
     names, columns = [title for title, _ in pairs], [column for _, column in pairs]
@@ -48,7 +48,7 @@ def frame_grid(name: str, data: Any, whole: Container[str]) -> Grid:
 
 
 def cell_text(value: Any) -> str:
-    """As a CSV would have it."""
+    """A value's text, as a CSV would have it."""
     if isinstance(value, str):
         return str(value)
     if isinstance(value, bool | np.bool_):
@@ -134,7 +134,7 @@ def _listed(column: Any) -> list[Any]:
 
 
 def _part_of(column: Any, start: int, count: int) -> Any:
-    """By position. Slicing takes pandas longer than will takes to read a row."""
+    """Some rows of a column, by position. pandas slices slowly, so a short one stays whole."""
     if len(column) <= count and hasattr(column, "iloc"):
         return column
     return getattr(column, "iloc", column)[start : start + count]

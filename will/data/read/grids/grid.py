@@ -25,7 +25,7 @@ class Grid:
 
     name: str
     delimiter: str | None
-    """None if the file is no delimited text."""
+    """The delimiter; None if the file is no delimited text."""
     header: list[str] | None
     cells: CellStore
     lines: Array
@@ -34,9 +34,9 @@ class Grid:
     encoding: str | None = None
     sheet: str | None = None
     decimal_mark: str | None = None
-    """If the file's format prescribes one."""
+    """The decimal mark, if the file's format prescribes one."""
     types: Sequence[str] = ()
-    """If the file declares them: for each column number, category, file, text, or nothing."""
+    """Each column's type, if the file declares them: number, category, file, text, or empty."""
     of_files: bool = False
     rows_before: int = 0
     held: object = None
@@ -46,7 +46,7 @@ class Grid:
 
     @cached_property
     def names(self) -> list[str]:
-        """Those of training replace these, in a later table that has no header."""
+        """The columns' names. In a later table without a header, training's replace them."""
         header = self.header or [""] * self.cells.shape[1]
         return [name or f"column {at}" for at, name in enumerate(header, 1)]
 
@@ -83,7 +83,7 @@ def whole(chunks: Iterable[Grid], widths: Iterable[int] = ()) -> Grid:
 
 
 def in_turn(chunks: Iterable[Grid], widths: Iterable[int]) -> Iterator[Grid]:
-    """As `whole`, but one chunk at a time."""
+    """The chunks one at a time, each without the blank columns that `whole` removes."""
     padding, rows, marks = None, 0, dict[int, str]()
     for grid in chunks:
         padding = padding or _padding(grid, widths)
@@ -97,7 +97,7 @@ def in_turn(chunks: Iterable[Grid], widths: Iterable[int]) -> Iterator[Grid]:
 
 
 def _padding(grid: Grid, widths: Iterable[int]) -> list[bool]:
-    """Spreadsheets pad rows with blank columns, and scripts end them with a delimiter."""
+    """Which columns are only padding, as spreadsheets and trailing delimiters leave."""
     header, width = grid.header, grid.cells.shape[1]
     if not header and width in widths:  # a blank column then holds missing values
         return [False] * width

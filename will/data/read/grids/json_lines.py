@@ -21,7 +21,7 @@ def is_json(start: str) -> bool:
 
 
 def json_chunks(name: str, blocks: Iterator[list[str]], expected: Expected) -> list[Grid]:
-    """A key may first appear in any row, so the whole file is read before any chunk is given."""
+    """The file's rows as grids. It is read whole, since a key may first appear in any row."""
     grids = []
     for lines, rows in _objects(name, blocks):
         grids.append(frame_grid(name, rows, expected.named))

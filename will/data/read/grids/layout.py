@@ -67,7 +67,7 @@ def usual_width(rows: Iterable[Sequence[str]]) -> int:
 
 
 def _first_rows(blocks: Iterator[Block]) -> tuple[list[Row], Iterator[Block]]:
-    """Those to judge by, and all the blocks again."""
+    """The first rows, to judge the layout by, and all the blocks again."""
     first: list[Row] = []
     seen: Block = [], []
     for lines, rows in blocks:
@@ -108,7 +108,7 @@ def _parts(
 
 
 def _line_with_names(rows: list[Row], expected: Expected) -> int | None:
-    """That of a header that the known names show, with no sample above it."""
+    """The line of a header that has the known names, if no sample is above it."""
     names = set(map(key_of, expected.inputs))
     if not names and expected.as_trained:
         options = expected.request.options
@@ -130,7 +130,7 @@ def _is_like(one: list[str], other: list[str]) -> bool:
 
 
 def _width(rows: list[Row]) -> int:
-    """That of most rows, unless those only leave off the empty cells under the last names."""
+    """The width of most rows, unless those only leave off empty cells under the last names."""
     usual, widest = usual_width(cells for _, cells in rows), max(len(cells) for _, cells in rows)
     header, *others = (cells for _, cells in rows if len(cells) == widest)
     start = next(cells for _, cells in rows if len(cells) >= usual)
@@ -163,7 +163,7 @@ def _continues_header(header: list[str], rows: list[list[str]]) -> bool:
 
 
 def _joined(upper: list[str], lower: list[str]) -> list[str]:
-    """A name that spans columns stands in the first of them, or in each."""
+    """Two header rows as one. A name that spans columns stands in the first, or in each."""
     spans: list[str] = []
     for name in upper:
         spans.append(name or "".join(spans[-1:]))
@@ -175,7 +175,7 @@ def _joined(upper: list[str], lower: list[str]) -> list[str]:
 
 
 def _has_row_names(rows: list[list[str]]) -> bool:
-    """R writes them without a name in the header."""
+    """Whether the rows start with names, which R writes without a name in the header."""
     names = [cells[0] for cells in rows]
     are_names = all(name.isdecimal() or not is_number(name) for name in names)
     return are_names and len(set(names)) == len(names) > 1 and any(cells[-1] for cells in rows)
@@ -189,7 +189,7 @@ def _is_title(cells: list[str], width: int) -> bool:
 
 
 def _is_surely_title(cells: list[str], width: int, expected: Expected) -> bool:
-    """Without a header below it, an odd first line may be a damaged row or header."""
+    """Whether an odd first line is a title, and no damaged row, where no header follows."""
     if cells[0].startswith("#") and not is_missing(cells[0], among_numbers=True):
         return True
     if len(cells) == width and any(expected.fits(each[0], cells[0]) for each in expected.layouts):
@@ -222,7 +222,7 @@ def _is_header(rows: list[list[str]], expected: Expected) -> bool:
 
 
 def _is_header_of_training(row: list[str], keys: list[str], expected: Expected) -> bool | None:
-    """None if training's names and cells do not settle it."""
+    """Whether a row is a header; None if training's names and cells do not settle it."""
     if set(map(key_of, expected.inputs)) <= set(keys):
         return True
     for layout in expected.layouts:
@@ -238,7 +238,7 @@ def _is_header_of_training(row: list[str], keys: list[str], expected: Expected) 
 
 
 def _counts_columns(row: list[str]) -> bool:
-    """pandas's default names, with or without an index."""
+    """Whether the row has pandas's default names, with or without an index."""
     counting = [str(at) for at in range(len(row))]
     return (len(row) > 2 and row == counting) or (len(row) > 1 and row == ["", *counting[:-1]])
 

@@ -37,7 +37,7 @@ def mark_shown(pieces: Iterable[Piece]) -> str | None:
 
 
 def numbers_in(piece: Piece, mark: str, missing: Collection[str]) -> tuple[Array, list[int]]:
-    """NaN for a missing cell, and for one that is no number; and the places of the latter.
+    """The numbers, with NaN for gaps and for other text; and the places of such text.
 
     `missing` are the keys of further words for a missing value.
     """

@@ -11,7 +11,7 @@ _TABLE = "urn:oasis:names:tc:opendocument:xmlns:table:1.0 "
 
 
 def spans_of_ods(file: IO[bytes]) -> dict[str, list[Span]] | None:
-    """By sheet. None if the workbook is of another kind."""
+    """Each sheet's merged cells. None if the workbook is of another kind."""
     if not zipfile.is_zipfile(file) or "content.xml" not in zipfile.ZipFile(file).namelist():
         return None
     sheets: dict[str, list[Span]] = {}

@@ -22,7 +22,7 @@ _ROWS_WITH_FILES = 256
 
 
 def parts_in(folder: Path, part: str) -> list[Path]:
-    """Those of one data set, if their names tell the sets apart; else all, as training data."""
+    """The files of one split, if their names tell the splits apart; else all of them."""
     tops = (each for each in folder.iterdir() if each.name[0] not in "._")
     if not any(
         top.suffix == ".parquet" or any(top.glob("*.parquet")) or "=" in top.name for top in tops
@@ -44,7 +44,7 @@ def parts_in(folder: Path, part: str) -> list[Path]:
 
 
 def parquet_chunks(path: Path, source: Any, expected: Expected) -> Iterator[Grid]:
-    """`source` is an open file, or the parts in the folder `path`."""
+    """Reads `source`, which is an open file or the parts in the folder `path`."""
     try:
         import pyarrow
     except ImportError as error:
@@ -122,7 +122,7 @@ class _Files:
 
 
 def _class_names(schema: Any, column: str) -> list[str]:
-    """Hugging Face numbers its labels, and keeps their names in the metadata."""
+    """The names of a column's numbered classes, from Hugging Face's metadata."""
     try:
         names = json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]["names"]
     except (KeyError, TypeError, ValueError):

@@ -34,7 +34,7 @@ def texts_in(piece: Piece) -> list[str]:
 
 
 def pieces_of(cells: Iterable[str]) -> list[Piece]:
-    """For cells of which some may be a `Number`."""
+    """Packs cells, of which some may be a `Number`, into pieces."""
     pieces: list[Piece] = []
     for kind, run in itertools.groupby(cells, type):
         if kind is not Number:
@@ -69,7 +69,7 @@ class EvenRows(Sequence[list[str]]):
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[str]]) -> EvenRows | None:
-        """None if they differ in width, or have no cells."""
+        """The rows in one list; None if they differ in width, or have no cells."""
         if isinstance(rows, EvenRows):
             return rows if rows.cells else None
         if len(widths := set(map(len, rows))) != 1 or not (width := widths.pop()):
@@ -81,7 +81,7 @@ class EvenRows(Sequence[list[str]]):
 
 
 def _joined(cells: list[str]) -> str:
-    """Without blanks around them. Most columns have none at all."""
+    """The cells as one piece, without blanks around them. Most columns have none at all."""
     text = JOINT.join(cells)
     return text if text.split(maxsplit=1) == [text] else JOINT.join(map(str.strip, cells))
 
@@ -95,7 +95,7 @@ class CellStore:
 
     @classmethod
     def of_rows(cls, rows: Sequence[Sequence[str]], has_numbers: bool = False) -> CellStore:
-        """The rows are equally long. With `has_numbers`, some cells may be a `Number`."""
+        """Stores rows of equal length. With `has_numbers`, some cells may be a `Number`."""
         even = EvenRows.of(rows)
         assert even or not any(rows)
         columns = map(even.column, range(even.width)) if even else ()
@@ -166,7 +166,7 @@ def _kept(pieces: list[Piece], is_kept: Array) -> Iterator[Piece]:
 
 
 def numbers_piece(values: Array) -> Piece:
-    """A float32 of 0.1 is taken as the 0.1 that it would be in a CSV."""
+    """Numbers as a piece. A float32 of 0.1 is taken as the 0.1 that a CSV would have."""
     if values.dtype.kind == "f" and values.dtype.itemsize < 8:
         return values.astype(str).astype(float)
     return values

@@ -39,7 +39,7 @@ class Style:
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, **keys | changes)
 
     def rows(self, lines: Collection[str]) -> Sequence[list[str]]:
-        """Lines without quote marks, and with equally many cells, need only be split."""
+        """Splits lines into rows, quickly if they have equally many cells and no quote marks."""
         text, mark = "".join(lines), self.delimiter
         if mark != BLANKS and not any(
             each and each in text for each in (self.quote, self.escape, "\r")
@@ -62,7 +62,7 @@ class Style:
 def records(
     name: str, blocks: Iterator[list[str]], style: Style, width: int, remarks: list[str]
 ) -> Iterator[Block]:
-    """`blocks` are lists of lines, each with its line break."""
+    """Splits blocks of lines, each with its line break, into blocks of rows."""
     waiting: deque[str] = deque()
     taken: list[str] = []
     line, has_spanned = 1, False

@@ -32,7 +32,7 @@ def remark(remarks: list[str], text: str) -> None:
 
 
 def _is_rule(cells: list[str]) -> bool:
-    """A line of dashes, as below the header of a Markdown table or of a database's listing."""
+    """Whether it is a line of dashes, as below the header of a Markdown table."""
     return (
         len(cells) > 1
         and any("---" in cell for cell in cells)

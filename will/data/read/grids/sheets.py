@@ -56,7 +56,7 @@ def sheet_chunks(stream: Stream, expected: Expected) -> Iterator[Grid]:
 
 
 def _sheets(stream: Stream) -> dict[str, _Sheet]:
-    """Those that have cells."""
+    """The sheets that have cells, by title."""
     import python_calamine as calamine
 
     with _reading():
@@ -86,7 +86,7 @@ def _reading() -> Iterator[None]:
 
 
 def _require_room(stream: Stream) -> None:
-    """The library allocates every cell up to the farthest, and aborts if memory runs out."""
+    """Refuses a huge sheet. The library allocates every cell, and aborts if memory runs out."""
     if stream.peek(4) != ZIP:
         return
     with (
@@ -115,7 +115,7 @@ def _extent_of_xml(file: IO[bytes]) -> tuple[int, int]:
 
 
 def _extent_of_records(file: IO[bytes]) -> tuple[int, int]:
-    """An .xlsb record has a type and a size. A row's, and a cell's, then starts with its place."""
+    """The extent of an .xlsb sheet. Each row's and cell's record starts with its place."""
     content, at, row, rows, columns = file.read(MOST_TEXT_BYTES), 0, 0, 0, 0
     while header := _RECORD.match(content, at):
         at, kind = header.end(), header[1][0]

@@ -25,7 +25,7 @@ class Trial:
     style: Style
     lines: list[str]
     is_whole: bool
-    """If not, the lines may end within a cell."""
+    """Whether the lines are the whole file. If not, they may end within a cell."""
 
     def __post_init__(self) -> None:
         self.rows: list[list[str]] = []
@@ -50,7 +50,7 @@ class Trial:
 
     @cached_property
     def evenness(self) -> float:
-        """Comments do not count against it."""
+        """The share of the rows that have the usual width. Comments do not count against it."""
         rows = [row for row in self.rows if len(row) == self.width or row[0][:1] != "#"]
         return sum(len(row) == self.width for row in rows) / max(1, len(rows))
 
@@ -72,7 +72,7 @@ class Trial:
 def style_of(
     name: str, lines: list[str], is_whole: bool, declared: str | None, expected: Expected
 ) -> Trial:
-    """Training's names decide, else the delimiter that makes a valid table, else a library."""
+    """Chooses a style: by training's names, else the one valid table, else with clevercsv."""
 
     def tried(delimiter: str) -> Trial:
         return Trial(Style(delimiter, expected.request.options.quotes), lines, is_whole)
@@ -117,7 +117,7 @@ def _as_in_training(trials: list[Trial], expected: Expected) -> Trial | None:
 
 
 def _one_of(name: str, valid: list[Trial]) -> Trial:
-    """The one that gives the most numbers. A tab is never text, and `, ` mostly is."""
+    """The trial that gives the most numbers. A tab is never text, and `, ` mostly is."""
     most = max(each.share_of_numbers for each in valid)
     first, *others = (each for each in valid if each.share_of_numbers == most)
     if all(line.count(",") == line.count(", ") for line in first.lines[:ROWS_JUDGED]):
@@ -142,7 +142,7 @@ def _holds(cell: str, delimiters: list[str]) -> bool:
 
 
 def _with_likely_quotes(trial: Trial) -> Trial:
-    """Spark escapes quote marks with a backslash, and Weka encloses cells in apostrophes."""
+    """Tries other quoting: Spark's backslash escapes, and Weka's apostrophes."""
     style, text = trial.style, "".join(trial.lines[:ROWS_JUDGED])
     if (
         trial.is_table

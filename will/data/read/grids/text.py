@@ -44,7 +44,7 @@ def text_chunks(name: str, blocks: Iterator[list[str]], expected: Expected) -> I
 
 
 def grid_for(name: str, text: str, request: Request, may_have_header: bool = True) -> Grid:
-    """A list of images or of labels."""
+    """The grid of a list of images or of labels."""
     expected = Expected(request, as_trained=False, may_have_header=may_have_header)
     return whole(text_chunks(name, blocks_of_lines(io.StringIO(text)), expected))
 

@@ -25,7 +25,7 @@ _OF_NUMBERS = f"{JOINT}0123456789.,-+eE"
 
 
 def without_totals(grid: Grid, expected: Expected) -> Table:
-    """The numbers decide. A name such as Total only says where else than at the ends to look."""
+    """The table without rows of totals, which lie at its ends or have words like Total."""
     table = table_of(grid, expected)
     numeric = [each for each in table.columns if each.holds_numbers()]
     named = _named_rows(grid, table) if numeric else []
@@ -62,7 +62,7 @@ def _named_rows(grid: Grid, table: Table) -> list[int]:
 
 
 def _stands_out(column: Column, row: int) -> bool:
-    """A cheap test, which spares most tables the reading of whole columns."""
+    """Whether a cell is far above the first ones. This spares most tables a full reading."""
     first = [
         abs(number_in(cell, "point") or number_in(cell, "comma") or 0)
         for cell in column.first_cells()[1:-1][:20]
@@ -81,7 +81,7 @@ def _numbers(column: Column) -> Array | None:
 
 
 def _totals(columns: list[Array], named: list[int], ends: list[int]) -> list[int]:
-    """A row may sum all the others, or those since the last such row."""
+    """The rows that sum all the others, or those since the last such row."""
     if not columns:
         return []
     values = np.stack(columns, axis=1)
@@ -97,7 +97,7 @@ def _totals(columns: list[Array], named: list[int], ends: list[int]) -> list[int
 
 
 def _sums(row: Array, terms: Array, is_named: bool) -> bool:
-    """In at least half of the row's numbers, since a report sums some columns and not others."""
+    """Whether at least half of a row's numbers are sums. A report sums only some columns."""
     counts, sums = np.count_nonzero(np.nan_to_num(terms), axis=0), np.nansum(terms, axis=0)
     slack = np.minimum(1e-3 * np.abs(row), 0.5 * np.sqrt(len(terms)))  # of rounded cells
     fits = (
