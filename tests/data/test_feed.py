@@ -168,7 +168,7 @@ def test_turning_and_zooming_match_pillow():
     image = np.random.default_rng(0).uniform(size=(21, 31)).astype(np.float32)
     for degrees, scale in ((30, 1), (0, 1.25)):
         turn = (np.float32([[part(np.radians(degrees)) / scale]]) for part in (np.cos, np.sin))
-        ours = _warp(image[None, :, :, None], *turn, np.zeros((1, 2)))[0, :, :, 0]
+        ours = _warp(image[None, :, :, None], *turn, np.zeros((1, 2)), blends=True)[0, :, :, 0]
         box = [middle + sign * middle / scale for sign in (-1, 1) for middle in (15.5, 10.5)]
         theirs = Image.fromarray(image).rotate(degrees, Image.BILINEAR)
         theirs = np.asarray(theirs.resize((31, 21), Image.BILINEAR, box))

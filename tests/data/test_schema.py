@@ -75,6 +75,7 @@ def test_the_stored_schema_keeps_its_form():
                 "unit": "",
                 "quantiles": [],
                 "calibration": {"margins": [], "floors": [], "own_share": 1.0},
+                "mask": None,
             }
         },
         "left_out": {},
