@@ -24,7 +24,10 @@ from will.base.shape import Shape
 from will.builder.builtins import built_in_registry
 from will.errors import InputError
 from will.layers.initialisers import Initialiser
+from will.ops.base import Op
+from will.ops.registry import is_built_in
 from will.ops.rng import key_for_step
+from will.plan.frozen import frozen_backbones
 from will.plan.reference import ReferenceKernel
 from will.runtime.model import Model
 from will.tracing.trace import trace
@@ -116,6 +119,31 @@ def test_a_layer_that_cannot_be_meant_is_named_with_its_line(keys, message):
 def test_old_spellings(old, new):
     first, second = (settings_of(chain_ini(IMAGE, keys), strict=False).net for keys in (old, new))
     assert [n.op.identity() for n in first.nodes] == [n.op.identity() for n in second.nodes]
+
+
+def test_other_slices_of_padded_sequences_do_not_share_cached_features():
+    def description(keys):
+        frozen = ("type = conv", f"type = slice; {keys}; need_train = 0")
+        text = chain_ini("data = 9, 1, 3; padding_value = nan", *frozen, "type = fc; node = 2")
+        return frozen_backbones(settings_of(text).net)["layer_in"].describe()
+
+    assert description("start = -1") != description("start = -2; stop = -1")
+
+
+def test_costs_with_quantiles_can_be_told_apart():
+    """A search refuses to compare the losses of costs whose identities differ."""
+    commons = ["cost = l1; quantiles = 0.1", "cost = mse; quantiles = 0.1", "quantiles = 0.2"]
+    texts = [chain_ini("node = 3", "type = fc; node = 1", common=each) for each in 2 * commons]
+    assert len({settings_of(text).net.cost.identity() for text in texts}) == len(commons)
+
+
+def test_an_op_that_takes_arguments_has_them_in_its_identity():
+    kinds = [Op]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    with_arguments = [kind for kind in kinds if is_built_in(kind) and "__init__" in vars(kind)]
+    assert with_arguments
+    assert [kind for kind in with_arguments if "identity" not in vars(kind)] == []
 
 
 def test_float_stays_float(monkeypatch):

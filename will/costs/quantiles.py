@@ -40,6 +40,9 @@ class WithQuantiles(Cost):
         self.levels = tuple(levels)
         self._costs = [of_predictions, *(Pinball(pinball_level=each) for each in levels)]
 
+    def identity(self) -> tuple[Any, ...]:
+        return type(self), *(each.identity() for each in self._costs)
+
     def target_shape(self, output: Shape) -> Shape:
         return Shape.flat(output.size // len(self._costs))
 

@@ -98,10 +98,8 @@ class _Masking:
             message = "has no steps to pad; write its shape as data = STEPS, 1, FEATURES"
             raise PaddingError(source, message, "padding_value")
         steps = shape.size if shape.is_flat else shape.width
-        found = _node(
-            source, ops.InputLengths(steps, padding if source.dtype else math.nan), source
-        )
-        self.lengths[source] = _Lengths(found, np.arange(1, steps + 1), source)
+        op = ops.InputLengths(steps=steps, padding=padding if source.dtype else math.nan)
+        self.lengths[source] = _Lengths(_node(source, op, source), np.arange(1, steps + 1), source)
 
     def take(self, node: Node) -> None:
         padded = [self.lengths[each] for each in node.inputs if each in self.lengths]
@@ -204,7 +202,7 @@ class _Masking:
         if stop > 0:
             message = "of padded sequences, start and stop must both count from the end"
             raise PaddingError(node, message, "stop")
-        _rewire(node, ops.SliceFromEnd(start, node.shape.width), x, lengths.node)
+        _rewire(node, ops.SliceFromEnd(start=start, count=node.shape.width), x, lengths.node)
         return _changed(node, lengths, stop)
 
     def _zero(self, x: Node) -> Node:
@@ -216,7 +214,7 @@ class _Masking:
 
 
 def _changed(node: Node, lengths: _Lengths, offset: int, stride: int = 1) -> _Lengths:
-    op = ops.NewLengths(node.shape.width, offset, stride)
+    op = ops.NewLengths(steps=node.shape.width, offset=offset, stride=stride)
     table = op.of(lengths.table)
     same = np.array_equal(table, lengths.table)
     return lengths if same else _Lengths(_node(node, op, lengths.node), table, lengths.source)

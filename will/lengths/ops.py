@@ -1,11 +1,13 @@
 """The ops that a net gains when its input is padded. A second input holds the samples' lengths."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from will.base.arrays import Array
 from will.base.shape import Shape
+from will.config.option import option
 from will.layers.base import Layer
 from will.layers.pool import Pool
 from will.ops.base import Tensors
@@ -31,29 +33,25 @@ class Lengths(Layer):
     """Gives each sample's length, from 1 to `steps`, as an int64."""
 
     name = "lengths"
-    reads_input = reads_output = False
+    steps: int = option(1, "The greatest length.")
 
-    def __init__(self, steps: int) -> None:
-        super().__init__()
-        self.steps = steps
+    reads_input = reads_output = False
 
     def output_shape(self) -> Shape:
         return Shape.flat(1)
 
 
 class InputLengths(Lengths):
-    def __init__(self, steps: int, padding: float) -> None:
-        super().__init__(steps)
-        self._padding = padding
+    padding: float = option(math.nan, "The value or id of a padded step.")
 
     def forward(self, t: Tensors) -> Array:
-        return np.maximum(lengths_in(t.x.tensor, self._padding), 1)
+        return np.maximum(lengths_in(t.x.tensor, self.padding), 1)
 
     @onnx_converter
     def to_onnx(self, g: OnnxContext) -> str:
         add, x = g.add, g.add.reshape(g.x, -1, self.steps)
-        is_nan = math.isnan(self._padding)
-        is_padding = add("IsNaN", x) if is_nan else add("Equal", x, [int(self._padding)])
+        is_nan = math.isnan(self.padding)
+        is_padding = add("IsNaN", x) if is_nan else add("Equal", x, [int(self.padding)])
         ends = add("Where", is_padding, [1], np.arange(1, self.steps + 1))
         return add.reshape(add("ReduceMax", ends, axes=[1, 2]), 1)
 
@@ -61,19 +59,18 @@ class InputLengths(Lengths):
 class NewLengths(Lengths):
     """(length + offset) // stride, after an op that changes the number of steps."""
 
-    def __init__(self, steps: int, offset: int, stride: int) -> None:
-        super().__init__(steps)
-        self._offset, self._stride = offset, stride
+    offset: int = option(0, "Added to each length.")
+    stride: int = option(1, "What the sum is divided by.")
 
     def of(self, lengths: Array) -> Array:
-        return np.minimum(np.maximum((lengths + self._offset) // self._stride, 1), self.steps)
+        return np.minimum(np.maximum((lengths + self.offset) // self.stride, 1), self.steps)
 
     def forward(self, t: Tensors) -> Array:
         return self.of(t.x.tensor)
 
     @onnx_converter
     def to_onnx(self, g: OnnxContext) -> str:
-        lengths = g.add("Div", g.add("Add", g.x, [self._offset]), [self._stride])
+        lengths = g.add("Div", g.add("Add", g.x, [self.offset]), [self.stride])
         return g.add("Min", g.add("Max", lengths, [1]), [self.steps])
 
 
@@ -117,17 +114,16 @@ class RepeatLast(Layer):
 
 
 class SliceFromEnd(Layer):
-    """`count` steps from `start` on, which is negative and counts from each sample's own end."""
+    """A slice whose start counts back from each sample's own end."""
 
     name = "slice"
+    start: int = option(-1, "The first step taken; -1 is the last.")
+    count: int = option(1, "How many steps are taken.")
+
     reads_output = False
 
-    def __init__(self, start: int, count: int) -> None:
-        super().__init__()
-        self._start, self._count = start, count
-
     def output_shape(self) -> Shape:
-        return self.input._replace(width=self._count)
+        return self.input._replace(width=self.count)
 
     def forward(self, t: Tensors) -> Array:
         return _at_steps(t.x.tensor, self._steps(t))
@@ -139,13 +135,13 @@ class SliceFromEnd(Layer):
         return dx
 
     def _steps(self, t: Tensors) -> Array:
-        first = np.maximum(t.inputs[1].tensor.reshape(-1, 1) + self._start, 0)
-        return first + np.arange(self._count, like=first)
+        first = np.maximum(t.inputs[1].tensor.reshape(-1, 1) + self.start, 0)
+        return first + np.arange(self.count, like=first)
 
     @onnx_converter
     def to_onnx(self, g: OnnxContext) -> str:
-        first = g.add("Max", g.add("Add", g.inputs[1], [self._start]), [0])
-        return g.from_image(_at_steps_in_onnx(g, g.add("Add", first, np.arange(self._count))))
+        first = g.add("Max", g.add("Add", g.inputs[1], [self.start]), [0])
+        return g.from_image(_at_steps_in_onnx(g, g.add("Add", first, np.arange(self.count))))
 
 
 class MeanOfRealSteps(Layer):
@@ -159,6 +155,9 @@ class MeanOfRealSteps(Layer):
         self._slide = slide = pool.window.columns
         counts_padding = pool.pool_type == "average_padding"
         self._first, self._beyond = (-slide.before, slide.after) if counts_padding else (0, 0)
+
+    def identity(self) -> tuple[Any, ...]:
+        return type(self), self._slide, self._first, self._beyond
 
     def forward(self, t: Tensors) -> Array:
         return t.x.tensor * self._factors(t.inputs[1].tensor)

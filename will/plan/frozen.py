@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from will.base.arrays import Array
 from will.base.shape import Shape
+from will.config.option import option
 from will.layers.base import Layer, Selection
 from will.layers.null import Null
 from will.net import Net, NetLayer, Node
@@ -97,7 +98,7 @@ def head_of(net: Net, backbones: Mapping[str, Backbone]) -> Net:
         copies[outputs[0]] = first.nodes[0]
         starts = itertools.accumulate((node.shape.size for node in outputs), initial=0)
         for node, start in zip(outputs, starts, strict=False) if outputs[1:] else ():
-            part = _layer(f"{node.name} (cached)", _Unpack(start, node.shape), first)
+            part = _layer(f"{node.name} (cached)", _Unpack(start=start, shape=node.shape), first)
             layers[part.name], copies[node] = part, part.nodes[0]
     frozen = {node for each in backbones.values() for node in each.nodes}
     for node in (node for node in net.nodes if node not in frozen):
@@ -115,16 +116,14 @@ class _Unpack(Selection):
     """One of several values that lie side by side in the features."""
 
     name = "features"
-
-    def __init__(self, start: int, shape: Shape) -> None:
-        super().__init__()
-        self._start, self._shape = start, shape
+    start: int = option(0, "The place of its first element.")
+    shape: Shape = option(Shape.flat(1), "Its shape.")
 
     def output_shape(self) -> Shape:
-        return self._shape
+        return self.shape
 
     def select(self, x: Array) -> Array:
-        return x[..., self._start : self._start + self._shape.size].reshape(-1, *self._shape.hwc)
+        return x[..., self.start : self.start + self.shape.size].reshape(-1, *self.shape.hwc)
 
 
 def _layer(name: str, connection: Layer, *inputs: NetLayer) -> NetLayer:
