@@ -11,7 +11,7 @@ from support.cpu import GuardedBackend
 
 from will.backends.cpu.jit.compiler import compile_call
 from will.backends.cpu.jit.target import Target
-from will.backends.cpu.microkernels import product
+from will.backends.cpu.microkernels import blocking, product
 from will.backends.cpu.packing import Packed
 from will.backends.cpu.tasks import Stage
 
@@ -67,7 +67,7 @@ PROCESSORS = [
 @pytest.mark.parametrize("target", PROCESSORS, ids=lambda target: target.cpu)
 def test_panels_cover_the_columns_exactly(target):
     for columns, vectors in itertools.product(range(1, 200), range(6)):
-        runs = product.panel_runs(target, columns, vectors)
+        runs = blocking.panel_runs(target, columns, vectors)
         assert sum(count * width for count, width in runs) == columns
 
 

@@ -10,6 +10,7 @@ from will.backends.base import Backend
 from will.backends.cpu.feeder import CompiledFeeder
 from will.backends.cpu.jit.compiler import Compiler
 from will.backends.cpu.jit.scratch import Scratch
+from will.backends.cpu.jit.sizes import CACHE_LINE
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.jit.thread_pool import ThreadPool
 from will.backends.cpu.tasks import KernelContext, Stage
@@ -44,15 +45,16 @@ class CompiledBackend(Backend):
                 actions.append(update)
                 continue
             size = update.weight.rows
-            work = self.context.split(size, _UPDATE_COST * self.context.vectors(size), 16, 0)
-            for task, stretch in work:
+            work = _UPDATE_COST * self.context.vectors(size)
+            shares = self.context.split(size, work, CACHE_LINE, overhead=0)
+            for task, stretch in shares:
                 weight, gradient, *state = (
                     each.tensor[:, stretch]
                     for each in (update.weight, update.gradient, *update.state)
                 )
                 scalars = [each.tensor for each in update.scalars]
                 task.each(update.trace, [weight, gradient, *state, *scalars], [weight, *state])
-            actions.append(self.context.stage(work))
+            actions.append(self.context.stage(shares))
         return actions
 
     def link(self, actions: Sequence[Action]) -> Action:

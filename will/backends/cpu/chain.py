@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from will.backends.cpu.microkernels.product import even_parts
+from will.backends.cpu.jit.sizes import even_parts
 from will.backends.cpu.ops.base import Block, FusedOp
 from will.backends.cpu.tasks import KernelContext, Stage, Task
 from will.base.arrays import Array

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from will.backends.cpu.jit.sizes import even_parts
 from will.backends.cpu.microkernels.each import COPY
-from will.backends.cpu.microkernels.product import even_parts
 from will.backends.cpu.tasks import KernelContext, Stage, Task
 from will.backends.rules import kernel_rule
 from will.base.arrays import Array

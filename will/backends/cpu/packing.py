@@ -8,13 +8,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from will.backends.cpu.jit.microkernel import Call, Repeat, steps
+from will.backends.cpu.jit.sizes import CACHE_LINE, even_parts
 from will.backends.cpu.jit.target import Target
-from will.backends.cpu.microkernels.product import Finish, even_parts, panel_runs, product
+from will.backends.cpu.microkernels.blocking import panel_runs
+from will.backends.cpu.microkernels.product import Finish, product
 from will.backends.cpu.microkernels.transpose import transpose
 from will.base.arrays import Array
 
 DEEPEST = 512  # two panels and their part of the left side stay in the second-level cache
-_LINE = 16  # floats in a cache line
 
 
 class Recorder(Protocol):
@@ -50,24 +51,21 @@ class Packed:
         vectors: int = 0,
         stack: tuple[int, ...] = (),
     ) -> None:
-        def padded(columns: int) -> int:
-            return -(-columns // target.lanes) * target.lanes
-
         self._cold, self.pieces = cold, list[Piece]()
         free = allocate(self.size(target, depth, width, stack))
         for rows in stretches(target, depth):
             count = rows.stop - rows.start
-            size = math.prod(stack) * odd_lines(count * padded(width))
+            size = math.prod(stack) * odd_lines(count * target.padded(width))
             space, free, runs = free[:size].reshape(*stack, -1), free[size:], []
             for panels, each in panel_runs(target, width, vectors):
-                size = panels * count * padded(each)
+                size = panels * count * target.padded(each)
                 runs.append(space[..., :size].reshape(*stack, panels, count, -1)[..., :each])
                 space = space[..., size:]
             self.pieces.append(Piece(rows, runs))
 
     @staticmethod
     def size(target: Target, depth: int, width: int, stack: tuple[int, ...] = ()) -> int:
-        padded = -(-width // target.lanes) * target.lanes
+        padded = target.padded(width)
         sizes = ((rows.stop - rows.start) * padded for rows in stretches(target, depth))
         return math.prod(stack) * sum(map(odd_lines, sizes))
 
@@ -150,9 +148,9 @@ def as_panels(matrix: Array, runs: list[tuple[int, int]]) -> list[Array]:
 
 def spaced(width: int) -> int:
     """Room for a row. Long rows that lie a power of two apart would crowd a few cache sets."""
-    return width if width % (8 * _LINE) else odd_lines(width)
+    return width if width % (8 * CACHE_LINE) else odd_lines(width)
 
 
 def odd_lines(floats: int) -> int:
     """Matrices that lie an odd number of cache lines apart do not evict each other."""
-    return (-(-floats // _LINE) | 1) * _LINE
+    return (-(-floats // CACHE_LINE) | 1) * CACHE_LINE

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from will.backends.cpu.ops.batch_norm import about_one_origin, moments
 from will.backends.cpu.tasks import KernelContext, Stage
 from will.backends.rules import kernel_rule
 from will.base.arrays import Array
@@ -97,8 +98,8 @@ class _BatchNorm(_Masked):
                 own, count = t.inputs[1].tensor.sum() * op.input.height, op.real_count(t)
                 first, second = self._sums.sum(axis=0)[:, None]
                 mean = t.batch.sum_over_replicas(first + own * self._origin) / count
-                shift = self._origin - mean
-                squares = t.batch.sum_over_replicas(second + shift * (2 * first + own * shift))
+                _, squares = about_one_origin(own, self._origin, mean, first, second)
+                squares = t.batch.sum_over_replicas(squares)
                 mean, variance = op.settle(t, count, mean, np.maximum(squares, 0))
             self._mean[:], self._inverse[:] = mean[0], 1 / np.sqrt(variance[0] + op.bn_epsilon)
 
@@ -107,7 +108,7 @@ class _BatchNorm(_Masked):
 
         actions = [self.find_real_steps(binding)]
         if self._trains:  # about a value of the data, float64 has the digits for one pass
-            actions += [begin, self.each(_moments, [x], [self._origin], sums=self._sums)]
+            actions += [begin, self.each(moments, [x], [self._origin], sums=self._sums)]
         rows = (self._mean, self._inverse, t.weight.tensor, t.bias.tensor)
         return [*actions, settle, self.each(output, [x], rows, binding.y.tensor)]
 
@@ -140,7 +141,3 @@ class _BatchNorm(_Masked):
     def _tensors(self, binding: Binding) -> Tensors:
         named = binding.parameters.of(self.nodes[0])
         return Tensors(binding.inputs, binding.y, binding.dy, self._trains, binding.batch, 0, named)
-
-
-def _moments(x: Any, origin: Any) -> list[Any]:
-    return [x - origin, (x - origin) * (x - origin)]

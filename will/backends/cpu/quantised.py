@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from will.backends.cpu.jit.microkernel import nest
+from will.backends.cpu.jit.sizes import even_parts
 from will.backends.cpu.jit.target import Target
-from will.backends.cpu.microkernels.product import Finish, Scales, even_parts
+from will.backends.cpu.microkernels.product import Finish, Scales
 from will.backends.cpu.microkernels.quantise import Quantise
 from will.backends.cpu.packing import Packed
 from will.backends.cpu.tasks import Task

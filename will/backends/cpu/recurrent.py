@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from will.backends.cpu.jit.sizes import even_parts
 from will.backends.cpu.microkernels.each import COPY
 from will.backends.cpu.microkernels.gates import GateGradients, Gates
-from will.backends.cpu.microkernels.product import Finish, even_parts
+from will.backends.cpu.microkernels.product import Finish
 from will.backends.cpu.packing import Packed
 from will.backends.cpu.tasks import KernelContext, Stage, Task
 from will.backends.rules import kernel_rule

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from will.backends.cpu.fusion import fuse
 from will.backends.cpu.geometry import RowTile
-from will.backends.cpu.microkernels.product import even_parts
+from will.backends.cpu.jit.sizes import even_parts
 from will.backends.cpu.tasks import KernelContext, Stage
 from will.backends.cpu.token_chain import fuse_tokens
 from will.backends.rules import kernel_rule

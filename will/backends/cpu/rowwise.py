@@ -30,14 +30,10 @@ def softmax_rule(context: KernelContext, site: Site) -> Kernel | None:
 @kernel_rule
 def cost_rule(context: KernelContext, site: Site) -> Kernel | str | None:
     op = site.chain[0].op
-    if not isinstance(op, ElementwiseCost) or type(op).forward is not ElementwiseCost.forward:
+    if not isinstance(op, ElementwiseCost):
         return None
     try:
-        return (
-            _SummedCost(context, site, op)
-            if type(op).backward is ElementwiseCost.backward
-            else None
-        )
+        return _SummedCost(context, site, op)
     except NotElementwiseError as error:
         return f"it cannot be compiled: {error}"
 

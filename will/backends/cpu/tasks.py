@@ -15,22 +15,16 @@ import numpy as np
 from will.backends.cpu.geometry import Geometry
 from will.backends.cpu.jit.microkernel import Call, Repeat, steps
 from will.backends.cpu.jit.scratch import Scratch
+from will.backends.cpu.jit.sizes import CACHE_LINE, even_parts, round_up
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.jit.thread_pool import TASKS_PER_THREAD, ThreadPool
+from will.backends.cpu.microkernels.blocking import panel_runs, panel_width, runs_for_one_row
 from will.backends.cpu.microkernels.each import COPY, each
-from will.backends.cpu.microkernels.product import (
-    Finish,
-    even_parts,
-    panel_runs,
-    panel_width,
-    product,
-    runs_for_one_row,
-)
+from will.backends.cpu.microkernels.product import Finish, product
 from will.backends.cpu.packing import DEEPEST, Packed, as_panels, stretches
 from will.base.arrays import Array
 from will.tracing.trace import Trace, trace
 
-_LINE = 16  # floats in a cache line
 _PIECE_FLOATS = 64 << 10
 _ROWS_WORTH_PACKING, _DEPTH_WORTH_PACKING = 24, 32
 _LEAST_WORK = 2000  # vector instructions; a smaller task is not worth another thread's waking
@@ -46,12 +40,9 @@ class Task:
         self.calls: list[Call | Repeat] = []
         self._top = scratch.bottom
 
-    def padded(self, channels: int) -> int:
-        return -(-channels // self.target.lanes) * self.target.lanes
-
     def scratch(self, *shape: int, dense: bool = False) -> Array:
         """Space of unknown content, whose rows have room for whole vectors unless it is dense."""
-        whole = shape if dense else (*shape[:-1], self.padded(shape[-1]))
+        whole = shape if dense else (*shape[:-1], self.target.padded(shape[-1]))
         space, self._top = self._scratch.take(self._top, math.prod(whole))
         return space.reshape(whole)[..., : shape[-1]]
 
@@ -189,7 +180,7 @@ class KernelContext:
         shares = even_parts(count, tasks, unit)
         return list(zip(self.tasks(len(shares)), shares, strict=True))
 
-    def deal(
+    def split_in_blocks(
         self, count: int, size: int, tasks: int, write: Callable[[Task, slice], None]
     ) -> Stage:
         """Shares out `count` things in blocks of `size`, whose calls differ only by addresses.
@@ -214,7 +205,7 @@ class KernelContext:
     def sum_rows(self, rows: Array, total: Array, add: bool = False) -> Stage:
         """Add up what each task has gathered, always in the same order."""
         total = total.reshape(1, -1)
-        shares = self.split(total.size, rows.size / _LINE * 4, _LINE, overhead=0)
+        shares = self.split(total.size, rows.size / CACHE_LINE * 4, CACHE_LINE, overhead=0)
         for task, stretch in shares:
             for first in range(0, len(rows), _ROWS_AT_ONCE):
                 some = list(rows[first : first + _ROWS_AT_ONCE, None, stretch])
@@ -231,15 +222,9 @@ def _constant(value: float) -> Trace:
     return trace(lambda: value, 0)
 
 
-def has_room(array: Array, lanes: int) -> bool:
-    """Whether its rows are whole vectors, or padded to that as scratch is."""
-    width = -(-array.shape[-1] // lanes) * lanes
-    return width == array.shape[-1] or array.strides[-2] >= width * array.itemsize
-
-
 def wide(array: Array, lanes: int) -> Array:
     """The view with its rows widened to whole vectors."""
-    if not has_room(array, lanes):
+    width = round_up(array.shape[-1], lanes)
+    if width > array.shape[-1] and array.strides[-2] < width * array.itemsize:
         raise ValueError("the rows would overlap")
-    width = -(-array.shape[-1] // lanes) * lanes
     return np.lib.stride_tricks.as_strided(array, (*array.shape[:-1], width))

@@ -10,8 +10,8 @@ from will.activations.per_channel import LayerScale
 from will.backends.cpu.chain import Chain, Phase
 from will.backends.cpu.fusion import pointwise_run
 from will.backends.cpu.geometry import Tokens
+from will.backends.cpu.jit.sizes import even_parts
 from will.backends.cpu.microkernels.attend import QUERY_VECTORS
-from will.backends.cpu.microkernels.product import even_parts
 from will.backends.cpu.ops.attention import Heads
 from will.backends.cpu.ops.base import Block, FusedOp
 from will.backends.cpu.ops.pointwise import Pointwise
@@ -100,7 +100,7 @@ class _EvenChain(Chain):
         def write(task: Task, some: slice) -> None:
             self.forward_block(phase, Block(task, some, binding))
 
-        return [self.context.deal(samples, size, tasks, write)]
+        return [self.context.split_in_blocks(samples, size, tasks, write)]
 
     def in_blocks(self, phase: Phase, share: Block, write: Callable[[Block], None]) -> None:
         _in_blocks(share, self._block, write, first_differs=self._has_backward)
@@ -222,7 +222,7 @@ def _share_tokens(run: list[FusedOp], tasks: int, binding: Binding, x: Array, y:
         _run(run, Block(task, some, binding), x[some], [*[None] * (len(run) - 1), y[some]], True)
 
     size = _block_size(len(x), _BLOCK_TOKENS, tasks, _TILE_ROWS)
-    return run[0].context.deal(len(x), size, tasks, write)
+    return run[0].context.split_in_blocks(len(x), size, tasks, write)
 
 
 def _tokens(values: Array) -> Array:

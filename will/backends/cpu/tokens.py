@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from will.backends.cpu.jit.sizes import CACHE_LINE
 from will.backends.cpu.microkernels.each import COPY
 from will.backends.cpu.rowwise import Rowwise
 from will.backends.cpu.tasks import KernelContext, Task
@@ -62,7 +63,7 @@ class _Positions(Rowwise):
         if not (gradients := binding.parameters.gradients_of(self.nodes[0])):
             return actions
         dy, total = binding.dy.array.T, self.context.zeros(len(self._table), np.float64)
-        shares = self.context.split(len(total), dy.size / 4, 16)
+        shares = self.context.split(len(total), dy.size / 4, CACHE_LINE)
         for task, some in shares:
             task.clear(total[None, some])
             task.each(COPY, [dy[:, some]], sums=[total[some]])

@@ -87,6 +87,11 @@ class Code:
     def lane_numbers(self) -> Value:
         return Value(self.builder, self.builder.vector(INT)(list(range(self.lanes))))
 
+    def lanes_before(self, first: Value, stop: Value) -> Value:
+        """Which lanes lie before index `stop`, in a vector that starts at index `first`."""
+        first, stop = first.splat_int(), stop.splat_int()
+        return self.lane_numbers() + first < stop
+
     def variable(self, first: Value) -> Variable:
         return Variable(self.builder, first)
 
@@ -129,6 +134,10 @@ class Code:
             yield vector * self.lanes, self.lanes
         if rest:
             yield self.index(whole) * self.lanes, rest
+
+    def along(self, length: int) -> Iterator[tuple[Value, int]]:
+        """`vectors` for a row whose length is compiled in."""
+        return self.vectors(*divmod(length, self.lanes))
 
     @contextmanager
     def widened(self, factor: int) -> Iterator[None]:

@@ -103,10 +103,8 @@ def _generator_version() -> str:
     """Any change to the code that generates code retires what was cached."""
     package = Path(__file__).parents[1]
     sources = [*package.glob("jit/*.py"), *package.glob("microkernels/*.py")]
-    sources += [
-        package.parents[1] / name
-        for name in ("tracing/trace.py", "ops/rng.py", "ops/int8.py", "ops/cells.py")
-    ]
+    imported = ("tracing/trace", "ops/rng", "ops/int8", "ops/cells", "layers/attention")
+    sources += [package.parents[1] / f"{name}.py" for name in imported]
     digest = hashlib.sha256(llvmlite.__version__.encode())
     for source in sorted(sources):
         digest.update(source.read_bytes())

@@ -76,9 +76,15 @@ def falling_exp2(x: Value) -> Value:
 
 
 def _exp2(x: Value) -> Value:
+    whole, rest = _nearest_power(x)
+    return _polynomial(rest, _EXP2) * whole
+
+
+def _nearest_power(x: Value) -> tuple[Value, Value]:
+    """2^n and x - n, for the whole number n that is nearest to x."""
     biased = x + (2.0**23 + 127)  # the sum's last bits are the exponent of the nearest power
     whole = (biased.cast("bitcast", INT) << 23).cast("bitcast", FLOAT)
-    return _polynomial(x - (biased - (2.0**23 + 127)), _EXP2) * whole
+    return whole, x - (biased - (2.0**23 + 127))
 
 
 def expm1(x: Value) -> Value:
@@ -110,11 +116,7 @@ def tanh(x: Value) -> Value:
 def quick_tanh(x: Value) -> Value:
     """In half the instructions of `tanh`, to one part in a million."""
     x = _at_most((x < -10).choose(-10, x), 10) * (2 * math.log2(math.e))
-    biased = x + (2.0**23 + 127)
-    whole, rest = (
-        (biased.cast("bitcast", INT) << 23).cast("bitcast", FLOAT),
-        x - (biased - (2.0**23 + 127)),
-    )
+    whole, rest = _nearest_power(x)
     grown = _polynomial(rest, _EXP2[:-1]) * rest * whole + (whole - 1)
     return grown / (grown + 2)
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from will.backends.cpu.jit.sizes import CACHE_LINE, round_up
 from will.base.arrays import Array
 
-_LINE = 16  # floats in a cache line
 _SMALLEST_CHUNK = 1 << 20
 
 Top = tuple[int, ...]
@@ -28,11 +28,12 @@ class Scratch:
             chunk, start = chunk + 1, 0
         if chunk == len(self._chunks):
             self.add_chunk(max(count, _SMALLEST_CHUNK))
-        return self._chunks[chunk][0, start : start + count], (chunk, start + _whole_lines(count))
+        taken = round_up(count, CACHE_LINE)
+        return self._chunks[chunk][0, start : start + count], (chunk, start + taken)
 
     def add_chunk(self, count: int) -> Array:
         """A row for each thread."""
-        copies = self._zeros(self._threads * _whole_lines(count))
+        copies = self._zeros(self._threads * round_up(count, CACHE_LINE))
         self._chunks.append(copies.reshape(self._threads, -1))
         return self._chunks[-1]
 
@@ -43,7 +44,3 @@ class Scratch:
             start, size = chunk.ctypes.data, chunk[0].nbytes
             strides[(start <= words) & (words < start + size)] = size
         return strides
-
-
-def _whole_lines(count: int) -> int:
-    return -(-count // _LINE) * _LINE

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from will.backends.cpu.jit.sizes import round_up
+
 
 @dataclass(frozen=True)
 class Target:
@@ -36,6 +38,10 @@ class Target:
     def lanes(self) -> int:
         """Floats in a vector register."""
         return 16 if self.has("avx512f") else 8 if self.has("avx") else 4
+
+    def padded(self, floats: int) -> int:
+        """A row's length, rounded up to whole vectors."""
+        return round_up(floats, self.lanes)
 
     @property
     def registers(self) -> int:

@@ -90,6 +90,10 @@ class Value:
         first = builder.insert_element(builder.vector(self.element)(None), self.ir, INT(0))
         return self.new(builder.shuffle_vector(first, first, builder.vector(INT)(None)))
 
+    def splat_int(self) -> Value:
+        """This index as a 32-bit integer in every lane."""
+        return self.cast("trunc", INT).splat()
+
     def across(self, combine: Callable[[Value, Value], Value]) -> Value:
         """All lanes combined, in every lane."""
         lanes, value, distance = self.builder.lanes, self, self.builder.lanes // 2

@@ -7,7 +7,7 @@ from typing import Any
 from will.backends.cpu.jit import maths
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Microkernel
-from will.backends.cpu.jit.values import INT, Pointer, Value
+from will.backends.cpu.jit.values import Pointer, Value
 from will.backends.cpu.microkernels.rows import Row
 
 
@@ -27,8 +27,7 @@ class AttentionWeights(Microkernel):
             value = (scores + at).load(lanes)
             if length is None:
                 return value
-            first, end = (each.cast("trunc", INT).splat() for each in (at, length[0]))
-            return (row.code.lane_numbers() + first < end).choose(value, -math.inf)
+            return row.code.lanes_before(at, length[0]).choose(value, -math.inf)
 
         def exponential(at: Value, lanes: int) -> Value:
             exponent = (score(at, lanes) - top) * (self.scale * math.log2(math.e))

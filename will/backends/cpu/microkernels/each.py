@@ -10,6 +10,7 @@ import numpy as np
 from will.backends.cpu.jit import maths
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Call, Microkernel, nest, steps
+from will.backends.cpu.jit.sizes import CACHE_LINE
 from will.backends.cpu.jit.values import DOUBLE, Pointer, Value
 from will.base.arrays import Array
 from will.tracing.trace import Trace, trace
@@ -17,7 +18,6 @@ from will.tracing.trace import Trace, trace
 COPY = trace(lambda x: x, 1)
 _MOST_UNROLLED = 4
 _LARGE, _AHEAD = 8 << 10, 512  # elements
-_LINE = 16  # floats in a cache line
 _LONG_CHAINS = ("erf", "exp")  # one vector at a time, these wait on their own results
 _AT_ONCE = 4
 _SUMMED_ROWS = 16  # in registers; so few terms lose nothing to float32
@@ -71,7 +71,7 @@ class Each(Microkernel):
 
     def _map(self, code: Code, counts: Any, views: Any, row: Any, spacings: Any) -> None:
         def apply(place: _Place) -> None:
-            for at, line in itertools.product(self.streamed, range(0, place.lanes, _LINE)):
+            for at, line in itertools.product(self.streamed, range(0, place.lanes, CACHE_LINE)):
                 (place.pointers[at] + place.offset + (_AHEAD + line)).prefetch()
             inputs = self._inputs(code, place, range(len(spacings)))
             self._store(place, self._results(code, inputs))

@@ -6,12 +6,12 @@ from typing import Any
 
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Microkernel
+from will.backends.cpu.jit.sizes import CACHE_LINE
 from will.backends.cpu.jit.values import Pointer, Value
 from will.backends.cpu.microkernels.rows import Row
 
 _ROWS_AHEAD = 2
 _AT_ONCE = 4  # vectors; one running sum would wait on itself
-_LINE = 16  # floats in a cache line
 
 Term = Callable[[Value, int], Value]
 
@@ -30,7 +30,7 @@ class LayerNormRows(Microkernel):
             for x, y in code.walk(counts, views):
                 normal, _ = _normalised(row, x, self.epsilon, self.centres)
                 for at, lanes in row.vectors():
-                    for line in range(0, lanes, _LINE):
+                    for line in range(0, lanes, CACHE_LINE):
                         (x + at + (_ROWS_AHEAD * self.width + line)).prefetch()
                     scaled = normal(at, lanes) * (weight + at).load(lanes)
                     (y + at).store(scaled + (bias[0] + at).load(lanes) if bias else scaled, lanes)

@@ -38,7 +38,7 @@ class Lookup(Microkernel):
                     self._apply(code, list(self._terms(row, at, table, last)), vector)
 
     def _apply(self, code: Code, terms: list[tuple[Pointer, Value | int]], vector: Pointer) -> None:
-        for offset, lanes in code.vectors(*divmod(self.width, code.lanes)):
+        for offset, lanes in code.along(self.width):
             if self.backward:
                 gradient = (vector + offset).load(lanes)
                 for row, weight in terms:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Microkernel
-from will.backends.cpu.jit.values import INT, Pointer, Value
+from will.backends.cpu.jit.values import Pointer, Value
 from will.ops.rng import random_bits
 
 
@@ -23,10 +23,7 @@ class Mask(Microkernel):
         salt: Value,
         cut: Value,
     ) -> None:
-        def words(value: Value) -> Value:
-            return value.cast("trunc", INT).splat()
-
         for at in code.range(count, code.lanes):
-            index = words(first[0] + skip + at) + code.lane_numbers()
-            bits = random_bits(index, rng_key[0].splat(), rng_key[1].splat(), words(salt))
-            (mask + at).store(code.floats(bits >= words(cut)))
+            index = (first[0] + skip + at).splat_int() + code.lane_numbers()
+            bits = random_bits(index, rng_key[0].splat(), rng_key[1].splat(), salt.splat_int())
+            (mask + at).store(code.floats(bits >= cut.splat_int()))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Call, Microkernel, steps
+from will.backends.cpu.jit.sizes import even_parts
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.jit.values import INDEX, Pointer, Value
-from will.backends.cpu.microkernels.product import even_parts
 from will.base.arrays import Array
 
 _FIRST_LEVEL_FLOATS = 5 << 10

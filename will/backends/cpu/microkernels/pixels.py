@@ -9,7 +9,7 @@ from typing import Any
 from will.backends.cpu.jit import maths
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Microkernel
-from will.backends.cpu.jit.values import FLOAT, INT, Pointer, Value
+from will.backends.cpu.jit.values import FLOAT, Pointer, Value
 from will.backends.cpu.microkernels.transpose import transposed
 
 
@@ -24,23 +24,22 @@ class _Rows(Microkernel):
 
     def pixels(self, code: Code, length: Pointer) -> Iterator[tuple[Value, int, Value]]:
         """Each vector's first pixel, how many it has, and which of its lanes are real."""
-        for at, count in code.vectors(*divmod(self.width, code.lanes)):
+        for at, count in code.along(self.width):
             stop = length[0] if self.is_padded else code.index(self.width)
-            first, last = (each.cast("trunc", INT).splat() for each in (at, stop))
-            yield at, count, code.lane_numbers() + first < last
+            yield at, count, code.lanes_before(at, stop)
 
     def each_class(self, code: Code, planes: Pointer) -> Iterator[tuple[Value, Pointer]]:
         return ((number, planes + number * code.lanes) for number in code.range(self.classes))
 
     def load(self, code: Code, x: Pointer, count: int, planes: Pointer) -> None:
-        for at, lanes in code.vectors(*divmod(self.classes, code.lanes)):
+        for at, lanes in code.along(self.classes):
             places = (min(pixel, count - 1) * self.classes for pixel in range(code.lanes))
             square = transposed([(x + at + place).load(lanes) for place in places])
             for number, plane in enumerate(square[:lanes]):
                 (planes + (at + number) * code.lanes).store(plane)
 
     def store(self, code: Code, planes: Pointer, y: Pointer, count: int, add: bool) -> None:
-        for at, lanes in code.vectors(*divmod(self.classes, code.lanes)):
+        for at, lanes in code.along(self.classes):
             numbers = (at + min(number, lanes - 1) for number in range(code.lanes))
             square = transposed([(planes + number * code.lanes).load() for number in numbers])
             for pixel, vector in enumerate(square[:count]):

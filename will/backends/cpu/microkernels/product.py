@@ -19,18 +19,21 @@ import numpy as np
 from will.backends.cpu.jit.code import Code, Variable
 from will.backends.cpu.jit.dot import add_dots
 from will.backends.cpu.jit.microkernel import Call, Microkernel, nest, steps
+from will.backends.cpu.jit.sizes import CACHE_LINE
 from will.backends.cpu.jit.target import Target
 from will.backends.cpu.jit.values import FLOAT, INT, Pointer, Value
+from will.backends.cpu.microkernels.blocking import (
+    MOST_ROWS,
+    best_height,
+    int8_height,
+    row_chunk,
+    unroll_factor,
+)
 from will.base.arrays import Array
 
-_MOST_ROWS = 8  # each row's address takes an integer register
-_FMA_IN_FLIGHT = 8  # fewer sums than this leave the multipliers waiting on each other
 _WORTH_UNROLLING = 1 << 16  # multiplications; unrolled code is slow to compile
-_TERMS_AHEAD = 8  # at most `_MOST_ROWS`, which the tables have to spare
-_LINE = 16  # floats in a cache line
+_TERMS_AHEAD = 8  # at most `MOST_ROWS`, which the tables have to spare
 _MOST_FETCHES = 4  # in one turn of the innermost loop
-_FIRST_LEVEL_FLOATS = 4 << 10
-_SECOND_LEVEL_FLOATS = 32 << 10
 
 
 class Scales(NamedTuple):
@@ -156,7 +159,7 @@ class Product(Microkernel):
         unrolled = count - count % tile.unroll
         for k in code.range(unrolled, tile.unroll):
             for line in range(tile.fetches):
-                (code.pointer(panel.ahead.value, "f4") + line * _LINE).prefetch(2)
+                (code.pointer(panel.ahead.value, "f4") + line * CACHE_LINE).prefetch(2)
             if tile.fetches:
                 panel.ahead.value += panel.lead
             accumulate(k, tile.unroll)
@@ -227,7 +230,7 @@ def _rescaled(
 def _prefetch(tile: Tile, matrices: list[list[Pointer]]) -> None:
     for rows in matrices:
         for row in rows:
-            for at in range(0, tile.width, _LINE):
+            for at in range(0, tile.width, CACHE_LINE):
                 (row + at).prefetch()
 
 
@@ -265,7 +268,7 @@ def product(
     """
     batch, row_end = b[0].ndim - 3, c.ndim - 1
     rows, columns = math.prod(c.shape[batch:row_end]), c.shape[-1]
-    depths = _offsets(a.shape[row_end:], tuple(steps(a)[row_end:]))[:-_MOST_ROWS][depth]
+    depths = _offsets(a.shape[row_end:], tuple(steps(a)[row_end:]))[:-MOST_ROWS][depth]
     by_row = [a, c] if finish.base is None else [a, c, finish.base]
     vectors = [[] if each is None else [each] for each in finish[:2]]
     if (
@@ -280,25 +283,25 @@ def product(
     if any(steps(matrix)[-1] > 1 for matrix in (*b, *by_row[1:])):
         raise ValueError("the rows of b and c must be dense")
     # Prefetching `a` takes a register, of which an unpacked `b` leaves none.
-    is_far = packed and len(depths) > 1 and depths[1] - depths[0] >= _LINE
+    is_far = packed and len(depths) > 1 and depths[1] - depths[0] >= CACHE_LINE
     widths = [-(-run.shape[-1] // target.lanes) for run in b]
-    heights = [_best_height(target, rows, each, _MOST_ROWS - is_far) for each in widths]
+    heights = [best_height(target, rows, each, MOST_ROWS - is_far) for each in widths]
     if finish.int8:  # one tile for any number of rows, so that a new length compiles nothing
-        heights = [_int8_height(target, each) for each in widths]
-    chunk = _chunk(rows, len(depths), columns, math.lcm(*heights))
+        heights = [int8_height(target, each) for each in widths]
+    chunk = row_chunk(rows, len(depths), columns, math.lcm(*heights))
     is_long = finish.int8 or (c.size * len(depths) >= _WORTH_UNROLLING and len(depths) >= 8)
     most_fetches = 1 if finish.int8 else _MOST_FETCHES
     tiles, runs = [], []
     for run, height in zip(b, heights, strict=True):
-        step = -(-run.shape[-1] // target.lanes) * target.lanes
-        unroll = _unroll(target, step, packed) if is_long else 1
+        step = target.padded(run.shape[-1])
+        unroll = unroll_factor(target, step, packed) if is_long else 1
         if finish.int8 and not target.has_byte_dot:
             unroll = max(unroll, 2)
         if packed and steps(run)[-2] not in (0, step):
             raise ValueError("b must be packed")
         # While the tiles of one panel run, the next panel is fetched.
-        lead = min(math.ceil(unroll * step / math.ceil(chunk / height)), most_fetches * _LINE)
-        ragged, fetches = len(depths) % unroll > 0, -(-lead // _LINE) if cold else 0
+        lead = min(math.ceil(unroll * step / math.ceil(chunk / height)), most_fetches * CACHE_LINE)
+        ragged, fetches = len(depths) % unroll > 0, -(-lead // CACHE_LINE) if cold else 0
         tiles.append(Tile(height, run.shape[-1], unroll, ragged, packed, fetches))
         runs.append((run.shape[-3], steps(run)[-3] or len(depths) * step, steps(run)[-2], 4 * lead))
     tables = [_offsets(m.shape[batch:row_end], tuple(steps(m)[batch:row_end])) for m in by_row]
@@ -320,76 +323,9 @@ def _fit(scales: Scales | None, a: Array, b: Sequence[Array], c: Array) -> bool:
     )
 
 
-def _int8_height(target: Target, vectors: int) -> int:
-    """Without a dot instruction, two terms' weights and their products take registers too."""
-    spare, rows_of_weights = (1, 1) if target.has_byte_dot else (5, 2)
-    return max(1, min((target.registers - spare) // vectors - rows_of_weights, _MOST_ROWS))
-
-
-def _unroll(target: Target, width: int, packed: bool) -> int:
-    if target.registers < 32:
-        return 4 if packed else 2
-    # In taller tiles LLVM loads a turn's elements of `a` all at once, and runs out of registers.
-    return 2 if width == panel_width(target) else 1
-
-
 def _reads(depths: Array, unroll: int) -> str:
     turns = depths[: len(depths) // unroll * unroll].reshape(-1, unroll)
     return "dense" if (turns[:, 1:] - turns[:, :-1] == 1).all() else "table"
-
-
-def _chunk(rows: int, depth: int, columns: int, unit: int) -> int:
-    """Rows that all panels visit before the next ones, so that these stay in the cache."""
-    room = _FIRST_LEVEL_FLOATS if depth * columns <= _FIRST_LEVEL_FLOATS else _SECOND_LEVEL_FLOATS
-    chunks = -(-rows * depth // room)
-    return -(-rows // (chunks * unit)) * unit
-
-
-def even_parts(count: int, parts: int, unit: int = 1) -> list[slice]:
-    """At most `parts` slices of nearly equal length, each starting at a multiple of `unit`."""
-    units = -(-count // unit)
-    parts = min(parts, units)
-    ends = [min(-(-units * part // parts) * unit, count) for part in range(parts + 1)]
-    return [slice(ends[part], ends[part + 1]) for part in range(parts)]
-
-
-def panel_width(target: Target) -> int:
-    """Of the tile that needs the fewest loads for each multiplication."""
-    return (4 if target.registers == 32 else 3) * target.lanes
-
-
-def panel_runs(target: Target, columns: int, vectors: int = 0) -> list[tuple[int, int]]:
-    """How many panels of what width. They avoid a last one of a single vector, which is slow."""
-    lanes, widest = target.lanes, panel_width(target)
-    width = min(vectors * lanes or widest, widest)
-    whole, rest = divmod(columns, width)
-    runs = [(whole, width), (1, rest)]
-    if whole and 0 < rest <= lanes:
-        if target.registers == 32 or width <= 2 * lanes:
-            runs = [(whole - 1, width), (1, width + rest)]
-        elif rest == lanes:
-            runs = [(whole - 1, width), (2, 2 * lanes)]
-        else:
-            return panel_runs(target, columns, 2)
-    return [run for run in runs if min(run)]
-
-
-def runs_for_one_row(target: Target, columns: int) -> list[tuple[int, int]]:
-    """Wide panels, so that enough sums are under way and `b` is read in long stretches."""
-    whole, rest = divmod(columns, width := (_FMA_IN_FLIGHT - 1) * target.lanes)
-    return [run for run in ((whole, width), (1, rest)) if min(run)]
-
-
-@functools.cache
-def _best_height(target: Target, rows: int, vectors: int, most: int) -> int:
-    """The tile with the fewest cycles, counting the rows that the last one repeats."""
-
-    def cycles(height: int) -> float:
-        turn = max(height * vectors, height + vectors + 1, _FMA_IN_FLIGHT) + vectors / 2
-        return -(-rows // height) * turn
-
-    tallest = min((target.registers - 1) // vectors - 1, most, rows)
-    return min(range(tallest, 0, -1), key=cycles)
 
 
 @functools.lru_cache(maxsize=256)
@@ -398,4 +334,4 @@ def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
     places = np.zeros(1, np.int64)
     for count, stride in zip(shape, strides, strict=True):
         places = (places[:, None] + np.arange(count) * stride).reshape(-1)
-    return np.append(places, [places[-1]] * _MOST_ROWS)
+    return np.append(places, [places[-1]] * MOST_ROWS)

@@ -37,7 +37,7 @@ def _mix(
     code: Code, first: Pointer, weights: Pointer, taps: int, into: Pointer, size: int, add: bool
 ) -> None:
     """The weighted sum of so many stretches of `size` floats, which follow each other."""
-    for at, lanes in code.vectors(*divmod(size, code.lanes)):
+    for at, lanes in code.along(size):
         total = code.variable(code.floats(0))
         for tap in code.range(taps):
             total.value += (first + tap * size + at).load(lanes) * weights[tap].splat()

@@ -18,7 +18,7 @@ class Row:
     width: int
 
     def vectors(self) -> Iterator[tuple[Value, int]]:
-        return self.code.vectors(*divmod(self.width, self.code.lanes))
+        return self.code.along(self.width)
 
     def reduce(
         self,

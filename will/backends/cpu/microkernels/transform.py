@@ -118,7 +118,7 @@ class _Side:
         self._ahead, self._layout, self._placed = layout[0], layout[1:], None
         if isinstance(layout[1], Pointer):
             images, spare = (each.address.splat() for each in self._layout)
-            size = -(-shape[0] * shape[1] // code.lanes) * code.lanes
+            size = code.target.padded(shape[0] * shape[1])
             self._placed = code.local(INDEX, size)
             for at in code.range(size, code.lanes):
                 offsets = (first + at).load()

@@ -40,7 +40,7 @@ def transpose(target: Target, source: Array, into: Array) -> Call:
     *_, rows, columns = source.shape
     if source.swapaxes(-1, -2).shape != into.shape or max(steps(source)[-1], steps(into)[-1]) > 1:
         raise ValueError(f"cannot transpose {source.shape} into {into.shape}")
-    if 0 < steps(into)[-2] < -(-rows // target.lanes) * target.lanes:
+    if 0 < steps(into)[-2] < target.padded(rows):
         raise ValueError("the rows must have room for whole vectors")
     views, row_steps = nest([source, into], source.ndim - 2), (steps(source)[-2], steps(into)[-2])
     return Transpose(min(columns, target.lanes))(*views, (rows, columns), row_steps)

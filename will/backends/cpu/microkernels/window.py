@@ -32,9 +32,6 @@ class _Windowed(Microkernel):
             for column in code.range(self.columns):
                 yield row * self.columns + column, patch + (row * strides[0] + column * strides[1])
 
-    def vectors(self, code: Code) -> Iterator[tuple[Value, int]]:
-        return code.vectors(*divmod(self.channels, code.lanes))
-
 
 @dataclass(frozen=True)
 class Fold(_Windowed):
@@ -44,7 +41,7 @@ class Fold(_Windowed):
         long_sum = self.mode == "mean" and self.rows * self.columns > _LONGEST_FLOAT_SUM
         real = DOUBLE if long_sum else FLOAT
         for patch, pixel, third in code.walk(counts, views):
-            for at, lanes in self.vectors(code):
+            for at, lanes in code.along(self.channels):
                 total = code.variable(code.floats(-math.inf if self.mode == "max" else 0).to(real))
                 winner = code.variable(code.lane_numbers().like(0))
                 for place, source in self.places(code, patch + at, strides):
@@ -52,7 +49,7 @@ class Fold(_Windowed):
                     if self.mode == "max":
                         wins = (value > total.value) | value.differs(value)  # NaN must not vanish
                         total.value = wins.choose(value, total.value)
-                        winner.value = wins.choose(place.cast("trunc", INT).splat(), winner.value)
+                        winner.value = wins.choose(place.splat_int(), winner.value)
                     else:
                         total.value += value
                 if self.mode == "mean":
@@ -68,7 +65,7 @@ class Spread(_Windowed):
 
     def emit(self, code: Code, counts: Any, views: Any, strides: Any) -> None:
         for patch, pixel, third in code.walk(counts, views):
-            for at, lanes in self.vectors(code):
+            for at, lanes in code.along(self.channels):
                 value = (pixel + at).load(lanes)
                 if self.mode == "max":
                     winner = (third + at).load().cast("zext", INT)
@@ -77,7 +74,7 @@ class Spread(_Windowed):
                 for place, target in self.places(code, patch + at, strides):
                     share = value
                     if self.mode == "max":
-                        share = winner.equals(place.cast("trunc", INT).splat()).choose(value, 0)
+                        share = winner.equals(place.splat_int()).choose(value, 0)
                     target.put(share, self.flag, lanes)
 
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from will.backends.cpu.jit.microkernel import nest, steps
+from will.backends.cpu.jit.sizes import even_parts
 from will.backends.cpu.microkernels.attend import MOST_KEYS, QUERY_VECTORS, Attend
 from will.backends.cpu.microkernels.attention import AttentionWeights, ScoreGradient
-from will.backends.cpu.microkernels.product import even_parts
 from will.backends.cpu.ops.base import Block, FusedOp
 from will.backends.cpu.packing import Packed
 from will.backends.cpu.tasks import KernelContext, Task

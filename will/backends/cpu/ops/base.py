@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import DTypeLike
 
+from will.backends.cpu.jit.sizes import CACHE_LINE, round_up
 from will.backends.cpu.tasks import KernelContext, Task
 from will.base.arrays import Array
 from will.base.shape import Shape
@@ -124,7 +125,7 @@ class FusedOp:
 
     def channel_ends(self, channels: int) -> list[int]:
         """Where they can be split, from 0 to the last."""
-        return [*range(0, channels, 16), channels]
+        return [*range(0, channels, CACHE_LINE), channels]
 
     def overhead(self, backward: bool) -> float:
         """Vector instructions that each task costs, whatever its samples."""
@@ -188,8 +189,8 @@ class FusedOp:
 
     def sums(self, name: str, *shape: int) -> Array:
         """Each task's own float64 totals, to be added up in a fixed order afterwards."""
-        size = math.prod(shape)
-        rows = self.owned(name, self.context.most_tasks, -(-size // 16) * 16, dtype=np.float64)
+        size, tasks = math.prod(shape), self.context.most_tasks
+        rows = self.owned(name, tasks, round_up(size, CACHE_LINE), dtype=np.float64)
         return rows[:, :size].reshape(-1, *shape)
 
 

@@ -15,7 +15,12 @@ from will.ops.base import Batch, Saved
 from will.plan.kernel import Action, Binding, Site
 from will.tracing.trace import Trace, trace
 
-_MOMENTS = trace(lambda x, origin: (x - origin, (x - origin) * (x - origin)), 2)
+
+def moments(x: Any, origin: Any) -> list[Any]:
+    return [x - origin, (x - origin) * (x - origin)]
+
+
+_MOMENTS = trace(moments, 2)
 
 
 class FusedBatchNorm(Pointwise):
@@ -60,7 +65,7 @@ class FusedBatchNorm(Pointwise):
         adding.clear(totals)
         firsts, seconds = self.sums("sums", 2, self.input.channels)[:tasks].swapaxes(0, 1)
         parts = [self._counts(binding)[:tasks], self._origins[:tasks], origin, firsts, seconds]
-        adding.each(_about_one_origin, parts, sums=list(totals[:, 0]))
+        adding.each(about_one_origin, parts, sums=list(totals[:, 0]))
         actions: list[Action] = [Stage(self.context, [adding])]
         if (batch := binding.batch).shared:
             actions.append(lambda: self._merge_replicas(batch, samples, count, origin, totals))
@@ -91,7 +96,7 @@ class FusedBatchNorm(Pointwise):
         count[0], mine = self._op.count(batch.total), self._op.count(samples)
         mean = batch.sum_over_replicas(totals[0] + mine * origin) / count
         first, second = totals
-        second[:] = batch.sum_over_replicas(_about_one_origin(mine, origin, mean, *totals)[1])
+        second[:] = batch.sum_over_replicas(about_one_origin(mine, origin, mean, *totals)[1])
         first[:], origin[:] = 0, mean
 
     def begin_backward(self, block: Block, x: Array, y: Array, dy: Array) -> None:
@@ -189,9 +194,7 @@ class FusedBatchNorm(Pointwise):
         return self.sums("sums", 2, self.input.channels)[task.index]
 
 
-def _about_one_origin(
-    count: Any, own: Any, origin: Any, first: Any, second: Any
-) -> tuple[Any, Any]:
+def about_one_origin(count: Any, own: Any, origin: Any, first: Any, second: Any) -> tuple[Any, Any]:
     shift = own - origin
     return first + count * shift, second + shift * (2 * first + count * shift)
 

@@ -6,8 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from will.backends.cpu.jit.sizes import CACHE_LINE, even_parts, round_up
+from will.backends.cpu.microkernels.blocking import panel_runs
 from will.backends.cpu.microkernels.each import COPY
-from will.backends.cpu.microkernels.product import Finish, even_parts, panel_runs
+from will.backends.cpu.microkernels.product import Finish
 from will.backends.cpu.ops.base import Block, FusedOp, temporary
 from will.backends.cpu.ops.frames import framed, gathering, is_padded, is_tiling, new_frame, patches
 from will.backends.cpu.packing import Packed, pack
@@ -103,7 +105,7 @@ class Convolution(FusedOp):
 
     @property
     def _row_size(self) -> int:
-        return -(-self.weight_size // 16) * 16
+        return round_up(self.weight_size, CACHE_LINE)
 
 
 class DirectConv(Convolution):

@@ -47,7 +47,7 @@ def gathering(
 def _images(block: Block, height: int, width: int, channels: int) -> Array:
     task = block.task
     is_narrow = channels < task.target.lanes  # padding each pixel would multiply its size
-    room = channels if is_narrow else spaced(task.padded(channels))
+    room = channels if is_narrow else spaced(task.target.padded(channels))
     return task.scratch(len(block), height, width, room, dense=True)[..., :channels]
 
 

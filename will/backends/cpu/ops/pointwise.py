@@ -166,9 +166,7 @@ def link_for(site: Site, node: Node, previous: Node | None) -> Link | str | None
     if type(op) is BatchNorm:
         flat = op.features.is_flat
         return Affine(node, op, site.trains(node)) if flat else "per_active bn of an image"
-    if not isinstance(op, Elementwise) or node.parameters or op.saved():
-        return None
-    if any(getattr(type(op), m) is not getattr(Elementwise, m) for m in ("forward", "backward")):
+    if not isinstance(op, Elementwise):
         return None
     try:
         trace(op.value, 1)

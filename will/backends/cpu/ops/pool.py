@@ -33,7 +33,7 @@ class Pooling(FusedOp):
     def saved(self) -> dict[str, Saved]:
         if self.mode != "max" or not self.has_backward:
             return {}
-        channels = self.context.vectors(self.output.channels) * self.context.target.lanes
+        channels = self.context.target.padded(self.output.channels)
         dtype = np.min_scalar_type(self.window.size - 1).name
         return {self._key: Saved(Shape(*self.output[:2], channels), dtype=dtype)}
 

@@ -31,8 +31,7 @@ class PooledConv(DirectConv):
         assert isinstance(conv, DirectConv) and isinstance(pool, Pooling)
         super().__init__(context, site, conv.nodes[0], conv.op)
         self._pool, self.delivered = pool, pool.output
-        vectors = context.vectors(math.prod(self.weight_shape[:3]))
-        self.task_sums = self.op.channel * vectors * context.target.lanes
+        self.task_sums = self.op.channel * context.target.padded(math.prod(self.weight_shape[:3]))
 
     def saved(self) -> dict[str, Saved]:
         return super().saved() | self._pool.saved()

@@ -113,12 +113,12 @@ class WinogradBase(Convolution):
 
     def planes(self, allocate: Callable[[int], Array], rows: int, columns: int) -> Array:
         """A matrix for each place of a tile."""
-        width = spaced(self.context.vectors(columns) * self.context.target.lanes)
+        width = spaced(self.context.target.padded(columns))
         planes = allocate(self.planes_size(rows, columns)).reshape(self.tiles.places, -1)
         return planes[:, : rows * width].reshape(-1, rows, width)[..., :columns]
 
     def planes_size(self, rows: int, columns: int) -> int:
-        width = spaced(self.context.vectors(columns) * self.context.target.lanes)
+        width = spaced(self.context.target.padded(columns))
         return self.tiles.places * odd_lines(rows * width)
 
     def gather(self, task: Task, side: str, images: Array, some: slice, space: Array) -> None:
