@@ -33,6 +33,10 @@ class Shape(NamedTuple):
         return self.pixels == 1
 
     @property
+    def is_sequence(self) -> bool:
+        return self.height == 1 < self.width
+
+    @property
     def hwc(self) -> tuple[int, int, int]:
         return self.height, self.width, self.channels
 

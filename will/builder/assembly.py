@@ -302,7 +302,7 @@ def _hardly_meant(layer: NetLayer) -> str:
         return (
             f"its flat input is a single step; for a sequence, write data = {op.input.size}, 1, 1"
         )
-    if not (isinstance(op, Conv) and op.input.height == op.output.height == 1 < op.input.width):
+    if not (isinstance(op, Conv) and op.input.is_sequence and op.output.height == 1):
         return ""
     rows, columns = op.window.rows.size, op.window.columns.size
     remark = f"on a sequence, all but one of the window's {rows} rows meet only padding"

@@ -1,6 +1,6 @@
 """The keys that may be `auto`, and how a stack gets values for them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 from will.activations.base import Activation
@@ -9,7 +9,7 @@ from will.builder.ends import TARGET, head_names, is_input
 from will.config import ini
 from will.config.ini import Entry, fold, without_comment
 from will.config.option import split_list
-from will.config.outline import COLUMNS, FEATURE, TYPE, VARS, by_key
+from will.config.outline import COLUMNS, FEATURE, TYPE, VARS, by_key, by_section
 from will.config.stack import Stack
 from will.data.features.audio import Audio
 from will.data.inference.sizes import Sizes
@@ -43,13 +43,11 @@ class Auto:
         """Those whose size is open."""
         self.waiting: dict[str, str] = {}
         """The `feature` of each input whose columns are open."""
-        for name, entries in _sections(stack.entries).items():
+        for name, entries in by_section(stack.entries).items():
             keys, placeholders = _by_name(entries), _placeholders(name, entries)
             for key in (key for key in placeholders if _word(keys.get(key)) == AUTO):
-                self.entries[name, key], self._placeholders[name, key] = (
-                    keys[key],
-                    placeholders[key],
-                )
+                self.entries[name, key] = keys[key]
+                self._placeholders[name, key] = placeholders[key]
                 if key == NODE and is_input(name, entries):
                     self.inputs.append(name)
                 elif key == COLUMNS and name != VARS:
@@ -76,7 +74,7 @@ class Auto:
 
     def stored_in(self, config: str) -> Sizes | None:
         """The values of a checkpoint's config, unless it gives a wanted one in some other way."""
-        sections = {k: _by_name(v) for k, v in _sections(ini.parse(config, "")[0]).items()}
+        sections = {k: _by_name(v) for k, v in by_section(ini.parse(config, "")[0]).items()}
         layouts = [keys[LAYOUT].value for keys in sections.values() if LAYOUT in keys]
         sizes = Sizes()
         for (section, key), usual in self._placeholders.items():
@@ -139,13 +137,6 @@ def _placeholders(section: str, entries: list[Entry]) -> dict[str, str]:
     if section == LAST or TARGET.name in keys:
         return _OF_OUTPUTS
     return {LAYOUT: "0, 0, 0, 0, 0"} if _word(keys.get(TYPE)) == fold(ColumnEmbedding.name) else {}
-
-
-def _sections(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    sections: dict[str, list[Entry]] = {}
-    for entry in entries:
-        sections.setdefault(entry.section, []).append(entry)
-    return sections
 
 
 def _by_name(entries: list[Entry]) -> dict[str, Entry]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from will.activations.base import Activation
 from will.config.ini import Entry, Finding, fold, without_comment
 from will.config.option import option, split_list
-from will.config.outline import COLUMNS, FEATURE, NEXT, TYPE, by_key, layer_names
+from will.config.outline import COLUMNS, FEATURE, NEXT, TYPE, by_key, downstream, layer_names
 from will.errors import InputError
 from will.layers.null import Null
 from will.net import FIRST, LAST
@@ -40,17 +40,11 @@ def dormant_sections(sections: Mapping[str, Sequence[Entry]]) -> set[str]:
             return not ((node := keys[name].get("node")) and node.value == "0")
         return bool((columns := keys[name].get(COLUMNS)) and columns.value)
 
-    def reached(starts: Iterable[str]) -> set[str]:
-        seen = set(waiting := list(starts))
-        for name in waiting:  # grows
-            named = layer_names(keys[name][NEXT].value, keys) if NEXT in keys[name] else []
-            waiting += (fresh := (keys.keys() & named) - seen)
-            seen |= fresh
-        return seen
-
     inputs = [name for name in keys if name.startswith("layer") and is_input(name, sections[name])]
     fed = list(filter(is_fed, inputs))
-    return reached(inputs) - reached(fed) if fed and fed != inputs else set()
+    if not fed or fed == inputs:
+        return set()
+    return downstream(inputs, sections) - downstream(fed, sections)
 
 
 def head_names(count: int) -> list[str]:

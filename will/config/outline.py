@@ -1,7 +1,7 @@
 """A config's sections by their part: variables, blocks, and the rest. Nothing is expanded here."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
@@ -50,11 +50,9 @@ class Block:
 
 class Outline:
     def __init__(self, entries: Iterable[Entry]) -> None:
-        self.sections: dict[str, list[Entry]] = {}
-        """With their headings."""
-        for entry in entries:
-            self.sections.setdefault(entry.section, []).append(entry)
-        layers = self._layers()  # any section that a `next` names is a layer, even [vars]
+        self.sections = by_section(entries)
+        # Any section that a `next` names is a layer, even [vars].
+        layers = downstream((k for k in self.sections if k.startswith("layer")), self.sections)
         self.definitions = {
             name
             for name in self.sections
@@ -115,17 +113,6 @@ class Outline:
                 need(name, settings[name])
         return [entry for found in self.sections.values() for entry in found if entry in kept]
 
-    def _layers(self) -> set[str]:
-        waiting = [name for name in self.sections if name.startswith("layer")]
-        seen = set(waiting)
-        for name in waiting:  # grows
-            if entry := by_key(self.sections[name]).get(NEXT):
-                named = layer_names(entry.value, self.sections)
-                fresh = {each for each in named if each in self.sections} - seen
-                seen |= fresh
-                waiting += fresh
-        return seen
-
     def _inherit(self, block: Block, heirs: list[Block]) -> None:
         """A `type` that cannot be followed stays in the header, and is refused there."""
         line = by_key(block.header).get(TYPE)
@@ -152,6 +139,25 @@ def model_block(kind: str) -> str:
     """The name of the block that is made for a model. It tells nothing of a folder's place."""
     name = kind.removeprefix(f"{HUB}//") if kind.startswith(HUB) else PureWindowsPath(kind).name
     return f"{MODEL}:" + re.sub(r"[^\w/@-]", "_", name).lower()
+
+
+def by_section(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    """Each section's entries, its headings included."""
+    sections: dict[str, list[Entry]] = {}
+    for entry in entries:
+        sections.setdefault(entry.section, []).append(entry)
+    return sections
+
+
+def downstream(starts: Iterable[str], sections: Mapping[str, Sequence[Entry]]) -> set[str]:
+    """These sections, and all that can be reached from them by following `next`."""
+    seen = set(waiting := list(starts))
+    for name in waiting:  # grows
+        if entry := by_key(sections[name]).get(NEXT):
+            fresh = {each for each in layer_names(entry.value, sections) if each in sections} - seen
+            seen |= fresh
+            waiting += fresh
+    return seen
 
 
 def by_key(entries: Iterable[Entry]) -> dict[str, Entry]:

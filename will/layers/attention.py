@@ -88,9 +88,13 @@ class MultiHead(Weighted):
         weights = np.exp(scores - scores.max(axis=3, keepdims=True))
         return weights / weights.sum(axis=3, keepdims=True)
 
-    def through_softmax(self, t: Tensors, weights: Array, d_weights: Array) -> Array:
+    def through_heads(self, t: Tensors, weights: Array, values: Array) -> tuple[Array, Array]:
+        """The gradients of the scores and of the values."""
+        d_joined = rows(t.dy.tensor) @ t.out_proj_weight.tensor.T
+        (d_mixed,) = self.by_head(d_joined, self.input.pixels)
+        d_weights = d_mixed @ values.swapaxes(2, 3)
         centred = d_weights - (d_weights * weights).sum(axis=3, keepdims=True)
-        return self._masked(t, centred * weights, 0)
+        return self._masked(t, centred * weights, 0), weights.swapaxes(2, 3) @ d_mixed
 
     def mask_gradients(self, t: Tensors) -> list[Array]:
         return [np.zeros_like(t.inputs[-1].tensor)] if self.key_mask else []
@@ -197,14 +201,12 @@ class Attention(MultiHead, Quantisable):
     ) -> tuple[list[Array], Mapping[str, Array]]:
         dy, count = rows(t.dy.tensor), self.input.pixels
         queries, keys, values = self.by_head(t.projected.tensor, count)
-        weights = self._weights(t, queries, keys)
-        (d_mixed,) = self.by_head(dy @ t.out_proj_weight.tensor.T, count)
-        d_scores = self.through_softmax(t, weights, d_mixed @ values.swapaxes(2, 3))
+        d_scores, d_values = self.through_heads(t, self._weights(t, queries, keys), values)
         d_projected = np.empty_like(rows(t.projected.tensor))
         parts = self.by_head(d_projected, count)
         parts[0] = d_scores @ keys * self.score_scale
         parts[1] = d_scores.swapaxes(2, 3) @ queries * self.score_scale
-        parts[2] = weights.swapaxes(2, 3) @ d_mixed
+        parts[2] = d_values
         gradients = projection_gradients("in_proj", t.x.tensor, d_projected)
         gradients |= projection_gradients("out_proj", t.mixed.tensor, dy)
         if self.relative_buckets:

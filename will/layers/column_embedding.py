@@ -13,7 +13,7 @@ from will.errors import OptionError
 from will.layers.base import Layer
 from will.layers.embedding import sums_by_id
 from will.ops.base import Parameter, Tensors
-from will.ops.onnx import OnnxContext, onnx_converter
+from will.ops.onnx import INT64, OnnxContext, onnx_converter
 from will.ops.registry import register
 
 MOST_IDS = 2**24
@@ -162,7 +162,7 @@ class ColumnEmbedding(Layer):
 
         def vectors(name: str, ids: str) -> str:
             ids = add("Clip", ids, 0.0, len(g.tensors[name]) - 1.0)
-            return add("Gather", *g.named(name), add("Cast", ids, to=7))  # 7 is int64
+            return add("Gather", *g.named(name), add("Cast", ids, to=INT64))
 
         if self.counts.ranks:
             places = add("Mul", add("Unsqueeze", inputs(reads.ranks), [2, 3]), float(self.bins))

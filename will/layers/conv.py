@@ -42,7 +42,7 @@ class Conv(Windowed, Quantisable):
     @property
     def runs_in_int8(self) -> bool:
         """Only on a sequence: a convnet's kernels have no int8 form."""
-        return self.wants_int8 and self.is_linear and self.input.height == 1 < self.input.width
+        return self.wants_int8 and self.is_linear and self.input.is_sequence
 
     def parameters(self) -> dict[str, Parameter]:
         reads = self.input.channels // self.groups

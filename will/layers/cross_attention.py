@@ -65,10 +65,9 @@ class CrossAttention(MultiHead):
     ) -> tuple[list[Array], Mapping[str, Array]]:
         dy, queries, (keys, values) = rows(t.dy.tensor), self._queries(t), self._keys_and_values(t)
         weights = self.softmax(t, queries @ keys.swapaxes(2, 3))
-        (d_mixed,) = self.by_head(dy @ t.out_proj_weight.tensor.T, self.input.pixels)
-        d_scores = self.through_softmax(t, weights, d_mixed @ values.swapaxes(2, 3))
+        d_scores, d_values = self.through_heads(t, weights, values)
         d_queries = _joined(d_scores @ keys * self.score_scale)
-        pair = d_scores.swapaxes(2, 3) @ queries, weights.swapaxes(2, 3) @ d_mixed
+        pair = d_scores.swapaxes(2, 3) @ queries, d_values
         d_pair = np.concatenate([_joined(each) for each in pair], axis=1)
         first = projection_gradients("in_proj", t.x.tensor, d_queries)
         second = projection_gradients("in_proj", t.inputs[1].tensor, d_pair)

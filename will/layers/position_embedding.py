@@ -52,7 +52,7 @@ class PositionEmbedding(Layer):
     @property
     def stored_grid(self) -> tuple[int, int]:
         """Rows and columns. One number is a square's side, or a sequence's length."""
-        if len(self.grid) == 1 and self.input.height == 1 < self.input.width:
+        if len(self.grid) == 1 and self.input.is_sequence:
             return 1, self.grid[0]
         return (self.grid[-1], self.grid[0]) if self.grid else self.input.hwc[:2]
 

@@ -8,11 +8,9 @@ from will.config.option import option
 from will.errors import OptionError
 from will.layers.base import Weighted
 from will.ops.base import Op, Parameter, Tensors
-from will.ops.onnx import OnnxContext, onnx_converter
+from will.ops.onnx import INT32, OnnxContext, onnx_converter
 from will.ops.recurrence import Recurrence
 from will.ops.registry import register
-
-_ONNX_INT32 = 6
 
 
 class RecurrentOp(Op):
@@ -69,9 +67,10 @@ class _RecurrentLayer(RecurrentOp, Weighted):
         self.recurrence = Recurrence(self.kind(), *sizes, self.need_bias)
         return Shape(steps, 1, self.recurrence.directions * self.node)
 
-    def _to_onnx(self, g: OnnxContext) -> str:
+    @onnx_converter
+    def to_onnx(self, g: OnnxContext) -> str:
         by_step = g.add("Transpose", g.x_as_tokens(), perm=[1, 0, 2])
-        lengths = (g.add("Cast", g.add.reshape(each), to=_ONNX_INT32) for each in g.inputs[1:])
+        lengths = (g.add("Cast", g.add.reshape(each), to=INT32) for each in g.inputs[1:])
         states = self.recurrence.to_onnx(g.add, g.tensors, by_step, *lengths)
         return g.from_tokens(g.add("Transpose", states, perm=[1, 0, 2]))
 
@@ -80,18 +79,14 @@ class _RecurrentLayer(RecurrentOp, Weighted):
 class Lstm(_RecurrentLayer):
     """PyTorch's LSTM over a sequence. It gives every step's hidden state."""
 
-    @onnx_converter
-    def to_onnx(self, g: OnnxContext) -> str:
-        return self._to_onnx(g)
+    to_onnx = _RecurrentLayer.to_onnx
 
 
 @register("gru")
 class Gru(_RecurrentLayer):
     """PyTorch's GRU over a sequence. It gives every step's hidden state."""
 
-    @onnx_converter
-    def to_onnx(self, g: OnnxContext) -> str:
-        return self._to_onnx(g)
+    to_onnx = _RecurrentLayer.to_onnx
 
 
 @register("rnn")
@@ -103,6 +98,4 @@ class Rnn(_RecurrentLayer):
     def kind(self) -> str:
         return self.rnn_type
 
-    @onnx_converter
-    def to_onnx(self, g: OnnxContext) -> str:
-        return self._to_onnx(g)
+    to_onnx = _RecurrentLayer.to_onnx

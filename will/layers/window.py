@@ -184,9 +184,8 @@ class Windowed(Layer):
         padding = self.padding_width if self.padding_height is None else self.padding_height
         stride = self.stride_height or self.stride_width
         rows = along(self.input.height, self.window_height or self.window_width, stride, padding)
-        is_sequence = self.input.height == 1 < self.input.width
         is_square = self.window_height in (None, self.window_width)
-        if is_sequence and (
+        if self.input.is_sequence and (
             "causal" in (padding, self.padding_width) or (is_square and rows.steps < 1)
         ):
             rows = Slide(1, 1)

@@ -11,10 +11,8 @@ from will.config.option import option
 from will.layers.base import Layer
 from will.layers.pool import Pool
 from will.ops.base import Tensors
-from will.ops.onnx import OnnxContext, onnx_converter
+from will.ops.onnx import FLOAT, OnnxContext, onnx_converter
 from will.ops.steps import real_steps, real_steps_in_onnx
-
-_ONNX_FLOAT = 1
 
 
 def as_steps(x: Array) -> Array:
@@ -180,7 +178,7 @@ class MeanOfRealSteps(Layer):
     def to_onnx(self, g: OnnxContext) -> str:
         add, (starts, stops) = g.add, (each[:, 0] for each in self._windows(np.empty(0)))
         ends = add("Min", stops, add("Add", add.reshape(g.inputs[1], 1, 1, 1), [self._beyond]))
-        counts = add("Cast", add("Max", add("Sub", ends, starts), [1]), to=_ONNX_FLOAT)
+        counts = add("Cast", add("Max", add("Sub", ends, starts), [1]), to=FLOAT)
         factors = add("Div", (stops - starts).astype(float), counts)
         return g.from_image(add("Mul", g.x_as_image(), factors))
 

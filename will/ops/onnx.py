@@ -12,7 +12,7 @@ from will.ops.base import Op
 
 Operand = str | float | list[int] | Array
 """A value's name, or a constant: int64 for a list or array of integers, else float32."""
-_FLOAT = 1  # as ONNX numbers its types
+FLOAT, INT32, INT64 = 1, 6, 7  # as ONNX numbers its types
 
 
 class Graph(Protocol):
@@ -64,7 +64,7 @@ class OnnxContext:
         scaled = add("Mul", add("Sub", x, lowest), add("Reciprocal", step))
         rounded = add("QuantizeLinear", scaled, 1.0, add.exact(np.zeros((), np.uint8)))
         sums = add("MatMulInteger", rounded, add.exact(whole.astype(np.int8), name))
-        stepped = add("Mul", add("Cast", sums, to=_FLOAT), step)
+        stepped = add("Mul", add("Cast", sums, to=FLOAT), step)
         return add("Mul", add("Add", stepped, add("Mul", lowest, whole.sum(axis=0))), scale)
 
     def x_as_image(self) -> str:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from will.config.ini import excerpt
 from will.config.option import suggestion
 from will.errors import OptionError
 from will.tracing.autodiff import as_condition, slope_of
@@ -141,9 +142,8 @@ class Reading:
             raise self._too_deep(0) from None
 
     def mistake(self, message: str, offset: int | None = None) -> OptionError:
-        shown = self._text if len(self._text) <= 80 else f"{self._text[:77]}..."
         place = "" if offset is None else f"at column {self._column(offset)}, "
-        return OptionError(f"formula = {shown}: {place}{message}", KEY)
+        return OptionError(f"formula = {excerpt(self._text)}: {place}{message}", KEY)
 
     def _column(self, offset: int) -> int:
         return self._columns[offset] if 0 <= offset < len(self._columns) else len(self._text) + 1

@@ -9,11 +9,11 @@ from will.backends.cpu.jit.microkernel import Call, Microkernel, nest
 from will.backends.cpu.microkernels.pixels import ClassSums, LogitGradients, SoftmaxPixels
 from will.backends.cpu.microkernels.resample import Resample
 from will.backends.cpu.tasks import KernelContext, Stage, Task
-from will.backends.pixel_cost import PixelCostKernel
+from will.backends.pixels import PixelCostKernel, ResizeKernel
 from will.backends.rules import kernel_rule
 from will.base.arrays import Array
 from will.costs.pixels import Dice, PixelCrossEntropy
-from will.layers.resize import Resize
+from will.layers.resize import Resize, Taps
 from will.plan.kernel import Action, Binding, Gradient, Kernel, Site
 
 _SOFTMAX_WORK = 30  # vector instructions for a vector of logits
@@ -29,21 +29,15 @@ def pixel_rule(context: KernelContext, site: Site) -> Kernel | None:
     return _Cost(context, site) if type(op) in (PixelCrossEntropy, Dice) else None
 
 
-class _Resize(Kernel):
+class _Resize(ResizeKernel):
     description = "vector interpolation"
-    reads_input = reads_output = False
 
     def __init__(self, context: KernelContext, site: Site, op: Resize) -> None:
-        self.nodes, self._context, self._op = (site.chain[0],), context, op
+        super().__init__(site, op)
+        self._context = context
 
-    def forward(self, binding: Binding) -> list[Action]:
-        return [self._stage(binding.inputs[0].tensor, Gradient(binding.y, False), False)]
-
-    def backward(self, binding: Binding) -> list[Action]:
-        return [self._stage(binding.dy.tensor, dx, True) for dx in binding.dx if dx]
-
-    def _stage(self, old: Array, into: Gradient, backward: bool) -> Stage:
-        new, (down, across) = into.matrix.tensor, self._op.taps(backward, old)
+    def resample(self, old: Array, into: Gradient, down: Taps, across: Taps) -> Action:
+        new = into.matrix.tensor
         (width, channels), taps = new.shape[2:], (down.weights.shape[1], across.weights.shape[1])
         kernel = Resample(old.shape[2], width, channels, *taps, into.add)
         views = [old[:, :1], down.starts[None], down.weights[None], new]

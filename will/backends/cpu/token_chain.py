@@ -32,7 +32,7 @@ _TILE_ROWS = 6
 def fuse_tokens(context: KernelContext, site: Site) -> Kernel | str | None:
     """A chain that begins with an op of a transformer. A convnet's 1 x 1 convs are not such."""
     first = site.chain[0].op
-    in_sequence = _is_linear(first) and first.input.height == 1 < first.input.width
+    in_sequence = _is_linear(first) and first.input.is_sequence
     if not in_sequence and type(first) not in (LayerNorm, RmsNorm, LayerScale, Attention):
         return None
     nodes, fused = _fused_ops(context, site)

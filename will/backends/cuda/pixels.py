@@ -3,11 +3,11 @@
 from will.activations.softmax import PixelSoftmax
 from will.backends.cuda import lowering
 from will.backends.cuda.toolbox import WARP, Launcher, Toolbox, source
-from will.backends.pixel_cost import PixelCostKernel
+from will.backends.pixels import PixelCostKernel, ResizeKernel
 from will.backends.rules import kernel_rule
 from will.base.arrays import Array
 from will.costs.pixels import Dice, PixelCrossEntropy
-from will.layers.resize import Resize
+from will.layers.resize import Resize, Taps
 from will.matrix import Matrix
 from will.ops.base import Op, Saved
 from will.plan.kernel import Action, Binding, Gradient, Kernel, Site
@@ -27,21 +27,15 @@ def pixel_softmax(tools: Toolbox, site: Site) -> Kernel | None:
     return _Cost(tools, site) if type(node.op) in (PixelCrossEntropy, Dice) else None
 
 
-class _Resize(Kernel):
+class _Resize(ResizeKernel):
     description = "CUDA"
-    reads_input = reads_output = False
 
     def __init__(self, tools: Toolbox, site: Site, op: Resize) -> None:
-        self.nodes, self._tools, self._op = (site.chain[0],), tools, op
+        super().__init__(site, op)
+        self._tools = tools
 
-    def forward(self, binding: Binding) -> list[Action]:
-        return [self._resample(binding.inputs[0].tensor, Gradient(binding.y, False), False)]
-
-    def backward(self, binding: Binding) -> list[Action]:
-        return [self._resample(binding.dy.tensor, dx, True) for dx in binding.dx if dx]
-
-    def _resample(self, old: Array, into: Gradient, backward: bool) -> Action:
-        new, (down, across) = into.matrix.tensor, self._op.taps(backward, old)
+    def resample(self, old: Array, into: Gradient, down: Taps, across: Taps) -> Action:
+        new = into.matrix.tensor
         sizes = lowering.constants(
             OLD_HEIGHT=old.shape[1],
             OLD_WIDTH=old.shape[2],

@@ -1,10 +1,31 @@
-"""What the backends' kernels for a `PixelCost` share."""
+"""What the CPU's and the GPU's kernels for resizing and for the pixel costs share."""
 
 from will.base.arrays import Array
 from will.base.shape import Shape
 from will.costs.pixels import PixelCost
+from will.layers.resize import Resize, Taps
 from will.ops.base import Saved
 from will.plan.kernel import Action, Binding, Gradient, Kernel, Site
+
+
+class ResizeKernel(Kernel):
+    """Resizing and its gradient are the same weighted sums, with different taps."""
+
+    reads_input = reads_output = False
+
+    def __init__(self, site: Site, op: Resize) -> None:
+        self.nodes, self.op = (site.chain[0],), op
+
+    def resample(self, old: Array, into: Gradient, down: Taps, across: Taps) -> Action:
+        raise NotImplementedError
+
+    def forward(self, binding: Binding) -> list[Action]:
+        x = binding.inputs[0].tensor
+        return [self.resample(x, Gradient(binding.y, False), *self.op.taps(False, x))]
+
+    def backward(self, binding: Binding) -> list[Action]:
+        dy = binding.dy.tensor
+        return [self.resample(dy, dx, *self.op.taps(True, dy)) for dx in binding.dx if dx]
 
 
 class PixelCostKernel(Kernel):
