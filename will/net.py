@@ -226,7 +226,7 @@ class Output:
 
 
 class Net:
-    """`input`, `output`, `target`, `cost`, `loss` and `padding` are those of the first ports."""
+    """`input`, `output`, `cost` and `loss` are those of the first ports."""
 
     def __init__(self, layers: list[NetLayer], links: Links) -> None:
         self.layers = {layer.name: layer for layer in layers}
@@ -241,8 +241,7 @@ class Net:
         self._lead(next(iter(self.outputs.values())))
 
     def _lead(self, first: Output) -> None:
-        self.output, self.target, self.loss = first.node, first.target, first.loss
-        self.cost = first.cost
+        self.output, self.cost, self.loss = first.node, first.cost, first.loss
 
     def of_output(self, name: str) -> Net:
         """The same nodes, as if that were the only output."""
@@ -324,11 +323,6 @@ class Net:
                 length = random.integers(1, steps.shape[1] + 1)
                 steps[:, length:] = np.nan if counts is None else padding
         return x
-
-    @property
-    def padding(self) -> float | None:
-        """What pads the data's sequences. In the net's own input, NaN does, unless it holds ids."""
-        return padding_of(self.input.op)
 
 
 def _with_unlisted(listed: list[Node]) -> list[Node]:

@@ -102,7 +102,7 @@ def plain_pass(model, x, y, training):
     net, samples = model.net, len(x)
     values = {
         node: Matrix.sharing(to_nhwc(given, node.shape).copy())
-        for node, given in ((net.input, x), (net.target, y))
+        for node, given in ((net.input, x), (net.outputs["layer_out"].target, y))
     }
     tensors = {}
     for node in [*net.nodes[1:], net.loss]:

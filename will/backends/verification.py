@@ -114,12 +114,11 @@ def verify_updates(
     backend: Backend,
     updates: Sequence[Update],
     actions: Callable[[Sequence[Update]], Sequence[Action]],
-    seed: int = 0,
 ) -> Errors:
     """Compare what `actions` makes of the updates with their plain maths, on random values."""
 
     def results(on: Backend, make: Callable[[Sequence[Update]], Sequence[Action]]) -> list[Update]:
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng(0)
 
         def draw(like: Matrix, low: float) -> Matrix:
             size = like.tensor.size

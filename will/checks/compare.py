@@ -38,9 +38,7 @@ class Comparison:
             self.errors[where + name] = max(error, self.errors.get(where + name, 0))
 
 
-def compare(
-    net: Net, backend: Backend, batch: int = 5, clip_norm: float = 0, seed: int = 0
-) -> Comparison:
+def compare(net: Net, backend: Backend, batch: int = 5, clip_norm: float = 0) -> Comparison:
     """Each kernel of training, testing and prediction runs on a full batch, then on a short one.
 
     The weights are new each time, so a kernel must renew whatever it derives from them.
@@ -53,10 +51,10 @@ def compare(
                 result.kernels.append(description)
             for short, samples in enumerate((batch, max(1, batch // 2))):
                 errors = verify_kernel(
-                    backend, site, kernel, samples, (seed, place, short), as_replica=bool(short)
+                    backend, site, kernel, samples, (0, place, short), as_replica=bool(short)
                 )
                 result.note(errors, f"[{kernel.nodes[0].layer}] {ops}: ")
-        result.note(verify_updates(backend, _updates(net, clip_norm), backend.update, seed))
+        result.note(verify_updates(backend, _updates(net, clip_norm), backend.update))
     return result
 
 
@@ -67,7 +65,7 @@ def _kernels(net: Net, backend: Backend, batch: int) -> list[tuple[Site, Kernel]
         chosen.append((site, kernel := backend.choose(site)))
         return kernel
 
-    for results, training in (([net.loss], True), ([net.output, net.loss], False)):
+    for results, training in ((net.losses, True), ([*net.results, *net.losses], False)):
         Graph(net, results, training).steps(choose, batch, backend.dtype, backend.device)
     return chosen
 

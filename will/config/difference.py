@@ -54,10 +54,6 @@ def in_words(changes: Iterable[Difference]) -> str:
     return "; ".join(words[:_MOST_LISTED] + more)
 
 
-def sections_of(config: str) -> set[str]:
-    return {section for section, _ in _values(config)}
-
-
 def _values(config: str) -> dict[tuple[str, str], str]:
     return {(e.section, e.key): e.value for e in ini.parse(config, "")[0] if e.key}
 
