@@ -10,35 +10,34 @@ from will.base.shape import Shape
 from will.builder.dtypes import settle_dtypes
 from will.builder.ends import COST_WEIGHT, TARGET, is_input
 from will.builder.joins import INPUTS, check_join
+from will.builder.layer_checks import (
+    misplacement,
+    remark_on,
+    require_modest_numbers,
+    require_modest_shape,
+)
+from will.builder.outputs import OutputReader
 from will.builder.topology import NEXT
 from will.builder.transfer import TRANSFER_OPTIONS, read_transfer_keys
 from will.builder.twins import Twin, with_twins
 from will.config.findings import listed
-from will.config.ini import COMMON
 from will.config.option import Option, option
 from will.config.reader import Reader
-from will.costs.base import Cost, ElementwiseCost, default_cost
-from will.costs.formula import FormulaCost
-from will.costs.quantiles import WithQuantiles
+from will.costs.base import Cost
 from will.data.features.base import BaseFeature
 from will.errors import OptionError
 from will.layers.base import Layer, Referring
-from will.layers.blend import Blend
-from will.layers.conv import Conv
 from will.layers.full_connect import FullConnect
 from will.layers.initialisers import Initialiser
 from will.layers.null import Null
-from will.layers.recurrent import RecurrentOp
-from will.lengths.masking import PaddingError, mask_padding, require_scorable
-from will.net import Links, Net, NetLayer, Node, Output, last_activation
+from will.lengths.masking import PaddingError, mask_padding
+from will.net import Links, Net, NetLayer, Node
 from will.ops.base import Op
 from will.ops.registry import Registry, chosen_by
 from will.solvers.base import Solver
 from will.solvers.schedules import Schedule
 
 MOST_ACTIVATIONS = 32
-MOST_VALUES = 2**31 - 1
-"""In one sample of a layer's output, and the bound of every whole number in its section."""
 
 NEED_TRAIN = chosen_by("need_train", option(True, "0 freezes this layer and all that feed it."))
 REPEAT = chosen_by(
@@ -95,7 +94,7 @@ class _Assembler:
         self, links: Links, reader: Reader, registry: Registry, quantiles: Sequence[float] | None
     ) -> None:
         self._links, self._reader, self._registry = links, reader, registry
-        self._quantiles = quantiles
+        self._outputs = OutputReader(links, reader, registry, quantiles)
         self._choosers = {family: registry.chooser(family) for family in LAYER_FAMILIES}
         self._layers: dict[str, NetLayer] = {}
         self._shapeless: set[str] = set()
@@ -115,8 +114,7 @@ class _Assembler:
             valid = len(reader.errors) == errors_before
             layer = NetLayer(name, connection, self._activations(name), inputs)
             check_join(layer, reader, self._links)
-            if self._quantiles and isinstance(connection, FullConnect) and self._predicts(layer):
-                connection.quantiles = len(self._quantiles)
+            self._outputs.add_quantiles(layer)
         if twin and isinstance(layer.connection, Null):
             columns = reader.value(Null.declared["columns"], twin.original)
             layer.connection.columns = columns[twin.column : twin.column + 1]
@@ -145,43 +143,11 @@ class _Assembler:
         if not self._shapeless:
             self._settle_dtypes()
             self._mask_padding()
-        are_sound = [self._read_cost(self._layers[name]) for name in self._links.lasts]
+        are_sound = [
+            self._outputs.read_cost(self._layers[name], name not in self._shapeless)
+            for name in self._links.lasts
+        ]
         return Net(list(self._layers.values()), self._links) if all(are_sound) else None
-
-    def _read_cost(self, layer: NetLayer) -> bool:
-        """Whether that made the layer an output."""
-        reader, name, errors_before = self._reader, layer.name, len(self._reader.errors)
-        chosen = reader.value(self._choosers[Cost], name) or default_cost(last_activation(layer))
-        kind = self._registry.members(Cost)[chosen]
-        layer.cost = cost = reader.read(kind, _cost_section(kind, reader, name))
-        layer.cost_weight = reader.value(COST_WEIGHT, name)
-        if not any(
-            TARGET.name in op.declared for op in (layer.connection, *layer.activations, cost)
-        ):
-            layer.target = reader.value(TARGET, name)
-        if len(reader.errors) > errors_before or name in self._shapeless:
-            return False
-        try:
-            if self._quantiles is not None and self._gives_amounts(layer):
-                layer.cost = _with_quantiles(layer, cost, self._quantiles)
-            require_scorable(Output.of(layer, layer.cost))
-        except OptionError as error:
-            origin = cost.origins.get(error.key) or reader.origin(Cost.chooser, name)
-            reader.refuse(name, str(error), origin)
-            return False
-        return True
-
-    def _predicts(self, layer: NetLayer) -> bool:
-        """Whether it is an output of amounts, or the trained part of a blend."""
-        links = self._links
-        if layer.name in links.lasts:
-            return self._gives_amounts(layer)
-        lasts = (name for name in links.lasts if links.inputs[name][:1] == [layer.name])
-        return any(self._reader.value(self._choosers[Layer], name) == Blend.name for name in lasts)
-
-    def _gives_amounts(self, output: NetLayer) -> bool:
-        chosen = self._reader.value(self._choosers[Cost], output.name)
-        return chosen != "cross_entropy" and default_cost([None, *output.activations][-1]) == "mse"
 
     def _is_input(self, name: str) -> bool:
         return name in self._links.firsts
@@ -212,7 +178,7 @@ class _Assembler:
     def _link(self, layer: NetLayer) -> bool:
         """Infer the layer's shape, if that can be done."""
         known = [source for source in layer.inputs if source.name not in self._shapeless]
-        if message := _misplaced(layer, self._is_input(layer.name)):
+        if message := misplacement(layer, self._is_input(layer.name)):
             self._reader.refuse(layer.name, message, self._reader.origin(Layer.chooser, layer.name))
             return False
         op = layer.connection
@@ -221,9 +187,9 @@ class _Assembler:
         if len(known) < len(layer.inputs) and not isinstance(op, FullConnect):  # sized by its keys
             return False
         try:
-            _require_modest_numbers(layer)
+            require_modest_numbers(layer)
             layer.link(self._layers)
-            _require_modest_shape(layer)
+            require_modest_shape(layer)
             self._require_own_names(layer)
         except OptionError as error:
             origins = [op.origins.get(error.key) for op in (layer.connection, *layer.activations)]
@@ -233,7 +199,7 @@ class _Assembler:
             inputs = f" (its input{'s' * (len(known) > 1)}: {shapes})" if known else ""
             self._reader.refuse(layer.name, f"{error}{inputs}", next(filter(None, origins), None))
             return False
-        if remark := _hardly_meant(layer):  # not a warning, which --strict would make an error
+        if remark := remark_on(layer):  # not a warning, which --strict would make an error
             self._reader.notices.append(f"[{layer.name}] {remark}")
         return True
 
@@ -268,69 +234,8 @@ class _Assembler:
                     node.frozen = True
 
 
-def _with_quantiles(output: NetLayer, cost: Cost, levels: Sequence[float]) -> Cost:
-    last = (output.inputs[0] if isinstance(output.connection, Blend) else output).connection
-    if not (isinstance(last, FullConnect) and last.output.is_flat) or last.referenced:
-        raise OptionError("quantiles and forecasts need a full_connect layer with node, at the end")
-    if not isinstance(cost, ElementwiseCost):
-        raise OptionError(f"quantiles and forecasts cannot go with cost = {cost.name}; try l1")
-    return WithQuantiles(cost, levels)
-
-
 def _repeat(original: NetLayer, name: str, inputs: list[NetLayer]) -> NetLayer:
     connection, *activations = map(copy.copy, (original.connection, *original.activations))
     assert isinstance(connection, Layer)
     own: dict[str, Any] = {"inputs": inputs, "readers": [], "tied_to": original.name}
     return replace(original, name=name, connection=connection, activations=activations, **own)
-
-
-def _misplaced(layer: NetLayer, holds_data: bool) -> str:
-    is_null = isinstance(layer.connection, Null)
-    if holds_data and layer.inputs:
-        return f"is an input, so it cannot be in the next of {layer.inputs[0].name}"
-    if holds_data:
-        return "" if is_null else "holds the data, so its type must be null"
-    if len(layer.inputs) > 1 and not layer.connection.several_inputs:
-        names = listed(source.name for source in layer.inputs)
-        return f"has several inputs ({names}); join them in a layer with type = combine first"
-    return "needs a type, such as full_connect or conv; only an input is null" if is_null else ""
-
-
-def _hardly_meant(layer: NetLayer) -> str:
-    op = layer.connection
-    if isinstance(op, RecurrentOp) and op.input.is_flat:
-        return (
-            f"its flat input is a single step; for a sequence, write data = {op.input.size}, 1, 1"
-        )
-    if not (isinstance(op, Conv) and op.input.is_sequence and op.output.height == 1):
-        return ""
-    rows, columns = op.window.rows.size, op.window.columns.size
-    remark = f"on a sequence, all but one of the window's {rows} rows meet only padding"
-    padding = f" and padding = {op.padding_width}, 0" * isinstance(op.padding_width, int)
-    return f"{remark}; window = {columns}, 1{padding} does the same with less work" * (rows > 1)
-
-
-def _require_modest_numbers(layer: NetLayer) -> None:
-    for op in (layer.connection, *layer.activations):
-        for name in op.origins:
-            value = getattr(op, name)
-            for number in value if isinstance(value, tuple) else (value,):
-                if isinstance(number, int) and number > MOST_VALUES:
-                    raise OptionError(
-                        f"{name} = {number:,} is past the limit, {MOST_VALUES:,}", name
-                    )
-
-
-def _require_modest_shape(layer: NetLayer) -> None:
-    if layer.shape.size > MOST_VALUES:
-        raise OptionError(
-            f"its output, {layer.shape}, has {layer.shape.size:,} values for each sample, "
-            f"which is past the limit, {MOST_VALUES:,}",
-            next(reversed(layer.connection.origins), "type"),
-        )
-
-
-def _cost_section(kind: type[Cost], reader: Reader, output: str) -> str:
-    """Where a cost's options are read. The last layer's `formula` may be its activation's."""
-    chosen_for_all = reader.origin(Cost.chooser, output) is reader.origin(Cost.chooser, COMMON)
-    return COMMON if kind is FormulaCost and chosen_for_all else output
