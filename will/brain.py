@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from will.builder.ends import head_names
+from will.builder.ports import head_names
 from will.checkpoints.format import write_checkpoint
 from will.config import ini
 from will.config.stack import OF_TRAIN, is_shipped

@@ -8,7 +8,6 @@ from typing import Any
 from will.activations.base import Activation
 from will.base.shape import Shape
 from will.builder.dtypes import settle_dtypes
-from will.builder.ends import COST_WEIGHT, TARGET, is_input
 from will.builder.joins import INPUTS, check_join
 from will.builder.layer_checks import (
     misplacement,
@@ -17,6 +16,7 @@ from will.builder.layer_checks import (
     require_modest_shape,
 )
 from will.builder.outputs import OutputReader
+from will.builder.ports import COST_WEIGHT, TARGET, is_input
 from will.builder.topology import NEXT
 from will.builder.transfer import TRANSFER_OPTIONS, read_transfer_keys
 from will.builder.twins import Twin, with_twins

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from will.activations.base import Activation
 from will.base.shape import Shape
-from will.builder.ends import TARGET, head_names, is_input
+from will.builder.ports import TARGET, head_names, is_input
 from will.config import ini
 from will.config.ini import Entry, fold, without_comment
 from will.config.option import split_list

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from will.builder.ends import TARGET
 from will.builder.layer_keys import ACTIVE, OF_AN_OUTPUT, LayerKeys
+from will.builder.ports import TARGET
 from will.builder.variables import BadValueError, Budget, Line, Scope
 from will.config.findings import listed
 from will.config.ini import Entry, Finding, excerpt, fold, without_comment

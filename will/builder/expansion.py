@@ -6,9 +6,9 @@ from pathlib import Path
 
 from will.builder.blocks import Part, Unfolder, last_line, owners
 from will.builder.builtins import RESERVED_SECTIONS
-from will.builder.ends import dormant_sections, with_heads
 from will.builder.input_defaults import input_defaults
 from will.builder.layer_keys import ACTIVE, LayerKeys
+from will.builder.ports import dormant_sections, with_heads
 from will.builder.variables import Budget, Line, Scope
 from will.config.findings import Expanded, Generated
 from will.config.ini import Entry, Finding, excerpt, fold, section_name, without_comment

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from will.builder.blocks import Part
 from will.builder.builtins import RESERVED_SECTIONS
-from will.builder.ends import is_input
+from will.builder.ports import is_input
 from will.config.ini import Entry, Finding, fold
 from will.config.outline import NEXT, Outline, by_key, layer_names
 from will.config.vocabulary import Vocabulary

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from will.activations.base import Activation
 from will.builder.assembly import layer_options
-from will.builder.ends import COST_WEIGHT, TARGET
 from will.builder.joins import INPUTS
+from will.builder.ports import COST_WEIGHT, TARGET
 from will.config.ini import Entry, excerpt, fold, without_comment
 from will.config.option import split_list, suggestion
 from will.config.outline import NEXT, REPEAT, TYPE, by_key

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from will.builder.ends import COST_WEIGHT, TARGET
+from will.builder.ports import COST_WEIGHT, TARGET
 from will.config.ini import COMMON
 from will.config.reader import Reader
 from will.costs.base import Cost, ElementwiseCost, default_cost

@@ -10,12 +10,12 @@ from will.backends.options import DeviceOptions
 from will.base.log import Notices
 from will.builder.assembly import assemble
 from will.builder.builtins import FAMILIES, RESERVED_SECTIONS, StackOptions, Vocabularies
-from will.builder.ends import TARGET
 from will.builder.expansion import Expansion
 from will.builder.families import with_models
 from will.builder.open_values import SECTION as SEARCH
 from will.builder.open_values import SearchOptions, without_searches
 from will.builder.plugins import load_plugin
+from will.builder.ports import TARGET
 from will.builder.strays import check_other_sections, refuse_keys_of_other_ops
 from will.builder.topology import link
 from will.config.difference import full_name

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable
 
-from will.builder.ends import TARGET, is_input
 from will.builder.joins import in_order
+from will.builder.ports import TARGET, is_input
 from will.config.findings import listed
 from will.config.ini import Finding, Origin, excerpt
 from will.config.option import option

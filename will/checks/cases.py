@@ -36,13 +36,13 @@ class Case(NamedTuple):
 
 
 _IMAGE = "width = 13; height = 10; channel = 3"
-_FRONT = "type = conv; channel = 6; window = 2"
+_STEM = "type = conv; channel = 6; window = 2"
 _CLASSES = "type = full_connect; node = 7; active = softmax"
 
 
 def _between(*layers: str, common: str = "") -> Case:
     """After a layer that learns, so that the gradient of each one's input is needed as well."""
-    return Case([_IMAGE, _FRONT, *layers, _CLASSES], common)
+    return Case([_IMAGE, _STEM, *layers, _CLASSES], common)
 
 
 def _flat(hidden: str, last: str, common: str) -> Case:
@@ -201,7 +201,7 @@ CASES = {
             _CLASSES,
         ]
     ),
-    "frozen": Case([_IMAGE, f"{_FRONT}; active = bn, relu; need_train = 0", _FRONT, _CLASSES]),
+    "frozen": Case([_IMAGE, f"{_STEM}; active = bn, relu; need_train = 0", _STEM, _CLASSES]),
     "normalisers": _between("type = direct; active = lrn, dn, lcn, bn; bn_type = per_active"),
     "st, recurrent": _between("type = direct; active = st, recurrent; rnn_type = lstm"),
     "recurrent, both ways": _between(
@@ -239,7 +239,7 @@ CASES = {
     "masks": Case(
         [
             _IMAGE,
-            _FRONT,
+            _STEM,
             "type = resize; factor = 0.4; active = pixel_softmax",
             "type = conv; channel = 19",
             "type = resize; reference = layer_in; factor = 1.5; active = pixel_softmax",

@@ -9,10 +9,10 @@ from typing import Any
 
 from will.builder.assembly import NEED_TRAIN, REPEAT
 from will.builder.builtins import COMMON_GROUPS, FAMILIES
-from will.builder.ends import COST_WEIGHT, TARGET
 from will.builder.joins import INPUTS
 from will.builder.open_values import SECTION as SEARCH
 from will.builder.open_values import SearchOptions
+from will.builder.ports import COST_WEIGHT, TARGET
 from will.builder.topology import NEXT
 from will.builder.transfer import TRANSFER_OPTIONS
 from will.config.ini import COMMON, fold

@@ -44,7 +44,7 @@ class RecurrentKernel(Kernel):
 
     def __init__(self, context: KernelContext, site: Site, op: RecurrentOp) -> None:
         self.context, self.node, self.nodes = context, site.chain[0], (site.chain[0],)
-        self.op, self.net = op, op.recurrence
+        self.op, self.stack = op, op.recurrence
         self.has_backward = self.node in site.with_gradient
         self._wants_dx = site.sources(self.node)[0] in site.with_gradient
         # With one or two rows, only a wide panel keeps enough sums in flight.
@@ -52,14 +52,16 @@ class RecurrentKernel(Kernel):
         self._vectors = _WIDE_PANEL_VECTORS if is_wide else _PANEL_VECTORS
 
     def saved(self) -> dict[str, Saved]:
-        net, cell = self.net, self.net.cell
-        between = Saved(Shape(net.steps, 1, net.features(1)))
-        saved = {f"output {at}": between for at in range(net.levels - 1 + net.adds_directions)}
+        stack, cell = self.stack, self.stack.cell
+        between = Saved(Shape(stack.steps, 1, stack.features(1)))
+        saved = {f"output {at}": between for at in range(stack.levels - 1 + stack.adds_directions)}
         if self.has_backward:
-            saved |= {f"gradient {at}": between for at in range(min(net.levels - 1, 2))}
-            for sweep in net.sweeps():
-                saved[sweep.name("states")] = Saved(Shape(net.steps + 1, cell.states, net.hidden))
-                saved[sweep.name("kept")] = Saved(Shape(net.steps, cell.kept, net.hidden))
+            saved |= {f"gradient {at}": between for at in range(min(stack.levels - 1, 2))}
+            for sweep in stack.sweeps():
+                saved[sweep.name("states")] = Saved(
+                    Shape(stack.steps + 1, cell.states, stack.hidden)
+                )
+                saved[sweep.name("kept")] = Saved(Shape(stack.steps, cell.kept, stack.hidden))
         return saved
 
     def prepare(self, binding: Binding) -> list[Action]:
@@ -88,35 +90,35 @@ class RecurrentKernel(Kernel):
         return Packed(self.context.target, depth, width, allocate, False, self._vectors)
 
     def forward(self, binding: Binding) -> list[Action]:
-        net, shares = self.net, self._shares(binding)
+        stack, shares = self.stack, self._shares(binding)
         for task, samples in self._blocks(shares):
             values = self._values(binding, samples)
-            for sweep in net.sweeps():
+            for sweep in stack.sweeps():
                 with task.scope():
                     x, y = values[sweep.level : sweep.level + 2]
-                    _Sweep(self, task, binding, samples, sweep).forward(x, net.part(sweep, y))
-            if net.adds_directions:
-                parts = [net.part(sweep, values[-2]) for sweep in net.sweeps(0)]
+                    _Sweep(self, task, binding, samples, sweep).forward(x, stack.part(sweep, y))
+            if stack.adds_directions:
+                parts = [stack.part(sweep, values[-2]) for sweep in stack.sweeps(0)]
                 task.each(np.add, parts, [values[-1]])
         return [self.context.stage(shares)]
 
     def backward(self, binding: Binding) -> list[Action]:
-        net, shares = self.net, self._shares(binding)
+        stack, shares = self.stack, self._shares(binding)
         for task, _ in shares:
             for key in binding.parameters.gradients_of(self.node):
                 task.clear(self.gradient(binding, key)[task.index])
         for task, samples in self._blocks(shares):
             values, dy = self._values(binding, samples), binding.dy.tensor[samples]
-            for level in reversed(range(net.levels)):
+            for level in reversed(range(stack.levels)):
                 into, add = (
                     (binding.saved[f"gradient {(level - 1) % 2}"], False)
                     if level
                     else (binding.dx[0] or (None, False))
                 )
                 dx = None if into is None else self.op.sequences(into.tensor[samples])
-                for sweep in net.sweeps(level):
+                for sweep in stack.sweeps(level):
                     with task.scope():
-                        part = net.part(sweep, self.op.sequences(dy))
+                        part = stack.part(sweep, self.op.sequences(dy))
                         run = _Sweep(self, task, binding, samples, sweep)
                         run.backward(values[level], part, dx, add or sweep.reverse)
                 dy = dx
@@ -130,7 +132,7 @@ class RecurrentKernel(Kernel):
 
     def _sum_gradients(self, binding: Binding, tasks: int) -> Iterator[Action]:
         for key, total in binding.parameters.gradients_of(self.node).items():
-            source = key.replace("bias_hh", "bias_ih") if self.net.cell.adds_products else key
+            source = key.replace("bias_hh", "bias_ih") if self.stack.cell.adds_products else key
             parts = self.gradient(binding, source)[:tasks]
             yield self.context.sum_rows(parts.reshape(tasks, -1), total.tensor)
 
@@ -159,8 +161,8 @@ class _Sweep:
         self, kernel: RecurrentKernel, task: Task, binding: Binding, samples: slice, sweep: Sweep
     ) -> None:
         self._kernel, self._task, self._binding, self._sweep = kernel, task, binding, sweep
-        self._cell, self._hidden = kernel.net.cell, kernel.net.hidden
-        self._steps, self._count = kernel.net.steps, samples.stop - samples.start
+        self._cell, self._hidden = kernel.stack.cell, kernel.stack.hidden
+        self._steps, self._count = kernel.stack.steps, samples.stop - samples.start
         self._width = self._cell.gates * self._hidden
         self._tensors = binding.parameters.of(kernel.node)
         self._lengths = binding.inputs[1].tensor[samples] if binding.inputs[1:] else None

@@ -20,7 +20,7 @@ _ROWS_TOGETHER = 4  # of the conv's output, so that no row tile ends within a us
 
 
 @kernel_rule
-def chain_rule(context: KernelContext, site: Site) -> Kernel | str | None:
+def fusion_rule(context: KernelContext, site: Site) -> Kernel | str | None:
     if tokens := fuse_tokens(context, site):
         return tokens
     chain = fuse(context, site)

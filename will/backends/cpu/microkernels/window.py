@@ -1,7 +1,7 @@
 """Pooling, and its gradient.
 
 Both take patches as a (N, H', W', window rows, window columns, C) view. Their `mode` says
-what the third array is: the winners of a `max`, or each pixel's factor for a `mean`.
+what the `extra` array is: the winners of a `max`, or each pixel's factor for a `mean`.
 """
 
 import math
@@ -40,7 +40,7 @@ class Fold(_Windowed):
     def emit(self, code: Code, counts: Any, views: Any, strides: Any) -> None:
         long_sum = self.mode == "mean" and self.rows * self.columns > _LONGEST_FLOAT_SUM
         real = DOUBLE if long_sum else FLOAT
-        for patch, pixel, third in code.walk(counts, views):
+        for patch, pixel, extra in code.walk(counts, views):
             for at, lanes in code.along(self.channels):
                 total = code.variable(code.floats(-math.inf if self.mode == "max" else 0).to(real))
                 winner = code.variable(code.lane_numbers().like(0))
@@ -53,10 +53,10 @@ class Fold(_Windowed):
                     else:
                         total.value += value
                 if self.mode == "mean":
-                    total.value *= third[0].splat().to(real)
+                    total.value *= extra[0].splat().to(real)
                 (pixel + at).store(total.value.to(FLOAT), lanes)
                 if self.flag:
-                    (third + at).store(winner.value.cast("trunc", third.element))
+                    (extra + at).store(winner.value.cast("trunc", extra.element))
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,13 @@ class Spread(_Windowed):
     """The transpose of `Fold`. `flag`: whether it adds to the patches, as overlapping ones need."""
 
     def emit(self, code: Code, counts: Any, views: Any, strides: Any) -> None:
-        for patch, pixel, third in code.walk(counts, views):
+        for patch, pixel, extra in code.walk(counts, views):
             for at, lanes in code.along(self.channels):
                 value = (pixel + at).load(lanes)
                 if self.mode == "max":
-                    winner = (third + at).load().cast("zext", INT)
+                    winner = (extra + at).load().cast("zext", INT)
                 else:
-                    value *= third[0].splat()
+                    value *= extra[0].splat()
                 for place, target in self.places(code, patch + at, strides):
                     share = value
                     if self.mode == "max":
@@ -78,21 +78,21 @@ class Spread(_Windowed):
                     target.put(share, self.flag, lanes)
 
 
-def fold(mode: str, patches: Array, pixels: Array, third: Array | None) -> Call:
+def fold(mode: str, patches: Array, pixels: Array, extra: Array | None) -> Call:
     """Winners have room for whole vectors of channels; without them a max notes none."""
-    return _call(Fold, mode, patches, pixels, third, mode == "max" and third is not None)
+    return _call(Fold, mode, patches, pixels, extra, mode == "max" and extra is not None)
 
 
-def spread(mode: str, patches: Array, pixels: Array, third: Array, add: bool) -> Call:
-    return _call(Spread, mode, patches, pixels, third, add)
+def spread(mode: str, patches: Array, pixels: Array, extra: Array, add: bool) -> Call:
+    return _call(Spread, mode, patches, pixels, extra, add)
 
 
 def _call(
-    kind: type[_Windowed], mode: str, patches: Array, pixels: Array, third: Array | None, flag: bool
+    kind: type[_Windowed], mode: str, patches: Array, pixels: Array, extra: Array | None, flag: bool
 ) -> Call:
     *outer, rows, columns, channels = patches.shape
     if pixels.shape != (*outer, channels):
         raise ValueError(f"patches of {patches.shape} do not give pixels of {pixels.shape}")
-    third = pixels if third is None else np.broadcast_to(third, (*outer, third.shape[-1]))
+    extra = pixels if extra is None else np.broadcast_to(extra, (*outer, extra.shape[-1]))
     microkernel = kind(mode, rows, columns, channels, flag)
-    return microkernel(*nest([patches, pixels, third], len(outer)), steps(patches)[-3:-1])
+    return microkernel(*nest([patches, pixels, extra], len(outer)), steps(patches)[-3:-1])

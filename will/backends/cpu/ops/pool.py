@@ -59,17 +59,19 @@ class Pooling(FusedOp):
     def _fold(self, block: Block, large: Array, into: Array | None) -> Array:
         windows = patches(framed(block, large, self.window, self._padding), self.window)
         small = block.output(into, *windows.shape[1:3], large.shape[-1])
-        block.task.calls.append(fold(self.mode, windows, small, self.third(block)))
+        block.task.calls.append(fold(self.mode, windows, small, self.winners_or_factors(block)))
         return small
 
     def _spread(self, block: Block, small: Array, into: Array | None, add: bool) -> Array:
         tiles = is_tiling(self.window)
         windows, large = gathering(block, self.window, small.shape[-1], into, add, not tiles)
         adds = not tiles or (add and large is into)
-        block.task.calls.append(spread(self.mode, windows, small, self.third(block), adds))
+        block.task.calls.append(
+            spread(self.mode, windows, small, self.winners_or_factors(block), adds)
+        )
         return block.deliver(large, into, add)
 
-    def third(self, block: Block) -> Array:
+    def winners_or_factors(self, block: Block) -> Array:
         if self.mode == "mean":
             return self._factors
         return block.binding.saved[self._key].tensor[block.samples] if self.has_backward else None

@@ -51,7 +51,7 @@ class PooledConv(DirectConv):
         transposed = block.sums[self].reshape(self.op.channel, -1)
         if block.first:
             task.clear(transposed)
-        winners = self._pool.third(block)
+        winners = self._pool.winners_or_factors(block)
         dy, winners = (each.reshape(len(offered), -1) for each in (dy, winners))
         task.calls += picked_product(task.target, dy, winners, wide(offered, lanes), transposed)
         if block.last:
