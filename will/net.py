@@ -38,14 +38,14 @@ class Group:
 
     name: str
     kind: str
-    """Such as `residual`, or `3 x residual`."""
+    """A description, such as `residual` or `3 x residual`."""
     members: list[Group | str]
     last: str
     """The layer that gives its output."""
 
     @cached_property
     def layers(self) -> list[str]:
-        """At any depth."""
+        """The names of its layers, at any depth."""
         return [
             name
             for member in self.members
@@ -58,11 +58,11 @@ class Links:
     order: list[str]
     """The layers from the inputs to the outputs, each after its own. Empty after a mistake."""
     inputs: Edges
-    """Of the layers that are kept; after a mistake, of those that were probably meant to be."""
+    """Each kept layer's inputs. After a mistake, it has those probably meant to be kept."""
     readers: Edges
-    """Of every layer, pruned or not."""
+    """Each layer's readers, whether it is pruned or not."""
     groups: Mapping[str, Group] = field(default_factory=dict)
-    """Each comes before those inside it."""
+    """The groups by name, each before those inside it."""
     firsts: Collection[str] = (FIRST,)
     lasts: Collection[str] = (LAST,)
     """The net's outputs, as `firsts` are its inputs."""
@@ -85,7 +85,7 @@ class Node:
     inputs: tuple[Node, ...] = field(default=(), repr=False)
     frozen: bool = False
     dtype: str | None = None
-    """Of its value: `IDS`, or None for the net's float type. The builder settles it."""
+    """The value's type: `IDS`, or None for the net's float type. The builder settles it."""
     tied_to: str = ""
     """The node whose tensors it uses, if it has none of its own."""
 
@@ -126,7 +126,7 @@ class NetLayer:
     inputs: list[NetLayer] = field(default_factory=list, repr=False)
     readers: list[NetLayer] = field(default_factory=list, repr=False)
     nodes: list[Node] = field(default_factory=list, repr=False)
-    """The first computes X and the last A."""
+    """The connection's node, which computes X, then the activations', which give A."""
     solver: Solver | None = None
     schedule: Schedule | None = None
     initialiser: Initialiser | None = None
@@ -138,7 +138,7 @@ class NetLayer:
     tied_to: str = ""
     """The layer that it repeats for another column, with the same weights."""
     cost: Cost | None = None
-    """Only an output has one. The next two are an output's too."""
+    """An output's cost. `cost_weight` and `target` also apply only to an output."""
     cost_weight: float = 1.0
     target: tuple[str, ...] = ()
 
@@ -148,7 +148,7 @@ class NetLayer:
 
     @property
     def parameters(self) -> dict[str, Parameter]:
-        """By their names within the layer: `weight`, `bn.weight`."""
+        """The parameters, by their names within the layer: `weight`, `bn.weight`."""
         return {
             f"{node.name}.{key}".removeprefix(f"{self.name}."): parameter
             for node in self.nodes
@@ -158,7 +158,7 @@ class NetLayer:
 
     @property
     def parameter_count(self) -> int:
-        """Without running statistics, as PyTorch counts."""
+        """The number of trained values. As in PyTorch, running statistics do not count."""
         return sum(each.size for each in self.parameters.values() if each.trainable)
 
     def link(self, earlier: Mapping[str, NetLayer]) -> None:
@@ -226,11 +226,11 @@ class Output:
 
 
 class Net:
-    """`input`, `output`, `cost` and `loss` are those of the first ports."""
+    """A linked net. `input`, `output`, `cost` and `loss` belong to its first ports."""
 
     def __init__(self, layers: list[NetLayer], links: Links) -> None:
         self.layers = {layer.name: layer for layer in layers}
-        """In the order in which they run."""
+        """The layers, in the order in which they run."""
         self.links = links
         self.nodes = _with_unlisted([node for layer in layers for node in layer.nodes])
         """The layers' nodes, and those that `will.lengths` has put between them."""
@@ -288,7 +288,7 @@ class Net:
 
     @property
     def flops(self) -> int:
-        """Of one sample's forward pass."""
+        """The arithmetic of one sample's forward pass."""
         return sum(node.op.flops() for node in self.nodes if node.inputs)
 
     @cached_property
@@ -326,7 +326,7 @@ class Net:
 
 
 def _with_unlisted(listed: list[Node]) -> list[Node]:
-    """Each node comes after its inputs."""
+    """The nodes, and any inputs of theirs that are not listed, each after its inputs."""
     nodes: dict[Node, None] = {}
 
     def add(node: Node) -> None:

@@ -14,7 +14,7 @@ from will.tracing.trace import NotElementwiseError, Trace, trace
 
 
 class Activation(Op):
-    """Keeps the shape."""
+    """An op that follows a layer's connection, and keeps its shape."""
 
     chooser = chosen_by("active", option((), "Activations, applied in order.", kind=str, many=True))
 

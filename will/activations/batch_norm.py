@@ -103,7 +103,7 @@ class BatchNorm(Activation):
 
 
 def _sums(values: Matrix) -> Array:
-    """Of each feature, in float64: in float32, a long run of additions loses digits."""
+    """Each feature's sum, in float64, since a long float32 sum loses digits."""
     return values.tensor.sum(axis=0, dtype=np.float64)
 
 

@@ -174,7 +174,7 @@ class Gelu(Elementwise):
 
     @onnx_converter
     def to_onnx(self, g: OnnxContext) -> str:
-        """In the form that runtimes recognise, and fuse."""
+        """Uses the pattern of nodes that runtimes recognise as GELU, and fuse."""
         doubled = g.add("Add", g.add("Erf", g.add("Div", g.x, math.sqrt(2))), 1.0)
         return g.add("Mul", g.add("Mul", g.x, doubled), 0.5)
 

@@ -18,7 +18,10 @@ _CONSTANTS = ("n", "alpha", "beta", "k")
 
 
 def _window_sums(values: Array, axis: int, size: int, transposed: bool) -> Array:
-    """A window of even size reaches further back than ahead; its transpose, further ahead."""
+    """Sums over a sliding window along one axis.
+
+    A window of even size reaches further back than ahead; its transpose, further ahead.
+    """
     back, ahead = ((size - 1) // 2, size // 2) if transposed else (size // 2, (size - 1) // 2)
     values = values.swapaxes(0, axis)
     sums = values.copy(order="K")

@@ -77,7 +77,7 @@ class Normalize(Activation):
 
 
 def _scaled(x: Array, means: Array, factors: Array) -> Array:
-    """With plain numbers, since a GPU would have to wait for arrays from the host."""
+    """(x - mean) * factor, with Python floats: a GPU would have to wait for host arrays."""
     pairs = list(zip(means.tolist(), factors.tolist(), strict=True))
     if len(set(pairs)) == 1:
         return (x - pairs[0][0]) * pairs[0][1]

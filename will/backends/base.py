@@ -21,7 +21,7 @@ _CACHE_LINE = 64
 class Backend:
     device = "cpu"
     steps_between_looks = 1
-    """How seldom training should read the loss, where reading it makes the device wait."""
+    """Steps between two readings of the loss, since each reading makes a GPU wait."""
 
     def __init__(
         self, dtype: DTypeLike = np.float32, threads: int = 1, why: str = "kernels = reference"
@@ -74,7 +74,7 @@ class Backend:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Holds while programs run. Overflow is no warning: training itself watches for NaN."""
+        """The context in which programs run. Overflow is silent: training watches for NaN."""
         before = []
         try:
             for library in self._blas:
@@ -89,7 +89,7 @@ class Backend:
 
     @cached_property
     def _blas(self) -> list[Any]:
-        """Set directly, since threadpoolctl's own `limit` takes as long as a small prediction."""
+        """The BLAS libraries. threadpoolctl's own `limit` costs as much as a small prediction."""
         from threadpoolctl import ThreadpoolController
 
         return ThreadpoolController().select(user_api="blas").lib_controllers

@@ -29,7 +29,7 @@ def choose_backend(
     sharers: int = 1,
     ranking: Sequence[str] = (),
 ) -> Backend:
-    """For the replica at `place` among the `sharers` on this machine, of all its processes.
+    """The backend for replica number `place` of the `sharers` on this machine.
 
     A GPU's load changes as soon as a replica takes it, so sharers must all be given the same
     result of `idlest_gpus`. Without one they go by the GPUs' lasting facts alone.

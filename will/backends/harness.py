@@ -24,7 +24,7 @@ from will.plan.reference import ReferenceKernel
 Key = Node | str
 """A node stands for its value, and a name such as `layer_a.weight` for that parameter."""
 Values = Mapping[Key, Array]
-"""On the host: a node's value as (N, H, W, C), and a parameter as the kernels see it."""
+"""Host arrays: a node's value as (N, H, W, C), and a parameter as the kernels see it."""
 
 DECLARATIONS = ("reads_input", "reads_output", "in_place")
 
@@ -181,7 +181,7 @@ class Harness:
 
 
 class _OwnParameters(Parameters):
-    """Those of a few nodes, without a block for the whole net."""
+    """The parameters of a few nodes, without a block for the whole net."""
 
     def __init__(self, values: Mapping[Key, Matrix], gradients: Mapping[Key, Matrix]) -> None:
         self._values, self._gradients = values, gradients

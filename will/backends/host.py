@@ -14,7 +14,7 @@ _TINY_STEP = 4_000_000  # FLOPs of a forward pass over one batch
 def host_backend(
     options: DeviceOptions, net: Net, batch: int, notices: Notices, sharers: int = 1
 ) -> Backend:
-    """`sharers` replicas or ranks divide this machine's cores between them."""
+    """A backend on the CPU, whose cores `sharers` replicas or ranks divide between them."""
     threads = options.threads or max(1, usable_cores() // sharers)
     dtype = np.float64 if options.real == "double" else np.float32
     if options.kernels == "reference":

@@ -47,4 +47,4 @@ class DeviceOptions(Options):
 
 
 OF_THIS_MACHINE = ("use_cuda", "mp", "mp_device", "threads")
-"""Never taken from a checkpoint."""
+"""The keys that are never taken from a checkpoint."""

@@ -29,7 +29,7 @@ class ResizeKernel(Kernel):
 
 
 class PixelCostKernel(Kernel):
-    """A subclass goes over the pixels. The few sums between its two trips are left to the op."""
+    """A pixel cost's kernel. A subclass loops over the pixels, and the op combines the sums."""
 
     reads_output = False
 

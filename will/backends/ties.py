@@ -13,7 +13,7 @@ from will.layers.full_connect import FullConnect
 
 LINEAR = (Conv, FullConnect)
 _HASHES = (0x9E3779B97F4A7C15, 0xD1B54A32D192ED03)
-"""One for each direction in which the values are moved."""
+"""A hash factor for each direction in which the values are moved."""
 _FOURTH_DIFFERENCE = {-2: 1, -1: -4, 1: -4, 2: 1}  # and 6 at 0
 _MOST_TIES = 0.75
 
@@ -54,7 +54,7 @@ def largest(values: Array) -> float:
 
 
 def _direction(values: Array, factor: int) -> Array:
-    """Half to all of the largest value, either way, by a hash of each value.
+    """A move for each value, from its hash: half to all of the largest value, either way.
 
     So 0 stays 0 and equal values stay equal: a kernel must break exact ties as the reference does.
     """

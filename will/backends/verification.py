@@ -32,14 +32,14 @@ Errors = dict[str, float]
 
 
 def tolerance(tf32: bool = False) -> float:
-    """Products in TF32 keep only 10 bits of each factor."""
+    """The limit on a relative error. TF32 keeps only 10 bits of each factor."""
     return _TF32_TOLERANCE if tf32 else TOLERANCE
 
 
 def relative_error(
     actual: Array, expected: Array, least_scale: float = 0, slack: Array | float = 0
 ) -> float:
-    """NaN gives inf, unless the reference has no value there either, as for log(-1)."""
+    """The largest error over the largest value. NaN gives inf, unless the reference has it too."""
     with np.errstate(all="ignore"):
         defined = np.abs(expected) < _LARGEST_DEFINED
         beyond = np.where(np.isinf(slack), 0, np.abs(actual - expected) - slack)
@@ -59,7 +59,7 @@ def mismatch(errors: Mapping[str, float], limit: float = TOLERANCE) -> str | Non
 def result_errors(
     harness: Harness, actual: Results, expected: Results, slack: Array | float = 0
 ) -> Errors:
-    """Of the output, the running statistics and the gradients."""
+    """The errors of the output, the running statistics and the gradients."""
     errors = {"the output": relative_error(actual.output, expected.output, slack=slack)}
     for name in harness.parameters:
         errors[harness.name(name)] = relative_error(actual.values[name], expected.values[name])
@@ -80,7 +80,7 @@ def verify_kernel(
     as_replica: bool = True,
     limit: float = TOLERANCE,
 ) -> Errors:
-    """Run it at its real shapes on random values, inside `backend.running()`. Every run counts.
+    """A kernel's errors at its real shapes, on random values. Call it in `backend.running()`.
 
     It runs once in memory that is reused as it declares, and once adding to its inputs' gradients.
     """
@@ -173,12 +173,12 @@ def _random_values(harness: Harness, samples: int, random: np.random.Generator) 
 
 
 def _random_parameter(parameter: Parameter, random: np.random.Generator) -> Array:
-    """Near its first values, but off 0 and 1, which hide mistakes."""
+    """Values near the initial ones, but off 0 and 1, which hide mistakes."""
     spread = random.uniform(-1, 1, parameter.shape) / math.sqrt(parameter.size / parameter.shape[0])
     stored = 1.7 * spread if parameter.start is None else np.add(parameter.start, 0.2 * spread)
     return _floats(parameter.from_stored(stored))
 
 
 def _floats(values: Array) -> Array:
-    """Rounded to float32, so that both sides are given the very same numbers."""
+    """Values rounded to float32, so that both sides get exactly the same numbers."""
     return values.astype(np.float32).astype(np.float64)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 
 def cpu_quota(root: Path = Path("/")) -> float:
-    """In CPUs, or infinity."""
+    """The CPU quota in CPUs, or infinity."""
     least = math.inf
     for group in _groups("cpu", root):
         version_1 = [kernel_text(group / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
@@ -21,7 +21,7 @@ def cpu_quota(root: Path = Path("/")) -> float:
 
 
 def memory_limit(root: Path = Path("/")) -> float:
-    """In bytes, or infinity."""
+    """The memory limit in bytes, or infinity."""
     limits = (
         kernel_text(group / name)
         for group in _groups("memory", root)

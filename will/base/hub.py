@@ -93,7 +93,7 @@ def model_file(model: str, file: str, notices: Notices) -> Path:
 
 
 def pinned(model: str, path: Path) -> str:
-    """The model's address with the commit that `path`, one of its files, is of."""
+    """The model's address, with the commit that its file `path` comes from."""
     commits = (each.name for each in path.parents if each.parent.name == "snapshots")
     if model.startswith(HUB) and (commit := next(commits, None)):
         return Address.of(model)._replace(revision=commit).model
@@ -136,7 +136,7 @@ def _is_absent(error: Exception) -> bool:
 
 
 def _remember_absence(address: Address) -> None:
-    """As the library does for the Hub's own answers, but not a mirror's. Offline use needs it."""
+    """Marks a missing file for offline use. The library does so for the Hub, but no mirror."""
     if _in_cache(address._replace(file=""), "snapshots").is_dir():
         mark = _in_cache(address, ".no_exist")
         with suppress(OSError):  # the cache may be read-only
@@ -145,7 +145,7 @@ def _remember_absence(address: Address) -> None:
 
 
 def _in_cache(address: Address, part: str) -> Path:
-    """It exists only for an address with a commit."""
+    """A file's path in the cache. It can exist only if the address names a commit."""
     from huggingface_hub import constants
 
     model = f"models--{address.name.replace('/', '--')}"

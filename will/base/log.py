@@ -11,7 +11,7 @@ _VISIBLE = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *rang
 
 
 def to_stderr(text: str) -> None:
-    """A console that has gone, or that lacks some characters, never ends a run."""
+    """Prints to stderr. A closed console, or one that lacks some characters, never ends a run."""
     stream = sys.stderr
     if stream is None:
         return

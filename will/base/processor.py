@@ -15,11 +15,14 @@ from typing import NamedTuple
 from will.base.cgroups import kernel_text
 
 _LEAST_CAPACITY = 0.75
-"""Of the best core's. Arm's middle cores have about 0.85, and its little ones 0.3 to 0.5."""
+"""The least capacity of a performance core, as a share of the best core's.
+
+Arm's middle cores have about 0.85, and its little ones 0.3 to 0.5.
+"""
 
 
 class Cores(NamedTuple):
-    """Those that this process may run on."""
+    """The cores that this process may run on."""
 
     cpus: int
     physical: int
@@ -41,7 +44,7 @@ def allowed_cpus() -> frozenset[int]:
 
 @functools.cache
 def cores_of(cpus: frozenset[int]) -> Cores:
-    """Where the system does not tell, each CPU counts as a performance core."""
+    """Counts these CPUs' cores. If the system does not tell, each is a performance core."""
     found = None
     with suppress(OSError, ValueError, struct.error):
         if sys.platform == "darwin":
@@ -68,7 +71,7 @@ def _linux_cores(cpus: frozenset[int], root: Path = Path("/")) -> Cores:
 
 
 def _cpu_list(path: Path) -> frozenset[int]:
-    """From a file that holds `0-3,8`, say."""
+    """The CPUs in a file that holds, say, `0-3,8`."""
     ranges = [part.split("-") for part in kernel_text(path).split(",") if part]
     return frozenset(cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1))
 
@@ -87,7 +90,7 @@ def _macos_cores() -> Cores:
 
 
 def _sysctl(name: str) -> bytes:
-    """Empty if there is no such name, as there are no levels before macOS 12."""
+    """A macOS system value, or empty if the name is unknown, as levels are before macOS 12."""
     value, size = ctypes.create_string_buffer(64), ctypes.c_size_t(64)
     failed = ctypes.CDLL(None).sysctlbyname(
         name.encode(), value, ctypes.byref(size), None, ctypes.c_size_t(0)
@@ -96,7 +99,7 @@ def _sysctl(name: str) -> bytes:
 
 
 def _windows_cores(cpus: frozenset[int]) -> Cores:
-    """Each record is a SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX. A higher class is faster."""
+    """Parses SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX records. A higher class is faster."""
     records, cores = _windows_core_records(), []
     while records:
         size, efficiency_class, mask, group = struct.unpack_from("<4xIxB22xQH", records)

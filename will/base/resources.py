@@ -13,11 +13,11 @@ from will.base.processor import Cores, allowed_cpus, cores_of
 class Threads(NamedTuple):
     number: int
     why: str = ""
-    """Empty if there is simply one for each CPU."""
+    """The reason for that number. Empty if there is simply one thread for each CPU."""
 
 
 def default_threads(core_sharers: int = 1, quota_sharers: int = 1) -> Threads:
-    """The sharers are the processes, this one included, on the same cores and under its quota."""
+    """The threads to use. The sharers count the processes on these cores and under this quota."""
     cores, setting = cores_of(allowed_cpus()), os.environ.get("OMP_NUM_THREADS", "").strip()
     first = setting.split(",")[0].strip()  # any others are for nested parallel regions
     if asked := int(first) if first.isdecimal() else 0:
@@ -49,7 +49,7 @@ def usable_cores() -> int:
 
 
 def host_room() -> float:
-    """What this process may still take: physical memory, or less where a limit is set."""
+    """The bytes that this process may still take, within physical memory and any limit."""
     import psutil
 
     used = psutil.Process().memory_info()
@@ -65,6 +65,6 @@ def host_room() -> float:
 
 
 def return_free_memory() -> None:
-    """glibc keeps what is freed between live blocks, unless it is asked."""
+    """Asks glibc to release freed memory, which it otherwise keeps between live blocks."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

@@ -153,7 +153,7 @@ class _Assembler:
         return name in self._links.firsts
 
     def _read(self, family: Any, section: str) -> Any:
-        """After a wrong choice its keys are left unread, since what they mean is unknown."""
+        """A family's member for a section. After a wrong choice, its keys are left unread."""
         reader = self._reader
         errors_before = len(reader.errors)
         kind = self._registry.members(family)[reader.value(self._choosers[family], section)]
@@ -161,7 +161,7 @@ class _Assembler:
         return kind() if wrong else reader.read(kind, section)
 
     def _activations(self, section: str) -> list[Op]:
-        """Those without mistakes. They keep the shape, so the rest of the net can be checked."""
+        """The valid activations. They keep the shape, so the rest of the net can be checked."""
         reader, chooser = self._reader, self._choosers[Activation]
         chosen = reader.value(chooser, section)
         if len(chosen) > MOST_ACTIVATIONS:

@@ -40,7 +40,7 @@ class Auto:
         self.entries: dict[Place, Entry] = {}
         self._placeholders = Sizes()
         self.inputs: list[str] = []
-        """Those whose size is open."""
+        """The inputs whose size is `auto`."""
         self.waiting: dict[str, str] = {}
         """The `feature` of each input whose columns are open."""
         for name, entries in by_section(stack.entries).items():
@@ -57,7 +57,7 @@ class Auto:
         return bool(self.entries)
 
     def values(self, sizes: Sizes) -> Sizes:
-        """Just those that are wanted. If layer_out stands for several layers, it gets lists."""
+        """The value of each `auto` key. If layer_out stands for several layers, it gets lists."""
         heads = [name for name in head_names(len(sizes)) if (name, ACTIVE) in sizes]
         for key in _OF_OUTPUTS if heads[1:] and not self._has(heads[1]) else ():
             sizes = sizes | {(LAST, key): ", ".join(sizes[name, key] for name in heads)}
@@ -73,7 +73,7 @@ class Auto:
         return ", ".join(f"{'.'.join(at)} = {value}" for at, value in shown.items() if value)
 
     def stored_in(self, config: str) -> Sizes | None:
-        """The values of a checkpoint's config, unless it gives a wanted one in some other way."""
+        """The values in a checkpoint's config, or None if it gives one in some other way."""
         sections = {k: _by_name(v) for k, v in by_section(ini.parse(config, "")[0]).items()}
         layouts = [keys[LAYOUT].value for keys in sections.values() if LAYOUT in keys]
         sizes = Sizes()
@@ -89,7 +89,7 @@ class Auto:
         return sizes if config else None
 
     def ports(self, net: Net, metric: str, are_open: bool) -> Ports:
-        """With `are_open`, those of a net that was built with placeholders."""
+        """The net's ports. `are_open` says that it was built with placeholders."""
         ports, metric = Ports.of(net), metric if len(net.outputs) == 1 else AUTO
         inputs = {
             k: replace(v, is_open=are_open and k in self.inputs) for k, v in ports.inputs.items()
@@ -128,7 +128,7 @@ def _opened(port: OutputPort, keys: Collection[str], metric: str, cost: str) -> 
 
 
 def _placeholders(section: str, entries: list[Entry]) -> dict[str, str]:
-    """For each key that may be `auto` there."""
+    """A placeholder for each key that may be `auto` in the section."""
     keys = by_key(entries)
     if section == VARS:
         return _OF_VARS

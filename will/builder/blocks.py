@@ -43,7 +43,7 @@ class Part:
     """An entry of the section that describes it."""
     lines: list[Line]
     index: int | None = None
-    """Which copy it is."""
+    """Which copy it is, if it has `repeat`."""
     kind: str = ""
     copies: int | None = None
     members: list["Part"] = field(default_factory=list)
@@ -51,15 +51,15 @@ class Part:
     """The members that read its input."""
     exit: "Part | None" = None
     targets: list["Part | str"] | None = None
-    """Of a layer: what reads it, once that is known. A name is of a section outside blocks."""
+    """What reads a layer, once that is known. A name refers to a section outside blocks."""
     link: Entry | None = None
     """The `next` that gave the targets."""
     appended: list[Line] = field(default_factory=list)
-    """Of a layer: the `active` of the blocks that it ends."""
+    """For a layer, the `active` lines of the blocks that it ends."""
     of_the_output: list[Line] = field(default_factory=list)
-    """Of a section that has members: the lines that make its last layer an output of the net."""
+    """For a section with members, the lines that make its last layer an output of the net."""
     beside_next: list[Line] = field(default_factory=list)
-    """Of a block's use: the other lines of its `in`."""
+    """For a use of a block, the lines of its `in` other than `next`."""
     mistake: BadValueError | None = None
 
     @property
@@ -96,7 +96,7 @@ class Unfolder:
         """Lines for generated layers, by name. Each leaves when its layer is made."""
         self.used: dict[Block, None] = {}
         self.models: dict[str, Entry] = {}
-        """The addresses and folders that a `type` names, each with its line. No checkpoint's."""
+        """The addresses and folders that a `type` names, with their lines; never a checkpoint's."""
         self.unread: dict[Entry, Unread] = {}
         self._open: list[Block] = []
         self._layers = 0
@@ -118,7 +118,7 @@ class Unfolder:
         defaults: list[Line],
         index: int | None = None,
     ) -> Part:
-        """`defaults` are what the blocks around it hand down."""
+        """Unfolds one section. `defaults` are what the blocks around it hand down."""
         name = ".".join(path)
         lines = [*lines, *self.overrides.pop(name, ())]
         part = Part(name, path, lines[0].entry, lines, index)
@@ -331,7 +331,7 @@ class Unfolder:
     def _targets(
         self, block: Block, link: Line, members: dict[str, Part], outside: bool = True
     ) -> Iterator[Part | str]:
-        """Only an override, which stands outside the block, can name a layer outside it."""
+        """The parts that a `next` names. Only an override can name a layer outside the block."""
         outside = outside and link.entry.section not in self._outline.definitions
         for name in layer_names(link.text(), members):
             if name not in members and not outside:
@@ -344,7 +344,7 @@ class Unfolder:
             yield members.get(name, name)
 
     def _reserve(self, layers: int, entry: Entry, name: str) -> None:
-        """Each copy and member gives at least one layer, so it is counted before it is made."""
+        """Counts layers against the limit before they are made."""
         self._layers += layers
         if self._layers > MOST_LAYERS:
             message = (
@@ -355,7 +355,7 @@ class Unfolder:
 
 
 def _within(members: dict[str, Part], name: str) -> Iterator[Part]:
-    """`stage.mask` is the layer `mask` of the member `stage`, in each of its copies."""
+    """The layers that a dotted name means: `stage.mask` is `mask` in each copy of `stage`."""
     owner, _, layer = name.partition(".")
     if member := members.get(owner):
         for use in member.members if member.copies else [member]:

@@ -85,7 +85,7 @@ class Expansion:
         return frozenset(fold(entry.key) for entry in needed if entry.section == VARS)
 
     def to_print(self, entries: Iterable[Entry]) -> list[Entry]:
-        """Without the shipped blocks that nothing names, unless there is nothing else."""
+        """The entries without shipped blocks that nothing names, unless there is nothing else."""
         outline, entries = self._outline, list(entries)
         of_blocks = {section for block in outline.blocks.values() for section in block.sections}
         kept = {e for e in entries if e.section not in of_blocks or not is_shipped(e.origin)}
@@ -143,7 +143,7 @@ class Expansion:
         return [Entry(name, "", "", first.origin), *defaults] if defaults else []
 
     def _outside_blocks(self, entry: Entry) -> Entry:
-        """In a path or free text, `${` is ordinary unless it holds a declared name."""
+        """Substitutes variables. In a path or free text, `${` is literal unless it names one."""
         if "${" not in entry.value or fold(entry.key) == PLUGINS:
             return entry
         options = self._vocabulary(entry.section).get(fold(entry.key), [])
@@ -193,7 +193,7 @@ class Expansion:
             yield (active := replace(more))
 
     def _relinked(self, entry: Entry, block: tuple[str, ...], section: str = "") -> Entry:
-        """Where an entry names a block's user, it means the block's first or last layers."""
+        """The entry, with each name of a block's use turned into its first or last layers."""
         key, value = fold(entry.key) if self._roots else "", entry.value
         if key == NEXT and not entry.mistake:
             names = layer_names(value, self._outline.sections)
@@ -264,7 +264,7 @@ class Expansion:
             earlier[fold(entry.key)] = entry
 
     def _skip(self, entry: Entry, message: str, word: str, names: Iterable[str]) -> None:
-        """`word` is what nothing knows, and `names` are what it could have been."""
+        """Records an unread line. `word` is unknown, and `names` are what it may have meant."""
         if not entry.origin.stored:
             others = (
                 [name for name in names if name != word] if len(self.unread) < MOST_HINTS else []
@@ -278,7 +278,7 @@ class Expansion:
 
 
 def _groups(roots: Iterable[Part]) -> dict[str, Group]:
-    """Each comes before those inside it."""
+    """The groups by name, each before those inside it."""
     parts = [part for root in roots for part in root.walk() if part.members]
     made: dict[Part, Group] = {}
     for part in reversed(parts):

@@ -22,7 +22,7 @@ _FILES, _TAKES, _WHEN = f"{FAMILY}.files", f"{FAMILY}.takes", f"{FAMILY}.when "
 
 
 def with_models(stack: Stack, models: Mapping[str, Entry], notices: Notices) -> Stack:
-    """`models` has the line that names each address or folder."""
+    """The stack, with a block for each model. `models` has the line that names each."""
     named: dict[str, str] = {}
     for text, line in models.items():
         try:
@@ -61,7 +61,7 @@ class _Model:
         return bool(dot) and file in self.files
 
     def values(self, place: str) -> list[str]:
-        """Those at `FILE.KEY.KEY`, where each item of a list counts. Null is no value."""
+        """The values at `FILE.KEY.KEY`, one for each item of a list. Null is no value."""
         file, *keys = place.split(".")
         if file not in self._read:
             try:

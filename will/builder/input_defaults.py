@@ -17,7 +17,7 @@ _OF_A_SHAPE = Null.declared["data"].keys | Null.declared["image_width"].keys
 def input_defaults(
     name: str, outline: Outline, roots: Mapping[str, Part], vocabulary: Vocabulary
 ) -> list[Entry]:
-    """Those that the input's own keys, [will] and [data_preparer] leave open."""
+    """The blocks' defaults for the keys that the input, [will] and [data_preparer] leave unset."""
     own = by_key(outline.sections[name])
     if NEXT not in own or not is_input(name, own.values()):
         return []
@@ -38,7 +38,7 @@ def input_defaults(
 
 
 def _set_for_all(outline: Outline, vocabulary: Vocabulary) -> Iterator[str]:
-    """In every spelling."""
+    """The keys that [will] and [data_preparer] set, in every spelling."""
     for section in RESERVED_SECTIONS:
         for entry in by_key(outline.sections.get(section, ())).values():
             for each in vocabulary(section).get(fold(entry.key), []) if entry.value else ():

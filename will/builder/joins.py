@@ -1,4 +1,4 @@
-"""Layers with several inputs: the order of those, and what is probably a slip."""
+"""Layers with several inputs: their order, and likely mistakes."""
 
 import re
 from collections.abc import Collection
@@ -20,7 +20,7 @@ INPUTS = chosen_by(
 
 
 def in_order(reader: Reader, name: str, sources: list[str], dormant: Collection[str]) -> list[str]:
-    """As `inputs` says. Or else by name, with a block's own input first."""
+    """The sources in the order of `inputs`, or else by name with a block's own input first."""
     local = _local_names(reader, name, sources)
     sources = list(local)
     entry = reader.take(INPUTS, name)
@@ -70,7 +70,7 @@ def _local_names(reader: Reader, name: str, sources: list[str]) -> dict[str, str
     names = {source: local_name(source) for source in sorted(sources)}
 
     def rank(source: str) -> tuple[bool, str, str]:
-        """The copies of one layer come in their own order."""
+        """A sort key that keeps the copies of one layer in order."""
         local = names[source]
         return not block or local != IN, local, _by_number(source) if local != IN else ""
 

@@ -8,7 +8,7 @@ from will.layers.recurrent import RecurrentOp
 from will.net import NetLayer
 
 MOST_VALUES = 2**31 - 1
-"""In one sample of a layer's output, and the bound of every whole number in its section."""
+"""The limit on one sample of a layer's output, and on any whole number in its section."""
 
 
 def misplacement(layer: NetLayer, holds_data: bool) -> str:

@@ -26,7 +26,7 @@ class LayerKeys:
         """The keys that a block's header may set for the block's own layers."""
         of_the_rest = (each for each in options if id(each) not in of_types)
         self.handed_down = {key for each in of_the_rest for key in each.keys} - of_one_layer
-        """Those that any block takes, and that reach nested blocks too: all but the types' own."""
+        """The keys that any block takes and passes to nested blocks: all but the types' own."""
         self._own_options = {
             (key, family.chooser.name, fold(name))
             for family in (Layer, Activation)

@@ -57,7 +57,7 @@ class Neighbours:
         return module if fromlist else sys.modules[f"{self._name}.{top}"]
 
     def _should_be_private(self, name: str) -> bool:
-        """A neighbour never hides an installed module, nor doubles one that the program can see."""
+        """Whether to import from the folder. That never hides or duplicates a visible module."""
         beside = PathFinder.find_spec(name, [self._folder])
         if beside is None or name in sys.stdlib_module_names or name == "will":
             return False
@@ -90,10 +90,10 @@ class _Finder:
 
 
 class _Loader(SourceFileLoader):
-    """A neighbour imports its own neighbours in the same way."""
+    """Loads a neighbour, so that it imports its own neighbours in the same way."""
 
     def get_code(self, fullname: str) -> CodeType:
-        """Python's cached bytecode would miss an edit that keeps the size and the second."""
+        """Compiles the source: cached bytecode would miss an edit of equal size and time."""
         return self.source_to_code(self.get_data(self.path), self.path)
 
     def exec_module(self, module: ModuleType) -> None:

@@ -53,7 +53,7 @@ def split_arguments(text: str) -> list[str]:
 
 
 def is_search(value: str) -> bool:
-    """Whether it, or an item of its list, is one. `search(x)` may be a column's name."""
+    """Whether a value, or an item of it, is a search. `search(x)` may be a column's name."""
     if "search" not in value.lower():
         return False
     calls = filter(None, map(CALL.fullmatch, split_arguments(value)))
@@ -61,7 +61,7 @@ def is_search(value: str) -> bool:
 
 
 def without_searches(stack: Stack, vocabulary: Vocabulary) -> Stack:
-    """Without the searches that later values override. An open one is an error."""
+    """The stack without the searches that later values override. Any other is an error."""
     searches = [entry for entry in stack.entries if is_search(entry.value)]
     if not searches:
         return stack

@@ -31,7 +31,7 @@ class OutputReader:
             layer.connection.quantiles = len(self._quantiles)
 
     def read_cost(self, layer: NetLayer, is_linked: bool) -> bool:
-        """Whether that made the layer an output."""
+        """Reads the cost and the target, and returns whether they fit the layer."""
         reader, name, errors_before = self._reader, layer.name, len(self._reader.errors)
         chosen = reader.value(self._choosers[Cost], name) or default_cost(last_activation(layer))
         kind = self._registry.members(Cost)[chosen]
@@ -54,7 +54,7 @@ class OutputReader:
         return True
 
     def _predicts(self, layer: NetLayer) -> bool:
-        """Whether it is an output of amounts, or the trained part of a blend."""
+        """Whether the layer is a regression's output, or the trained part of a blend."""
         links = self._links
         if layer.name in links.lasts:
             return self._is_regression(layer)

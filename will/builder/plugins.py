@@ -13,7 +13,7 @@ MOST_BYTES = 4 << 20
 
 
 def load_plugin(path: Path, registry: Registry) -> None:
-    """Does nothing for a file that this registry has loaded. The file may import its neighbours."""
+    """Runs the file, unless this registry already has. It may import its neighbours."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such Python file")
     resolved = path.resolve()

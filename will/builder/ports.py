@@ -25,7 +25,7 @@ _NULL = {"", Null.name, *Null.other_names}
 
 
 def is_input(name: str, entries: Iterable[Entry]) -> bool:
-    """A dormant one is an input too."""
+    """Whether a section is an input, even one that the data has no column for."""
     keys = {key: without_comment(entry.value) for key, entry in by_key(entries).items()}
     takes_columns = keys.get(COLUMNS) or keys.get(FEATURE)
     return name == FIRST or bool(takes_columns and fold(keys.get(TYPE, "")) in _NULL)
@@ -52,7 +52,7 @@ def head_names(count: int) -> list[str]:
 
 
 def with_heads(entries: Sequence[Entry]) -> tuple[list[Entry], list[str]]:
-    """In layer_out, `node = 1, 3` stands for a layer of each size. Gives their names too."""
+    """Expands `node = 1, 3` in layer_out to a layer of each size, and gives their names."""
     node = by_key(each for each in entries if each.section == LAST).get("node")
     if not (node and (node.written.filled_in or node.origin.stored)):
         return list(entries), [LAST]

@@ -14,7 +14,7 @@ from will.ops.registry import Registry
 def without_rewording(
     changes: list[Difference], before: str, now: str, registry: Registry
 ) -> list[Difference]:
-    """Of the `changes` between two configs, those of blocks go if they change no layer."""
+    """The `changes` between two configs, without those to blocks if they change no layer."""
     others = [each for each in changes if not each.section.startswith(BLOCK)]
     if others == changes:
         return changes

@@ -61,7 +61,7 @@ class Settings:
 def read_settings(
     stack: Stack, registry: Registry, notices: Notices, strict: bool, unsized: Collection[str] = ()
 ) -> Settings:
-    """The sizes of the `unsized` inputs are placeholders, and nothing is checked against them."""
+    """Checks everything but what depends on the `unsized` inputs, whose sizes are placeholders."""
     stack = without_searches(stack, Vocabularies(registry))
     load_plugins(stack, registry)
     vocabulary = Vocabularies(registry)
@@ -123,7 +123,7 @@ def read_settings(
 def _for_each_input(
     options: T, keys: Collection[str], inputs: Mapping[str, str], reader: Reader
 ) -> T:
-    """With the values that stand in an input's own section. `inputs` has each one's section."""
+    """The options, with each input's own values. `inputs` has each one's section."""
     found: dict[str, T] = {}
     for name, section in inputs.items():
         for key, declaration in ((key, options.declared[key]) for key in keys):

@@ -18,7 +18,7 @@ from will.ops.registry import Registry
 def check_other_sections(
     reader: Reader, vocabulary: Vocabulary, links: Links, reserved: Collection[str]
 ) -> None:
-    """Each is a pruned layer, which is not checked unless an override names it, or is unknown."""
+    """Reports unknown sections. A pruned layer is checked only where an override names it."""
     known = dict.fromkeys([*reserved, VARS, FIRST, LAST, *map(reader.outermost, links.inputs)])
     linked = {name for targets in links.readers.values() for name in targets}
     for section, origin in reader.sections.items():
@@ -43,7 +43,7 @@ def check_other_sections(
 
 
 def _describe_a_layer(lines: Sequence[Entry]) -> bool:
-    """Other lines only change the keys of one. A file's layer may leave out its type or next."""
+    """Whether the lines define a layer, rather than only change the keys of one."""
     of_files = by_key(each for each in lines if not each.origin.exact)
     of_python = by_key(each for each in lines if each.origin != OVERRIDE)
     return TYPE in of_files or NEXT in of_files or {TYPE, NEXT} <= of_python.keys()
@@ -52,7 +52,7 @@ def _describe_a_layer(lines: Sequence[Entry]) -> bool:
 def refuse_keys_of_other_ops(
     reader: Reader, registry: Registry, net: Net, entries: Sequence[Entry]
 ) -> None:
-    """`-s layer_a.window=3` is a mistake if layer_a has no window. A file may keep spare keys."""
+    """Refuses `-s layer_a.window=3` if layer_a has no window. A file may keep spare keys."""
     idle = [each for each in reader.idle if each.origin.exact and each.section in net.layers]
     for family in (Layer, Activation) if idle else ():
         keys = {key for each in registry.options(family) for key in each.keys}

@@ -120,7 +120,7 @@ def _among(edges: Edges, kept: set[str]) -> Edges:
 
 
 def _reversed(edges: Edges) -> dict[str, list[str]]:
-    """Each list comes out sorted by name."""
+    """The edges reversed, with each list sorted by name."""
     sources: dict[str, list[str]] = {name: [] for name in edges}
     for name in sorted(edges):
         for target in edges[name]:
@@ -139,7 +139,7 @@ def _reachable(starts: Iterable[str], edges: Edges) -> set[str]:
 
 
 def _depth_first(firsts: list[str], edges: Edges, inputs: Edges) -> list[str]:
-    """The original's order, in which its weight files hold the layers."""
+    """A topological order: the one in which the original will's weight files hold the layers."""
     unplaced = {name: len(sources) for name, sources in inputs.items()}
     order, ready = [], [name for name in reversed(firsts) if not unplaced[name]]
     while ready:
@@ -152,7 +152,7 @@ def _depth_first(firsts: list[str], edges: Edges, inputs: Edges) -> list[str]:
 
 
 def _cycle(stuck: set[str], inputs: Edges) -> list[str]:
-    """Every stuck layer has a stuck input, so walking backward must come round."""
+    """A cycle among the stuck layers. Each has a stuck input, so walking backward finds one."""
     place: dict[str, int] = {}
     name = min(stuck)
     while name not in place:

@@ -38,7 +38,7 @@ TRANSFER_OPTIONS = (*Pretrained.declared.values(), _LOAD, _FREEZE_BN, _FREEZE_FR
 
 
 def read_transfer_keys(layer: NetLayer, reader: Reader) -> None:
-    """For a layer that has weights, or that a mistake has left unlinked."""
+    """Reads them for a layer that has weights, or that a mistake has left unlinked."""
     layer.load = reader.value(_LOAD_ALL, COMMON) or reader.value(_LOAD, layer.name)
     layer.freeze_fraction = reader.value(_FREEZE_FRACTION, layer.name)
     for node in layer.nodes:

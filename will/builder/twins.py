@@ -21,7 +21,7 @@ class Twin(NamedTuple):
 
 
 def with_twins(links: Links, reader: Reader, registry: Registry) -> tuple[Links, dict[str, Twin]]:
-    """The original is among the twins, as that of the first column."""
+    """The links with a branch for each column, and the twins. The original is column 0's."""
     twins: dict[str, Twin] = {}
     for first in links.firsts if links.order else ():
         if (count := _samples_in_a_row(first, reader)) < 2:
@@ -44,7 +44,7 @@ def with_twins(links: Links, reader: Reader, registry: Registry) -> tuple[Links,
 
 
 def _samples_in_a_row(name: str, reader: Reader) -> int:
-    """Columns of numbers fill an input together."""
+    """How many samples a table's row gives an input. Columns of numbers make just one."""
     if not reader.find(Null.declared["columns"], name):
         return 1
     op = reader.read(Null, name)
@@ -56,7 +56,7 @@ def _samples_in_a_row(name: str, reader: Reader) -> int:
 
 
 def _branch(first: str, links: Links, reader: Reader, registry: Registry) -> list[str]:
-    """What only that input feeds, up to a combine that would otherwise have nothing to join."""
+    """The layers that only this input feeds, up to the combine that is to join the twins."""
     branch, chooser = {first: None}, registry.chooser(Layer)
     for name in links.order:
         sources = links.inputs[name]
@@ -68,7 +68,7 @@ def _branch(first: str, links: Links, reader: Reader, registry: Registry) -> lis
 
 
 def _repeated(links: Links, branch: list[str], count: int) -> Links:
-    """The twins follow the whole branch, so that they can come before whatever reads it."""
+    """The links with copies of the branch, which run after it and before its readers."""
     own = set(branch)
 
     def all_of(names: list[str]) -> list[str]:
@@ -103,6 +103,6 @@ def _group(group: Group, column: int) -> Group:
 
 
 def _name(name: str, column: int) -> str:
-    """The number follows the section's own name, as in `layer_backbone@2.conv1`."""
+    """A twin's name. The number follows the section, as in `layer_backbone@2.conv1`."""
     section, dot, rest = name.partition(".")
     return f"{section}@{column + 1}{dot}{rest}" if column else name

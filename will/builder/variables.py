@@ -141,7 +141,7 @@ class Scope:
             scope = scope._outer
 
     def _home(self, name: str, asker: Entry | None) -> Scope | None:
-        """In the default `width = ${width}`, the parameter stands aside for the variable."""
+        """The scope that defines a name. In a default `width = ${width}`, that is the outer one."""
         for scope in self._outward():
             line = scope.definitions.get(name)
             if line and line.entry is asker and line.scope is scope and scope._outer:

@@ -41,7 +41,7 @@ _CLASSES = "type = full_connect; node = 7; active = softmax"
 
 
 def _between(*layers: str, common: str = "") -> Case:
-    """After a layer that learns, so that the gradient of each one's input is needed as well."""
+    """A case with these layers after one that learns, so that input gradients are needed too."""
     return Case([_IMAGE, _STEM, *layers, _CLASSES], common)
 
 

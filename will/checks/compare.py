@@ -19,7 +19,7 @@ from will.runtime.optimiser import Optimiser
 class Comparison:
     errors: Errors = field(default_factory=dict)
     kernels: list[str] = field(default_factory=list)
-    """The descriptions of those that ran."""
+    """The descriptions of the kernels that ran."""
 
     @property
     def worst(self) -> float:
@@ -39,7 +39,7 @@ class Comparison:
 
 
 def compare(net: Net, backend: Backend, batch: int = 5, clip_norm: float = 0) -> Comparison:
-    """Each kernel of training, testing and prediction runs on a full batch, then on a short one.
+    """Verifies each kernel of training and evaluation, on a full batch and on a short one.
 
     The weights are new each time, so a kernel must renew whatever it derives from them.
     """

@@ -23,9 +23,9 @@ from will.plan.user_rules import UserRule
 from will.runtime.memory_estimate import require_memory
 
 GRADIENT_TOLERANCE = 1e-5
-"""Against central differences, in float64."""
+"""The largest relative error against central differences, in float64."""
 _STEPS = (1e-6, 1e-8, 1e-7, 1e-4, 1e-8)
-"""Tried in turn, each in a new direction. A kink spoils a few; a wrong gradient fails them all."""
+"""Step sizes, each tried in a new direction. A kink spoils a few; a wrong gradient, all."""
 _ROUNDING = 16 * float(np.finfo(float).eps)
 _DECLARATIONS = {
     "reads_input": (False, "its backward pass reads t.x"),
@@ -47,7 +47,7 @@ class Verdict:
 def check_net(
     net: Net, rules: Sequence[UserRule], backend_for: Callable[[str], Backend | None]
 ) -> list[Verdict]:
-    """`backend_for` gives what a user's rule for that device would run on, if it is at hand."""
+    """A verdict for each node. `backend_for` gives a device's backend, if there is one."""
     reference, backend_for = Backend(np.float64), cache(backend_for)
     require_memory(net, reference, SAMPLES, training=True)
     random, weights = np.random.default_rng(0), _uneven_weights(net)
@@ -88,7 +88,7 @@ def check_net(
 
 
 def _uneven_weights(net: Net) -> Values:
-    """First values, moved off 0 and 1, which hide mistakes and lie on kinks."""
+    """Initial weights, moved off 0 and 1, which hide mistakes and lie on kinks."""
     parameters = Parameters(net, np.zeros)
     parameters.initialise(0)
     random = np.random.default_rng(0)
@@ -137,7 +137,7 @@ class _NodeCheck:
         return self._harness.run(point).output
 
     def _add_wide_point(self) -> None:
-        """An untrained net's values are small; training will reach an op's other branches."""
+        """Adds a point with large inputs, to reach branches that an untrained net does not."""
         first, usual = self._node.inputs[0], self._points[0]
         if first.dtype:  # ids
             return
@@ -220,7 +220,7 @@ class _NodeCheck:
 def _false_declarations(
     harness: Harness, point: Values, dy: Array, results: Results
 ) -> Iterator[str]:
-    """`results` are those of a run that trusted none of them."""
+    """The declarations that the kernel breaks. `results` come from a run that trusted none."""
     (kernel,) = harness.kernels
     unchanged = all(np.array_equal(results.values[node], point[node]) for node in harness.inputs)
     if not (unchanged or kernel.in_place):

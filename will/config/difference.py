@@ -31,7 +31,7 @@ class Difference(NamedTuple):
 
 
 def full_name(section: str, key: str) -> str:
-    """As `-s` spells it."""
+    """A key's name as `-s` spells it."""
     return key if section == ini.COMMON else f"{section}.{key}"
 
 

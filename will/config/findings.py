@@ -24,9 +24,9 @@ class Generated(NamedTuple):
     block: tuple[str, ...]
     """The path of the innermost block around it."""
     heading: Entry
-    """Of the section that describes it."""
+    """The heading of the section that describes it."""
     user: Origin
-    """Of the section outside all blocks."""
+    """The origin of the section outside all blocks."""
 
 
 class Expanded(NamedTuple):
@@ -35,7 +35,7 @@ class Expanded(NamedTuple):
     entries: Iterable[Entry]
     generated: Mapping[str, Generated]
     variables: Container[str] = ()
-    """Their folded names."""
+    """The variables' folded names."""
 
 
 class Findings:
@@ -65,12 +65,12 @@ class Findings:
         self.errors.append(self.locate(section, message, origin))
 
     def warn(self, section: str, message: str, origin: Origin | None = None) -> None:
-        """Whoever trained a checkpoint was told about the sections that only it supplies."""
+        """Adds a warning, except for a section that only a checkpoint supplies."""
         if section in self._touched or section not in self.sections:
             self.warnings.append(self.locate(section, message, origin))
 
     def skip(self, line: Unread) -> None:
-        """A slip is an error, since the run would not be the one that was asked for."""
+        """Reports an unread line. A likely typo is an error, as it would change the run."""
         entry, origin = line.entry, line.entry.origin
         if entry.written not in self.withdrawn:
             is_error = origin.exact or (line.is_slip and not origin.stored)
@@ -84,7 +84,7 @@ class Findings:
             self.notices.append(str(finding))
 
     def locate(self, section: str, message: str, origin: Origin | None = None) -> Finding:
-        """A generated layer's mistake is shown where it was written, with the layer's name."""
+        """A finding at its line. For a generated layer, that is where it was written."""
         made = self.generated.get(section)
         if origin is None:
             origin, written = self.sections.get(section), made.heading.section if made else section
@@ -104,7 +104,7 @@ class Findings:
         return self.generated[layer].path[0] if layer in self.generated else layer
 
     def hint(self, word: str, names: Iterable[str]) -> str:
-        """A suggestion, while they are cheap: thousands of wrong names must not take minutes."""
+        """A suggestion, within a budget: thousands of wrong names must not take minutes."""
         if self._compared > _MOST_COMPARED:
             return ""
         names = [name for name in names if name != word]
@@ -112,7 +112,7 @@ class Findings:
         return suggestion(word, names)
 
     def is_near_miss(self, word: str, names: Collection[str]) -> bool:
-        """It shares the budget of `hint`."""
+        """Whether the word is a likely typo for one of the names, within the budget of `hint`."""
         self._compared += len(names)
         return self._compared <= _MOST_COMPARED and is_near_miss(word, names)
 
@@ -126,7 +126,7 @@ class Findings:
             notices.notice(printable(notice))
 
     def _lines(self, findings: list[Finding]) -> list[str]:
-        """In the order of the files and their lines, each once."""
+        """The findings as text, each once, in the order of the files and their lines."""
 
         def place(finding: Finding) -> tuple[int, int]:
             origin = finding.origin or Origin("")

@@ -62,7 +62,7 @@ class Finding(NamedTuple):
     origin: Origin | None
     text: str
     gist: str = ""
-    """The same for each copy of a block's layer, of which only the first is told."""
+    """A key for duplicates. Copies of a block's layer share it, and only one is reported."""
 
     def __str__(self) -> str:
         return printable(f"{self.origin}: {self.text}" if self.origin else self.text)
@@ -174,7 +174,7 @@ def _uncommented(text: str) -> str:
 
 
 def without_comment(value: str) -> str:
-    """Numbers and names cannot hold `;` or `#`, so there a comment needs no space before it."""
+    """The value up to any `;` or `#`, even without a space. Numbers and names hold neither."""
     return re.split(_COMMENT, value, maxsplit=1)[0].strip()
 
 

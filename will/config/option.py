@@ -57,7 +57,7 @@ class Option:
         return self.part is not None and fold(key) == fold(self.part[0])
 
     def forbids(self, origin: Origin) -> bool:
-        """A checkpoint never says where to write."""
+        """Whether a value from there is ignored. A checkpoint never says where to write."""
         return self.kind is Path and origin.stored
 
     def parse(self, text: str, origin: Origin, key: str = "") -> Any:
@@ -209,7 +209,7 @@ class Options:
             setattr(self, name, values.get(name, declaration.default))
 
     def identity(self) -> tuple[Any, ...]:
-        """Equal for instances of one class with the same values."""
+        """A key that is equal for instances of one class with the same values."""
         return (type(self), *(getattr(self, name) for name in self.declared))
 
     def validate(self) -> None:
@@ -273,7 +273,7 @@ def as_number(text: str) -> float | None:
 
 
 def _number(text: str) -> float:
-    """NaN for what is no number. Whole numbers keep all of their digits."""
+    """The number, or NaN if it is none. Whole numbers keep all of their digits."""
     plain = text.translate(_NUMBER_SIGNS)
     try:
         return int(plain) if plain.isdecimal() and len(plain) <= 20 else float(plain)

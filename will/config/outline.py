@@ -25,7 +25,7 @@ class Block:
     name: str
     sections: list[str] = field(default_factory=list)
     header: list[Entry] = field(default_factory=list)
-    """Its parameters, with their defaults."""
+    """The block's parameters, with their defaults."""
     members: dict[str, list[Entry]] = field(default_factory=dict)
     mentions: set[str] = field(default_factory=set)
     """The names in its `${...}`."""
@@ -34,7 +34,7 @@ class Block:
 
     def inherit(self, base: "Block", line: Entry) -> None:
         def both(inherited: list[Entry], own: list[Entry]) -> list[Entry]:
-            """What a checkpoint has under this name stays below the files."""
+            """Merges the two. A checkpoint's own entries stay below the files'."""
             older = [each for each in own if each.origin.stored and not line.origin.stored]
             return [*older, *inherited, *own[len(older) :]]
 
@@ -60,7 +60,7 @@ class Outline:
         }
         self.variables = by_key(self.sections[VARS]) if VARS in self.definitions else {}
         self.blocks: dict[str, Block] = {}
-        """By folded name."""
+        """The blocks, by folded name."""
         for section in self.sections:
             if section in self.definitions and section != VARS:
                 self._add_to_block(section)
@@ -71,11 +71,11 @@ class Outline:
         return self.blocks.get(fold(kind)) or self.blocks.get(fold(model_block(kind)))
 
     def block_of(self, entry: Entry | None) -> Block | None:
-        """The one that a `type` names."""
+        """The block that a `type` names."""
         return self.block_named(without_comment(entry.value)) if entry else None
 
     def has_own_keys(self, section: str) -> bool:
-        """Whether its keys may be variables or parameters, which have no other spellings."""
+        """Whether a section's keys may be variables or parameters, which have one spelling."""
         if section in self.definitions:
             return True
         kind = by_key(self.sections.get(section, ())).get(TYPE)
@@ -114,7 +114,7 @@ class Outline:
         return [entry for found in self.sections.values() for entry in found if entry in kept]
 
     def _inherit(self, block: Block, heirs: list[Block]) -> None:
-        """A `type` that cannot be followed stays in the header, and is refused there."""
+        """Merges a block's bases into it. An unknown `type` stays in the header, and is refused."""
         line = by_key(block.header).get(TYPE)
         base = self.blocks.get(fold(line.value)) if line else None
         if line and base and base not in (block, *heirs) and len(heirs) < _MOST_BASES:
@@ -166,7 +166,7 @@ def by_key(entries: Iterable[Entry]) -> dict[str, Entry]:
 
 
 def layer_names(text: str, known: Container[str]) -> list[str]:
-    """A section's name may hold `#`; where the names do not fit as they are, it is a comment."""
+    """The names in a list. A `#` starts a comment, unless the names are known with it."""
     if not all(section_name(name) in known for name in split_list(text)):
         text = without_comment(text)
     return list(dict.fromkeys(map(section_name, split_list(text))))

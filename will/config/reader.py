@@ -27,7 +27,7 @@ class Reader(Findings):
         self._entries: dict[str, list[Entry]] = defaultdict(list)
         self._by_key: dict[tuple[str, str], list[Entry]] = defaultdict(list)
         self._used: set[Entry] = set()
-        """As they were written, so a block's line is idle only if no copy reads it."""
+        """The lines that were read, as written. A block's line is idle only if no copy reads it."""
         self._common: dict[tuple[Any, ...], Entry | None] = {}
         self._rank = {entry: rank for rank, entry in enumerate(expanded.entries)}
         for entry in self._rank:
@@ -55,7 +55,7 @@ class Reader(Findings):
         return options
 
     def check(self, options: Options, section: str, homes: Mapping[str, str] = {}) -> None:
-        """Whether the values fit each other. `homes` has the sections that gave them."""
+        """Reports values that do not fit each other. `homes` has the sections that gave them."""
         try:
             options.validate()
         except OptionError as error:

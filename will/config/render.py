@@ -24,7 +24,7 @@ def merge(entries: Iterable[Entry], vocabulary: Vocabulary) -> Merged:
 
 
 def deciding(entries: Iterable[Entry], vocabulary: Vocabulary) -> list[Entry]:
-    """The very entries that no later one overrides."""
+    """The original entries that no later one overrides."""
     outline, result = Outline(entries), []
     for name, found in outline.sections.items():
         known = {} if outline.has_own_keys(name) else vocabulary(name)
@@ -33,7 +33,7 @@ def deciding(entries: Iterable[Entry], vocabulary: Vocabulary) -> list[Entry]:
 
 
 def render(merged: Merged, origins: bool = False) -> str:
-    """With `origins`, comments name the file and line of the values that may need explaining."""
+    """The INI's text. With `origins`, comments give the file and line of unobvious values."""
     files = {e.origin.source for entries in merged.values() for e in entries if e.origin.line}
     blocks = []
     for section, entries in merged.items():
@@ -48,7 +48,7 @@ def render(merged: Merged, origins: bool = False) -> str:
 
 
 def _remark(origin: Origin, first: Origin, files: int) -> str:
-    """Nothing for the only file, or for the shipped one that the section comes from."""
+    """A value's origin; empty for the only file, or for the section's own shipped file."""
     if is_shipped(origin):
         name = Path(origin.source).name
         return "" if origin.source == first.source else str(origin._replace(source=name))
@@ -77,7 +77,7 @@ def _winners(entries: list[Entry], known: Known) -> list[Entry]:
 
 
 def _deciding(entries: list[Entry], known: Known) -> list[Entry]:
-    """`window = 5` stays below a later `window_width`, since it still sets the height."""
+    """The entries that still set something, as `window` does before a later `window_width`."""
     winners: list[Entry] = []
     decided: set[str] = set()
     for entry in reversed(entries):
@@ -100,7 +100,7 @@ def _usual_spelling(key: str, declarations: list[Option], known: Known) -> str:
 
 
 def _value(entry: Entry, declarations: list[Option]) -> str:
-    """A path found beside its INI is spelt so that it is found without that INI."""
+    """An entry's value, with a path that was found beside its INI spelt out in full."""
     if not declarations or declarations[0].kind is not InputPath or "://" in entry.value:
         return entry.value
     try:

@@ -56,7 +56,7 @@ def find_config(name: str | Path, folder: Path | None = None) -> Path:
 
 
 def _find_base(name: str, folder: Path | None, includers: tuple[Path, ...]) -> Path:
-    """Beside the file first, but never the file itself: a `photos.ini` may extend will's."""
+    """Finds a file to extend, but never the file itself: a `photos.ini` may extend will's."""
     path = find_input(name, None)
     places = (folder or Path(), Path(), shipped_configs())
     found = (place / path for place in places if os.path.isfile(place / path))  # noqa: PTH113
@@ -88,7 +88,7 @@ class Stack:
     model: Path | None = None
     """The file that `-m` names."""
     stored_plugins: tuple[str, ...] = ()
-    """Those that the checkpoint was trained with. They are named in messages, never run."""
+    """The plugins that the checkpoint was trained with. They are named, never run."""
     set_since_model: tuple[Entry, ...] = ()
     """What Python has set since it named the model."""
     mistakes: tuple[Finding, ...] = ()
@@ -108,7 +108,7 @@ class Stack:
         return self._after(reading, _loaded=loaded, files=(*self.files, path))
 
     def with_defaults(self, path: Path, entries: Iterable[Entry]) -> "Stack":
-        """With a file, unless the stack has it, and then these entries, below all other files."""
+        """Adds a file, unless the stack has it, and then these entries, below all other files."""
         reading = _Reading(self._read)
         first = [] if path.resolve() in self._read else reading.file(path, ())
         return self._after(reading, _loaded=(*first, *entries, *self._loaded))
@@ -116,7 +116,7 @@ class Stack:
     def with_options(
         self, section: str, text: str = "", *assignments: str, origin: Origin = _PYTHON
     ) -> "Stack":
-        """From Python: `key = value; key = value`, then keywords, which may hold `;` and `#`."""
+        """Adds Python's `key = value; key = value`, then keywords, which may hold `;` and `#`."""
         reading = _Reading(self._read)
         entries = reading.arguments(section, ini.split_assignments(text), origin)
         for assignment in assignments:
@@ -125,7 +125,7 @@ class Stack:
         return self._after(reading, _loaded=(*self._loaded, *entries), set_since_model=since)
 
     def with_override(self, text: str) -> "Stack":
-        """One `[SECTION.]KEY=VALUE`, above all files."""
+        """Adds one `[SECTION.]KEY=VALUE`, above all files."""
         target = re.split("[=\uff1d]", text, maxsplit=1)[0]
         section = target.rpartition(".")[0] if target != text else ""
         assignment, reading = text.removeprefix(f"{section}."), _Reading(self._read)
@@ -133,7 +133,7 @@ class Stack:
         return self._after(reading, _overrides=(*self._overrides, *entries))
 
     def on_model(self, text: str, model: Path, excluded: Iterable[str] = ()) -> "Stack":
-        """With a checkpoint's config at the bottom, without the keys that it may not set."""
+        """Puts a checkpoint's config at the bottom, without the keys that it may not set."""
         banned = {fold(key) for key in (*excluded, INCLUDE, EXTENDS, PLUGINS)}
         reading = _Reading(self._read, _STORED_ALLOWANCE)
         entries = reading.text(text, str(model), stored=True)
@@ -147,12 +147,12 @@ class Stack:
         )
 
     def with_entries(self, entries: Iterable[Entry]) -> "Stack":
-        """Stored entries that a run was trained with, above the files, in place of another's."""
+        """Puts a run's stored entries above the files, in place of any other run's."""
         own = (entry for entry in self._loaded if not entry.origin.stored)
         return replace(self, _loaded=(*own, *entries))
 
     def with_values(self, values: Mapping[Entry, str | None]) -> "Stack":
-        """With other values for these entries, each in its place. None removes an entry."""
+        """Gives these entries other values, each in its place. None removes an entry."""
 
         def changed(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
             pairs = ((entry, values.get(entry, entry.value)) for entry in entries)
@@ -176,7 +176,7 @@ class Stack:
 
 
 def is_override(entry: Entry) -> bool:
-    """Whether `-s` or `set_options` gave it."""
+    """Whether `-s` or `set_options` gave the entry."""
     return entry.origin == _PYTHON or entry.origin.exact
 
 
@@ -221,7 +221,7 @@ class _Reading:
         return self.with_includes(entries, ())
 
     def with_includes(self, entries: list[Entry], includers: tuple[Path, ...]) -> list[Entry]:
-        """Included files come after the including one, and so override it, as in the original."""
+        """The entries, then the included files', which override them as in the original will."""
         naming = {*_common(entries, INCLUDE), *_common(entries, EXTENDS)}
         result = [entry for entry in entries if entry not in naming]
         for path in self._named(entries, INCLUDE, includers):
@@ -229,7 +229,7 @@ class _Reading:
         return result
 
     def _bases(self, entries: list[Entry], includers: tuple[Path, ...]) -> list[Entry]:
-        """A file that the stack has is not read again, as it would undo those in between."""
+        """The entries of the extended files. Reading one twice would undo those in between."""
         result = []
         for path in self._named(entries, EXTENDS, includers):
             if path.resolve() not in self.read:

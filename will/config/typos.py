@@ -1,4 +1,4 @@
-"""Tells a slip from a name that was never meant for will."""
+"""Tells a typo from a name that was never meant for will."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from will.config.ini import Entry, fold
 
 MOST_HINTS = 20
-"""Thousands of wrong names must not take minutes."""
+"""The most suggestions, since thousands of wrong names must not take minutes."""
 _LEAST_LIKENESS = 0.7
 _SHORTEST_PART, _LONGEST_COMPARED = 5, 200
 _FAMILY = re.compile(r"(.*\.)?(layer)?")
@@ -48,7 +48,7 @@ def _are_near(word: str, name: str) -> bool:
 
 
 def withdrawn(entries: Iterable[Entry]) -> set[Entry]:
-    """The lines that a later empty value takes back, and that one. So a Brain can undo a slip."""
+    """The lines of each key whose last value is empty. That is how a Brain undoes a typo."""
     by_key: dict[tuple[str, str], list[Entry]] = {}
     for entry in (each for each in entries if each.key):
         by_key.setdefault((entry.section, fold(entry.key)), []).append(entry)

@@ -40,7 +40,7 @@ def _by_key(options: Iterable[Option]) -> Known:
 def account_for_unused(
     reader: Reader, vocabulary: Vocabulary, sections: Iterable[str]
 ) -> set[Entry]:
-    """List idle keys in one notice, and tell of each key that will does not know. Gives those."""
+    """Lists idle keys in one notice, and reports and returns the unknown ones."""
     idle, obsolete, unknown = reader.idle, [], set()
     for entry in (entry for section in sections for entry in reader.unused(section)):
         declarations = vocabulary(entry.section).get(fold(entry.key))
@@ -60,7 +60,7 @@ def account_for_unused(
 
 
 def _require_some_reading(reader: Reader, declarations: list[Option], entry: Entry) -> None:
-    """An idle key with a value that nothing would take is still a mistake."""
+    """Refuses an idle key whose value no option of that name would take."""
     for declaration in [] if entry.mistake else declarations:
         try:
             declaration.parse(entry.value, entry.origin, entry.key)

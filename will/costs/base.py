@@ -1,4 +1,4 @@
-"""Costs: ops from the net's output and the target to one loss for each sample."""
+"""The base classes of costs, and the usual costs."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -20,7 +20,7 @@ from will.tracing.trace import Trace
 
 
 class Cost(Op):
-    """`t.inputs` are the output and the target, and `t.dy` is each sample's weight."""
+    """A loss. `t.inputs` are the output and the target, and `t.dy` is each sample's weight."""
 
     chooser = chosen_by(
         "cost",

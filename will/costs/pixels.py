@@ -56,7 +56,7 @@ class PixelCost(Cost):
         return by_log_a - a * by_log_a.sum(axis=3, keepdims=True)
 
     def loss_and_slopes(self, sums: Array) -> tuple[Array, Array]:
-        """Of (N, H, 4, C) sums: each sample's loss, and its slopes by three, as (N, 1, 3, C)."""
+        """Each sample's loss, and its (N, 1, 3, C) slopes by the first three (N, H, 4, C) sums."""
         entropy, overlap, area, count = sums.sum(axis=1, dtype=np.float64).swapaxes(0, 1)
         weights = np.asarray(self.pixel_weights, like=sums) if self.pixel_weights else 1
         total = (weights * count).sum(axis=1, keepdims=True)

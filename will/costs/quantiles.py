@@ -29,7 +29,7 @@ class Pinball(ElementwiseCost):
 
 
 class WithQuantiles(Cost):
-    """The output has a prediction for each target, and then as many values for each level.
+    """The cost of an output that has the predictions, then as many values for each quantile.
 
     A target that is NaN counts for nothing.
     """

@@ -31,7 +31,7 @@ class MultiHead(Weighted):
     )
 
     def require_inputs(self, *roles: str) -> None:
-        """The last of the roles gives the keys."""
+        """Checks the inputs against their roles, of which the last gives the keys."""
         wanted = [*roles, *["the mask"] * self.key_mask]
         if self.several_inputs and len(self.inputs) != len(wanted):
             raise OptionError(
@@ -170,14 +170,14 @@ class Attention(MultiHead, Quantisable):
         return super().parameters() | {"position_bias": bias}
 
     def saved(self) -> dict[str, Saved]:
-        """The scores are worked out again: they grow with the square of the tokens."""
+        """Scores are recomputed and not saved, since they grow with the square of the tokens."""
         return {"projected": Saved(self.projected), "mixed": Saved(self.mixed)}
 
     def flops(self) -> int:
         return self.mixed.size * (8 * self.input.channels + 4 * self.input.pixels)
 
     def buckets(self, ahead: Array) -> Array:
-        """For keys so far ahead of their queries. Near ones have a bucket each; then they widen."""
+        """The bucket of each distance to a key. Near ones have one each; then they widen."""
         half, exact = self.relative_buckets // 2, self.relative_buckets // 4
         far = np.abs(ahead)
         share = np.log2(np.maximum(far, exact) / exact) / math.log2(self.relative_distance / exact)
@@ -185,7 +185,7 @@ class Attention(MultiHead, Quantisable):
         return np.where(far < exact, far, wide) + half * (ahead > 0)
 
     def _bucket_grid(self, like: Array) -> Array:
-        """As (query, key)."""
+        """The bucket of each (query, key)."""
         places = np.arange(self.input.pixels, like=like)
         return self.buckets(places - places[:, None])
 
@@ -217,7 +217,7 @@ class Attention(MultiHead, Quantisable):
         return [d_projected @ t.in_proj_weight.tensor.T, *self.mask_gradients(t)], gradients
 
     def _weights(self, t: Tensors, queries: Array, keys: Array) -> Array:
-        """How much each query takes of each value. A second input is the mask, or the lengths."""
+        """The attention weights. A second input is the mask, or the lengths."""
         scores = queries @ keys.swapaxes(2, 3) * self.score_scale
         if self.relative_buckets:
             scores += t.position_bias.tensor[:, self._bucket_grid(scores)]

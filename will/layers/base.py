@@ -64,7 +64,7 @@ class Quantisable(Weighted):
     """A layer that can multiply tokens by its weights in int8, while it is frozen."""
 
     wants_int8 = False
-    """Set by `precision`, which is no option of the class since blocks hand it down."""
+    """Whether `precision` is int8. That key is no option of the class, as blocks hand it down."""
 
     @property
     def runs_in_int8(self) -> bool:

@@ -17,7 +17,7 @@ from will.ops.onnx import INT64, OnnxContext, onnx_converter
 from will.ops.registry import register
 
 MOST_IDS = 2**24
-"""Ids travel beside the numbers, and float32 holds every whole number up to this."""
+"""The limit on ids. They travel as float32, which holds every whole number up to this."""
 
 
 class Layout(NamedTuple):
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     categories: int = 0
     category_ids: int = 0
     words: int = 0
-    """Each takes two inputs: its id, and its weight."""
+    """How many words there are. Each takes two inputs: its id and its weight."""
     word_ids: int = 0
 
 
@@ -146,7 +146,7 @@ class ColumnEmbedding(Layer):
         return found
 
     def _steps(self, t: Tensors) -> Array:
-        """As (ranks, bins, node)."""
+        """The `steps` tensor as (ranks, bins, node)."""
         return t.steps.tensor.reshape(self.bins, -1, self.size).transpose(1, 0, 2)
 
     def _vectors(self, t: Tensors, name: str, ids: Array) -> Array:

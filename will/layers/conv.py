@@ -41,7 +41,7 @@ class Conv(Windowed, Quantisable):
 
     @property
     def runs_in_int8(self) -> bool:
-        """Only on a sequence: a convnet's kernels have no int8 form."""
+        """Whether it can and should. Only a linear layer on a sequence has an int8 kernel."""
         return self.wants_int8 and self.is_linear and self.input.is_sequence
 
     def parameters(self) -> dict[str, Parameter]:
@@ -70,13 +70,13 @@ class Conv(Windowed, Quantisable):
         return {"weight": weight.transpose(1, 0, 2), "bias": t.dy.reshape(self.channel, -1).sum(1)}
 
     def _patches(self, x: Matrix) -> Array:
-        """(group, output pixel, window place and input channel)."""
+        """The patches as (group, output pixel, window place and input channel)."""
         reads = self.input.channels // self.groups
         patches = self.window.gather(x.tensor).reshape(-1, self.window.size, self.groups, reads)
         return patches.transpose(2, 0, 1, 3).reshape(self.groups, len(patches), -1)
 
     def _by_group(self, matrix: Matrix) -> Array:
-        """(group, anything, output channel), for values whose output channels are fastest."""
+        """A view as (group, anything, output channel), of values whose channels are fastest."""
         split = matrix.tensor.reshape(-1, self.groups, self.channel // self.groups)
         return split.transpose(1, 0, 2)
 

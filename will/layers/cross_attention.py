@@ -40,7 +40,7 @@ class CrossAttention(MultiHead):
         return self.project(t, "out_proj", _joined(mixed))
 
     def _for_few(self, t: Tensors, queries: Array) -> Array:
-        """The same with less work: the queries go through the weights, and the keys do not."""
+        """Attention for few queries. It is cheaper to project those than the keys and values."""
         samples, heads, count, size = queries.shape
         tokens = t.inputs[1].tensor.reshape(samples, -1, self.input.channels)
         _, to_keys, to_values = t.in_proj_weight.tensor.reshape(-1, 3, heads, size).swapaxes(0, 1)
@@ -78,7 +78,7 @@ class CrossAttention(MultiHead):
         return [*dx, *self.mask_gradients(t)], gradients
 
     def _queries(self, t: Tensors) -> Array:
-        """Scaled."""
+        """The projected queries, scaled and split by head."""
         projected = self.project(t, "in_proj", t.x.tensor, slice(self.inner))
         return self.by_head(projected * self.score_scale, self.input.pixels)[0]
 
@@ -95,5 +95,5 @@ class CrossAttention(MultiHead):
 
 
 def _joined(heads: Array) -> Array:
-    """From (sample, head, token, channel) to a row for each token."""
+    """Joins (sample, head, token, channel) into a row for each token."""
     return heads.swapaxes(1, 2).reshape(-1, heads.shape[1] * heads.shape[3])

@@ -11,7 +11,7 @@ class FullConnect(Referring, Shaped, Weighted):
     """A fully connected (linear) layer: X = W A + b."""
 
     quantiles = 0
-    """How many more values it gives for each that its size states."""
+    """How many quantiles it adds for each output that its size states."""
 
     def idle_options(self) -> list[str]:
         return ["data", *SIZE_KEYS] if self.reference else []

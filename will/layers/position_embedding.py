@@ -51,7 +51,7 @@ class PositionEmbedding(Layer):
 
     @property
     def stored_grid(self) -> tuple[int, int]:
-        """Rows and columns. One number is a square's side, or a sequence's length."""
+        """The grid's rows and columns. One number is a square's side, or a sequence's length."""
         if len(self.grid) == 1 and self.input.is_sequence:
             return 1, self.grid[0]
         return (self.grid[-1], self.grid[0]) if self.grid else self.input.hwc[:2]
@@ -89,7 +89,7 @@ class PositionEmbedding(Layer):
         return self.table_gradients(t.dy.tensor.sum(axis=0).reshape(-1, self.input.channels))
 
     def _resized(self, vectors: Array, transposed: bool) -> Array:
-        """From the stored grid to the input's, or a gradient the other way."""
+        """Resizes the stored grid to the input's, or a gradient the other way."""
         if self.stored_grid == self.input.hwc[:2]:
             return vectors
         if not self.interpolate and transposed:

@@ -71,7 +71,7 @@ class Pretrained(Options):
 
     @property
     def source(self) -> str:
-        """As the user wrote it; a Path drops the second slash of hf://."""
+        """The address or path as the user wrote it; a Path drops the second slash of hf://."""
         text = self.pretrained.as_posix() if self.pretrained else ""
         return text.replace(f"{HUB}/", f"{HUB}//", 1) if text.startswith(HUB) else text
 
@@ -81,14 +81,14 @@ class Pretrained(Options):
         return self.origins["pretrained"].stored
 
     def pieces(self, layer: str, tensor: str) -> Pieces:
-        """Those of a tensor such as `bn.weight`. The longest matching part wins."""
+        """The file's pieces for a tensor such as `bn.weight`. The longest matching part wins."""
         renames = {"": [[Term((layer,), slice(None))]]} | self._renames()
         part = max((part for part in renames if _is_within(tensor, part)), key=len)
         rest = tensor.removeprefix(part) if part else f".{tensor}"
         return [[term.within(rest) for term in piece] for piece in renames[part]]
 
     def prefix_among(self, names: Collection[str]) -> str:
-        """With its dot."""
+        """The first of `tensor_prefixes` that these names use, with its dot."""
         prefixes = (f"{each}." for each in self.tensor_prefixes)
         return next((each for each in prefixes if any(n.startswith(each) for n in names)), "")
 
@@ -96,7 +96,7 @@ class Pretrained(Options):
         return any(fnmatchcase(f"{name}.", f"{each}.*") for each in self.unused_tensors)
 
     def require_parts(self, tensors: Iterable[str]) -> None:
-        """`tensors` are the layer's own."""
+        """Refuses an `as PART` that matches none of the layer's own `tensors`."""
         own = list(tensors)
         for part in self._renames():
             if not any(_is_within(tensor, part) for tensor in own):

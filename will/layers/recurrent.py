@@ -17,7 +17,7 @@ class RecurrentOp(Op):
     """An op whose maths is a `Recurrence`. A second input holds each sample's length."""
 
     recurrence: Recurrence
-    """Set when the op is linked."""
+    """The cells and their sizes, set when the op is linked."""
     reads_output = False
 
     def parameters(self) -> dict[str, Parameter]:

@@ -59,7 +59,7 @@ class Resize(Referring):
         return 6 * self.output.size
 
     def taps(self, backward: bool, like: Array) -> list[Taps]:
-        """Those of the height and of the width, on the device of `like`."""
+        """The taps along the height and along the width, on the device of `like`."""
         sides = zip(self.input.hwc[:2], self.output.hwc, strict=False)
         return [_taps(old, new, backward, like) for old, new in sides]
 

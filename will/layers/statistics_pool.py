@@ -46,7 +46,7 @@ class StatisticsPool(Layer):
         return real * (of_mean / count) + centred * (of_deviation / scale)
 
     def _moments(self, t: Tensors) -> tuple[Array, ...]:
-        """A second input holds the lengths."""
+        """The mask, count, mean, centred values and deviation. A second input holds lengths."""
         x = t.x.tensor
         real = np.ones_like(x[..., :1])
         for lengths in t.inputs[1:]:

@@ -93,7 +93,7 @@ class Window:
         return padded[:, self.rows.inner, self.columns.inner]
 
     def onnx_attributes(self) -> dict[str, Any]:
-        """Rounding up is written as more padding, since runtimes differ over `ceil_mode`."""
+        """The geometry for ONNX. Rounding up is padding, as runtimes differ over `ceil_mode`."""
         slides = (self.rows, self.columns)
         return {
             "kernel_shape": [slide.size for slide in slides],
@@ -132,7 +132,7 @@ class Windowed(Layer):
     """
 
     window: Window
-    """Set when the layer is linked."""
+    """The geometry, set when the layer is linked."""
 
     window_width: int | str = _extent(
         1, "Width of the window.", "window", 0, "weight_width", minimum=1, choices=["global"]

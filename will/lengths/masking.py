@@ -59,9 +59,9 @@ class PaddingError(OptionError):
 class _Lengths:
     node: Node
     table: Array
-    """Its value for an input of 1 step, 2 steps and so on."""
+    """The length for an input of 1 step, 2 steps and so on."""
     source: Node
-    """That input."""
+    """The padded input that it comes from."""
 
 
 def mask_padding(layers: Sequence[NetLayer], links: Links) -> None:
@@ -87,7 +87,7 @@ def require_scorable(output: Output) -> None:
 class _Masking:
     def __init__(self) -> None:
         self.lengths: dict[Node, _Lengths] = {}
-        """Of each value that is padded."""
+        """The lengths of each padded value."""
         self._zeroed: dict[Node, Node] = {}
 
     def begin(self, source: Node, padding: float) -> None:

@@ -13,7 +13,7 @@ from will.net import Net, NetLayer
 
 
 def resized(net: Net, shapes: Mapping[str, Shape]) -> Net:
-    """With inputs of these shapes. Raises an OptionError that says which layer forbids it."""
+    """The net with inputs of these shapes, or an OptionError that names the layer at fault."""
     layers: dict[str, NetLayer] = {}
     for name, old in net.layers.items():
         layer = replace(

@@ -27,7 +27,7 @@ class Parameter:
     role: str = "weight"
     """weight (decays), bias (has its own rate), scale (neither), or state (not trained)."""
     start: float | tuple[float, ...] | None = None
-    """First values; with None they come from the layer's initialiser."""
+    """The initial values; with None they come from the layer's initialiser."""
     split: tuple[int, ...] = ()
     order: tuple[int, ...] = ()
 
@@ -47,7 +47,7 @@ class Parameter:
         return self.as_stored(values).copy()
 
     def as_stored(self, values: Array) -> Array:
-        """A view where the order allows one."""
+        """The values as a file holds them: a view, where the order allows one."""
         split, order = self._arrangement()
         arranged = values.reshape([split[axis] for axis in order])
         return arranged.transpose(np.argsort(order).tolist()).reshape(self.shape)
@@ -103,7 +103,7 @@ class Tensors:
     training: bool
     batch: Batch
     salt: int
-    """Differs from op to op, so that each draws its own random numbers."""
+    """A number that differs from op to op, so that each draws its own random numbers."""
     named: Mapping[str, Matrix] = field(default_factory=dict)
     quantised: bool = False
     """Whether the op multiplies in int8."""
@@ -157,7 +157,7 @@ class Op(Choice):
         return {}
 
     def is_identity(self, training: bool) -> bool:
-        """An op that changes nothing is left out of the plan."""
+        """Whether the op changes nothing, and so is left out of the plan."""
         return False
 
     def flops(self) -> int:

@@ -26,7 +26,7 @@ ON_ARRAYS = Functions(lambda x: 0.5 + 0.5 * np.tanh(0.5 * x), np.tanh, np.where)
 
 @dataclass(frozen=True)
 class Cell:
-    """`fed` is W_ih x + b_ih and `looped` is W_hh h + b_hh, gate by gate. A state begins with h."""
+    """A cell. `fed` is W_ih x + b_ih, `looped` is W_hh h + b_hh, and a state begins with h."""
 
     gates: ClassVar[int] = 1
     states: ClassVar[int] = 1

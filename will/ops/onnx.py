@@ -42,7 +42,7 @@ class OnnxContext:
         return self.inputs[0]
 
     def named(self, *keys: str) -> list[str]:
-        """Those of these tensors that the op has, under their names in a checkpoint."""
+        """Constants for those of these tensors that the op has, named as in a checkpoint."""
         present = filter(self.tensors.__contains__, keys)
         return [self.add.constant(self.tensors[key], f"{self.add.scope}.{key}") for key in present]
 
@@ -75,7 +75,7 @@ class OnnxContext:
         return self.x if self.op.input.is_flat else self.add("Flatten", self.x)
 
     def x_as_tokens(self, index: int = 0) -> str:
-        """That input as (N, pixels, C)."""
+        """An input as (N, pixels, C)."""
         shape = self.op.inputs[index]
         by_channel = self.add.reshape(self.inputs[index], shape.channels, shape.pixels)
         return self.add("Transpose", by_channel, perm=[0, 2, 1])
@@ -106,6 +106,6 @@ def onnx_converter(method: C) -> C:
 
 
 def converter_of(op: Op) -> Converter | None:
-    """A converter is not inherited, since a subclass may have other maths."""
+    """The op's converter. It is not inherited, since a subclass may have other maths."""
     members = vars(type(op)).values()
     return next((each for each in members if getattr(each, "converts_to_onnx", 0) is True), None)

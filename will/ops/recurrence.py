@@ -45,7 +45,7 @@ class _Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Recurrence:
-    """Sequences are (sample, step, feature). Past its length, a sample's state is 0."""
+    """Stacked cells on (sample, step, feature) arrays. Past a sample's length, its state is 0."""
 
     kind: str
     steps: int
@@ -83,7 +83,7 @@ class Recurrence:
 
     def parameters(self) -> dict[str, Parameter]:
         def tensor(*operands: tuple[int, ...], role: str = "weight") -> Parameter:
-            """Each operand has a count of parts, then a part's axes."""
+            """Declares a tensor. Each operand has a count of parts, then a part's axes."""
             split, order = list[int](), list[int]()
             for axes in operands:
                 order[:0] = [len(split), *range(len(split) + len(axes) - 1, len(split), -1)]
@@ -114,7 +114,7 @@ class Recurrence:
     def gradients(
         self, tensors: Mapping[str, Array], x: Array, lengths: Array | None, dy: Array
     ) -> tuple[Array, dict[str, Array]]:
-        """Of the input and of the tensors. It runs the steps again."""
+        """The gradients of the input and of the tensors. It runs the steps again."""
         runs, found = [], dict[str, Array]()
         for level in range(self.levels):
             y, histories = self._level(level, tensors, x, lengths)
@@ -174,7 +174,7 @@ class Recurrence:
         return np.stack(d_fed[::-1]), np.stack(d_looped[::-1])
 
     def to_onnx(self, add: Graph, stored: Mapping[str, Array], x: str, lengths: str = "") -> str:
-        """Both x and the result are (step, sample, feature), with features as files order them."""
+        """Adds the nodes. x and the result are (step, sample, feature), as files order features."""
         operator, gates, attributes = _ONNX_CELLS[self.kind]
         if operator == "RNN":
             attributes = {"activations": [self.kind.capitalize()] * self.directions}

@@ -65,7 +65,7 @@ def _defines(base: type, name: str) -> bool:
 
 
 def same_definition(first: type[Choice], second: type[Choice]) -> bool:
-    """Also true of a class whose file or notebook cell was run twice."""
+    """Whether two classes are one, even if its file or notebook cell was run twice."""
     if first is second or first.__qualname__ != second.__qualname__:
         return first is second
     files = {Path(each.declared_at.source).resolve() for each in (first, second)}

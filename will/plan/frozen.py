@@ -16,7 +16,7 @@ from will.ops.registry import is_built_in
 
 
 def frozen_backbones(net: Net) -> dict[str, Backbone]:
-    """For each input whose frozen weights come before all that learns or is random."""
+    """The backbone of each input that has frozen weights before all that learns or is random."""
     origins = _constant_nodes(net)
     read = {source for node in net.nodes if node not in origins for source in node.inputs}
     backbones = {}
@@ -52,15 +52,15 @@ def _constant_nodes(net: Net) -> dict[Node, str]:
 @dataclass(frozen=True, eq=False)
 class Backbone:
     nodes: list[Node]
-    """The first is the input."""
+    """The backbone's nodes, of which the first is the input."""
     outputs: list[Node]
     """The values that the head reads. Side by side, they are a sample's features."""
     port: str
-    """The head's input for those. It replaces the net's own, if it has the same name."""
+    """The head's input for the features. It replaces the net's input of the same name."""
 
     @property
     def shape(self) -> Shape:
-        """Of the features."""
+        """The shape of one sample's features."""
         first, *others = self.outputs
         return Shape.flat(sum(node.shape.size for node in self.outputs)) if others else first.shape
 
@@ -73,7 +73,7 @@ class Backbone:
         return [name for node in self.nodes for name in node.tensors.values()]
 
     def describe(self) -> str:
-        """All that decides the features, but for the weights and the samples. Names do not."""
+        """The cache key: all that decides the features, except the weights and the samples."""
         place = {node: at for at, node in enumerate(self.nodes)}
         lines = [
             f"{node.op.identity()} {node.shape} {[place[each] for each in node.inputs]}"
@@ -84,7 +84,7 @@ class Backbone:
 
 
 def head_of(net: Net, backbones: Mapping[str, Backbone]) -> Net:
-    """The rest of the net, with their features as its inputs. It shares the net's ops."""
+    """The rest of the net, with the backbones' features as inputs. It shares the net's ops."""
     layers: dict[str, NetLayer] = {}
     copies: dict[Node, Node] = {}
     for name, backbone in backbones.items():

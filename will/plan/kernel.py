@@ -54,7 +54,7 @@ class Binding:
     """The inputs of the kernel's nodes that come from outside it, in order."""
     y: Matrix
     dx: Sequence[Gradient | None]
-    """None for an input whose gradient nobody needs."""
+    """Each input's gradient, or None if nobody needs it."""
     dy: Matrix
     saved: dict[str, Matrix]
     parameters: Parameters
@@ -73,12 +73,12 @@ class Kernel:
 
     nodes: tuple[Node, ...]
     description: str
-    """For `--summary`: what it is, and why it was chosen."""
+    """What the kernel is and why it was chosen, for `--summary`."""
     reads_input: bool = True
     reads_output: bool = True
     in_place: bool = False
     scratch_bytes: int = 0
-    """What it takes while it runs, beside the plan's buffers."""
+    """The memory that it takes while it runs, beside the plan's buffers."""
 
     def saved(self) -> dict[str, Saved]:
         return {}

@@ -34,7 +34,7 @@ class Buffer:
     per_sample: bool = True
     region: int = -1
     offset: int = 0
-    """In bytes, within the region."""
+    """The start within the region, in bytes."""
 
     def bytes(self, batch: int) -> int:
         return self.shape.size * self.dtype.itemsize * (batch if self.per_sample else 1)
@@ -44,7 +44,7 @@ class Buffer:
 
 
 class Memory:
-    """Derives write, add, in place and skip from what the kernels declare."""
+    """A plan's buffers. The kernels' declarations decide what is added to or reused in place."""
 
     def __init__(self, graph: Graph, steps: list[Step], batch: int, dtype: np.dtype[Any]) -> None:
         self._graph, self._dtype = graph, dtype
@@ -129,12 +129,12 @@ def _share(buffers: list[Buffer], batch: int) -> list[int]:
 
 
 class _Arena:
-    """Neighbouring gaps merge, so a large gradient fits where several small values have been."""
+    """An allocator. Neighbouring gaps merge, so a large buffer fits where small ones were."""
 
     def __init__(self) -> None:
         self.size = 0
         self._gaps: list[range] = []
-        """In the order of their places."""
+        """The free ranges, in order."""
 
     def take(self, size: int) -> int:
         """The start of the smallest gap that is large enough, or else of the end."""

@@ -24,7 +24,7 @@ class Slot:
     """Where one parameter lies in a flat block."""
 
     name: str
-    """As in a checkpoint: `layer_a.weight`."""
+    """The tensor's name in a checkpoint: `layer_a.weight`."""
     layer: NetLayer
     parameter: Parameter
     start: int
@@ -55,7 +55,7 @@ class Slot:
 
 
 def update_group(layer: NetLayer, parameter: Parameter) -> tuple[Any, ...]:
-    """Equal for parameters that one and the same update serves."""
+    """A key that is equal for parameters that one update can serve."""
     rules = (layer.solver, layer.schedule)
     return (parameter.role, *(rule and rule.identity() for rule in rules))
 
@@ -119,11 +119,11 @@ class Parameters:
             for node in net.nodes
             if node.tied_to and node.learns
         }
-        """Kernels write their gradients, so nodes that share weights each need room for theirs."""
+        """Gradients of tied nodes. Kernels write rather than add, so each node needs its own."""
 
     @property
     def version(self) -> int:
-        """Raised by whoever changes `values`, so that kernels renew what they derive from them."""
+        """A count of changes to `values`, so that kernels renew what they derive from them."""
         return self._version[0]
 
     @version.setter
@@ -155,7 +155,7 @@ class Parameters:
         return {key: slot.view(self.gradients) for key, slot in slots.items() if slot.learns}
 
     def sums_of_tied(self, nodes: Iterable[Node]) -> list[Callable[[], Any]]:
-        """What adds the gradients of those nodes that share weights to the weights' own."""
+        """Actions that add the tied nodes' gradients to those of the weights that they share."""
         sums: list[Callable[[], Any]] = []
         for node in sorted(nodes, key=lambda each: each.name):
             for key, values in self._of_tied.get(node.name, {}).items():
@@ -165,7 +165,7 @@ class Parameters:
         return sums
 
     def initialise(self, seed: int, given: Mapping[str, Array] | None = None) -> None:
-        """Each tensor has a stream of its own, so a change to one layer leaves the others alike."""
+        """Draws each tensor from its own stream, so changing one layer affects no other."""
         for name, slot in self.slots.items():
             if self._lender and slot.in_backbone:
                 continue

@@ -58,7 +58,7 @@ class Graph:
         device: str,
         weights_change: bool = False,
     ) -> list[Step]:
-        """Each step runs at the place of its last node, when all of its inputs are ready."""
+        """Chooses the kernels. Each runs in its last node's place, when its inputs are ready."""
         common = (self.sources, batch, self.training, dtype, device, self.with_gradient)
         taken: set[Node] = set()
         by_output: dict[Node, Step] = {}

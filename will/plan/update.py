@@ -19,7 +19,7 @@ class Update:
     gradient: Matrix
     state: Sequence[Matrix]
     scalars: Sequence[Matrix]
-    """1 x 1 matrices on the device, renewed before each step."""
+    """The scalars, as 1 x 1 matrices on the device, renewed before each step."""
 
     def __call__(self) -> None:
         results = self.function(self.weight, self.gradient, *self.state, *self.scalars)

@@ -18,7 +18,7 @@ class Adam(Solver):
     ada_epsilon: float = setting(1e-8, "The epsilon in the step's formula.", above=0)
 
     def constants(self, step: int) -> tuple[float, float]:
-        """Make up for the means having started at 0."""
+        """The bias corrections, for means that started at 0."""
         return 1 / (1 - self.ada_beta1**step), 1 / math.sqrt(1 - self.ada_beta2**step)
 
     def direction(self, gradient: Any, *state_and_constants: Any) -> tuple[Any, Any, Any]:

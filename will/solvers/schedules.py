@@ -22,7 +22,7 @@ class SchedulePosition:
 
     @property
     def epoch(self) -> int:
-        """The one that the next step belongs to, counted from 1."""
+        """The epoch of the next step, counted from 1."""
         return self.step // self.steps_per_epoch + 1
 
     @property

@@ -15,7 +15,7 @@ _WHOLE_DIVISIONS: dict[type[ast.AST], str] = {ast.FloorDiv: "floor_divide", ast.
 
 
 def calculate(text: str, values: Mapping[str, str], unknown: Callable[[str], str]) -> str:
-    """`values` are by folded name, and `unknown` gives the message for any other name."""
+    """Evaluates the text. `values` are by folded name; `unknown` words the error for others."""
     if len(text) > MOST_CHARACTERS:
         raise OptionError(f"${{...}} may hold {MOST_CHARACTERS:,} characters")
     calculation = _Calculation(text, values, unknown)
@@ -35,7 +35,7 @@ class _Calculation(Reading):
         return OptionError(message)
 
     def result(self, node: ast.expr) -> str | float:
-        """Text may be chosen, by a condition or from a list, but not computed with."""
+        """The node's value. Text may be chosen, by a condition or an index, but not computed."""
         while isinstance(node, ast.IfExp):
             node = node.body if self._value(node.test, 1) else node.orelse
         text = self._text_of(node, lambda child: self._value(child, 1))

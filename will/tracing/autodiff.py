@@ -148,7 +148,7 @@ def _pass_back(
 
 
 def as_condition(value: Any) -> Any:
-    """A number is true unless it is 0."""
+    """A value as a condition: a number is true unless it is 0."""
     return value if getattr(value, "operation", "") in CONDITIONS else value != 0
 
 

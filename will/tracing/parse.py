@@ -44,7 +44,7 @@ def _where(condition: Any, then: Any, otherwise: Any) -> Any:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    """Small whole powers are products, which are faster."""
+    """base ** exponent. Small whole powers become products, which are faster."""
     if isinstance(base, Symbol) and not isinstance(exponent, Symbol):
         if exponent == 0.5:
             return np.sqrt(base)
@@ -93,13 +93,13 @@ _OTHER_NAMES = {"ln": "log", "maximum": "max", "minimum": "min", "power": "pow",
 class Formula(NamedTuple):
     value: Trace
     slope: Trace
-    """By the first variable."""
+    """The derivative by the first variable."""
 
 
 def read_formula(
     text: str, variables: Sequence[str], given_output: bool = False, advice: str = ""
 ) -> Formula:
-    """`advice` is added where a name is unknown. `given_output` is that of `slope_of`."""
+    """Parses and differentiates. `advice` follows an unknown name; see `slope_of` for the flag."""
     if len(text) > MOST_CHARACTERS:
         raise OptionError(
             f"the formula has {len(text):,} characters; shorten it to {MOST_CHARACTERS:,}", KEY

@@ -17,7 +17,7 @@ _BLOCK_FLOATS = 96 << 10  # fits the second-level cache of common processors, be
 
 
 class Phase(NamedTuple):
-    """One trip over the batch. An op that waits ends one phase, and is first in the next."""
+    """One pass over the batch. An op that `waits` ends one phase, and begins the next."""
 
     ops: Sequence[FusedOp]
     waiting: FusedOp | None
@@ -41,7 +41,7 @@ class Phase(NamedTuple):
 
 
 class Chain(Kernel):
-    """What passes between fused ops reaches main memory only if a later trip reads it."""
+    """A kernel of fused ops. A value between two is stored only if a later pass reads it."""
 
     def __init__(
         self,
@@ -147,7 +147,10 @@ class Chain(Kernel):
         return (dx.matrix.tensor[block.samples], dx.add) if dx else (None, False)
 
     def _in_running_order(self, gradients: Sequence[Gradient | None]) -> list[Gradient | None]:
-        """Where one node feeds several fused ops, the last one's gradient arrives first."""
+        """The input gradients, with `add` set for all but the first to arrive.
+
+        Where one node feeds several fused ops, the last one's gradient arrives first.
+        """
         result, arrived = list(gradients), set()
         for fused in reversed(self.fused_ops):
             first = 0 if fused is self.fused_ops[0] else fused.others.start
@@ -180,7 +183,7 @@ class Chain(Kernel):
                 write(share.part(some))
 
     def _channel_blocks(self, phase: Phase, binding: Binding) -> list[Block]:
-        """With fewer samples than threads, each task can take some of the channels instead."""
+        """Blocks that split the channels among tasks, if there are fewer samples than threads."""
         samples, head = binding.y.columns, phase.members[0]
         tasks = self.context.task_count(samples * phase.work)
         if self._training or not head.splits_channels or samples >= tasks:

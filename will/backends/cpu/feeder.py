@@ -18,7 +18,7 @@ _COST = 8  # vector instructions, for a vector that comes from main memory
 
 
 class CompiledFeeder:
-    """Its batches have the same bits as the feed's own."""
+    """A feeder whose batches have the same bits as the plain feed's."""
 
     def __init__(self, feed: Feed, context: KernelContext) -> None:
         self._feed, self._context = feed, context

@@ -79,7 +79,7 @@ def pointwise_run(
 
 
 def _links(site: Site, nodes: list[Node], previous: Node | None) -> list[Link]:
-    """The longest run at the front. A bn that needs the whole batch can only begin one."""
+    """The longest run of pointwise ops at the start. A bn in training can only begin one."""
     links: list[Link] = []
     for node in nodes:
         link = link_for(site, node, previous)

@@ -9,7 +9,7 @@ from will.net import Node
 
 
 class Geometry:
-    """The whole image."""
+    """The geometry of the whole image."""
 
     is_whole = True
 
@@ -38,7 +38,7 @@ class RowTile(Geometry):
         end = (rows.stop - 1) * whole.stride + whole.reach - whole.before
         start, stop = max(first, 0), min(end, whole.length)
         self.input_rows = slice(start, stop)
-        """What the conv reads. Only a tile at the image's edge has padding."""
+        """The input rows that the conv reads. Only a tile at the image's edge has padding."""
         self._slide = replace(whole, length=stop - start, before=start - first, after=end - stop)
 
     def rows_of(self, height: int) -> slice:
@@ -65,7 +65,7 @@ class RowTile(Geometry):
 
 
 class Tokens(Geometry):
-    """Each pixel is a sample of its own."""
+    """The geometry in which each token is a sample of its own."""
 
     def input(self, node: Node) -> Shape:
         return Shape.flat(node.op.input.channels)

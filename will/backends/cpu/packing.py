@@ -19,7 +19,7 @@ DEEPEST = 512  # two panels and their part of the left side stay in the second-l
 
 
 class Recorder(Protocol):
-    """What this needs of a `Task`."""
+    """The part of a `Task` that packing needs."""
 
     target: Target
     calls: list[Call | Repeat]
@@ -31,7 +31,7 @@ class Recorder(Protocol):
 class Piece(NamedTuple):
     rows: slice
     runs: list[Array]
-    """Each is (..., panels, rows, columns of a panel)."""
+    """Runs of panels, each (..., panels, rows, columns of a panel)."""
 
 
 class Packed:
@@ -82,7 +82,7 @@ class Packed:
         return self._with(lambda runs: [run[index] for run in runs])
 
     def columns(self, some: slice) -> "Packed":
-        """They must be whole panels."""
+        """Some of the columns, which must be whole panels."""
 
         def select(runs: list[Array]) -> Iterator[Array]:
             start, stop = some.start or 0, math.inf if some.stop is None else some.stop
@@ -100,13 +100,13 @@ class Packed:
         return other
 
     def beside(self, matrix: Array) -> Iterator[tuple[Array, Array]]:
-        """Each run of panels, after the part of a plain matrix that belongs in it."""
+        """Pairs each part of a plain matrix with the run of panels that holds it."""
         for rows, runs in self.pieces:
             widths = [(run.shape[-3], run.shape[-1]) for run in runs]
             yield from zip(as_panels(matrix[..., rows, :], widths), runs, strict=True)
 
     def fill(self, task: Recorder, matrix: Array) -> None:
-        """The matrix's rows must be dense, or its columns."""
+        """Packs a matrix whose rows or columns are dense."""
         for part, run in self.beside(matrix):
             pack(task, part, run)
 
@@ -152,5 +152,5 @@ def spaced(width: int) -> int:
 
 
 def odd_lines(floats: int) -> int:
-    """Matrices that lie an odd number of cache lines apart do not evict each other."""
+    """Rounds up to an odd number of cache lines, so that neighbours do not evict each other."""
     return (-(-floats // CACHE_LINE) | 1) * CACHE_LINE

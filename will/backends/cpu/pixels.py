@@ -97,7 +97,7 @@ def _over_classes(
 def _by_rows(
     context: KernelContext, views: Sequence[Array], work: float, call: Callable[..., Call]
 ) -> Stage:
-    """Each view has samples and rows as its first axes, or one of either that serves for all."""
+    """Splits samples or rows among tasks. Those are each view's first axes, and broadcast."""
     extents = np.broadcast_shapes(*(view.shape[:2] for view in views))
     views = [np.broadcast_to(view, extents + view.shape[2:]) for view in views]
     axis = int(np.argmax(extents))

@@ -80,7 +80,7 @@ class RecurrentKernel(Kernel):
         return [Stage(self.context, tasks)]
 
     def packed(self, binding: Binding, key: str, transposed: bool = False) -> Packed:
-        """All programs that run these parameters share one copy."""
+        """A packed weight, which all programs that run these parameters share."""
 
         def allocate(count: int) -> Array:
             return self.context.shared(binding.parameters, name, count)
@@ -267,7 +267,7 @@ class _Sweep:
                         )
 
     def _in_stretches(self, write: Callable[[int, int], None]) -> None:
-        """`write` takes the steps that are done, and how many it is to do."""
+        """Calls `write(done, count)` for each stretch of steps."""
         rows = max(_STRETCH_FLOATS // self._width, _LEAST_ROWS)
         length = min(-(-rows // self._count), self._steps)
         whole, rest = divmod(self._steps, length)

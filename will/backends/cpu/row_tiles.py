@@ -1,4 +1,4 @@
-"""One image on several threads: each runs the same chain on a tile of its rows."""
+"""The rule that offers fused chains, and splits a single image among threads by its rows."""
 
 import itertools
 import math
@@ -33,7 +33,7 @@ def fusion_rule(context: KernelContext, site: Site) -> Kernel | str | None:
 
 
 def _row_tiles(context: KernelContext, site: Site, nodes: list[Node]) -> list[RowTile]:
-    """Where one image outweighs the weights, tiles beat the chain's own split by channels."""
+    """The row tiles, if any. They beat a split by channels if the image outweighs the weights."""
     conv = nodes[0].op
     if site.training or site.batch > 1 or type(conv) is not Conv:
         return []
@@ -48,7 +48,7 @@ def _row_tiles(context: KernelContext, site: Site, nodes: list[Node]) -> list[Ro
 
 
 def _works_by_rows(node: Node) -> bool:
-    """A pool does if its windows divide the rows exactly."""
+    """Whether the op can run on row tiles. A pool can if its windows divide the rows exactly."""
     if not isinstance(pool := node.op, Pool):
         return True
     rows = pool.window.rows

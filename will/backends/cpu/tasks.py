@@ -48,13 +48,13 @@ class Task:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """Scratch taken within is free again afterwards."""
+        """Frees the scratch that is taken inside it."""
         top = self._top
         yield
         self._top = top
 
     def repeat(self, count: int, write: Callable[[int], None]) -> None:
-        """`write(0)`, `write(1)` and so on, whose calls differ only by addresses that move evenly.
+        """Records `write(0)`, `write(1)` and so on, whose addresses must move by even steps.
 
         Recording is slow, so those between the second and the last are derived from them.
         """
@@ -158,7 +158,7 @@ class KernelContext:
         return -(-channels // self.target.lanes)
 
     def task_count(self, work: float, overhead: float = math.inf) -> int:
-        """For `work` vector instructions, if each further task adds `overhead` to them.
+        """How many tasks should share `work` vector instructions, if each adds `overhead`.
 
         With several tasks for each thread, a slow or busy core can take fewer.
         """

@@ -30,7 +30,7 @@ _TILE_ROWS = 6
 
 
 def fuse_tokens(context: KernelContext, site: Site) -> Kernel | str | None:
-    """A chain that begins with an op of a transformer. A convnet's 1 x 1 convs are not such."""
+    """A chain that begins with a transformer's op. A convnet's 1 x 1 convs do not count."""
     first = site.chain[0].op
     in_sequence = _is_linear(first) and first.input.is_sequence
     if not in_sequence and type(first) not in (LayerNorm, RmsNorm, LayerScale, Attention):
@@ -78,10 +78,10 @@ def _is_linear(op: Op) -> bool:
 
 
 class _EvenChain(Chain):
-    """Its blocks are of one size, so that most of them need not be recorded one by one."""
+    """A chain whose blocks have one size, so that most need not be recorded one by one."""
 
     _unit = 1
-    """Of a block's samples."""
+    """A block's size is a multiple of this."""
 
     def __init__(
         self, context: KernelContext, site: Site, nodes: Sequence[Node], fused: Sequence[FusedOp]
@@ -111,7 +111,7 @@ class _EvenChain(Chain):
 
 
 def _block_size(count: int, best: int, tasks: int, unit: int) -> int:
-    """Near the best, such that each task gets equally many blocks."""
+    """A size near `best` that gives each task equally many blocks."""
     blocks = tasks * max(1, round(count / (best * tasks)))
     return -(-count // (blocks * unit)) * unit
 
@@ -119,7 +119,7 @@ def _block_size(count: int, best: int, tasks: int, unit: int) -> int:
 def _in_blocks(
     share: Block, size: int, write: Callable[[Block], None], first_differs: bool
 ) -> None:
-    """The last block takes a short remainder too."""
+    """Calls `write` for each block. The last block also takes a short remainder."""
     task, count = share.task, max(1, round(len(share) / size))
 
     def block(index: int) -> None:
@@ -145,7 +145,7 @@ def _run(
 
 
 class TokenChain(_EvenChain):
-    """Without attention, each token is a sample of its own, so any batch splits evenly."""
+    """A chain without attention. Each token counts as a sample, so any batch splits evenly."""
 
     _unit = _TILE_ROWS
 
@@ -167,7 +167,7 @@ class TokenChain(_EvenChain):
 
 
 class AttentionChain(_EvenChain):
-    """A task takes whole samples. In prediction, the tasks share those that are left over."""
+    """A chain with attention. A task takes whole samples; in prediction, all share the rest."""
 
     def forward(self, binding: Binding) -> list[Action]:
         samples = binding.y.columns
@@ -204,7 +204,7 @@ def _is_heads(fused: FusedOp) -> bool:
 
 
 def _share_heads(fused: Heads, tasks: list[Task], binding: Binding, x: Array, y: Array) -> None:
-    """With fewer heads than tasks, a head's queries are shared out too."""
+    """Splits the heads among the tasks, and their queries too if there are few heads."""
     heads, unit = fused.op.heads, QUERY_VECTORS * fused.context.target.lanes
     parts = len(tasks) // (len(x) * heads) if fused.context.threads * 2 > len(x) * heads else 1
     queries = even_parts(fused.input.pixels, max(parts, 1), unit)

@@ -24,7 +24,7 @@ def attention(tools: Toolbox, site: Site) -> Kernel | str | None:
 
 
 class _Attention(Kernel):
-    """All layers share the space for scores, so the backward pass works them out again."""
+    """Attention. All layers share the space for scores, so the backward pass recomputes them."""
 
     reads_output = False
 
@@ -134,5 +134,5 @@ class _Attention(Kernel):
         return matrix.tensor.reshape(-1, self._width)
 
     def _parts(self, values: Array) -> Array:
-        """(query, key and value; token; sample and channel)."""
+        """A view as (query, key or value; token; sample and channel)."""
         return values.reshape(3, self._tokens, -1)

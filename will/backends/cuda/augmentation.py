@@ -47,7 +47,7 @@ class CudaAugmenter:
         self._kernels(images)("cut_out", images.size, *values)()
 
     def errors(self, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Errors:
-        """Of each step against the host's, on random images of this shape and stored type."""
+        """Each step's error against the host's, on random images of this shape and type."""
         import cupy
 
         unit = 255 if dtype == np.uint8 else 1

@@ -26,11 +26,11 @@ _CUDA_ERRORS = {
     *("CUDARuntimeError", "CUDADriverError", "CUBLASError", "NcclError"),
     *("NVRTCError", "CompileException"),
 }
-"""By name, since importing cuBLAS's class loads the library, whose absence is one of the faults."""
+"""CUDA's exceptions by name, since importing cuBLAS's loads a library that may be absent."""
 
 
 class CudaBackend(Backend):
-    """All of its work is queued on the GPU's current stream, in order."""
+    """A GPU. All work is queued on its current stream, in order."""
 
     device = "cuda"
     steps_between_looks = 50
@@ -60,7 +60,7 @@ class CudaBackend(Backend):
         return str(self.identity)
 
     def free_memory(self) -> int:
-        """Bytes, with those that CuPy's pool holds for reuse."""
+        """The free bytes, counting those that CuPy's pool holds for reuse."""
         import cupy
 
         with self.running():
@@ -158,7 +158,7 @@ class CudaBackend(Backend):
         return offer
 
     def _passes(self, rule: str, where: str, key: Hashable, verify: Callable[[], Errors]) -> bool:
-        """Each kernel of a rule is verified once. After one failure the rule is not used."""
+        """Whether a rule may be used. Each kernel is verified once; one failure bans the rule."""
         if self._checks and key not in self._checked and rule not in self._failed:
             try:
                 with self.running(), self.tools.small_scratch():
@@ -178,7 +178,7 @@ class CudaBackend(Backend):
         return rule not in self._failed
 
     def _try_out(self) -> None:
-        """CuPy loads NVRTC and cuBLAS at their first use: find out now whether they are there."""
+        """Runs a tiny product, to find out now whether NVRTC and cuBLAS load."""
         import cupy
 
         mixture = mixed_versions()

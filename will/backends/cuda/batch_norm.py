@@ -18,7 +18,7 @@ def batch_norm(tools: Toolbox, site: Site) -> Kernel | None:
 
 
 class _BatchNorm(Kernel):
-    """It sums over replicas just when and what the reference does, so the two can work together."""
+    """bn. It sums over replicas exactly as the reference does, so replicas may mix the two."""
 
     description = "CUDA, summing in double"
     reads_output = False

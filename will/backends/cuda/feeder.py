@@ -24,7 +24,7 @@ from will.matrix import Matrix
 _PIECE = 4 << 20  # bytes of a data set that are pinned at a time
 
 Verifier = Callable[[Hashable, Callable[[], Errors]], str]
-"""Why a kernel, known by a key, may not be used, if so. The callable measures its errors."""
+"""Gives the reason not to use a kernel, or "". It takes a key, and a measure of errors."""
 
 
 class CudaFeeder:
@@ -63,7 +63,7 @@ class CudaFeeder:
                 staging.send(matrix.tensor, on_host[name].tensor)
 
     def _choose(self) -> _GpuBatches | None:
-        """None if the host is to make the batches."""
+        """The maker of batches on the GPU, or None if the host is to make them."""
         feed = self._feed
         augmented = [each for each in feed.inputs.values() if each.augmentations]
         if why := next(filter(None, map(self._why_the_host_augments, augmented)), ""):
@@ -103,7 +103,7 @@ class CudaFeeder:
 
 
 def _arrays_of(feed: Feed) -> list[Array]:
-    """What batches are made of, each once."""
+    """The arrays that batches are made from, each once."""
     arrays = [each.x for each in feed.inputs.values()]
     for each in feed.targets.values():
         arrays += each.labels if each.values is None else each.values, each.weights

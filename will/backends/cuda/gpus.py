@@ -27,9 +27,9 @@ class Gpu:
     ordinal: int
     """CUDA's number for it, in this process."""
     number: int
-    """nvidia-smi's."""
+    """nvidia-smi's number for it."""
     address: str
-    """On the PCI bus, as domain:bus:device.function. It is the same in every process."""
+    """The PCI address, as domain:bus:device.function. It is the same in every process."""
     name: str
     teraflops: float
     total_bytes: int
@@ -80,7 +80,7 @@ def find_gpus() -> list[Gpu]:
 
 
 def ranked(gpus: Sequence[Gpu], by_load: bool = True) -> list[Gpu]:
-    """Best first: TFLOPS + free GB - degrees / 5, less a fiftieth for each bus from the best.
+    """The GPUs, best first: TFLOPS + free GB - degrees / 5 - buses from the best / 50.
 
     Without `by_load` only lasting facts count, so that every process finds the same order.
     """
@@ -185,7 +185,7 @@ def _with_nvml(gpus: list[Gpu]) -> list[Gpu]:
 
 
 def _temperature(handle: Any) -> float:
-    """0 if unknown. Older drivers lack the first call, and CUDA 14 removes the second."""
+    """Degrees, or 0 if unknown. Old drivers lack the first call, and CUDA 14 the second."""
     import pynvml
 
     for name in ("nvmlDeviceGetTemperatureV", "nvmlDeviceGetTemperature"):

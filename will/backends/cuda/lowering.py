@@ -29,7 +29,7 @@ FORMS = {
     "logical_not": "{} == 0",
     "where": "{} != 0 ? {} : {}",
 }
-"""Every value is a `real`, and a truth is 0 or 1."""
+"""Each operation in CUDA C. Every value is a `real`, and a condition is 0 or 1."""
 
 
 def literal(value: float | str) -> str:
@@ -67,7 +67,7 @@ def block(head: str, lines: Sequence[str]) -> str:
 
 
 def constants(**values: float) -> str:
-    """Shapes are compiled in: a GPU divides by a constant many times faster."""
+    """`constexpr` lines. Shapes are compiled in, since dividing by a constant is much faster."""
     kinds = {bool: "bool", int: "int"}
     return "".join(
         f"constexpr {kinds[type(value)]} {name} = {int(value)};\n"

@@ -9,11 +9,11 @@ import numpy as np
 from will.base.arrays import Array
 
 MOST_IN_FLIGHT = 64 << 20
-"""Bytes. A host that is further ahead of the GPU than this lets it catch up."""
+"""The bytes by which the host may run ahead of the GPU before it waits."""
 
 
 class Staging:
-    """Such a copy reads pinned memory some time after it is issued.
+    """Pinned memory for asynchronous copies, which read it some time after they are issued.
 
     CuPy's pool hands a block out again as soon as it is dropped, so each block is held here until
     an event behind its copy has passed.

@@ -37,7 +37,7 @@ def summing_threads(count: int, width: int) -> int:
 
 
 class Toolbox:
-    """Use it while its GPU is current."""
+    """One GPU's shared resources. Use it while that GPU is current."""
 
     def __init__(self, dtype: np.dtype[Any], tf32: bool) -> None:
         self.dtype, self.tf32 = dtype, tf32 and dtype == np.float32
@@ -46,7 +46,7 @@ class Toolbox:
         self._wanted: dict[str, int] = {}
 
     def compile(self, code: str) -> Launcher:
-        """CuPy keeps what NVRTC makes on disk, so each source is compiled once on a machine."""
+        """Compiles with NVRTC. CuPy caches the result on disk."""
         import cupy
 
         if code not in self._kernels:
@@ -77,7 +77,7 @@ class Toolbox:
 
     @contextmanager
     def small_scratch(self) -> Iterator[None]:
-        """For verification, which happens while planning and must not take what is reserved."""
+        """Sets the reserved scratch aside, for verification during planning."""
         kept = self._scratch, self._wanted
         self._scratch, self._wanted = {}, {}
         try:
@@ -148,7 +148,7 @@ class Toolbox:
 
 
 def _raw(argument: Any) -> Any:
-    """In the kernels a flag is an `int`, and a count an `int64`."""
+    """An argument as the kernels take it: a flag is an `int`, and a count an `int64`."""
     if argument is None:  # CuPy 13 would pass a wild pointer for it, not a null one
         return np.uintp(0)
     if isinstance(argument, Matrix):

@@ -9,11 +9,11 @@ from will.plan.kernel import Action
 from will.plan.update import Update
 
 MOST_UPDATES = 16
-"""In one kernel, whose arguments must fit in 4 KB."""
+"""The most updates in one kernel, whose arguments must fit in 4 KB."""
 
 
 def fused_update(tools: Toolbox, updates: Sequence[Update]) -> Action:
-    """All of them must have a trace."""
+    """One launch for all the updates, each of which must have a trace."""
     declared: list[str] = []
     arguments: list[Any] = []
     loops: list[str] = []

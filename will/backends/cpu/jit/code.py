@@ -52,7 +52,7 @@ class Variable:
 
 
 class Code:
-    """Every function takes one pointer, to its arguments as 64-bit words."""
+    """A function being generated. It takes one pointer, to its arguments as 64-bit words."""
 
     def __init__(self, name: str, target: Target) -> None:
         self.module, self.target, self.lanes = ir.Module(), target, target.lanes
@@ -141,7 +141,7 @@ class Code:
 
     @contextmanager
     def widened(self, factor: int) -> Iterator[None]:
-        """Within it, a value is so many vectors, whose instructions alternate to hide latency."""
+        """Makes each value `factor` vectors wide, so that their instructions hide latency."""
         self.lanes = self.builder.lanes = factor * self.target.lanes
         yield
         self.lanes = self.builder.lanes = self.target.lanes

@@ -100,7 +100,7 @@ def _checksum(name: str, machine_code: bytes) -> bytes:
 
 @functools.cache
 def _generator_version() -> str:
-    """Any change to the code that generates code retires what was cached."""
+    """A hash of the code generator's source, so that any change to it empties the cache."""
     package = Path(__file__).parents[1]
     sources = [*package.glob("jit/*.py"), *package.glob("microkernels/*.py")]
     imported = ("tracing/trace", "ops/rng", "ops/int8", "ops/cells", "layers/attention")

@@ -85,7 +85,7 @@ class _Thread:
             _atomic(board + POSTED, "xchg", ticket << TASK_BITS | tasks)
 
     def _take_tasks(self, posted: Value) -> None:
-        """Its own share first, whose data is likely in its cache; then others', from their end."""
+        """Runs the thread's own tasks, whose data is probably cached, then steals from others."""
         code, board, tasks = self.code, self.board, posted & (2**TASK_BITS - 1)
         threads = board[THREADS]
         first, end = (((self.number + at) * tasks + threads - 1) // threads for at in (0, 1))
@@ -100,7 +100,7 @@ class _Thread:
                     self.begin(stage + 16)
 
     def _run(self, stage: Value, task: Value) -> None:
-        """A stream is calls, each a function, a count and so many words, and then a zero.
+        """Runs a task's calls, each a function, a count and that many words. A zero ends them.
 
         Each word has a stride beside it, which leads to the next thread's scratch.
         """
@@ -139,7 +139,7 @@ def _atomic(word: Pointer, operation: str, value: Value) -> Value:
 
 @contextmanager
 def _without_denormals(code: Code) -> Iterator[None]:
-    """Solver state decays into denormal numbers, on which x86 is many times slower."""
+    """Flushes denormals to 0. Solver state decays into them, and x86 is slow on them."""
     if not code.target.is_x86:
         yield
         return

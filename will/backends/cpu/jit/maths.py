@@ -28,7 +28,7 @@ def _polynomial(x: Value, highest_first: Iterable[float]) -> Value:
 
 
 def _nearest(x: Value, mantissa_bits: int = 23) -> Value:
-    """Adding a large number rounds away the fraction."""
+    """Rounds to the nearest whole number, by adding and subtracting a large one."""
     large = 1.5 * 2.0**mantissa_bits
     return x + large - large
 
@@ -114,7 +114,7 @@ def tanh(x: Value) -> Value:
 
 
 def quick_tanh(x: Value) -> Value:
-    """In half the instructions of `tanh`, to one part in a million."""
+    """tanh to one part in a million, in half the instructions."""
     x = _at_most((x < -10).choose(-10, x), 10) * (2 * math.log2(math.e))
     whole, rest = _nearest_power(x)
     grown = _polynomial(rest, _EXP2[:-1]) * rest * whole + (whole - 1)

@@ -18,7 +18,7 @@ class Call(NamedTuple):
     """`int` or an array's type for each argument, nested as the arguments are."""
     words: list[int]
     arrays: list[Array]
-    """Kept alive, since the words hold only their addresses."""
+    """The arrays, kept alive here since the words hold only their addresses."""
 
 
 class Repeat(NamedTuple):
@@ -37,13 +37,13 @@ def recorded(calls: Iterable[Call | Repeat]) -> Iterator[Call]:
 
 
 class Microkernel:
-    """Subclasses are frozen dataclasses: the fields are compiled in, the arguments are not."""
+    """A compiled loop. Subclasses are frozen dataclasses, whose fields are compiled in."""
 
     emit: Callable[..., None]
     """Given a `Code` and the call's arguments as values and pointers, writes the function."""
 
     def __call__(self, *arguments: Any) -> Call:
-        """Arguments are integers, arrays, and sequences of them."""
+        """Binds arguments: integers, arrays, and sequences of them."""
         words: list[int] = []
         arrays: list[Array] = []
         return Call(self, _flatten(arguments, words, arrays), words, arrays)

@@ -32,7 +32,7 @@ class Scratch:
         return self._chunks[chunk][0, start : start + count], (chunk, start + taken)
 
     def add_chunk(self, count: int) -> Array:
-        """A row for each thread."""
+        """Allocates a chunk, with a row for each thread."""
         copies = self._zeros(self._threads * round_up(count, CACHE_LINE))
         self._chunks.append(copies.reshape(self._threads, -1))
         return self._chunks[-1]

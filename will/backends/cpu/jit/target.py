@@ -11,7 +11,7 @@ class Target:
     triple: str
     cpu: str
     features: str
-    """As LLVM spells them: `+avx2,+fma,-avx512f`."""
+    """The features as LLVM spells them: `+avx2,+fma,-avx512f`."""
 
     @classmethod
     def host(cls) -> "Target":

@@ -127,7 +127,7 @@ def _dismiss(board: Array, helpers: list[_Worker]) -> None:
 
 
 def _resting_functions() -> list[int]:
-    """The addresses of one that yields the core, and one that sleeps for some microseconds."""
+    """The addresses of the C functions that yield the core and that sleep for microseconds."""
     if sys.platform == "win32":  # which has no sleep so short
         functions = [ctypes.windll.kernel32.SwitchToThread] * 2
     else:

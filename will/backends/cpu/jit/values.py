@@ -119,7 +119,7 @@ class Value:
         return self.new(self.builder.intrinsic(name, self.ir.type, *operands))
 
     def choose(self, chosen: Any, otherwise: Any) -> Value:
-        """For bits: `chosen` where they are set. Two Python numbers count as floats."""
+        """Selects `chosen` where these bits are set. Two Python numbers count as floats."""
         typed = [each for each in (chosen, otherwise) if isinstance(each, Value)]
         like = (typed[0] if typed else self.new(self.builder.vector()(None))).like
         return self.new(self.builder.select(self.ir, like(chosen).ir, like(otherwise).ir))

@@ -90,7 +90,7 @@ class Attend(Microkernel):
         into: Pointer,
         adjust: Callable[[Value, list[Value]], list[Value]],
     ) -> list[Value]:
-        """Leaves a row for each key, and returns each query's highest score."""
+        """Writes a row of scores for each key, and returns each query's highest score."""
         width, height = QUERY_VECTORS * code.lanes, code.target.registers // 4
         tops = [code.variable(code.floats(-math.inf)) for _ in range(QUERY_VECTORS)]
         for first in code.range(count, height):
@@ -158,7 +158,7 @@ def _tile(
 def _exponentiate(
     code: Code, scores: Pointer, count: Value, tops: list[Value], factors: Pointer
 ) -> None:
-    """In place. `factors` get what each query's weights must be multiplied by to sum to 1."""
+    """Exponentiates in place. `factors` get the reciprocal of each query's sum."""
     totals = [code.variable(code.floats(0)) for _ in tops]
     for key in code.range(count):
         for vector, (top, total) in enumerate(zip(tops, totals, strict=True)):

@@ -11,7 +11,7 @@ _SECOND_LEVEL_FLOATS = 32 << 10
 
 
 def int8_height(target: Target, vectors: int) -> int:
-    """Without a dot instruction, two terms' weights and their products take registers too."""
+    """The rows of an int8 tile. Without a dot instruction, fewer registers are free for sums."""
     spare, rows_of_weights = (1, 1) if target.has_byte_dot else (5, 2)
     return max(1, min((target.registers - spare) // vectors - rows_of_weights, MOST_ROWS))
 
@@ -31,12 +31,12 @@ def row_chunk(rows: int, depth: int, columns: int, unit: int) -> int:
 
 
 def panel_width(target: Target) -> int:
-    """Of the tile that needs the fewest loads for each multiplication."""
+    """The width of the tile that needs the fewest loads for each multiplication."""
     return (4 if target.registers == 32 else 3) * target.lanes
 
 
 def panel_runs(target: Target, columns: int, vectors: int = 0) -> list[tuple[int, int]]:
-    """How many panels of what width. They avoid a last one of a single vector, which is slow."""
+    """Runs of (count, width) that cover the columns, avoiding a slow last panel of one vector."""
     lanes, widest = target.lanes, panel_width(target)
     width = min(vectors * lanes or widest, widest)
     whole, rest = divmod(columns, width)
@@ -59,7 +59,7 @@ def runs_for_one_row(target: Target, columns: int) -> list[tuple[int, int]]:
 
 @functools.cache
 def best_height(target: Target, rows: int, vectors: int, most: int) -> int:
-    """The tile with the fewest cycles, counting the rows that the last one repeats."""
+    """The tile height with the fewest cycles, counting the rows that the last tile repeats."""
 
     def cycles(height: int) -> float:
         turn = max(height * vectors, height + vectors + 1, _FMA_IN_FLIGHT) + vectors / 2

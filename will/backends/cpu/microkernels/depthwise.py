@@ -19,7 +19,7 @@ _SUMMED_PIXELS = 64  # in registers, before their sum goes to memory
 
 @dataclass(frozen=True)
 class _Sliding(Microkernel):
-    """Distances are in floats."""
+    """The geometry of a sliding window. Distances are in floats."""
 
     rows: int
     columns: int
@@ -29,10 +29,10 @@ class _Sliding(Microkernel):
     stride: int
     dilation: int
     step: int
-    """From one output to the next."""
+    """The distance from one output to the next."""
 
     def strips(self, code: Code, longest: int) -> Iterator[tuple[Value, int]]:
-        """The first output of each, and its length."""
+        """Each strip's first output, and its length."""
         length = -(-self.width // -(-self.width // longest))
         whole, rest = divmod(self.width, length)
         for first in code.range(code.index(whole * length), length):

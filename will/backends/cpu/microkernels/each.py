@@ -88,7 +88,7 @@ class Each(Microkernel):
                 apply(_Place(pointers, spacings, done + offset, lanes))
 
     def _sum(self, code: Code, counts: Any, views: Any, row: Any, spacings: Any) -> None:
-        """A few rows at a time, vector by vector, while the next rows are prefetched."""
+        """Sums a few rows at a time, vector by vector, while the next rows are prefetched."""
         row_steps, zero = (
             [strides[-1] for _, strides in views],
             code.floats(0).to(code.builder.real),
@@ -112,7 +112,7 @@ class Each(Microkernel):
                         (pointer + offset).put(total.value, True, lanes)
 
     def _inputs(self, code: Code, place: _Place, chosen: Container[int]) -> dict[int, Value]:
-        """By their places among the function's arguments. `chosen` counts those that it reads."""
+        """Loads inputs, keyed by argument number. `chosen` counts only those that are read."""
         read = [(at, how) for at, how in enumerate(self.reads) if how != "unused"]
         return {
             at: place.load(view, how).to(code.builder.real)

@@ -65,7 +65,7 @@ class _Step(Microkernel):
 
 @dataclass(frozen=True)
 class Gates(_Step):
-    """From fed, looped and the state to the next state, y and, if it is given, what is kept."""
+    """Computes the next state, y and any kept values, from fed, looped and the state."""
 
     def emit(self, code: Code, samples: Value, views: Any, masks: Any) -> None:
         cell, strides = self.cell, [stride for _, _, stride in views]
@@ -84,7 +84,7 @@ class Gates(_Step):
 
 @dataclass(frozen=True)
 class GateGradients(_Step):
-    """From what was kept, the state and dy to the gradients of fed and, if it differs, looped.
+    """Computes the gradients of fed and, if it differs, of looped.
 
     It turns the gradient of the next state into that of this one, but for the path through looped.
     """

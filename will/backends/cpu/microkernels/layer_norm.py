@@ -18,7 +18,7 @@ Term = Callable[[Value, int], Value]
 
 @dataclass(frozen=True)
 class LayerNormRows(Microkernel):
-    """Walks (x, y)."""
+    """Layer norm's forward pass. It walks (x, y)."""
 
     width: int
     epsilon: float
@@ -38,7 +38,7 @@ class LayerNormRows(Microkernel):
 
 @dataclass(frozen=True)
 class LayerNormGradient(Microkernel):
-    """Walks (x, dy, dx), and adds to `sums`: the gradients of weight and bias, or none."""
+    """Walks (x, dy, dx), and adds the gradients of weight and bias to any `sums`."""
 
     width: int
     epsilon: float

@@ -65,12 +65,12 @@ class Lookup(Microkernel):
 
 
 def _within(value: Value, top: Value) -> Value:
-    """From 0 to `top`, even for NaN, so that no input can reach outside the table."""
+    """Clamps to 0 to `top`, even NaN, so that no input can reach outside the table."""
     return (value > 0).choose((value < top).choose(value, top), 0)
 
 
 def lookup(kind: str, x: Array, y: Array, table: Array, backward: bool = False) -> Call:
-    """All three have dense rows. A `bag` adds to y, and `backward` adds to the table."""
+    """A call of `Lookup`, on dense rows. A `bag` adds to y, and `backward` to the table."""
     inputs = x.shape[1] // 2 if kind == "bag" else x.shape[1]
     width = y.shape[1] if kind == "bag" else y.shape[1] // inputs
     fits = table.shape[1] == (y.shape[1] if kind == "ranks" else width) and len(x) == len(y)

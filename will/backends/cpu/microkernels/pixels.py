@@ -95,7 +95,7 @@ class ClassSums(_Rows):
 
 @dataclass(frozen=True)
 class LogitGradients(_Rows):
-    """From the slopes of the loss by the first three sums. `by_log_a` is scratch like `planes`."""
+    """The logits' gradient, from the loss's slopes by the sums. `by_log_a` is scratch."""
 
     add: bool
 
@@ -125,5 +125,5 @@ def _is(ids: Value, number: Value) -> Value:
 
 
 def _scale(ids: Value, total: Value, own: Value) -> Value:
-    """What makes the planes probabilities: 0 for an ignored pixel, and NaN for one of no class."""
+    """The softmax's normaliser: 0 for an ignored pixel, and NaN for one with no class."""
     return (ids >= 0).choose(own.equals(own).choose(1 / total, math.nan), 0)

@@ -37,7 +37,7 @@ _MOST_FETCHES = 4  # in one turn of the innermost loop
 
 
 class Scales(NamedTuple):
-    """What turns int8 sums into floats: (step * sum + zero * total) * scale."""
+    """The factors that turn int8 sums into floats: (step * sum + zero * total) * scale."""
 
     tokens: Array
     """A (step, zero) for each row."""
@@ -46,7 +46,7 @@ class Scales(NamedTuple):
 
 
 class Finish(NamedTuple):
-    """The result is (a @ b + bias) * scale + base. Each may be left out, and base may be c."""
+    """The epilogue, (a @ b + bias) * scale + base. Each is optional, and base may be c."""
 
     bias: Array | None = None
     scale: Array | None = None
@@ -55,7 +55,7 @@ class Finish(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """So many rows and columns of sums stay in registers while k runs."""
+    """A register tile: the rows and columns of sums that stay in registers while k runs."""
 
     height: int
     width: int
@@ -83,7 +83,7 @@ class _Panel(NamedTuple):
 @dataclass(frozen=True)
 class Product(Microkernel):
     tiles: tuple[Tile, ...]
-    """One for each run of equal panels."""
+    """A tile for each run of equal panels."""
     reads: str
     """How a turn finds its elements of `a`: `dense`, by `table`, or `far` apart and prefetched."""
 
@@ -111,7 +111,7 @@ class Product(Microkernel):
     def _panels(
         self, code: Code, pointers: list[Pointer], runs: Any
     ) -> Iterator[tuple[Tile, _Panel, Value]]:
-        """Each with its tile, and its first column."""
+        """Each panel, with its tile and its first column."""
         column = code.index(0)
         for tile, b, (count, panel_step, step, lead) in zip(
             self.tiles, pointers, runs, strict=True
@@ -192,7 +192,7 @@ class _Tail:
         self._weights = (b + self._first).load(self._count).shuffled(picks)
 
     def add(self, row: int, factor: Value) -> None:
-        """The rows come in order."""
+        """Adds one row's term. The rows must come in order."""
         vector, part = divmod(row, self._rows)
         picks = [lane + len(self._lanes) * (lane // self._each == part) for lane in self._lanes]
         self._factors: Value = self._factors.shuffled(picks, factor) if part else factor
@@ -235,7 +235,10 @@ def _prefetch(tile: Tile, matrices: list[list[Pointer]]) -> None:
 
 
 def _store(code: Code, tile: Tile, sums: list[list[Value]], places: Any, vectors: Any) -> None:
-    """Sums start from 0: added to c one by one, many small terms would be rounded away."""
+    """Applies the epilogue, and stores the tile.
+
+    Sums start from 0: added to c one by one, many small terms would be rounded away.
+    """
     (targets, *bases), columns = places, code.columns(tile.width)
     for combine, given in zip((operator.add, operator.mul), vectors, strict=True):
         for vector in given:
@@ -313,7 +316,7 @@ def product(
 
 
 def _fit(scales: Scales | None, a: Array, b: Sequence[Array], c: Array) -> bool:
-    """Words need scales, which must be dense and of the result's size."""
+    """Whether there are scales just for int8 operands, dense and of the result's size."""
     if any((each.dtype == np.uint32) != bool(scales) for each in (a, *b)):
         return False
     return not scales or (
@@ -330,7 +333,7 @@ def _reads(depths: Array, unroll: int) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
-    """Each element's place. The last is repeated, so that a tile may hang over the end."""
+    """Each element's offset. The last is repeated, so that a tile may hang over the end."""
     places = np.zeros(1, np.int64)
     for count, stride in zip(shape, strides, strict=True):
         places = (places[:, None] + np.arange(count) * stride).reshape(-1)

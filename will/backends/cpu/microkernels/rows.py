@@ -12,7 +12,7 @@ _LONGEST_FLOAT_SUM = 32  # in each lane
 
 @dataclass(frozen=True)
 class Row:
-    """A term is a function of a vector's offset and its number of lanes."""
+    """One row. A term is a function of a vector's offset and its number of lanes."""
 
     code: Code
     width: int

@@ -32,7 +32,7 @@ class Placed(NamedTuple):
 
 class _Vector(NamedTuple):
     slot: Value
-    """Its place in a half-done tile."""
+    """The vector's offset in a half-transformed tile."""
     channel: Value
     lanes: int
 
@@ -53,7 +53,7 @@ class Transform(Microkernel):
     def emit(
         self, code: Code, counts: Any, views: Any, width: Value, bias: Any, sides: Any
     ) -> None:
-        """Columns, then rows, each in a small loop: one large one would be slow to decode."""
+        """Transforms columns, then rows, in two small loops: a large one is slow to decode."""
         (height, rows), (length, columns) = ((len(m), len(m[0])) for m in (self.left, self.right))
         between = code.local(FLOAT, height * columns * _CHANNELS)
         for first, into in code.walk(counts, views):
@@ -191,7 +191,7 @@ def _mirrored(lines: Sequence[Sequence[float]]) -> list[tuple[int, int]]:
 
 
 def _dot(factors: Sequence[float], values: Sequence[Value]) -> Value:
-    """Terms with a factor of 1 go first, so that every other costs one multiply-add."""
+    """A dot product. Factors of 1 go first, so that every other costs one multiply-add."""
     terms = sorted(zip(factors, values, strict=True), key=lambda term: term[0] != 1)
     products = [value * factor for factor, value in terms if factor]
     return sum(products[1:], start=products[0]) if products else values[0].like(0)

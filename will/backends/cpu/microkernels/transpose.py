@@ -13,7 +13,7 @@ from will.base.arrays import Array
 @dataclass(frozen=True)
 class Transpose(Microkernel):
     lanes: int
-    """Fewer than a vector's, if the source has fewer columns. The last square moves back to fit."""
+    """The columns of a square: fewer than a vector's lanes only if the source is narrower."""
 
     def emit(self, code: Code, counts: Any, views: Any, sizes: Any, row_steps: Any) -> None:
         (rows, columns), (a_step, b_step) = sizes, row_steps

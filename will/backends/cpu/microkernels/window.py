@@ -35,7 +35,7 @@ class _Windowed(Microkernel):
 
 @dataclass(frozen=True)
 class Fold(_Windowed):
-    """From each patch to one pixel. `flag`: whether a `max` notes its winners."""
+    """Reduces each patch to one pixel. `flag` says whether a `max` notes its winners."""
 
     def emit(self, code: Code, counts: Any, views: Any, strides: Any) -> None:
         long_sum = self.mode == "mean" and self.rows * self.columns > _LONGEST_FLOAT_SUM
@@ -61,7 +61,7 @@ class Fold(_Windowed):
 
 @dataclass(frozen=True)
 class Spread(_Windowed):
-    """The transpose of `Fold`. `flag`: whether it adds to the patches, as overlapping ones need."""
+    """The transpose of `Fold`. `flag` says whether it adds, as overlapping patches need."""
 
     def emit(self, code: Code, counts: Any, views: Any, strides: Any) -> None:
         for patch, pixel, extra in code.walk(counts, views):
@@ -79,7 +79,7 @@ class Spread(_Windowed):
 
 
 def fold(mode: str, patches: Array, pixels: Array, extra: Array | None) -> Call:
-    """Winners have room for whole vectors of channels; without them a max notes none."""
+    """A call of `Fold`. Winners need room for whole vectors; given None, a max notes none."""
     return _call(Fold, mode, patches, pixels, extra, mode == "max" and extra is not None)
 
 

@@ -22,7 +22,7 @@ _ALL = slice(None)
 
 
 class Heads(FusedOp):
-    """From each token's query, key and value to the heads' mixtures of the values."""
+    """Scaled dot-product attention for all heads, from the projected tokens."""
 
     description = "attention with its scores in the cache"
     reads_input = True
@@ -48,7 +48,7 @@ class Heads(FusedOp):
         return [lambda: np.copyto(table, learnt[:, buckets] * math.log2(math.e))]
 
     def _biases(self, binding: Binding) -> Array:
-        """As (head, query - key + tokens - 1), with room for the lanes past the last query."""
+        """Position biases as (head, query - key + tokens - 1), with room for spare lanes."""
         size = self.op.heads * (2 * self._tokens + QUERY_VECTORS * self.context.target.lanes)
         key = (self.nodes[0].name, "position biases", self._tokens)
         return self.context.shared(binding.parameters.block, key, size).reshape(self.op.heads, -1)
@@ -72,7 +72,7 @@ class Heads(FusedOp):
         heads: slice = _ALL,
         some: slice = _ALL,
     ) -> None:
-        """For these heads and queries of each sample."""
+        """Records the forward pass for these heads and queries of each sample."""
         size, width = self.op.head_size, QUERY_VECTORS * task.target.lanes
         (queries, keys, values), (mixed,) = (self._split(each)[:, :, heads] for each in (x, y))
         queries, mixed = queries[:, :, some], mixed[:, :, some]

@@ -28,7 +28,7 @@ class Block:
     samples: slice
     binding: Binding
     before: int = 0
-    """The task's samples in its earlier blocks."""
+    """How many samples the task's earlier blocks had."""
     last: bool = True
     sums: dict[FusedOp, Array] = field(default_factory=dict)
     """The ops' `task_sums`, which last from the task's first block to its last."""
@@ -64,7 +64,7 @@ class Block:
 
 
 class FusedOp:
-    """Arrays are (N, H, W, C) views of one block, with dense channels.
+    """A stage of a chain. Its arrays are (N, H, W, C) views of a block, with dense channels.
 
     An op that `waits` needs the whole batch. Each block first meets its `begin_forward`, and comes
     back for `forward` after `whole_forward`. Backward, the same are `begin_backward`,
@@ -75,11 +75,11 @@ class FusedOp:
     reads_input = reads_output = False
     waits = is_pointwise = False
     is_redone = False
-    """Whether the backward pass works its output out again, which is faster than keeping it."""
+    """Whether the backward pass recomputes the output, which is faster than keeping it."""
     splits_channels = False
     """Whether, leading a phase, it can compute some of the output's channels alone."""
     other_count = 0
-    """Its inputs beside the first."""
+    """How many inputs it has beside the first."""
     task_sums = 0
     """Floats of scratch in which a task gathers gradients."""
 
@@ -88,9 +88,9 @@ class FusedOp:
     """Where the inputs beside the first lie among the chain's."""
     wants_dx = is_last = True
     place = 0
-    """Among its chain's fused ops."""
+    """The op's index in its chain."""
     most_tasks = 1
-    """Of its backward pass."""
+    """The most tasks that its backward pass has."""
 
     def __init__(self, context: KernelContext, site: Site, nodes: Sequence[Node]) -> None:
         self.context, self.nodes = context, tuple(nodes)
@@ -110,7 +110,7 @@ class FusedOp:
 
     @property
     def block_work(self) -> float:
-        """The part of that which a phase does block by block."""
+        """The part of `work` that a phase does block by block."""
         return self.work
 
     @property
@@ -124,7 +124,7 @@ class FusedOp:
         return 1
 
     def channel_ends(self, channels: int) -> list[int]:
-        """Where they can be split, from 0 to the last."""
+        """The indices at which the channels can be split, from 0 to their count."""
         return [*range(0, channels, CACHE_LINE), channels]
 
     def overhead(self, backward: bool) -> float:
@@ -184,7 +184,7 @@ class FusedOp:
         return self._owned[name, shape]
 
     def space(self, binding: Binding, name: str, *shape: int) -> Array:
-        """The front of one of the buffers that `saved` asks for."""
+        """A view of the start of a buffer that `saved` asks for."""
         return binding.saved[name].tensor.reshape(-1)[: math.prod(shape)].reshape(shape)
 
     def sums(self, name: str, *shape: int) -> Array:

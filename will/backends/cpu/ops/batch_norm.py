@@ -24,7 +24,7 @@ _MOMENTS = trace(moments, 2)
 
 
 class FusedBatchNorm(Pointwise):
-    """Each pass gathers two sums for each channel, settles what follows from them, and goes on."""
+    """bn in training. Each pass sums twice per channel, derives factors, and applies them."""
 
     description = "batch statistics, then one vector loop"
     waits = True
@@ -147,7 +147,7 @@ class FusedBatchNorm(Pointwise):
         return [*actions, Stage(self.context, [settling])]
 
     def _count(self, binding: Binding) -> Array:
-        """The values of each channel in the batch."""
+        """How many values of each channel the batch has."""
         samples = binding.y.columns
         return self.owned(("count", samples), 1, fill=self._op.count(samples), dtype=np.float64)
 
@@ -161,7 +161,7 @@ class FusedBatchNorm(Pointwise):
         return task, totals
 
     def _counts(self, binding: Binding) -> Array:
-        """The same for each task, as a column."""
+        """How many values of each channel each task has, as a column."""
         key = ("counts", binding.y.columns)
         return self.owned(key, self.context.most_tasks, 1, dtype=np.float64)
 

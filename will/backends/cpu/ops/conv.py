@@ -35,12 +35,12 @@ def is_cold(floats: int) -> bool:
 
 
 def overlapped(work: float, fetching: float) -> float:
-    """A product prefetches its weights, which hides most of the shorter of the two."""
+    """The total time, given that prefetching hides most of the shorter of the two."""
     return max(work, fetching) + min(work, fetching) / 4
 
 
 class Convolution(FusedOp):
-    """Each task gathers its own samples' gradient of the weights; they are added up afterwards."""
+    """A conv. Each task sums its own samples' weight gradient, and those are then added."""
 
     reads_input = True
 
@@ -71,7 +71,7 @@ class Convolution(FusedOp):
         return named["bias"].tensor[0, block.channels] if self.op.need_bias else None
 
     def weight_gradient(self, binding: Binding, task: int = 0) -> Array:
-        """The first task sums in place."""
+        """A task's own weight gradient. The first task writes the real one."""
         if task:
             rows = self.space(binding, "weight gradients", task, self._row_size)
             return rows[-1, : self.weight_size].reshape(self.weight_shape)
@@ -100,7 +100,7 @@ class Convolution(FusedOp):
         return [self.context.sum_rows(self.sums("bias", self.op.channel)[:tasks], total.tensor)]
 
     def kept(self, binding: Binding, key: object, count: int) -> Array:
-        """For what is derived from the weights. All programs that run them share one copy."""
+        """An array for data derived from the weights. All programs that run them share it."""
         return self.context.shared(binding.parameters, (self.node.name, key), count)
 
     @property

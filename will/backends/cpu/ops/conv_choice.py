@@ -23,7 +23,10 @@ def convolution(context: KernelContext, site: Site, node: Node, op: Conv) -> Fus
         return Depthwise(context, site, node, op)
 
     def time(method: FusedOp) -> float:
-        """With fewer samples than threads, a method that splits only the batch leaves some idle."""
+        """A method's work, with idle threads counted.
+
+        With fewer samples than threads, a method that splits only the batch leaves some idle.
+        """
         splits = method.waits or (method.splits_channels and not site.training)
         return method.work * (1 if splits else max(1, context.threads / site.batch))
 

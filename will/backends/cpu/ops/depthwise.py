@@ -14,15 +14,15 @@ from will.layers.window import Slide, Window
 
 
 class _Comb(NamedTuple):
-    """Every stride-th input. Its gradient is a convolution of the output's, with stride 1."""
+    """A polyphase component: every stride-th input. Its gradient is a conv of stride 1."""
 
     inputs: slice
     taps: slice
-    """Those that meet these inputs, from the last to the first."""
+    """The window's taps that meet these inputs, from the last to the first."""
     slide: Slide | None
-    """Over the output. None if no tap meets them."""
+    """The window's path over the output. None if no tap meets these inputs."""
     first: int = 0
-    """Where on the output it starts, which may be outside."""
+    """The output index at which that path starts, which may be out of range."""
 
 
 class Depthwise(Convolution):

@@ -13,7 +13,7 @@ from will.layers.window import Slide, Window
 
 
 class Folding:
-    """With a stride of 1, it changes and copies nothing."""
+    """Space-to-depth for one window. With a stride of 1, it changes and copies nothing."""
 
     def __init__(self, window: Window) -> None:
         self._slides = slides = (window.rows, window.columns)
@@ -21,7 +21,7 @@ class Folding:
         self.window = window if self.factor == 1 else Window(*map(_folded, slides))
 
     def images(self, task: Task, images: Array, copy: bool = True) -> Array:
-        """Folded, in scratch. Without `copy`, zeros of that shape."""
+        """The folded images, in scratch. Without `copy`, zeros of that shape."""
         if self.factor == 1:
             return images
         lengths = (self.window.rows.length, self.window.columns.length)
@@ -36,7 +36,7 @@ class Folding:
             task.copy(part, plain, add=True)
 
     def weights(self, weights: Array, folded: Array) -> Iterator[tuple[Array, Array]]:
-        """The parts of the two that belong together. The rest of `folded` is to be 0."""
+        """Matching views of the plain and the folded weights. The rest of `folded` must be 0."""
         plain, short = (each.reshape(1, *each.shape[:2], -1) for each in (weights, folded))
         return self._parts(plain, short, padded=False)
 

@@ -9,7 +9,7 @@ from will.layers.window import Window
 
 
 def new_frame(block: Block, window: Window, channels: int, fill: float = 0) -> Array:
-    """The inside of a frame, for an op to write into. `framed` then needs no copy."""
+    """Allocates a padded image and gives its inside. Written there, `framed` needs no copy."""
     rows, columns = window.rows, window.columns
     frame = _images(block, rows.extent, columns.extent, channels)
     sides = (np.s_[: columns.before], np.s_[columns.inner.stop :])
@@ -56,7 +56,7 @@ def is_padded(window: Window) -> bool:
 
 
 def is_tiling(window: Window) -> bool:
-    """Whether it visits each place of the frame exactly once."""
+    """Whether the window visits each pixel of the padded image exactly once."""
     slides = (window.rows, window.columns)
     return all(s.stride == s.size == s.reach and s.steps * s.size == s.extent for s in slides)
 

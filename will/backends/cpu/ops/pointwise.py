@@ -200,7 +200,7 @@ class Pointwise(FusedOp):
         self.reads_input = bool(self._large_reads() - {0})
 
     def gradients(self, dy: Any, y: Any, *inputs: Any) -> list[Any]:
-        """Of x and of the others. `inputs` are x, the others, and the links' extras."""
+        """The gradients of x and the others. `inputs` are x, the others and the links' extras."""
         values = self._values(inputs)
         if self._reuses_output:
             values[-1] = y
@@ -214,7 +214,7 @@ class Pointwise(FusedOp):
         return trace(self.gradients, 2 + self.arity)
 
     def _large_reads(self) -> set[int]:
-        """Of y (0), x (1) and the others, those that the backward pass reads."""
+        """Which of y (0), x (1) and the other inputs the backward pass reads."""
         function = self.backward_trace()
         return {at for at in range(2 + self.other_count) if function.reads(1 + at)}
 

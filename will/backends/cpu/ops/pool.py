@@ -15,7 +15,7 @@ from will.plan.kernel import Site
 
 
 class Pooling(FusedOp):
-    """A max pool notes each window's winner, so that its input need not be kept."""
+    """A pool. A max pool notes each window's winner, so that its input need not be kept."""
 
     def __init__(self, context: KernelContext, site: Site, node: Node, op: Pool) -> None:
         super().__init__(context, site, [node])

@@ -14,8 +14,10 @@ from will.plan.kernel import Site
 
 
 def gains_from_winners(site: Site, conv: FusedOp, pool: FusedOp) -> bool:
-    """The input's gradient would need every pixel; and the patches are copied, once for all
-    output channels and each window that they lie in."""
+    """Whether `PooledConv` can replace the two ops, and would be faster.
+
+    It gives no input gradient, and it copies the patches once for each pool window.
+    """
     if type(conv) is not DirectConv or not isinstance(pool, Pooling) or pool.mode != "max":
         return False
     first = site.sources(conv.nodes[0])[0] not in site.with_gradient

@@ -24,7 +24,7 @@ class _Cut(NamedTuple):
 
     slide: Slide
     outputs: int
-    """Of a tile."""
+    """The outputs of one tile."""
     length: int
     before: int
     size: int
@@ -36,13 +36,13 @@ class _Cut(NamedTuple):
         return every[every % (self.outputs * dilation) < dilation]
 
     def pixels(self) -> tuple[Array, Array]:
-        """Those of each tile, and whether they lie in the image."""
+        """Each tile's pixels, and whether they lie in the image."""
         at = self.starts[:, None] + np.arange(self.size) * self.slide.dilation - self.before
         return at, (at >= 0) & (at < self.length)
 
 
 class Tiles:
-    """Tiles overlap on the input, and lie side by side on the output."""
+    """An image's tiles. They overlap on the input, and lie side by side on the output."""
 
     def __init__(self, window: Window, down: ToomCook, across: ToomCook) -> None:
         self._axes, self.shape = (down, across), (down.length, across.length)
@@ -52,13 +52,13 @@ class Tiles:
             "output": tuple(_Cut(s, a.outputs, s.steps, 0, a.outputs) for s, a in pairs),
         }
         self.count = math.prod(len(cut.starts) for cut in self._cuts["output"])
-        """In one image."""
+        """The tiles in one image."""
         self.places = math.prod(self.shape)
 
     def gather(
         self, task: Task, side: str, images: Array, some: slice, space: Array, zeros: Array
     ) -> None:
-        """From the input, or from the output's gradient. `zeros` stand in for the padding."""
+        """Transforms tiles of the input, or of the output's gradient. `zeros` are the padding."""
         matrices = self._matrices(side, backward=side == "output")
         source = Placed(images, self._table(side, images)[some], zeros)
         task.calls.append(transform(task.target, *matrices, source, self._by_tile(space)))
@@ -73,7 +73,7 @@ class Tiles:
         bias: Array | None,
         cold: bool = False,
     ) -> None:
-        """To the output, or added to the input's gradient."""
+        """Transforms tiles back: into the output, or added to the input's gradient."""
         is_input = side == "input"
         with task.scope():
             target = Placed(images, self._table(side, images)[some], task.scratch(space.shape[-1]))
@@ -83,13 +83,13 @@ class Tiles:
             )
 
     def from_taps(self, task: Task, taps: Array, places: Array) -> None:
-        """Weights, from (window rows, window columns, ...) to (place, ...)."""
+        """Transforms weights, from (window rows, window columns, ...) to (place, ...)."""
         source, target = np.moveaxis(taps, (0, 1), (-3, -2)), self._by_tile(places)
         matrices = self._matrices("weight", False)
         task.calls.append(transform(task.target, *matrices, source, target, cold=True))
 
     def to_taps(self, task: Task, places: Array, taps: Array) -> None:
-        """The weights' gradient, the other way."""
+        """Transforms the weights' gradient back."""
         source, target = self._by_tile(places), np.moveaxis(taps, (0, 1), (-3, -2))
         task.calls.append(
             transform(task.target, *self._matrices("weight", True), source, target, cold=True)

@@ -30,11 +30,11 @@ def rows(tokens: Array) -> Array:
 
 
 class Tokenwise(FusedOp):
-    """Each task sums the gradients of its own tokens; they are added up afterwards."""
+    """An op on single tokens. Each task sums its own gradients, and those are then added."""
 
     reads_input = True
     prefix = ""
-    """Of its tensors' names."""
+    """The prefix of its tensors' names."""
     vectors: tuple[str, ...] = ("weight", "bias")
     """The tensors that have one value for each output channel."""
 
@@ -156,7 +156,7 @@ class Linear(Tokenwise):
         return y
 
     def absorb(self, followers: Sequence[Node], site: Site) -> None:
-        """Without a backward pass, a layer scale and a residual sum can end the product."""
+        """Fuses a layer scale and a residual sum into the product, if they need no gradient."""
         for node in followers[:2]:
             op = node.op
             if node in site.with_gradient or self.other_count:
@@ -206,7 +206,7 @@ class Linear(Tokenwise):
         return [*actions, self.context.stage(shares)]
 
     def _gradient(self, binding: Binding, task: int) -> Array:
-        """The first task sums in place. The others' sums are needed only until the chain ends."""
+        """A task's own weight gradient. The first task writes the real one."""
         total = binding.parameters.gradients_of(self.node)[f"{self.prefix}weight"].tensor
         if not task:
             return total
@@ -229,5 +229,5 @@ class Linear(Tokenwise):
         return self._quantised[block]
 
     def _allocator(self, binding: Binding, what: str) -> Callable[[int], Array]:
-        """All programs that run these weights share one copy, whatever their length."""
+        """Allocates packed weights, which all programs share, whatever their length."""
         return partial(self.context.shared, binding.parameters.block, (self._name, what))

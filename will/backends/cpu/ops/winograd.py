@@ -54,7 +54,7 @@ class WinogradBase(Convolution):
         return f"Winograd F({across}x{down}, {self._taps[1]}x{self._taps[0]}){folded}"
 
     def cost(self, together: int) -> float:
-        """For one sample, if each product takes so many tiles `together`."""
+        """The work for one sample, if each product takes `together` tiles."""
         reads, writes = map(self.context.vectors, (self.reads, self.writes))
         places, rows = self.tiles.places, max(together, 4)  # fewer leave the multipliers idle
         products = places * rows * (self.reads + _START_COST) * writes
@@ -137,7 +137,7 @@ class WinogradBase(Convolution):
 
 
 class Winograd(WinogradBase):
-    """A few tiles at a time stay in the cache, and the weights stream past them."""
+    """Winograd's conv for a few cached tiles at a time, past which the weights stream."""
 
     def __init__(
         self, context: KernelContext, site: Site, node: Node, op: Conv, tile: tuple[int, int]
@@ -226,7 +226,7 @@ class Winograd(WinogradBase):
             task.copy(part, plain)
 
     def _in_stretches(self, block: Block, write: Callable[[slice, Array, Array], None]) -> None:
-        """`write` gets some of the tiles, and room for them before and after the product."""
+        """Calls `write` with each run of tiles, and with room before and after the product."""
 
         def stretch(index: int) -> None:
             some = slice(index * size, tiles if index == count - 1 else (index + 1) * size)

@@ -1,4 +1,4 @@
-// Does to a batch what will/data/augment.py does, with its draws: a row of doubles for each sample.
+// Does to a batch what will/data/augmentation does, with its draws: a row of doubles for each sample.
 // Given: random.cu; HEIGHT, WIDTH and CHANNELS; the types `stored` and `value`; CROPS and WARPS.
 constexpr int64 SIZE = int64(HEIGHT) * WIDTH * CHANNELS;
 
