@@ -186,6 +186,8 @@ def test_every_shipped_net_passes(path):
         tiny_image_model("tiny")
         overrides = ["layer_backbone.type=./tiny", "vars.patch=4", "vars.windows=9"]
         overrides += ["vars.classes=3", "vars.image_width=12", "vars.image_height=10"]
+    if path.name == "unet.ini":
+        overrides = ["vars.windows=9", "vars.classes=3", "vars.size=32", "vars.width=2"]
     if path.name == "forecast.ini":
         tiny_bolt("tiny")
         days = write("days.csv", "day,sold\n" + "".join(f"{at},{at % 7}\n" for at in range(60)))
