@@ -1,15 +1,15 @@
 """The keys that may be `auto`, and how a stack gets values for them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 from will.activations.base import Activation
 from will.base.shape import Shape
-from will.builder.ends import TARGET, head_names, is_input
+from will.builder.ports import TARGET, head_names, is_input
 from will.config import ini
 from will.config.ini import Entry, fold, without_comment
 from will.config.option import split_list
-from will.config.outline import COLUMNS, FEATURE, TYPE, VARS, by_key
+from will.config.outline import COLUMNS, FEATURE, TYPE, VARS, by_key, by_section
 from will.config.stack import Stack
 from will.data.features.audio import Audio
 from will.data.inference.sizes import Sizes
@@ -40,16 +40,14 @@ class Auto:
         self.entries: dict[Place, Entry] = {}
         self._placeholders = Sizes()
         self.inputs: list[str] = []
-        """Those whose size is open."""
+        """The inputs whose size is `auto`."""
         self.waiting: dict[str, str] = {}
         """The `feature` of each input whose columns are open."""
-        for name, entries in _sections(stack.entries).items():
+        for name, entries in by_section(stack.entries).items():
             keys, placeholders = _by_name(entries), _placeholders(name, entries)
             for key in (key for key in placeholders if _word(keys.get(key)) == AUTO):
-                self.entries[name, key], self._placeholders[name, key] = (
-                    keys[key],
-                    placeholders[key],
-                )
+                self.entries[name, key] = keys[key]
+                self._placeholders[name, key] = placeholders[key]
                 if key == NODE and is_input(name, entries):
                     self.inputs.append(name)
                 elif key == COLUMNS and name != VARS:
@@ -59,7 +57,7 @@ class Auto:
         return bool(self.entries)
 
     def values(self, sizes: Sizes) -> Sizes:
-        """Just those that are wanted. If layer_out stands for several layers, it gets lists."""
+        """The value of each `auto` key. If layer_out stands for several layers, it gets lists."""
         heads = [name for name in head_names(len(sizes)) if (name, ACTIVE) in sizes]
         for key in _OF_OUTPUTS if heads[1:] and not self._has(heads[1]) else ():
             sizes = sizes | {(LAST, key): ", ".join(sizes[name, key] for name in heads)}
@@ -75,8 +73,8 @@ class Auto:
         return ", ".join(f"{'.'.join(at)} = {value}" for at, value in shown.items() if value)
 
     def stored_in(self, config: str) -> Sizes | None:
-        """The values of a checkpoint's config, unless it gives a wanted one in some other way."""
-        sections = {k: _by_name(v) for k, v in _sections(ini.parse(config, "")[0]).items()}
+        """The values in a checkpoint's config, or None if it gives one in some other way."""
+        sections = {k: _by_name(v) for k, v in by_section(ini.parse(config, "")[0]).items()}
         layouts = [keys[LAYOUT].value for keys in sections.values() if LAYOUT in keys]
         sizes = Sizes()
         for (section, key), usual in self._placeholders.items():
@@ -91,7 +89,7 @@ class Auto:
         return sizes if config else None
 
     def ports(self, net: Net, metric: str, are_open: bool) -> Ports:
-        """With `are_open`, those of a net that was built with placeholders."""
+        """The net's ports. `are_open` says that it was built with placeholders."""
         ports, metric = Ports.of(net), metric if len(net.outputs) == 1 else AUTO
         inputs = {
             k: replace(v, is_open=are_open and k in self.inputs) for k, v in ports.inputs.items()
@@ -130,7 +128,7 @@ def _opened(port: OutputPort, keys: Collection[str], metric: str, cost: str) -> 
 
 
 def _placeholders(section: str, entries: list[Entry]) -> dict[str, str]:
-    """For each key that may be `auto` there."""
+    """A placeholder for each key that may be `auto` in the section."""
     keys = by_key(entries)
     if section == VARS:
         return _OF_VARS
@@ -139,13 +137,6 @@ def _placeholders(section: str, entries: list[Entry]) -> dict[str, str]:
     if section == LAST or TARGET.name in keys:
         return _OF_OUTPUTS
     return {LAYOUT: "0, 0, 0, 0, 0"} if _word(keys.get(TYPE)) == fold(ColumnEmbedding.name) else {}
-
-
-def _sections(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    sections: dict[str, list[Entry]] = {}
-    for entry in entries:
-        sections.setdefault(entry.section, []).append(entry)
-    return sections
 
 
 def _by_name(entries: list[Entry]) -> dict[str, Entry]:

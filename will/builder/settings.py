@@ -10,12 +10,12 @@ from will.backends.options import DeviceOptions
 from will.base.log import Notices
 from will.builder.assembly import assemble
 from will.builder.builtins import FAMILIES, RESERVED_SECTIONS, StackOptions, Vocabularies
-from will.builder.ends import TARGET
 from will.builder.expansion import Expansion
 from will.builder.families import with_models
 from will.builder.open_values import SECTION as SEARCH
 from will.builder.open_values import SearchOptions, without_searches
 from will.builder.plugins import load_plugin
+from will.builder.ports import TARGET
 from will.builder.strays import check_other_sections, refuse_keys_of_other_ops
 from will.builder.topology import link
 from will.config.difference import full_name
@@ -61,7 +61,7 @@ class Settings:
 def read_settings(
     stack: Stack, registry: Registry, notices: Notices, strict: bool, unsized: Collection[str] = ()
 ) -> Settings:
-    """The sizes of the `unsized` inputs are placeholders, and nothing is checked against them."""
+    """Checks everything but what depends on the `unsized` inputs, whose sizes are placeholders."""
     stack = without_searches(stack, Vocabularies(registry))
     load_plugins(stack, registry)
     vocabulary = Vocabularies(registry)
@@ -123,7 +123,7 @@ def read_settings(
 def _for_each_input(
     options: T, keys: Collection[str], inputs: Mapping[str, str], reader: Reader
 ) -> T:
-    """With the values that stand in an input's own section. `inputs` has each one's section."""
+    """The options, with each input's own values. `inputs` has each one's section."""
     found: dict[str, T] = {}
     for name, section in inputs.items():
         for key, declaration in ((key, options.declared[key]) for key in keys):

@@ -31,7 +31,7 @@ class Difference(NamedTuple):
 
 
 def full_name(section: str, key: str) -> str:
-    """As `-s` spells it."""
+    """A key's name as `-s` spells it."""
     return key if section == ini.COMMON else f"{section}.{key}"
 
 
@@ -52,10 +52,6 @@ def in_words(changes: Iterable[Difference]) -> str:
     words = [str(change) for change in changes]
     more = [f"and {len(words) - _MOST_LISTED} more"] if words[_MOST_LISTED:] else []
     return "; ".join(words[:_MOST_LISTED] + more)
-
-
-def sections_of(config: str) -> set[str]:
-    return {section for section, _ in _values(config)}
 
 
 def _values(config: str) -> dict[tuple[str, str], str]:

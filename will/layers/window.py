@@ -93,7 +93,7 @@ class Window:
         return padded[:, self.rows.inner, self.columns.inner]
 
     def onnx_attributes(self) -> dict[str, Any]:
-        """Rounding up is written as more padding, since runtimes differ over `ceil_mode`."""
+        """The geometry for ONNX. Rounding up is padding, as runtimes differ over `ceil_mode`."""
         slides = (self.rows, self.columns)
         return {
             "kernel_shape": [slide.size for slide in slides],
@@ -132,7 +132,7 @@ class Windowed(Layer):
     """
 
     window: Window
-    """Set when the layer is linked."""
+    """The geometry, set when the layer is linked."""
 
     window_width: int | str = _extent(
         1, "Width of the window.", "window", 0, "weight_width", minimum=1, choices=["global"]
@@ -184,9 +184,8 @@ class Windowed(Layer):
         padding = self.padding_width if self.padding_height is None else self.padding_height
         stride = self.stride_height or self.stride_width
         rows = along(self.input.height, self.window_height or self.window_width, stride, padding)
-        is_sequence = self.input.height == 1 < self.input.width
         is_square = self.window_height in (None, self.window_width)
-        if is_sequence and (
+        if self.input.is_sequence and (
             "causal" in (padding, self.padding_width) or (is_square and rows.steps < 1)
         ):
             rows = Slide(1, 1)

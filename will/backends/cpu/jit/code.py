@@ -52,7 +52,7 @@ class Variable:
 
 
 class Code:
-    """Every function takes one pointer, to its arguments as 64-bit words."""
+    """A function being generated. It takes one pointer, to its arguments as 64-bit words."""
 
     def __init__(self, name: str, target: Target) -> None:
         self.module, self.target, self.lanes = ir.Module(), target, target.lanes
@@ -86,6 +86,11 @@ class Code:
 
     def lane_numbers(self) -> Value:
         return Value(self.builder, self.builder.vector(INT)(list(range(self.lanes))))
+
+    def lanes_before(self, first: Value, stop: Value) -> Value:
+        """Which lanes lie before index `stop`, in a vector that starts at index `first`."""
+        first, stop = first.splat_int(), stop.splat_int()
+        return self.lane_numbers() + first < stop
 
     def variable(self, first: Value) -> Variable:
         return Variable(self.builder, first)
@@ -130,9 +135,13 @@ class Code:
         if rest:
             yield self.index(whole) * self.lanes, rest
 
+    def along(self, length: int) -> Iterator[tuple[Value, int]]:
+        """`vectors` for a row whose length is compiled in."""
+        return self.vectors(*divmod(length, self.lanes))
+
     @contextmanager
     def widened(self, factor: int) -> Iterator[None]:
-        """Within it, a value is so many vectors, whose instructions alternate to hide latency."""
+        """Makes each value `factor` vectors wide, so that their instructions hide latency."""
         self.lanes = self.builder.lanes = factor * self.target.lanes
         yield
         self.lanes = self.builder.lanes = self.target.lanes

@@ -6,19 +6,19 @@ from typing import Any
 
 from will.backends.cpu.jit.code import Code
 from will.backends.cpu.jit.microkernel import Microkernel
+from will.backends.cpu.jit.sizes import CACHE_LINE
 from will.backends.cpu.jit.values import Pointer, Value
 from will.backends.cpu.microkernels.rows import Row
 
 _ROWS_AHEAD = 2
 _AT_ONCE = 4  # vectors; one running sum would wait on itself
-_LINE = 16  # floats in a cache line
 
 Term = Callable[[Value, int], Value]
 
 
 @dataclass(frozen=True)
 class LayerNormRows(Microkernel):
-    """Walks (x, y)."""
+    """Layer norm's forward pass. It walks (x, y)."""
 
     width: int
     epsilon: float
@@ -30,7 +30,7 @@ class LayerNormRows(Microkernel):
             for x, y in code.walk(counts, views):
                 normal, _ = _normalised(row, x, self.epsilon, self.centres)
                 for at, lanes in row.vectors():
-                    for line in range(0, lanes, _LINE):
+                    for line in range(0, lanes, CACHE_LINE):
                         (x + at + (_ROWS_AHEAD * self.width + line)).prefetch()
                     scaled = normal(at, lanes) * (weight + at).load(lanes)
                     (y + at).store(scaled + (bias[0] + at).load(lanes) if bias else scaled, lanes)
@@ -38,7 +38,7 @@ class LayerNormRows(Microkernel):
 
 @dataclass(frozen=True)
 class LayerNormGradient(Microkernel):
-    """Walks (x, dy, dx), and adds to `sums`: the gradients of weight and bias, or none."""
+    """Walks (x, dy, dx), and adds the gradients of weight and bias to any `sums`."""
 
     width: int
     epsilon: float
