@@ -25,9 +25,15 @@ class Taps(NamedTuple):
 class Resize(Referring):
     """Bilinear interpolation, as PyTorch's with align_corners=False. The channels stay."""
 
-    image_width: int = option(0, "The output's width.", minimum=1, spellings=("width",))
-    image_height: int = option(
-        0, "The output's height; by default its width.", minimum=1, spellings=("height",)
+    image_width: int | None = option(
+        None, "The output's width.", kind=int, minimum=1, spellings=("width",)
+    )
+    image_height: int | None = option(
+        None,
+        "The output's height; by default its width.",
+        kind=int,
+        minimum=1,
+        spellings=("height",),
     )
     factor: float = option(
         1.0, "What the input's size, or the reference's, is multiplied by. It rounds down.", above=0
