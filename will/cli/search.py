@@ -9,7 +9,7 @@ from will.config.stack import Stack, is_override
 from will.errors import Interrupted, WillError
 from will.experiment.experiment import Experiment
 from will.experiment.predictor import require_test_data
-from will.reports.scores import figure
+from will.reports.metrics import figure
 from will.reports.table import table
 from will.search.coordinator import most_trials
 from will.search.preparation import example_config

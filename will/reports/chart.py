@@ -12,6 +12,7 @@ from will.reports.markup import escape
 Curve = Sequence[tuple[int, float]]
 Points = Iterable[Sequence[float]]
 
+LARGEST_DRAWN = 1e100
 _WIDTH, _HEIGHT = 440, 200
 _LEFT, _RIGHT, _TOP, _BELOW = 52, 430, 10, 26
 _TITLE = 18  # the room for an axis's title

@@ -1,10 +1,11 @@
 """A history's figures by epoch, as charts for the report and for notebooks."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from will.reports.chart import chart
-from will.reports.scores import METRIC_NAMES
+from will.reports.chart import LARGEST_DRAWN, Curve, chart
+from will.reports.metrics import MAIN_METRICS, METRIC_NAMES, axis_style
 
 DATA_SETS = {
     "train": "training",
@@ -13,8 +14,6 @@ DATA_SETS = {
     "test": "test",
 }
 """By the prefix of their figures in the history."""
-_STYLES = {"loss": "log", "accuracy": "percent", "rmse": "log", "mae": "log"}
-_LARGEST_DRAWN = 1e100
 
 
 class Chart(NamedTuple):
@@ -24,24 +23,25 @@ class Chart(NamedTuple):
     svg: str
 
 
+def curve_of(history: Sequence[dict[str, Any]], key: str) -> Curve:
+    """One figure by epoch, where it was measured and can be drawn."""
+    pairs = ((row["epoch"], row.get(key)) for row in history)
+    return [(at, y) for at, y in pairs if y is not None and abs(y) < LARGEST_DRAWN]
+
+
 def epoch_charts(history: Sequence[dict[str, Any]], metric: str) -> Iterator[Chart]:
-    """The loss, the accuracy or the RMSE, and the run's own metric."""
-
-    def curve(key: str) -> list[tuple[int, float]]:
-        pairs = ((row["epoch"], row.get(key)) for row in history)
-        return [(at, y) for at, y in pairs if y is not None and abs(y) < _LARGEST_DRAWN]
-
+    """Charts of the loss, the run's own metric, the task's main one, and the learning rate."""
+    curve = partial(curve_of, history)
     if not history:
         return
     epochs, best = history[-1]["epoch"], history[-1].get("best_epoch")
-    known = (key for key in ("iou", "accuracy") for name in DATA_SETS if curve(f"{name}_{key}"))
-    usual = next(known, "rmse")
-    for shown in dict.fromkeys(["loss", metric, usual]):
+    known = (key for key in MAIN_METRICS for name in DATA_SETS if curve(f"{name}_{key}"))
+    for shown in dict.fromkeys(["loss", metric, next(known, "loss")]):
         if curves := {name: c for name in DATA_SETS if (c := curve(f"{name}_{shown}"))}:
             title = METRIC_NAMES[shown]
             keys = {name: DATA_SETS[name] for name in curves}
             keys |= {"best": "best epoch"} if best else {}
-            svg = chart(curves, epochs, best, _STYLES.get(shown, ""))
+            svg = chart(curves, epochs, best, axis_style(shown))
             yield Chart(title[0].upper() + title[1:], keys, svg)
     rates = curve("learn_rate")
     if len({rate for _, rate in rates}) > 1:

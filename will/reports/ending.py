@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from will.reports.scores import METRIC_NAMES
+from will.reports.metrics import METRIC_NAMES
 from will.training.metric import HIGHER_IS_BETTER
 from will.training.resume import already_finished
 from will.training.runs import BEST

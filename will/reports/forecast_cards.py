@@ -9,7 +9,7 @@ from will.data.series.forecasts import Forecaster
 from will.data.series.times import written
 from will.reports.chart import Axis, Plot, legend
 from will.reports.markup import card, escape
-from will.reports.scores import figure
+from will.reports.metrics import figure
 from will.runtime.model import Model
 from will.runtime.score import Score
 

@@ -12,8 +12,9 @@ from will.reports import graph
 from will.reports.chart import legend
 from will.reports.curves import DATA_SETS, epoch_charts
 from will.reports.markup import card, escape, tile
+from will.reports.metrics import METRIC_NAMES, figure
 from will.reports.score_cards import score_cards, score_tiles
-from will.reports.scores import METRIC_NAMES, figure, main_set
+from will.reports.scores import main_set
 from will.reports.status import Status
 from will.version import __version__
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from will.reports.chart import Axis, Plot, thinned
+from will.reports.metrics import axis_style
 
 _HEIGHT = 240
 _LETTERS = 52  # that fit along the axis
@@ -55,14 +56,7 @@ class CutAxis(Axis):
 
 def score_axis(metric: str, scores: Iterable[float]) -> Axis:
     values = list(scores)
-    style = (
-        "percent"
-        if metric == "accuracy"
-        else ""
-        if metric in ("auc", "f1", "iou", "dice")
-        else "log"
-    )
-    return Axis.around(min(values), max(values), style)
+    return Axis.around(min(values), max(values), axis_style(metric))
 
 
 def overlay(across: Axis, up: Axis, marks: Iterable[Mark]) -> str:

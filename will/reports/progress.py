@@ -7,7 +7,8 @@ from time import monotonic
 from typing import Any
 
 from will.base.log import to_stderr
-from will.reports.scores import figure, stated
+from will.reports.metrics import figure, main_metric
+from will.reports.scores import stated
 from will.runtime.score import Score
 from will.training.events import EpochDone, EpochStarted, Event, StepsDone, TrainingDone
 
@@ -124,6 +125,4 @@ def _epoch_line(event: EpochDone, left_out: tuple[str, ...]) -> str:
 
 def _roles(score: Score, metric: str) -> dict[str, str]:
     """The metrics to show, each with its name in `_LEAST_NEEDED_FIRST`."""
-    usual = "rmse" if score.counts is None else "iou" if score.of_pixels else "accuracy"
-    chosen = metric if metric != "loss" and metric in score.metrics else usual
-    return {"loss": "loss", usual: "usual"} | {chosen: "metric"}
+    return {"loss": "loss", main_metric(score): "usual"} | {main_metric(score, metric): "metric"}

@@ -15,7 +15,7 @@ from will.config import ini
 from will.config.difference import differences, full_name
 from will.config.vocabulary import Vocabulary
 from will.errors import InputError
-from will.reports.scores import METRIC_NAMES, figure
+from will.reports.metrics import MAIN_METRICS, METRIC_NAMES, figure
 from will.reports.table import table, text_width
 from will.training.runs import BEST_RUN, CONFIG, LAST, STUDY, Run
 
@@ -69,7 +69,7 @@ class RunList:
     @cached_property
     def score_keys(self) -> list[str]:
         """The loss, the usual figure for the task, and each run's own metric."""
-        wanted = {"loss", "accuracy", "rmse", *(run.state.metric for run in self.runs)}
+        wanted = {"loss", *MAIN_METRICS, *(run.state.metric for run in self.runs)}
         keys = [
             f"{name}_{metric}" for name in DATA_SETS for metric in METRIC_NAMES if metric in wanted
         ]

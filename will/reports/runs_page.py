@@ -6,14 +6,14 @@ from urllib.parse import quote
 
 from will.reports.chart import Axis
 from will.reports.comparison import document, html_table
+from will.reports.curves import DATA_SETS, curve_of
 from will.reports.markup import card, escape
+from will.reports.metrics import METRIC_NAMES
 from will.reports.plots import Mark, overlay, score_axis
 from will.reports.run_list import RunList
-from will.reports.scores import METRIC_NAMES
 from will.training.runs import LAST, Run
 
 _COLOURS = 10
-_LARGEST_DRAWN = 1e100
 
 
 def runs_page(listed: RunList) -> str:
@@ -47,8 +47,7 @@ def _charts(listed: RunList, styles: list[str]) -> Iterator[str]:
     for key in dict.fromkeys([*listed.score_keys, "train_loss"]):
         marks = []
         for run, style in zip(listed.runs, styles, strict=True):
-            pairs = ((row["epoch"], row.get(key)) for row in run.state.history)
-            if curve := [(at, y) for at, y in pairs if y is not None and abs(y) < _LARGEST_DRAWN]:
+            if curve := curve_of(run.state.history, key):
                 marks.append(Mark(curve, style, listed.name(run)))
         if not marks:
             continue
@@ -56,5 +55,5 @@ def _charts(listed: RunList, styles: list[str]) -> Iterator[str]:
         epochs = Axis.counting(int(max(mark.points[-1][0] for mark in marks)))
         scores = score_axis(metric, (y for mark in marks for _, y in mark.points))
         marks.sort(key=lambda mark: mark.kind != "older")
-        title = f"{data_set.replace('train', 'training').capitalize()} {METRIC_NAMES[metric]}"
+        title = f"{DATA_SETS[data_set].capitalize()} {METRIC_NAMES[metric]}"
         yield card(title, "by epoch", overlay(epochs, scores, marks))

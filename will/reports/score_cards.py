@@ -10,6 +10,7 @@ from will.data.wording import quoted
 from will.reports import scores
 from will.reports.markup import card, escape, tile
 from will.reports.masks import overlays
+from will.reports.metrics import METRIC_NAMES, figure, main_metric, usual_metrics
 from will.reports.samples_read import gallery, is_of_sound
 from will.reports.score_charts import pair_cards, ranking_cards
 from will.reports.thumbnails import heat_map, image_of, strength, thumbnail
@@ -23,30 +24,26 @@ def score_tiles(name: str, score: Score, metric: str) -> Iterator[str]:
     """The run's metric comes first. The accuracy never stands without what it could hide."""
     if score.outputs:
         for each in score.outputs.values():
-            key = "rmse" if each.counts is None else "accuracy"
-            key = metric if metric != "loss" and metric in each.metrics else key
-            label = f"{name} {scores.METRIC_NAMES[key]} of {quoted(each.title)}"
-            yield tile(scores.figure(key, each.metrics[key]), label)
-        yield tile(scores.figure("loss", score.loss), f"{name} loss")
+            key = main_metric(each, metric)
+            label = f"{name} {METRIC_NAMES[key]} of {quoted(each.title)}"
+            yield tile(figure(key, each.metrics[key]), label)
+        yield tile(figure("loss", score.loss), f"{name} loss")
         return
-    usual: list[str] = [key for key in ("mase", "rmse", "mae", "r2") if key in score.metrics]
-    if score.counts is not None:
-        usual = ["iou", "dice", "accuracy", "balanced_accuracy", "auc", "f1"]
-        usual = [key for key in usual if key in score.metrics]
+    usual = usual_metrics(score, "tiles")
     for key in dict.fromkeys([*([metric] if metric != "loss" else []), *usual, "loss"]):
-        label = f"{name} {scores.METRIC_NAMES[key]}"
+        label = f"{name} {METRIC_NAMES[key]}"
         if key == "f1" and score.positive is not None:
             label += f" of {quoted(score.ranked[0])}"
             label += "".join(f", from {at:.3g} up" for at in (score.thresholds or {}).values())
-        yield tile(scores.figure(key, score.metrics.get(key)), label)
+        yield tile(figure(key, score.metrics.get(key)), label)
         if key in score.baseline:
-            yield tile(scores.figure(key, score.baseline[key]), scores.guess(score), "baseline")
+            yield tile(figure(key, score.baseline[key]), scores.guess(score), "baseline")
         for rival in ("naive", "seasonal") if key == "mase" else ():
-            yield tile(scores.figure(key, score.rivals[rival]), scores.RIVALS[rival], "baseline")
+            yield tile(figure(key, score.rivals[rival]), scores.RIVALS[rival], "baseline")
         if key == "loss" and score.coverage is not None:
-            yield tile(scores.figure("coverage", score.coverage), scores.interval(score))
+            yield tile(figure("coverage", score.coverage), scores.interval(score))
         if key == "accuracy" and (at := scores.weakest_class(score)) is not None:
-            recall = scores.figure("recall", score.recall[at])
+            recall = figure("recall", score.recall[at])
             yield tile(recall, f"recall of {quoted(score.names[at])}", "warning")
 
 
@@ -127,7 +124,7 @@ def _figure(mistake: Mistake, dataset: Dataset) -> str:
         height, width, channels = image.shape
         output = mistake.prediction.reshape(channels, height, width).transpose(1, 2, 0)
         images.append(output.clip(0, 1) if image.dtype == np.uint8 else output)
-        caption = f"<b>in, out</b><span>loss {scores.figure('loss', mistake.loss)}</span>"
+        caption = f"<b>in, out</b><span>loss {figure('loss', mistake.loss)}</span>"
     name = escape(mistake.sample)
     if is_of_sound(dataset):  # a spectrogram does not show which file to listen to
         caption += f"<small>{escape(PurePath(mistake.sample).name)}</small>"

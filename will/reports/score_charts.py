@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from will.base.arrays import Array
-from will.reports.chart import Axis, Plot, legend
+from will.reports.chart import LARGEST_DRAWN, Axis, Plot, legend
 from will.reports.markup import card, escape
-from will.reports.scores import figure, stated
+from will.reports.metrics import figure
+from will.reports.scores import stated
 from will.runtime.ranking import RECALLS
 from will.runtime.score import Score
 
 _MOST_CLASSES_DRAWN = 20
 _HEIGHT = 300
-_LARGEST_DRAWN = 1e100
 
 
 def ranking_cards(score: Score) -> Iterator[str]:
@@ -43,7 +43,7 @@ def pair_cards(score: Score) -> Iterator[str]:
     if score.pairs is None:
         return
     for name, pairs in zip(score.errors, score.pairs.swapaxes(0, 1), strict=False):
-        shown = pairs[(abs(pairs) < _LARGEST_DRAWN).all(axis=1)]
+        shown = pairs[(abs(pairs) < LARGEST_DRAWN).all(axis=1)]
         if not len(shown):
             continue
         axis = Axis.around(float(shown.min()), float(shown.max()))

@@ -9,32 +9,16 @@ from will.base.arrays import Array
 from will.data.calibration import level_names
 from will.data.wording import listed, quoted
 from will.reports.markup import printable
+from will.reports.metrics import METRIC_NAMES, figure, usual_metrics
 from will.reports.table import table, text_width
-from will.runtime.score import OF_MASKS, Mistake, Score
+from will.runtime.score import Mistake, Score
 
-METRIC_NAMES = {
-    "loss": "loss",
-    "accuracy": "accuracy",
-    "auc": "AUC",
-    "average_precision": "average precision",
-    "f1": "F1",
-    "balanced_accuracy": "balanced accuracy",
-    "mae": "MAE",
-    "rmse": "RMSE",
-    "r2": "R2",
-    "mase": "MASE",
-    "coverage": "coverage",
-    "iou": "IoU",
-    "dice": "Dice",
-}
 RIVALS = {
     "naive": "the last value",
     "seasonal": "the last season",
     "own": "the trained net",
     "pretrained": "the pretrained net",
 }
-_PERCENTAGES = ("accuracy", "balanced_accuracy", "precision", "recall", "coverage")
-_FRACTIONS = ("auc", "average_precision", "f1")
 _LOW_RECALL = 2 / 3  # of the accuracy
 _WIDEST_MATRIX = 120  # columns of text
 _MOST_CONFUSIONS, _MOST_MISTAKES, _MOST_VALUES = 15, 5, 4
@@ -43,9 +27,8 @@ Rows = Sequence[tuple[str, ...]]
 
 
 def brief(name: str, score: Score, metric: str = "loss") -> str:
-    others = ("mase", "mae", "rmse", "r2") if score.counts is None else (*OF_MASKS, "accuracy")
-    shown = (key for key in dict.fromkeys(["loss", *others, metric]) if key in score.metrics)
-    return f"{name} {stated(score, *shown)}"
+    keys = dict.fromkeys(["loss", *usual_metrics(score, "line"), metric])
+    return f"{name} {stated(score, *(key for key in keys if key in score.metrics))}"
 
 
 def summary(scores: Mapping[str, Score], metric: str) -> list[str]:
@@ -69,7 +52,7 @@ def fold_statistics(folds: Sequence[Score]) -> dict[str, tuple[float, float]]:
 
 def spread(folds: Sequence[Score], metric: str) -> str:
     statistics = fold_statistics(folds)
-    usual = ("rmse", "mae") if folds[0].counts is None else (*OF_MASKS, "accuracy", "auc")
+    usual = usual_metrics(folds[0], "folds")
     shown = dict.fromkeys(key for key in (*usual, metric) if key in statistics and key != "loss")
     figures = "  ".join(
         f"{METRIC_NAMES[key]} {' +/- '.join(figure(key, value) for value in statistics[key])}"
@@ -95,7 +78,7 @@ def headline(name: str, score: Score, note: str = "") -> str:
         )
         return f"{lines[0]}\n  IoU of {listed(ious)}"
     if score.counts is not None:
-        lines.append(stated(score, *_FRACTIONS, "balanced_accuracy"))
+        lines.append(stated(score, "auc", "average_precision", "f1", "balanced_accuracy"))
     return "\n  ".join([*lines, *remarks(score)])
 
 
@@ -161,26 +144,9 @@ def detailed(name: str, score: Score) -> str:
     elif len(score.errors) > 1:
         parts.append(table(target_rows(score), "<>>>"))
     if score.mistakes:
-        parts.append(
-            "worst mistakes\n"
-            + table(
-                (rows := mistake_rows(score))[: _MOST_MISTAKES + 1], "<" * len(rows[0][1:]) + ">"
-            )
-        )
+        rows = mistake_rows(score)[: _MOST_MISTAKES + 1]
+        parts.append("worst mistakes\n" + table(rows, "<" * len(rows[0][1:]) + ">"))
     return "\n\n".join(filter(None, parts))
-
-
-def figure(metric: str, value: float | None) -> str:
-    """A metric's value, with the digits that matter. One that is undefined is a dash."""
-    if value is None or (math.isnan(value) and metric != "loss"):
-        return "-"
-    if metric in _PERCENTAGES:
-        return f"{value:.2%}"
-    if metric in _FRACTIONS + OF_MASKS:
-        return f"{value:.4f}"
-    if metric in ("loss", "r2") and (value == 0 or 1e-3 <= abs(value) < 1e6):
-        return f"{value:.4f}"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def class_rows(score: Score) -> Rows:

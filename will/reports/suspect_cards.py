@@ -3,6 +3,7 @@
 from pathlib import PurePath
 
 from will.data.wording import counted
+from will.reports.curves import DATA_SETS
 from will.reports.markup import card, escape
 from will.reports.score_cards import shortened, table
 from will.reports.suspects import Duplicate, Mislabelled, Sample, Suspects, label_of
@@ -10,7 +11,6 @@ from will.reports.thumbnails import thumbnail
 
 _MOST_SHOWN, _MOST_TEXTS = 16, 50
 _MOST_LISTED = 1000
-_PARTS = {"train": "training", "validation": "validation", "test": "test"}
 
 
 def in_words(suspects: Suspects) -> str:
@@ -73,7 +73,7 @@ def _duplicate(duplicate: Duplicate) -> str:
     samples = duplicate.sample, duplicate.original
     conflict = "<span>with another label</span>" * (len(set(map(label_of, samples))) > 1)
     sides = "".join(
-        f"<div>{_image(each)}{_PARTS[each.part]}{_file(each)}</div>" for each in samples
+        f"<div>{_image(each)}{DATA_SETS[each.part]}{_file(each)}</div>" for each in samples
     )
     return f"<figure>{sides}<figcaption><b>copy</b>{conflict}</figcaption></figure>"
 

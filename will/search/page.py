@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from will.reports.chart import Axis, legend
 from will.reports.comparison import document, html_table
 from will.reports.markup import card, escape
+from will.reports.metrics import figure
 from will.reports.plots import CutAxis, Mark, NamedAxis, overlay, score_axis
-from will.reports.scores import figure
 from will.search.folder import SearchFolder
 from will.search.ranking import metric_name, ranking, state_name, tally, values_of
 from will.search.space import Parameter, Space

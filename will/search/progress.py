@@ -7,7 +7,7 @@ from typing import Self
 
 from will.base.files import write_atomically
 from will.errors import WillError
-from will.reports.scores import METRIC_NAMES, figure
+from will.reports.metrics import METRIC_NAMES, figure
 from will.search.coordinator import most_trials
 from will.search.folder import SearchFolder
 from will.search.page import search_page

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from will.config.ini import excerpt, printable
-from will.reports.scores import METRIC_NAMES, figure
+from will.reports.metrics import METRIC_NAMES, figure
 from will.search.study import STATES, Study, Trial
 
 
