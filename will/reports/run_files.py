@@ -13,7 +13,6 @@ from typing import Any, Protocol
 from will.base.files import write_atomically
 from will.base.log import Notices
 from will.builder.settings import Settings
-from will.data.account import account_of
 from will.data.dataset import Data
 from will.errors import InputError, WillError
 from will.reports.status import Status
@@ -46,55 +45,10 @@ def run_listeners(
     """
 
     @cache
-    def suspects() -> str:
-        from will.reports.suspect_cards import in_words, suspect_cards
-        from will.reports.suspects import find_suspects
-
-        found = find_suspects(data, on_features or data)
-        if words := in_words(found):
-            notices.notice(f"{words}; see {folder / 'report.html'}")
-        return suspect_cards(found)
-
-    @cache
-    def columns() -> str:
-        from will.reports.importance_card import importance_card
-        from will.runtime.importance import importance
-
-        # Photos are shuffled as their features, and a row's columns before the frozen layers.
-        fed = on_features if on_features and model.features and len(model.net.inputs) > 1 else data
-        name, dataset = ("validation", fed.validation) if fed.validation else ("test", fed.test)
-        found = (
-            importance(
-                model.head if dataset and dataset.of_features else model, dataset, settings.run.seed
-            )
-            if dataset
-            else None
-        )
-        return importance_card(found, name) if found else ""
-
-    @cache
-    def read() -> str:
-        from will.reports.samples_read import data_card
-
-        account = account_of(data)
-        return data_card(
-            account, notices.about(account.files), None if data.schema.series else data.train
-        )
-
-    def closing_cards(status: Status) -> str:
-        if not data.schema.series:
-            return columns() + suspects()
-        from will.reports.forecast_cards import forecast_cards
-
-        score = status.scores.get("validation")
-        return forecast_cards(score, data.validation, model) if score and data.validation else ""
-
-    @cache
     def painter() -> Callable[[Status], str]:
         from will.reports.page import Page  # late, to keep it out of the time before the first step
 
-        device = model.backend.describe()
-        return Page(folder, settings, device, data, closing_cards, read).html
+        return Page(folder, settings, model, data, on_features or data, notices).html
 
     listeners: list[RunListener] = [
         Log(folder / "log.csv", notices),

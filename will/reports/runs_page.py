@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from will.reports.chart import Axis
-from will.reports.comparison import document, html_table
 from will.reports.curves import DATA_SETS, curve_of
-from will.reports.markup import card, escape
+from will.reports.markup import card, document, escape, html_table
 from will.reports.metrics import METRIC_NAMES
 from will.reports.plots import Mark, overlay, score_axis
 from will.reports.run_list import RunList
@@ -23,11 +22,11 @@ def runs_page(listed: RunList) -> str:
     for run, style, (name, *rest) in zip(runs, styles, rows, strict=True):
         cells.append([f'<i class="{style}"></i>{_link(listed, run, name)}', *map(escape, rest)])
     note = "scores of each run's result, and the keys that differ"
-    body = card("Runs", note, html_table(cells, align, [""] * len(runs)))
+    body = card("Runs", note, html_table(cells, align, "list compared"))
     body += f'<div class="plots">{"".join(_charts(listed, styles))}</div>'
     facts = [f"{len(runs)} run{'s' * (len(runs) > 1)}"]
     facts += [f"the latest {_COLOURS} are in colour"] * (len(runs) > _COLOURS)
-    return document(listed.folder.resolve().name, "", facts, body)
+    return document(listed.folder.resolve().name, "", facts, body, "comparison.css")
 
 
 def _styles(listed: RunList) -> list[str]:

@@ -13,7 +13,7 @@ from will.data.schema import Input
 from will.data.wording import listed
 from will.matrix import Matrix
 from will.reports.markup import card, escape, printable
-from will.reports.thumbnails import image_of, thumbnail
+from will.reports.thumbnails import grey_of, image_of, thumbnail
 
 _MOST_VALUES = 6
 _SHADES = " .:-=+*#%@"
@@ -124,7 +124,7 @@ def _drawing(image: Array) -> list[str]:
     """In characters, which are twice as tall as they are wide."""
     from PIL import Image
 
-    grey = image[..., : 3 if image.shape[2] >= 3 else 1].mean(axis=2, dtype=np.float32)
+    grey = grey_of(image)
     grey /= 255 if image.dtype == np.uint8 else 1
     low, high = min(0, grey.min()), max(1, grey.max())
     height = np.clip(round(_DRAWN_WIDTH * len(grey) / grey.shape[1] / 2), 1, _DRAWN_WIDTH)

@@ -8,8 +8,8 @@ import numpy as np
 from will.data.dataset import Dataset
 from will.data.wording import quoted
 from will.reports import scores
-from will.reports.markup import card, escape, tile
-from will.reports.masks import overlays
+from will.reports.markup import card, escape, html_table, tile
+from will.reports.mask_overlays import overlays
 from will.reports.metrics import METRIC_NAMES, figure, main_metric, usual_metrics
 from will.reports.samples_read import gallery, is_of_sound
 from will.reports.score_charts import pair_cards, ranking_cards
@@ -134,11 +134,5 @@ def _figure(mistake: Mistake, dataset: Dataset) -> str:
 
 def table(rows: scores.Rows, texts: int = 1, kind: str = "list") -> str:
     """The first row is the header. The first `texts` columns hold text, and the rest numbers."""
-
-    def line(cells: tuple[str, ...], tag: str) -> str:
-        kinds = [' class="text"'] * texts + [""] * (len(cells) - texts)
-        pairs = zip(kinds, map(escape, cells), strict=True)
-        return f"<tr>{''.join(f'<{tag}{own}>{cell}</{tag}>' for own, cell in pairs)}</tr>"
-
-    lines = line(rows[0], "th") + "".join(line(cells, "td") for cells in rows[1:])
-    return f'<div class="scrolls"><table class="{kind}">{lines}</table></div>'
+    cells = [list(map(escape, row)) for row in rows]
+    return html_table(cells, ("<" * texts).ljust(len(rows[0]), ">"), kind)

@@ -34,6 +34,10 @@ def as_image(sample: Array) -> Array | None:
     return sample if min(sample.shape[:2]) > 1 else None
 
 
+def grey_of(image: Array) -> Array:
+    return image[..., : 3 if image.shape[2] >= 3 else 1].mean(axis=2, dtype=np.float32)
+
+
 def thumbnail(pixels: Array, largest_side: int = _LARGEST_SIDE, kind: str = "PNG") -> str:
     """A data URL for an (H, W, C) image. Values outside 0 to 1 stretch the range."""
     shown = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]

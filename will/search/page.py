@@ -4,8 +4,7 @@ import statistics
 from collections.abc import Callable, Iterator
 
 from will.reports.chart import Axis, legend
-from will.reports.comparison import document, html_table
-from will.reports.markup import card, escape
+from will.reports.markup import card, document, escape, html_table, tile
 from will.reports.metrics import figure
 from will.reports.plots import CutAxis, Mark, NamedAxis, overlay, score_axis
 from will.search.folder import SearchFolder
@@ -33,15 +32,10 @@ class _Page:
     def html(self, title: str, state: str) -> str:
         study, best, parts = self._study, self._best, []
         if best:
-            tiles = [
-                (
-                    figure(study.metric, study.expected_score),
-                    f"{metric_name(study)} to expect of trial {best.number}",
-                )
-            ]
-            tiles += [(text, name) for name, text in best.values.items()]
-            cells = (f"<div><b>{escape(text)}</b>{escape(name)}</div>" for text, name in tiles)
-            parts.append(f'<div class="tiles">{"".join(cells)}</div>')
+            label = f"{metric_name(study)} to expect of trial {best.number}"
+            tiles = [tile(figure(study.metric, study.expected_score), label)]
+            tiles += [tile(text, name) for name, text in best.values.items()]
+            parts.append(f'<div class="tiles">{"".join(tiles)}</div>')
         if any(trial.score is not None for trial in study.trials):
             parts.append(f'<div class="plots">{"".join(self._over_time())}</div>')
             parts.append(
@@ -49,7 +43,7 @@ class _Page:
             )
         rows, align = ranking(study)
         styles = [self._style(trial) for trial in study.ranked]
-        table = html_table([list(map(escape, row)) for row in rows], align, styles)
+        table = html_table([list(map(escape, row)) for row in rows], align, "list compared", styles)
         parts.append(card("Trials", "a pruned trial has the score of its last epoch", table))
         if failures := [
             f"<li>Trial {t.number}: {escape(t.error)}</li>" for t in study.trials if t.error
@@ -59,9 +53,8 @@ class _Page:
             link = f'<a href="{BEST_RUN}/report.html">the report of trial {best.number}</a>'
             text = escape(self._space.ini_with(best.values))
             parts.append(card(BEST_INI, link, f'<pre class="short">{text}</pre>'))
-        return document(
-            title, state, [tally(study), f"judged by {metric_name(study)}"], "\n".join(parts)
-        )
+        facts = [tally(study), f"judged by {metric_name(study)}"]
+        return document(title, state, facts, "\n".join(parts), "comparison.css")
 
     def _over_time(self) -> Iterator[str]:
         trials, name = [trial for trial in self._trials if trial.curve], metric_name(self._study)
