@@ -9,7 +9,6 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from will.builder.ends import head_names
 from will.checkpoints.format import write_checkpoint
 from will.config import ini
 from will.config.stack import OF_TRAIN, is_shipped
@@ -24,11 +23,11 @@ from will.experiment.predictor import Predictor
 from will.experiment.protection import require_savable
 from will.experiment.sizing import sized_for_training
 from will.experiment.snapshot import Snapshot
+from will.experiment.tasks import task_of
 from will.experiment.views import DataView, NetView
 from will.net import Net
 from will.reports.history import History
 from will.runtime.evaluation import evaluate
-from will.runtime.segmentation import mask_of
 from will.training.events import Listener
 from will.training.sharing import shareable
 from will.training.signals import Stop
@@ -130,23 +129,7 @@ class Brain:
         With several outputs, a dict of those by target. A forecast is a dict of its columns.
         Masks are (N, H, W), or (N, H, W, 3) in colour, or a list if their sizes differ.
         """
-        predictor = self._predictor()
-        if predictor.schema and predictor.schema.series:
-            return predictor.forecast(x)
-        if mask := mask_of(predictor.model.net, predictor.schema):
-            return predictor.masks(x, mask)
-        outputs = predictor.predict(x)
-        for name, values in outputs.items():
-            if predictor.model.net.layers[name].shape.is_flat:
-                outputs[name] = values[:, :, 0, 0]
-        if len(outputs) == 1:
-            return outputs.popitem()[1]
-        schema = predictor.schema or Schema()
-        amounts = [not (each.classes or each.tags) for each in schema.outputs.values()]
-        if amounts[1:] and all(amounts) and list(schema.outputs) == head_names(len(amounts)):
-            joined = np.dstack(list(outputs.values()))  # as if no row had lacked one of them
-            return joined.reshape(len(joined), -1)
-        return {schema.title_of(name): values for name, values in outputs.items()}
+        return task_of(self._predictor()).predict(x)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the present weights as a checkpoint."""

@@ -47,6 +47,18 @@ def test_the_data_of_the_run_in_use_is_kept():
     assert_kept("sales.csv", *retrain, *PREDICT, "sales.csv")
 
 
+def test_embed_keeps_its_input_and_the_data_of_the_run_in_use():
+    table_job()
+    text = chain_ini("node = 1", "type = fc; node = 2", "type = fc; node = 1")
+    write("net.ini", text.replace("layer_1", "layer_backbone"))
+    will_json(*TRAIN, "-s", "train_data_file=sales.csv", "-s", "train_epoches=1")
+    stack = ("-c", "net.ini", "-c", write("more.ini", ""))
+    assert len(will_json(*stack, "--embed", "new.csv")["predictions"][0]["outputs"]) == 2
+    assert_kept("sales.csv", *stack, "--embed", "new.csv", "-o", "sales.csv")
+    save_image("photo.png", 0)
+    assert_kept("photo.png", *stack, "--embed", "photo.png", "--graph", "photo.png")
+
+
 def test_a_name_made_of_variables_is_kept():
     table_job("train_data_file = ${name}.csv")
     will_json(*TRAIN, "-s", "vars.name=sales")

@@ -1,14 +1,14 @@
-from dataclasses import replace
-
 from will.cli import predict
+from will.cli.outputs import require_apart
 from will.cli.request import Answer, Request
 from will.experiment.embedding import embedder
 from will.experiment.experiment import Experiment
 
-
-def require_files(experiment: Experiment, request: Request) -> None:
-    predict.require_files(experiment, replace(request, predict=request.embed))
+require_files = predict.require_files
 
 
 def run(experiment: Experiment, request: Request) -> Answer:
-    return predict.answer(embedder(experiment), request.embed, request, {})
+    task = embedder(experiment)
+    if request.output and task.weights_file:
+        require_apart(request.output, [task.weights_file])
+    return predict.answer(task, request, {})

@@ -190,7 +190,7 @@ def _perform(flags: dict[str, Any], console: Console) -> None:
     for action in actions.values():  # a mistyped name must not wait for the end of training
         if hasattr(action, "require_files"):
             action.require_files(example, request)
-    prints_csv = bool(request.predict or request.embed) and not request.output
+    prints_csv = bool(request.inputs) and not request.output
     if prints_csv:
         console.carry_csv()
     for name, action in actions.items():

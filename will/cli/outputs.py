@@ -36,7 +36,7 @@ def ini_for(data: Path) -> Path:
 def require_output(output: Path, experiment: Experiment, request: Request) -> None:
     """It must be writable, and replace nothing that the command reads or writes."""
     require_harmless([output], experiment, _WRITER)
-    require_unread([output], filter(None, (*request.predict, request.init)), _WRITER)
+    require_unread([output], filter(None, (*request.inputs, request.init)), _WRITER)
     ini = request.init and ini_for(request.init)
     written = (request.output, request.graph, *request.export, ini, *_saved(experiment, request))
     places = [_place(path) for path in written if path]

@@ -16,22 +16,20 @@ from will.costs.pixels import PixelCost
 from will.data.read.streams import STDIN
 from will.errors import InputError
 from will.experiment.experiment import Experiment
-from will.experiment.predictor import Predictor
 from will.experiment.protection import require_harmless, require_unread
-from will.reports.forecasts import Forecasts
-from will.reports.masks import MaskFolder, Shares
+from will.experiment.tasks import Task, task_of
+from will.reports.masks import MaskFolder
 from will.reports.prediction_files import csv_texts, writer_for
-from will.reports.predictions import Predictions, Rows, with_presumed_classes
-from will.runtime.segmentation import mask_of
+from will.reports.predictions import Rows
 
 _STDOUT = 1
 
 
 def require_files(experiment: Experiment, request: Request) -> None:
-    for path in request.predict:
+    for path in request.inputs:
         if path != STDIN and not os.path.exists(path):  # noqa: PTH110 - it never raises
             raise InputError(f"{path}: it does not exist; name an image, a folder or a data file")
-    require_kept(request.predict, experiment, request)
+    require_kept(request.inputs, experiment, request)
     if folder := _folder_for_masks(experiment, request):
         require_writable(folder / "mask")
     elif request.output:
@@ -43,9 +41,9 @@ def run(experiment: Experiment, request: Request) -> Answer:
     trained = experiment.restored
     if request.output:
         require_apart(request.output, [trained.weights_file])
-    facts = {"checkpoint": str(trained.weights_file)}
+    task, facts = task_of(trained.predictor), {"checkpoint": str(trained.weights_file)}
     if not (folder := _folder_for_masks(experiment, request)):
-        return answer(trained.predictor, request.predict, request, facts)
+        return answer(task, request, facts)
 
     def protect(files: list[Path]) -> None:
         require_unread(files, request.predict, "-o")
@@ -54,7 +52,7 @@ def run(experiment: Experiment, request: Request) -> Answer:
             require_writable(file)
 
     masks, facts = MaskFolder(folder, request.predict, protect), facts | {"output": str(folder)}
-    shares = answer(trained.predictor, request.predict, replace(request, output=None), facts, masks)
+    shares = answer(task, replace(request, output=None), facts, masks)
     experiment.config.notices.notice(f"saved the masks in {folder}")
     return shares
 
@@ -63,19 +61,16 @@ def _folder_for_masks(experiment: Experiment, request: Request) -> Path | None:
     """What -o names, if the net gives masks and the name is no file's."""
     if not (path := request.output) or not (path.is_dir() or not (path.suffix or path.exists())):
         return None
-    return path if isinstance(experiment.config.outline.net.cost, PixelCost) else None
+    gives_masks = isinstance(experiment.config.outline.net.cost, PixelCost)
+    return path if gives_masks and request.predict else None
 
 
 def answer(
-    predictor: Predictor,
-    paths: Sequence[Path],
-    request: Request,
-    facts: dict[str, Any],
-    masks: MaskFolder | None = None,
+    task: Task, request: Request, facts: dict[str, Any], masks: MaskFolder | None = None
 ) -> Answer:
     """The results wait on disk until all are in, so a bad row leaves no part of them behind."""
-    output, facts = request.output, facts | {"device": predictor.config.backend.device}
-    chunks = _predictions(predictor, paths, masks)
+    output, facts = request.output, facts | {"device": task.predictor.config.backend.device}
+    chunks = _predictions(task, request.inputs, masks)
     if request.as_json:
         chunks = _noted_in(facts, chunks)
     if output:
@@ -92,27 +87,14 @@ def answer(
     return Answer("", facts, long_text=csv)
 
 
-def _predictions(
-    predictor: Predictor, paths: Sequence[Path], masks: MaskFolder | None
-) -> Iterator[Rows]:
+def _predictions(task: Task, paths: Sequence[Path], masks: MaskFolder | None) -> Iterator[Rows]:
     failed = 0
-    for dataset in predictor.chunks(paths):
-        schema = predictor.schema or with_presumed_classes(dataset.schema, predictor.model.net)
-        model, options, predicts = (
-            predictor.model,
-            predictor.config.settings.data,
-            not predictor.own_sources,
-        )
-        if dataset.cuts:
-            chunk: Rows = Forecasts(model, dataset, options)
-        elif mask := mask_of(model.net, schema):
-            chunk = Shares(model, mask, dataset, len(paths) > 1, masks)
-        else:
-            chunk = Predictions(model, schema, dataset, len(paths) > 1, options, predicts)
+    for dataset in task.predictor.chunks(paths):
+        chunk = task.rows(dataset, len(paths) > 1, masks)
         failed += int(np.isnan(chunk.outputs).any(axis=1).sum())
         yield chunk
     if failed:
-        predictor.config.notices.warn(f"the net gave NaN for {failed:,} of the samples")
+        task.predictor.config.notices.warn(f"the net gave NaN for {failed:,} of the samples")
 
 
 def _noted_in(facts: dict[str, Any], chunks: Iterator[Rows]) -> Iterator[Rows]:

@@ -27,6 +27,11 @@ class Request:
     runs: str | None = None
     as_json: bool = False
 
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """The data that the model is to run on."""
+        return self.predict or self.embed
+
 
 @dataclass(frozen=True)
 class Answer:

@@ -57,7 +57,7 @@ def run(experiment: Experiment, request: Request) -> Answer:
         *(f"saved {path}" for path in (found.folder.best_ini, found.checkpoint, found.folder.page)),
     ]
     later = experiment.with_stack(found.best_stack)
-    if not (request.train or request.test or request.predict or request.export):
+    if not (request.train or request.test or request.inputs or request.export):
         lines += _next_steps(experiment.config.stack, found)
     elif not request.train and later.config.world.leads:
         assert found.checkpoint is not None

@@ -1,9 +1,11 @@
 """The part of a net up to layer_backbone, as a model of its own."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from will.checkpoints.pretrained import FirstTensors, is_all_pretrained
 from will.costs.base import SquaredError
+from will.data.dataset import Dataset
 from will.data.inference.samples import blank_input
 from will.data.ports import Ports
 from will.data.schema import Schema, Target
@@ -12,21 +14,34 @@ from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.experiment.predictor import Predictor
+from will.experiment.tasks import Task
 from will.layers.direct import Direct
 from will.net import LAST, Links, Net, NetLayer
+from will.reports.masks import MaskFolder
+from will.reports.predictions import Predictions, Rows
 from will.runtime.ensemble import members_of
 from will.runtime.model import Model
 
 BACKBONE = "layer_backbone"
 
 
-def embedder(experiment: Experiment) -> Predictor:
+@dataclass(frozen=True)
+class Embedding(Task):
+    weights_file: Path | None
+    """None if the backbone is used as it was pretrained."""
+
+    def rows(self, dataset: Dataset, among_others: bool, folder: MaskFolder | None) -> Rows:
+        model, options = self.predictor.model, self.predictor.config.settings.data
+        return Predictions(model, Schema(), dataset, among_others, options, predicts=False)
+
+
+def embedder(experiment: Experiment) -> Embedding:
     """With the weights at hand. Without any, a pretrained backbone needs no training."""
-    config, tensors, schema = experiment.config, {}, Schema()
+    config, tensors, schema, file = experiment.config, {}, Schema(), None
     if not experiment.weights:
         config = config.with_open_columns()
     if experiment.weights or not is_all_pretrained(_up_to_backbone(config)):
-        trained = experiment.restored.predictor
+        trained, file = experiment.restored.predictor, experiment.restored.weights_file
         config, schema = trained.config, trained.schema or schema
         tensors = members_of(trained.model)[0].parameters.stored()
     net, context = _up_to_backbone(config), config.sources.context
@@ -40,7 +55,8 @@ def embedder(experiment: Experiment) -> Predictor:
     schema = replace(schema, inputs=inputs, outputs={LAST: Target()})
     first = FirstTensors(net, config.notices, tensors)
     model = Model(net, config.backend, config.settings.run.batch, 0, first, config.notices)
-    return Predictor(config, model, schema, own_sources=Sources(replace(context, ports=ports)))
+    sources = Sources(replace(context, ports=ports))
+    return Embedding(Predictor(config, model, schema, own_sources=sources), file)
 
 
 def _up_to_backbone(config: Config) -> Net:

@@ -14,25 +14,19 @@ from will.base.arrays import Array
 from will.checkpoints.format import Checkpoint
 from will.checkpoints.pretrained import FirstTensors, is_all_pretrained
 from will.checkpoints.weights import Weights
-from will.config.difference import in_words
 from will.data.dataset import Data, Dataset
 from will.data.features.base import BaseFeature
-from will.data.features.mask import Mask
 from will.data.folds import seed_of
-from will.data.given import are_texts, is_path
 from will.data.in_turn import GivenInTurn
-from will.data.media.kinds import NAMED_AS_MEDIA
 from will.data.schema import Schema
 from will.data.sources import Sources
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.trained import as_trained
 from will.plan.frozen import frozen_backbones
-from will.reports.forecasts import Forecasts
 from will.runtime.ensemble import Ensemble, folds_in
 from will.runtime.memory_estimate import require_memory
 from will.runtime.model import Model
-from will.runtime.segmentation import predicted_masks
 from will.training.sharing import marks_in
 
 
@@ -85,43 +79,6 @@ class Predictor:
     @cached_property
     def is_all_pretrained(self) -> bool:
         return is_all_pretrained(self.config.settings.net)
-
-    def predict(self, x: Any) -> dict[str, Array]:
-        """`outputs` for whatever a Brain is given.
-
-        A sample in memory that the config leaves out gets NaN, so that the rest keep their places.
-        """
-        if paths := self._data_files(x):
-            chunks = [self.outputs(each) for each in self.chunks(paths)]
-            return {name: np.concatenate([each[name] for each in chunks]) for name in chunks[0]}
-        dataset = self.inputs(x)
-        outputs, table = self.outputs(dataset), dataset.cells
-        for name, values in outputs.items() if table and table.reading.found > len(dataset) else ():
-            assert table is not None
-            outputs[name] = np.full((table.reading.found, *values.shape[1:]), np.nan, values.dtype)
-            outputs[name][table.rows] = values
-        return outputs
-
-    def masks(self, x: Any, mask: Mask) -> Array | list[Array]:
-        """In the values or colours of training. They are one array, unless their sizes differ."""
-        datasets = self.chunks(paths) if (paths := self._data_files(x)) else [self.inputs(x)]
-        masks = [mask.decode(ids) for each in datasets for ids in predicted_masks(self.model, each)]
-        masks = [ids[0] for ids in masks] if self.model.net.output.shape.height == 1 else masks
-        return np.stack(masks) if len({each.shape for each in masks}) == 1 else masks
-
-    def _data_files(self, x: Any) -> list[Path]:
-        """Those that `x` names, unless it holds the samples themselves, or the path of each."""
-        if is_path(x):
-            return [Path(x)]
-        paths = x if isinstance(x, list | tuple) and x and all(map(is_path, x)) else []
-        if paths and are_texts(x, self.schema or Schema(), self.config.sources.context.ports):
-            return []
-        return [] if all(NAMED_AS_MEDIA.search(str(p)) for p in paths) else list(map(Path, paths))
-
-    def forecast(self, x: Any) -> dict[str, Array]:
-        """The columns that --predict writes."""
-        table = Forecasts(self.model, self.inputs(x), self.config.settings.data).table()
-        return {name: np.array(cells) for name, cells in table}
 
     def chunks(self, paths: Iterable[Path]) -> Iterator[Dataset]:
         """The samples in these files and folders, a bounded number at a time."""
@@ -188,16 +145,6 @@ def loads_chosen_layers(config: Config, weights: Weights) -> bool:
     """Whether `load_all_layers = 0` applies. It never does to weights that this process trained."""
     is_named = weights.path in (config.load_file, config.stack.model) and not weights.fine_tuned
     return is_named and not config.outline.run.load_all_layers
-
-
-def all_tensors(config: Config, weights: Weights) -> dict[str, Array]:
-    """To train the config's net from. A layer that has changed in other ways gets a warning."""
-    net = config.settings.net
-    tensors = weights.for_all_of(net, config.notices)
-    changes = config.changes_since(weights.config) if weights.config else []
-    if words := in_words(change for change in changes if config.is_of_layers(change)):
-        config.notices.warn(f"the layers have changed since {weights.path} was saved: {words}")
-    return tensors
 
 
 def require_training_data(data: Data) -> Dataset:

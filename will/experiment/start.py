@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from will.base.arrays import Array
 from will.checkpoints.format import Checkpoint
 from will.checkpoints.weights import Weights, head
+from will.config.difference import in_words
 from will.data.dataset import Data
 from will.data.schema import Schema
 from will.errors import InputError
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.experiment.lookup import TRAINING_DATA
-from will.experiment.predictor import all_tensors, build_model, loads_chosen_layers
+from will.experiment.predictor import build_model, loads_chosen_layers
 from will.runtime.ensemble import members_of
 from will.runtime.model import Model
 from will.training.leader import on_leader
@@ -77,8 +78,18 @@ def resumed_start(experiment: Experiment, run: Run, last: Checkpoint, load: Load
 def _as_they_are(experiment: Experiment, weights: Weights, load: Loader) -> Start:
     config = experiment.config
     frozen = weights.frozen if config.settings.run.freeze_loaded else ()
-    model = _reusable(experiment, frozen) or _model(config, all_tensors(config, weights), frozen)
+    model = _reusable(experiment, frozen) or _model(config, _all_tensors(config, weights), frozen)
     return Start(load(weights.schema), model, weights, frozen, weights.fine_tuned)
+
+
+def _all_tensors(config: Config, weights: Weights) -> dict[str, Array]:
+    """To train the config's net from. A layer that has changed in other ways gets a warning."""
+    net = config.settings.net
+    tensors = weights.for_all_of(net, config.notices)
+    changes = config.changes_since(weights.config) if weights.config else []
+    if words := in_words(change for change in changes if config.is_of_layers(change)):
+        config.notices.warn(f"the layers have changed since {weights.path} was saved: {words}")
+    return tensors
 
 
 def _are_tuned_for(experiment: Experiment, weights: Weights) -> bool:
