@@ -7,7 +7,7 @@ import pytest
 from filelock import FileLock
 
 from will.errors import InputError
-from will.training.runs import claimed
+from will.training.claims import claimed
 
 
 def test_a_claim_excludes_others_until_it_ends_and_leaves_no_file(tmp_path):

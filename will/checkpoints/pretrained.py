@@ -11,14 +11,12 @@ from will.base import hub
 from will.base.arrays import Array
 from will.base.log import Notices
 from will.checkpoints.tensor_file import TensorFiles
-from will.checkpoints.weights import PYTORCH_COUNTER, some
+from will.checkpoints.weights import MOST_LISTED, PYTORCH_COUNTER, some
 from will.config.findings import listed
 from will.config.ini import excerpt
 from will.errors import InputError
 from will.layers.pretrained import ZEROS, Pieces, Pretrained, Term
 from will.net import Net
-
-_MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -149,7 +147,7 @@ def _require_fit(file: _Source, wanted: list[_Wanted]) -> None:
         problems.append(f"it does not fit the net: {some(mismatches)}")
     if spare:
         problems.append(
-            f"no layer takes {listed(spare, _MOST_LISTED)}; name each in a layer's `tensors`, "
+            f"no layer takes {listed(spare, MOST_LISTED)}; name each in a layer's `tensors`, "
             "or set it aside with `unused_tensors`"
         )
     if problems and "will_format" in file.files.metadata:

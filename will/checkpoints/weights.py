@@ -8,8 +8,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
-from will.checkpoints.format import SOLVER_PREFIX, Checkpoint, is_safetensors, read_checkpoint
-from will.checkpoints.legacy import read_raw_weights
+from will.checkpoints.format import SOLVER_PREFIX, Checkpoint
 from will.config.findings import listed
 from will.data.schema import Schema, Target
 from will.errors import InputError
@@ -17,7 +16,7 @@ from will.net import Net, Node
 
 FINE_TUNE = "to keep the layers that fit and train the others anew, train with fine_tune = 1"
 
-_MOST_LISTED = 12
+MOST_LISTED = 12
 _LARGEST = np.finfo(np.float32).max
 PYTORCH_COUNTER = ".num_batches_tracked"
 
@@ -43,13 +42,6 @@ class Weights:
         tensors = {k: v for k, v in checkpoint.tensors.items() if not k.startswith(SOLVER_PREFIX)}
         return cls(path, tensors, checkpoint.config, checkpoint.schema)
 
-    @classmethod
-    def read(cls, path: Path, net: Net, notices: Notices) -> "Weights":
-        """From a checkpoint, a plain safetensors file or the original's raw file."""
-        if is_safetensors(path):
-            return cls.of(read_checkpoint(path), path)
-        return cls(path, read_raw_weights(path, net, notices))
-
     def fit(self, net: Net) -> bool:
         return not any(map(self._mismatch, net.weighted))
 
@@ -61,7 +53,7 @@ class Weights:
             )
         tensors = self.tensors_of(net.weighted)
         if unused := self._unused(tensors):
-            notices.warn(f"{self.path}: this net has no place for {listed(unused, _MOST_LISTED)}")
+            notices.warn(f"{self.path}: this net has no place for {listed(unused, MOST_LISTED)}")
         return tensors
 
     def to_fine_tune(
@@ -168,5 +160,5 @@ def _differ(old: Target, new: Target) -> bool:
 
 
 def some(reasons: list[str], separator: str = "; ") -> str:
-    more = [f"and {len(reasons) - _MOST_LISTED} more"] if reasons[_MOST_LISTED:] else []
-    return separator.join(reasons[:_MOST_LISTED] + more)
+    more = [f"and {len(reasons) - MOST_LISTED} more"] if reasons[MOST_LISTED:] else []
+    return separator.join(reasons[:MOST_LISTED] + more)

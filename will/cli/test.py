@@ -7,7 +7,8 @@ from will.config.stack import Stack
 from will.experiment.config import Config
 from will.experiment.experiment import Experiment
 from will.reports.scores import detailed
-from will.runtime.evaluation import Score, evaluate
+from will.runtime.evaluation import evaluate
+from will.runtime.score import Score
 from will.training.events import prefix_of
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from will.builder.builtins import COMMON_GROUPS, Vocabularies, built_in_registry
 from will.builder.rewording import without_rewording
 from will.builder.settings import Settings, read_settings
 from will.checkpoints.format import is_safetensors, read_checkpoint
+from will.checkpoints.legacy import read_raw_weights
 from will.checkpoints.weights import Weights
 from will.config.difference import Difference, differences, full_name
 from will.config.ini import COMMON, Entry, fold
@@ -38,6 +39,7 @@ from will.parallel.devices import replica_backend, run_threads
 from will.parallel.mpi import join_world
 from will.parallel.world import World
 from will.plan.frozen import frozen_backbones
+from will.plan.kernel import Rule
 from will.training.options import OF_ONE_RUN
 from will.training.runs import Runs
 from will.training.sharing import comparable
@@ -164,9 +166,12 @@ class Config:
         settings = self.settings
         device, batch = settings.device, settings.run.batch
         backend = replica_backend(device, settings.net, batch, self.notices, self.world)
-        if device.kernels != "reference":
-            backend.rules[:0] = self.registry.rules
+        backend.rules[:0] = self.users_rules
         return backend
+
+    @property
+    def users_rules(self) -> Sequence[Rule]:
+        return () if self.settings.device.kernels == "reference" else self.registry.rules
 
     @cached_property
     def sources(self) -> Sources:
@@ -239,7 +244,7 @@ class Config:
             )
         if is_safetensors(path):
             return Weights.of(read_checkpoint(path), path)
-        return Weights.read(path, self.settings.net, self.notices)
+        return Weights(path, read_raw_weights(path, self.settings.net, self.notices))
 
     @cached_property
     def _vocabulary(self) -> Vocabularies:

@@ -118,7 +118,7 @@ class Fitting:
 
     def _train(self, run: OpenRun, emit: Listener) -> Outcome:
         config, folder, state, start = self.experiment.config, run.folder, run.state, run.start
-        was_finished = state.finished and (not state.refits or (folder / REFIT).is_file())
+        was_finished = Run(folder, "", state).complete
         path, text = folder / LAST, config.settings.text
         on_leader(config.world, lambda: _begin_files(folder, text, state))
         blank = Checkpoint({}, text, start.data.schema)

@@ -25,6 +25,6 @@ def learner_and_feed(config: Config, head: Head) -> tuple[Learner, Feed]:
         )
         return learner, Feed(train, head.preparer, options.seed, weights)
     assert folds is not None
-    rules = [] if device.kernels == "reference" else config.registry.rules
+    rules = config.users_rules
     learner = make_fold_learner(model, solver, options.seed, device, rules, world, notices)
     return learner, FoldFeed(train, head.preparer, options.seed, folds, len(model.members), weights)

@@ -26,10 +26,11 @@ from will.net import Net
 from will.parallel.devices import samples_held
 from will.runtime.memory_estimate import require_memory
 from will.training import resume
+from will.training.claims import claimed
 from will.training.evaluator import Evaluator
 from will.training.leader import on_leader
 from will.training.options import RunOptions
-from will.training.runs import LAST, Run, claimed
+from will.training.runs import LAST, Run
 from will.training.stages import TrainingStage, stage_after, stages_of
 from will.training.state import RunState
 

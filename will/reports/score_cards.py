@@ -14,7 +14,7 @@ from will.reports.metrics import METRIC_NAMES, figure, main_metric, usual_metric
 from will.reports.samples_read import gallery, is_of_sound
 from will.reports.score_charts import pair_cards, ranking_cards
 from will.reports.thumbnails import heat_map, image_of, strength, thumbnail
-from will.runtime.evaluation import Mistake, Score
+from will.runtime.score import Mistake, Score
 
 _MOST_CLASSES_COUNTED, _MOST_CLASSES_DRAWN = 20, 1000
 _MOST_CELLS, _LONGEST_CELL = 100, 120

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from will.runtime.evaluation import Score
+from will.runtime.score import Score
 from will.training.events import EpochDone, TrainingDone
 
 

@@ -14,20 +14,9 @@ from will.net import Net
 from will.runtime.calibrating import Forecasts, Intervals
 from will.runtime.decisions import is_multi_label
 from will.runtime.model import Model
-from will.runtime.score import Mistake, Score
+from will.runtime.score import Score
 from will.runtime.segmentation import score_masks
 from will.runtime.tallies import Classification, MultiLabel, Regression, Tally
-
-__all__ = [
-    "Answers",
-    "Mistake",
-    "Score",
-    "answers_to",
-    "best_thresholds",
-    "evaluate",
-    "score_of",
-    "total_losses",
-]
 
 MOST_MISTAKES = 24
 _TALLIED_AT_ONCE = 2**15  # outputs; for a small batch, numpy's calls cost more than its work

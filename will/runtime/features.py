@@ -65,12 +65,8 @@ class Features:
         notices: Notices,
     ) -> None:
         self.backbones = backbones
-        self._net, self._backend, self._parameters, self._notices = (
-            net,
-            backend,
-            parameters,
-            notices,
-        )
+        self._net, self._backend = net, backend
+        self._parameters, self._notices = parameters, notices
         self._nodes = {node for each in backbones.values() for node in each.nodes}
         self._hashed: dict[str, tuple[int, int, str]] = {}
         """For each backbone, a version of the parameters, its weights' digest, and its ops."""

@@ -68,10 +68,9 @@ class Model:
     def head(self) -> "Model":
         """The rest of the net, which takes those features. It shares this model's weights."""
         assert self.features is not None
-        head = copy.copy(self)
+        head = self._without_plans()
         head.net, head.features = head_of(self.net, self.features.backbones), None
         head.parameters = self.parameters.of_head(head.net)
-        head._plans, head._programs, head._of_other_lengths = {}, {}, {}
         return head
 
     def copy_as(self, net: Net) -> "Model":
@@ -80,8 +79,12 @@ class Model:
 
     def on(self, backend: Backend) -> "Model":
         """The same weights, not a copy, run by another backend of the same device."""
-        other = copy.copy(self)
+        other = self._without_plans()
         other.backend, other.batch = backend, Batch(backend.zeros(2, np.uint32))
+        return other
+
+    def _without_plans(self) -> "Model":
+        other = copy.copy(self)
         other._plans, other._programs, other._of_other_lengths = {}, {}, {}
         return other
 
@@ -156,12 +159,11 @@ class Model:
     def resized(self, shapes: dict[str, Shape]) -> "Model":
         """The same weights, not a copy, for sequences of other lengths."""
         if (key := tuple(shapes.values())) not in self._of_other_lengths:
-            other = copy.copy(self)
+            other = self._without_plans()
             other.net, other.features = resized(self.net, shapes), None
             other.parameters = copy.copy(self.parameters)  # what kernels derive from them differs
             growth = max(shape.size // self.net.inputs[k].shape.size for k, shape in shapes.items())
             other.batch_size = max(1, self.batch_size // max(1, growth))
-            other._plans, other._programs, other._of_other_lengths = {}, {}, {}
             latest = list(self._of_other_lengths.items())[1 - _MOST_LENGTHS :]
             self._of_other_lengths = dict(latest) | {key: other}
         return self._of_other_lengths[key]

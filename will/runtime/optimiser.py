@@ -49,11 +49,8 @@ class Optimiser:
     """
 
     def __init__(self, model: Model, clip_norm: float = 0, weight_average: float = 0) -> None:
-        self._parameters, self._backend, self._clip_norm = (
-            model.parameters,
-            model.backend,
-            clip_norm,
-        )
+        self._parameters, self._backend = model.parameters, model.backend
+        self._clip_norm = clip_norm
         self._groups = list(_groups(model.parameters.learning()))
         names = dict.fromkeys(name for group in self._groups for name in group.solver.state)
         self._state = {name: self._backend.zeros(self._parameters.gradients.size) for name in names}

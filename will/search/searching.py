@@ -24,8 +24,9 @@ from will.search.progress import Progress
 from will.search.sampler import import_optuna
 from will.search.study import Study, Trial
 from will.search.trial import TrialConfig, run_trial
+from will.training.claims import claimed
 from will.training.leader import on_leader
-from will.training.runs import Run, Runs, claimed
+from will.training.runs import Run, Runs
 from will.training.sharing import shareable
 from will.training.signals import Stop
 

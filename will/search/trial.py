@@ -17,7 +17,7 @@ from will.errors import Diverged, InputError, OutOfMemory, WillError, lack_of_me
 from will.experiment.experiment import Experiment
 from will.experiment.fitting import Fitting
 from will.experiment.sizing import sized_for_training
-from will.runtime.evaluation import Score
+from will.runtime.score import Score
 from will.search.shared_data import SharingConfig
 from will.search.study import DIVERGED, OUT_OF_MEMORY, PRUNED, REFUSED, Trial
 from will.training.events import EpochDone, Event, TrainingDone

@@ -16,8 +16,9 @@ from will.checkpoints.format import SOLVER_PREFIX
 from will.data.dataset import Dataset
 from will.data.schema import Schema
 from will.net import Net
-from will.runtime.evaluation import Answers, Score, answers_to, score_of, total_losses
+from will.runtime.evaluation import Answers, answers_to, score_of, total_losses
 from will.runtime.model import Model
+from will.runtime.score import Score
 from will.training.metric import merit
 
 MOST_OUTPUTS = 1 << 22

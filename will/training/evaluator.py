@@ -12,8 +12,9 @@ from will.data.splitting.sides import parts_of
 from will.errors import InputError
 from will.parallel.world import World
 from will.runtime.decisions import class_names, is_multi_label
-from will.runtime.evaluation import Score, best_thresholds, evaluate
+from will.runtime.evaluation import best_thresholds, evaluate
 from will.runtime.model import Model
+from will.runtime.score import Score
 from will.training.crossfit import MOST_OUTPUTS, Crossfit, PartScore, Verdict
 from will.training.leader import on_leader
 from will.training.metric import AUTO, metric_for, require_contrast, require_metric

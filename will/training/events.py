@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from will.runtime.evaluation import Score
+from will.runtime.score import Score
 from will.training.crossfit import PartScore
 
 

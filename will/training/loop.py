@@ -14,7 +14,7 @@ from will.data.feed import Feed
 from will.errors import Diverged
 from will.parallel.world import World
 from will.runtime.ensemble import members_of
-from will.runtime.evaluation import Score
+from will.runtime.score import Score
 from will.runtime.train_step import Learner
 from will.solvers.schedules import SchedulePosition
 from will.training import crossfit, divergence

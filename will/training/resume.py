@@ -7,14 +7,13 @@ from pathlib import Path
 from will.base.arrays import Array
 from will.base.log import Notices
 from will.checkpoints.format import SOLVER_PREFIX
+from will.checkpoints.weights import MOST_LISTED
 from will.config.findings import listed
 from will.runtime.optimiser import Optimiser
 from will.training.options import RunOptions
 from will.training.runs import BEST, Run
 from will.training.stages import TrainingStage
 from will.training.state import RunState
-
-_MOST_LISTED = 12
 
 
 def continue_state(
@@ -65,5 +64,5 @@ def load_solver(optimiser: Optimiser, tensors: Mapping[str, Array], notices: Not
     blank = optimiser.stored()
     kept = {k: tensors[k] for k in blank if k in tensors and tensors[k].shape == blank[k].shape}
     if new := [key.removeprefix(SOLVER_PREFIX) for key in blank if key not in kept]:
-        notices.warn(f"the solver's state starts from zero for {listed(new, _MOST_LISTED)}")
+        notices.warn(f"the solver's state starts from zero for {listed(new, MOST_LISTED)}")
     optimiser.load(blank | kept)

@@ -1,28 +1,25 @@
 """Numbered run folders, and the record of which INI files made each."""
 
-import errno
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from will.base.files import link_or_copy, reason, remove_drafts, same_path
+from will.base.files import reason, same_path
 from will.base.log import Notices
 from will.checkpoints.format import read_checkpoint, read_record
 from will.config.stack import shipped_configs
-from will.errors import Diverged, InputError
+from will.errors import InputError
 from will.training.state import RunState
 
 LAST, BEST, CONFIG = "last.safetensors", "best.safetensors", "config.ini"
 REFIT, PREVIOUS, DIVERGED = "refit.safetensors", "previous.safetensors", "diverged"
 SEARCH_PREFIX, STUDY, BEST_INI, BEST_RUN = "search-", "study.json", "best.ini", "best"
-_LOCK = ".lock"
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # as on some network file systems
 _LONGEST_NAME = 80  # characters; even in Chinese, that stays within a file system's 255 bytes
 _SHIPPED = "will:"
 _BLOWN_UP = 100
@@ -231,53 +228,3 @@ def _seen_from(folder: Path, file: Path) -> str:
         return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
     except ValueError:  # on another of Windows's drives
         return file.resolve().as_posix()
-
-
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Keep other processes from training in a folder. A killed process's claim ends with it."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(folder / _LOCK, timeout=0, thread_local=False)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(
-            f"{folder}: another process is still training this run; stop it, or wait for it"
-        ) from error
-    except OSError as error:
-        if error.errno not in _NO_LOCKS:
-            raise InputError(f"{folder}: cannot write in it: {reason(error)}") from error
-    else:
-        remove_drafts(folder)
-    try:
-        with _recording_failure(folder):
-            yield
-    finally:
-        lock.release()
-        with suppress(OSError):
-            (folder / _LOCK).unlink()
-
-
-@contextmanager
-def _recording_failure(folder: Path) -> Iterator[None]:
-    """Marks a run that diverges. One that was good keeps its result until it is good again."""
-    previous = folder / PREVIOUS
-    if before := _good_result(folder):
-        link_or_copy(before, previous)
-    try:
-        yield
-        (folder / DIVERGED).unlink(missing_ok=True)
-    except Diverged:
-        with suppress(OSError):
-            (folder / DIVERGED).touch()
-        raise
-    finally:
-        lost_refit = before and not before.is_file() and (folder / DIVERGED).is_file()
-        if previous.is_file() and _good_result(folder) and not lost_refit:
-            previous.unlink()
-
-
-def _good_result(folder: Path) -> Path | None:
-    run = Run.glance(folder)
-    return run.result if run and run.standing == Standing.GOOD and run.result.is_file() else None

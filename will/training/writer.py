@@ -54,9 +54,9 @@ class Writer:
         self._flushed_at = monotonic()
 
     def _write_all(self, checkpoints: dict[Path, tuple[Checkpoint, str]]) -> None:
-        front = self._parameters.stored(self._lacking(checkpoints))
+        frozen = self._parameters.stored(self._lacking(checkpoints))
         for path, (checkpoint, result) in checkpoints.items():
-            filled = replace(checkpoint, tensors=front | checkpoint.tensors)
+            filled = replace(checkpoint, tensors=frozen | checkpoint.tensors)
             self._backbone.write_borrowing(path, filled, result)
 
     def _lacking(self, checkpoints: dict[Path, tuple[Checkpoint, str]]) -> list[str]:
