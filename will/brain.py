@@ -165,7 +165,7 @@ class Brain:
         return self._experiment.config
 
     def _net(self) -> Net:
-        """Trained weights bring their own."""
+        """The config's net, or that of the trained weights if there are any."""
         has_weights = self._experiment.weights or self._config.load_file
         return (self._predictor().config if has_weights else self._config).settings.net
 

@@ -8,7 +8,7 @@ class WillError(Exception):
 
     exit_status = 1
     facts: dict[str, Any] = {}
-    """For `--json`: what is known in spite of the failure."""
+    """What is known in spite of the failure, for `--json`."""
 
 
 class InputError(WillError):

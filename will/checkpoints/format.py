@@ -60,14 +60,14 @@ class Loan:
 
 @dataclass
 class Checkpoint:
-    """A plain safetensors file has only its tensors."""
+    """A checkpoint file's contents. A plain safetensors file has only its tensors."""
 
     tensors: dict[str, Array]
     config: str = ""
     schema: Schema | None = None
     progress: dict[str, Any] = field(default_factory=dict)
     loan: Loan | None = None
-    """What `tensors` lacks."""
+    """The borrowed tensors, which `tensors` lacks."""
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -154,7 +154,7 @@ def find_lender(folder: Path, loan: Loan) -> tuple[Path, dict[str, Array]] | Non
 
 
 def loans_in(folder: Path) -> dict[Path, Loan]:
-    """Of each checkpoint that is not whole, from its header alone."""
+    """The loan of each checkpoint that has one, read from its header alone."""
     loans = {}
     for path in _files_in(folder):
         with suppress(*_UNREADABLE), safetensors.safe_open(path, "numpy") as file:
@@ -164,7 +164,7 @@ def loans_in(folder: Path) -> dict[Path, Loan]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """No links: in a stranger's folder, they could lead anywhere."""
+    """The safetensors files, without links: in a stranger's folder, those could lead anywhere."""
     paths = sorted(folder.glob("*.safetensors"))
     return [path for path in paths if not path.is_symlink() and path.is_file()]
 
@@ -245,7 +245,7 @@ def decode_tensor(view: Mapping[str, Any]) -> Array:
 
 
 def _checksum(tensors: Mapping[str, Array], metadata: Mapping[str, str], method: str) -> str:
-    """Of what the file means rather than of its bytes, so another tool may lay it out anew."""
+    """A checksum of the contents and not the bytes, so another tool may lay the file out anew."""
     pieces: list[Any] = [text.encode() for pair in sorted(metadata.items()) for text in pair]
     for name, values in sorted(tensors.items()):
         layout = " ".join(map(str, (values.dtype.name, *values.shape)))

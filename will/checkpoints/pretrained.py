@@ -61,7 +61,7 @@ def _is_zeros(piece: list[Term]) -> bool:
 
 
 def _real(pieces: Pieces) -> Pieces:
-    """Without those that are zeros, which have the shape of the others."""
+    """The pieces that are not zeros. Zeros take the shape of the others."""
     return [piece for piece in pieces if not _is_zeros(piece)] or pieces
 
 

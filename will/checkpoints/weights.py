@@ -23,10 +23,10 @@ PYTORCH_COUNTER = ".num_batches_tracked"
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """Tensors, with everything that gives them their meaning. None of it changes apart."""
+    """A model's tensors, with the config and the schema that give them their meaning."""
 
     path: Path
-    """Where they were read from, or saved."""
+    """The file that the weights were read from, or saved in."""
     tensors: Mapping[str, Array]
     config: str = ""
     schema: Schema | None = None
@@ -91,7 +91,7 @@ class Weights:
         return loaded
 
     def schema_to_fine_tune(self, net: Net) -> Schema | None:
-        """An input is encoded as before while the layer that reads it is kept; targets anew."""
+        """The schema of the inputs whose first layer is kept. Targets are fitted anew."""
         if not (old := self.schema):
             return None
         firsts = {name: _first_weighted(net, name) for name in net.inputs if name in old.inputs}

@@ -28,7 +28,7 @@ _ACTIONS = (
     *("print_config", "summary", "graph", "profile", "check"),
     *("train", "test", "predict", "embed", "export", "runs"),
 )
-"""In the order in which they run when several are given."""
+"""The actions, in the order in which they run when several are given."""
 _OF_ALL_RANKS = ("search", "train")
 _GOES_WITH = {
     "resume": ("train", "search"),

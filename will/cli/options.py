@@ -46,7 +46,7 @@ def _shipped() -> Answer:
 
 
 def _first_sentence(file: Path) -> str:
-    """Of the comment at its top, which ends at an indented example."""
+    """The first sentence of the comment at the file's top, which ends at an indented example."""
     lines = file.read_text(encoding="utf-8").splitlines()
     comment = itertools.takewhile(re.compile(r"# \S").match, lines)
     return re.split(r"(?<=\.) ", " ".join(line[2:] for line in comment))[0]

@@ -34,7 +34,7 @@ def ini_for(data: Path) -> Path:
 
 
 def require_output(output: Path, experiment: Experiment, request: Request) -> None:
-    """It must be writable, and replace nothing that the command reads or writes."""
+    """Refuses an output that is not writable, or that the command also reads or writes."""
     require_harmless([output], experiment, _WRITER)
     require_unread([output], filter(None, (*request.inputs, request.init)), _WRITER)
     ini = request.init and ini_for(request.init)
@@ -51,7 +51,7 @@ def require_kept(inputs: Iterable[Path], experiment: Experiment, request: Reques
 
 
 def require_apart(output: Path, weights: Iterable[Path]) -> None:
-    """For the weights in use, which are known only once an action has looked them up."""
+    """Keeps an output off the weights that an action has looked up, and off their data."""
     require_unread([output], weights := list(weights), _WRITER)
     require_untrained_on([output], weights, _WRITER)
 

@@ -58,7 +58,7 @@ def run(experiment: Experiment, request: Request) -> Answer:
 
 
 def _folder_for_masks(experiment: Experiment, request: Request) -> Path | None:
-    """What -o names, if the net gives masks and the name is no file's."""
+    """The folder that -o names, if the net gives masks and the name is not a file's."""
     if not (path := request.output) or not (path.is_dir() or not (path.suffix or path.exists())):
         return None
     gives_masks = isinstance(experiment.config.outline.net.cost, PixelCost)

@@ -32,7 +32,7 @@ def run(experiment: Experiment, request: Request) -> Answer:
 
 
 def _mistakes(experiment: Experiment) -> list[str]:
-    """Having no layers is none: a file of solver keys is meant to be stacked on a net."""
+    """The config's errors. Having no layers is fine: such a file is stacked on a net."""
     config = experiment.config
     try:
         _ = config.outline

@@ -41,6 +41,6 @@ class Answer:
     facts: dict[str, Any] = field(default_factory=dict)
     status: int = 0
     experiment: Experiment | None = None
-    """What the later actions are to use, if this one has trained."""
+    """The experiment for the later actions, if this one has trained."""
     long_text: Spool | None = None
-    """For stdout, in place of `text`. Among the `facts`, a Spool holds JSON."""
+    """A result for stdout that may not fit in memory. A Spool among the `facts` holds JSON."""

@@ -22,7 +22,7 @@ _MOST_ROWS = 30
 
 
 def example(experiment: Experiment, request: Request) -> Experiment:
-    """For the later actions to check their files with, before the search begins."""
+    """An experiment that the search could choose, so later actions can check their files first."""
     import_optuna()
     config = example_config(experiment.config)
     if request.test and config.world.leads:

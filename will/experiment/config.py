@@ -85,7 +85,7 @@ class Config:
         return other
 
     def with_open_columns(self) -> Config:
-        """For use without training data. Only the inputs that wait for columns are in use."""
+        """A config for use without training data, in which inputs take any columns."""
         sizes = {(name, "columns"): "any" for name in self.auto.waiting}
         sizes |= {(name, "node"): "0" for name in self.auto.inputs if sizes}
         return replace(self, given_survey=Survey(sizes))
@@ -108,7 +108,7 @@ class Config:
 
     @cached_property
     def _built(self) -> dict[object, Settings]:
-        """By their sizes. A command asks for the same ones often, and a deep net's take long."""
+        """The settings so far, by their sizes. They are often needed, and slow to build."""
         return {}
 
     def _sized(self, sizes: Sizes, unsized: Collection[str] = ()) -> Settings:
@@ -143,7 +143,7 @@ class Config:
         )
 
     def open_context(self, sizes: Sizes) -> Context:
-        """That of the net with these values for `auto`, and the others still open."""
+        """The data's context with these values for `auto`, and the others still open."""
         is_outline = self.auto.values(sizes) == self.auto.values({})
         settings = self.outline if is_outline else self._sized(sizes, self.auto.inputs)
         return self._context(settings, are_open=True)
@@ -229,7 +229,7 @@ class Config:
         return [each for each in found if (each.section, fold(each.key)) not in self.auto.entries]
 
     def is_of_layers(self, change: Difference) -> bool:
-        """Whether it is of a layer, or of a block or variable that makes layers."""
+        """Whether the change is to a layer, or to a block or variable that makes layers."""
         net, section = self.outline.net, change.section
         if section in net.layers or section in net.links.groups or section.startswith(BLOCK):
             return True

@@ -28,7 +28,7 @@ BACKBONE = "layer_backbone"
 @dataclass(frozen=True)
 class Embedding(Task):
     weights_file: Path | None
-    """None if the backbone is used as it was pretrained."""
+    """The trained weights' file; None if the backbone is used as it was pretrained."""
 
     def rows(self, dataset: Dataset, among_others: bool, folder: MaskFolder | None) -> Rows:
         model, options = self.predictor.model, self.predictor.config.settings.data
@@ -36,7 +36,7 @@ class Embedding(Task):
 
 
 def embedder(experiment: Experiment) -> Embedding:
-    """With the weights at hand. Without any, a pretrained backbone needs no training."""
+    """Uses the trained weights. Without any, a pretrained backbone needs no training."""
     config, tensors, schema, file = experiment.config, {}, Schema(), None
     if not experiment.weights:
         config = config.with_open_columns()

@@ -26,14 +26,14 @@ class Experiment:
     """All that a Brain or a command holds. Each step gives a new one, or fails and changes none."""
 
     config: Config
-    """As the user gave it. Trained weights are used with their own, which is the predictor's."""
+    """The user's config. Trained weights run with their own, which is the predictor's."""
     weights: Weights | None = None
     run: Path | None = None
     """The folder of the run that made `weights`, if this experiment trained them."""
     load_file: Path | None = None
     """The last `load_file` that was obeyed. Only another one replaces the weights."""
     loaded: Predictor | None = None
-    """`weights` on the device. It goes when they or the config do."""
+    """The model on its device. It is dropped when `weights` or the config change."""
     failed: bool = False
     """Whether `run` ended in an error."""
 
@@ -42,12 +42,12 @@ class Experiment:
         return replace(self, config=config, loaded=None)
 
     def with_model(self, path: Path) -> Experiment:
-        """As `-m`. A raw file is read later, as only the net can tell what its numbers are."""
+        """Loads a model, as `-m` does. A raw file is read later, since that needs the net."""
         weights = Weights.of(read_checkpoint(path), path) if is_safetensors(path) else None
         return Experiment(self.config.on_model(path, weights.config if weights else ""), weights)
 
     def after(self, error: BaseException, before: Experiment) -> Experiment:
-        """What is left when training has raised. Weights that have diverged are of no use."""
+        """The experiment that is left after training has raised. Diverged weights are dropped."""
         if self is before:
             return self
         if isinstance(error, Diverged):
@@ -73,7 +73,7 @@ class Experiment:
         return config.read_weights(path)
 
     def holding(self, named: Weights | None) -> Experiment:
-        """After `named_weights`, which one process may read for all."""
+        """This experiment with the result of `named_weights`, which one rank reads for all."""
         load_file = self.config.load_file or self.load_file
         if named is None:
             can_train = self.loaded and self.loaded.config is self.config
@@ -81,7 +81,7 @@ class Experiment:
         return Experiment(self.config.like(named.config), named, load_file=load_file)
 
     def ready(self) -> Experiment:
-        """With a `predictor` of the weights that it holds or that the config names."""
+        """This experiment with a `predictor`, of its own weights or those that the config names."""
         if self.loaded:
             return self
         held = self.holding(self.named_weights())
@@ -95,7 +95,7 @@ class Experiment:
 
     @cached_property
     def restored(self) -> Experiment:
-        """With a `predictor` of the trained weights that testing, predicting and exporting use."""
+        """This experiment with a `predictor` of the trained weights, to test, predict or export."""
         config, own = self.config, self.own_run
         run = Run.glance(own) if own else None
         if self.failed or (run and run.standing == Standing.DIVERGED):

@@ -43,11 +43,10 @@ class Outcome:
     experiment: Experiment
     done: TrainingDone
     data: Data
-    """As the run's own epochs had it, before any refit."""
+    """The data of the run's own epochs, before any refit."""
     remarks: Sequence[str] = ()
 
     def lines(self) -> list[str]:
-        """The result in words."""
         done = self.done
         if self.experiment.config.settings.run.test_max:
             lines = [detailed(name.replace("_", " "), score) for name, score in done.scores.items()]
@@ -59,7 +58,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Fitting:
-    """Every process makes one and runs it; the leader alone writes the run's files."""
+    """One training run. Every process makes one; the leader alone writes the run's files."""
 
     experiment: Experiment
     listeners: Sequence[Listener] = ()
@@ -68,7 +67,7 @@ class Fitting:
     for callbacks to use, and then one with the weights that are left, however training ends."""
     stop: Stop = field(default_factory=Stop)
     is_kept: Callable[[TrainingDone], bool] | None = None
-    """If given, the log and the report are written only at the end, and only if it says so."""
+    """A search's test of the result. The log and the report are written only if it passes."""
     handed: Handed = NOTHING
 
     def run(self, load: Loader | None = None, resuming: bool = False) -> Outcome:
@@ -204,7 +203,7 @@ class Fitting:
     def _weights(
         self, config: Config, start: Start, path: Path, tensors: dict[str, Array] | None = None
     ) -> Weights:
-        """By default, with the tensors that the model has now."""
+        """The run's weights: by default, the tensors that the model has now."""
         source = start.source
         return Weights(
             path,

@@ -23,7 +23,7 @@ class Head:
     data: Data
     preparer: DataPreparer
     is_copy: bool
-    """If not, its model shares its weights with the whole net's, which is so always up to date."""
+    """Whether the model has its own copy of the weights, and does not share the whole net's."""
 
     def give_weights_to(self, whole: Model) -> None:
         if self.is_copy:
@@ -36,7 +36,7 @@ class Head:
 
 
 def head_to_train(config: Config, model: Model, data: Data, stage: TrainingStage) -> Head:
-    """Without frozen backbones that can run once, that is the whole net. Every process calls it."""
+    """The head on cached features if possible, else the whole net. Every process calls it."""
     preparer = config.settings.preparer
     if is_copy := bool(stage.waiting):  # weights that learn lie elsewhere in their block
         model = model.copy_as(model.net.with_frozen(stage.waiting))

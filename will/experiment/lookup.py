@@ -39,7 +39,7 @@ class Candidate:
     """False if all that is known is that its files had the same names."""
 
     def rank(self, given: frozenset[str], resuming: bool) -> tuple[int, ...]:
-        """The lowest wins, and of equals the latest."""
+        """A sort key: the lowest wins, and of equals the latest."""
         disagreeing = {change.name for change in self.changes if change.name in given}
         if resuming and self.run.complete:  # a finished run is resumed to make it longer
             disagreeing |= given & _LENGTH
@@ -111,7 +111,7 @@ def _to_use(config: Config, runs: Runs, own: Path | None) -> list[Candidate]:
 
 
 def _last_good(config: Config, runs: list[Candidate]) -> Candidate:
-    """Or else the last that is merely unfinished."""
+    """The latest good run, or else the latest that is only unfinished."""
     chosen, warn = min(runs, key=lambda each: each.standing), config.notices.warn
     run = chosen.run
     if chosen.standing == Standing.DIVERGED:
@@ -131,7 +131,7 @@ def _last_good(config: Config, runs: list[Candidate]) -> Candidate:
 
 
 def _expecting_refit(config: Config, candidate: Candidate) -> Candidate:
-    """For a run that did not record whether a refit follows, its config has to tell."""
+    """Fills in `refits` from the run's config, if the run's format did not record it."""
     run = candidate.run
     if run.tells_of_refit or "refit" not in run.config or (run.folder / REFIT).is_file():
         return candidate
@@ -152,7 +152,7 @@ def _result_of(run: Run, config: Config) -> Path:
 
 
 def run_to_resume(config: Config, own: Path | None) -> Candidate | None:
-    """None if the latest run ended before its first checkpoint, and so starts again."""
+    """The run to resume. None if the latest has no checkpoint, and so starts again."""
     runs, model, notices = config.runs, config.stack.model, config.notices
     candidates = (_expecting_refit(config, c) for c in _candidates(config, runs, own, True))
     chosen = min(candidates, key=lambda each: each.rank(config.given, resuming=True), default=None)
@@ -175,7 +175,7 @@ def run_to_resume(config: Config, own: Path | None) -> Candidate | None:
 def _candidates(
     config: Config, runs: Runs, own: Path | None, resuming: bool
 ) -> Iterator[Candidate]:
-    """Latest first. A search's best trial is not trained further, since the search replaces it."""
+    """The config's runs, latest first. A search's best trial is never resumed."""
     trials = () if resuming else runs.of_search()
     for run in itertools.chain(runs.possibly_own(config.notices), trials):
         changes, is_own = training_changes(config, run.config), same_path(run.folder, own)
@@ -193,7 +193,7 @@ def _changes_the_job(change: Difference) -> bool:
 
 
 def _died_early(folder: Path, config: Config) -> bool:
-    """Whether it has no checkpoint, and nothing shows it to be another job's."""
+    """Whether the run has no checkpoint, and nothing shows it to be another job's."""
     if (folder / LAST).is_file() or not (file := folder / CONFIG).is_file():
         return not (folder / LAST).is_file()
     changes = training_changes(config, decode(read_bytes(file), str(file)))

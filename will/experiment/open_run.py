@@ -41,11 +41,11 @@ class OpenRun:
     options: RunOptions
     stages: list[TrainingStage]
     head: Head
-    """Of the present stage, like `evaluator`."""
+    """The head of the present stage. `evaluator` is that stage's too."""
     evaluator: Evaluator
     state: RunState
     folder: Path = Path()
-    """A side run has none."""
+    """The run's folder. A side run has none."""
     last: dict[str, Array] = field(default_factory=dict)
     """The tensors of the checkpoint that is resumed, for the solver's state."""
 
@@ -65,7 +65,7 @@ class OpenRun:
         self.evaluator.best = best
 
     def take_solver_state(self) -> dict[str, Array]:
-        """Of the resumed run, once. A stage that is only now beginning has none."""
+        """Hands over the resumed solver state, once. A stage that is only beginning has none."""
         last, self.last = self.last, {}
         begins = self.state.epoch == stage_after(self.stages, self.state.epoch).start
         if begins and not self.state.samples:
@@ -161,7 +161,7 @@ def prepared(
     stages: list[TrainingStage] | None = None,
     epoch: int = 0,
 ) -> OpenRun:
-    """With the head of the stage that follows `epoch`, and the state of a new run."""
+    """A new run's state, with the head of the stage that follows `epoch`."""
     data, stages = start.data, stages or stages_of(start.model.net, options.train_epoches)
     stage = stage_after(stages, epoch)
     if stage.waiting and config.may_cache_features:
@@ -190,7 +190,7 @@ def prepared(
 
 
 def _refits(config: Config, head: Head, is_first: bool) -> bool:
-    """A validation file is never trained on. Training a whole net twice would take too long."""
+    """Whether a refit follows. A validation file is never learnt, and a whole net is too slow."""
     data, wanted = head.data, config.settings.run.refit
     if data.is_time_series or not (wanted and data.is_split):
         return data.is_time_series and wanted is not False

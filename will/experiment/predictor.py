@@ -33,19 +33,19 @@ from will.training.sharing import marks_in
 @dataclass(frozen=True, eq=False)
 class Predictor:
     config: Config
-    """The one that the model was built from, which for trained weights is their own."""
+    """The config that the model was built from. For trained weights, that is their own."""
     model: Model
     schema: Schema | None = None
     data: Data | None = None
-    """What the model was trained on, if that happened under this config."""
+    """The training data, if the model was trained under this config."""
     marks: str = ""
-    """What the weights' own config has in place of its data files, if it has lost its paths."""
+    """The lines that stand for the data files, if the weights' config has lost its paths."""
     own_sources: Sources | None = None
-    """If the model is only a part of the config's net."""
+    """The reader of its data, if the model is only a part of the config's net."""
 
     @classmethod
     def of(cls, config: Config, weights: Weights | None, own_data: bool = False) -> Predictor:
-        """The model that the weights were trained as. Without any, as training would start."""
+        """The model that the weights were trained as; without weights, an untrained one."""
         if weights is None:
             return cls(config, build_model(config, {}))
         config = as_trained(config, weights, own_data)
@@ -58,7 +58,7 @@ class Predictor:
 
     @classmethod
     def before_fine_tuning(cls, config: Config, weights: Weights) -> Predictor:
-        """With the weights that fit. The other layers are untrained."""
+        """A model with the weights that fit. The other layers are untrained."""
         net = config.settings.net
         strict = not config.settings.run.fine_tune
         tensors = weights.tensors_of(weights.to_fine_tune(net, None, config.notices, strict))
@@ -89,7 +89,7 @@ class Predictor:
                 yield dataset
 
     def outputs(self, dataset: Dataset) -> dict[str, Array]:
-        """(N, C, H, W) for each, in its target's own units."""
+        """Each output as (N, C, H, W), in its target's own units."""
         outputs = self.model.outputs(dataset)
         for name, target in dataset.schema.outputs.items():
             if (values := outputs.get(name)) is not None:

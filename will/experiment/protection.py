@@ -161,7 +161,7 @@ def _places_of(name: Path, checkpoint: Path, outputs: list[Path]) -> list[Path]:
 
 
 def _run_that_owns(path: Path) -> Path | None:
-    """Other names in a run's folder are free, so that predictions and exports may lie there."""
+    """The run or search whose own file this is. Other names in its folder are free to use."""
     with suppress(InputError, OSError, ValueError):
         file = real_path(path)
         folder, name = file.parent, file.name.lower()

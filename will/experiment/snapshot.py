@@ -26,7 +26,7 @@ class Snapshot:
     run: Path | None
     load_file: Path | None
     registered: tuple[type, ...]
-    """Without the classes of plugin files, which no other process could import by name."""
+    """The user's classes, but for those of plugin files, which no other process can import."""
     failed: bool = False
 
     @classmethod
@@ -49,7 +49,7 @@ class Snapshot:
         )
 
     def experiment(self, original: Config | None = None) -> Experiment:
-        """Its model is built on first use, on whatever device that process has.
+        """The experiment again. Its model is built on first use, on this process's device.
 
         A copy within one process takes the plugins of the `original`, and does not run them again.
         """

@@ -38,7 +38,7 @@ class Start:
 
 
 def new_start(experiment: Experiment, load: Loader) -> Start:
-    """From the weights that the config names, else from those held, else from new ones."""
+    """Starts from the weights that the config names, else from those held, else from new ones."""
     config, options = experiment.config, experiment.config.settings.run
     experiment = experiment.holding(on_leader(config.world, experiment.named_weights))
     weights = experiment.weights
@@ -83,7 +83,7 @@ def _as_they_are(experiment: Experiment, weights: Weights, load: Loader) -> Star
 
 
 def _all_tensors(config: Config, weights: Weights) -> dict[str, Array]:
-    """To train the config's net from. A layer that has changed in other ways gets a warning."""
+    """Every tensor of the config's net. A layer that has changed in other ways gets a warning."""
     net = config.settings.net
     tensors = weights.for_all_of(net, config.notices)
     changes = config.changes_since(weights.config) if weights.config else []
@@ -114,7 +114,7 @@ def _model(config: Config, tensors: Mapping[str, Array], frozen: Collection[str]
 
 
 def _reusable(experiment: Experiment, frozen: Collection[str]) -> Model | None:
-    """The model that is loaded has the right weights, and its kernels are compiled."""
+    """The loaded model, if it can be trained as it is. That saves compiling its kernels again."""
     settings, model = experiment.config.settings, experiment.loaded and experiment.loaded.model
     if not model or len(members_of(model)) != max(settings.data.folds, 1):
         return None

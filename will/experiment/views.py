@@ -44,7 +44,7 @@ class LayerView:
 
     @property
     def _readers(self) -> list[NetLayer]:
-        """In the order of `next`."""
+        """The layers that read this one, in the order of `next`."""
         net = self._owner._net()
         return [net.layers[name] for name in net.links.readers[self._name] if name in net.layers]
 
@@ -63,7 +63,7 @@ class LayerView:
 
     @property
     def weights(self) -> dict[str, Matrix]:
-        """Copies, named as in a checkpoint: `weight`, `bias`, `bn.weight` and so on."""
+        """Copies of the tensors, named as in a checkpoint: `weight`, `bn.weight` and so on."""
         parameters = self._owner._predictor().model.parameters
         stored = {
             name.removeprefix(f"{self._name}."): slot.fetch(parameters.values)
@@ -90,12 +90,12 @@ class LayerView:
         return self._layer.shape.channels
 
     def getConnection(self) -> int:
-        """A layer of the user's own gives 0."""
+        """The original will's number for the layer's type, or 0 if it has none."""
         name = self._layer.connection.name
         return _CONNECTIONS.index(name) if name in _CONNECTIONS else 0
 
     def getActiveFunction(self) -> int:
-        """Of several, the last."""
+        """The original will's number for the layer's last activation, or -1."""
         name = self._layer.activations[-1].name if self._layer.activations else ""
         return _ACTIVATIONS.index(name) if name in _ACTIVATIONS else -1
 

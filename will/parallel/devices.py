@@ -21,7 +21,7 @@ def samples_held(batch: int, options: DeviceOptions, backend: Backend, world: Wo
 
 
 def run_threads(options: DeviceOptions, world: World) -> int:
-    """For a run's work in this process, such as decoding images, whatever device it trains on."""
+    """The threads for a run's host work in this process, such as decoding images."""
     return options.threads or max(1, _process_threads(world.seat).number // world.seat.runs)
 
 

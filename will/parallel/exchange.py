@@ -6,7 +6,7 @@ from will.base.arrays import Array
 
 
 class Exchange:
-    """Between host arrays. The leading thread calls it with one contiguous array per replica."""
+    """Sums and copies host arrays. The leading thread calls it with one for each replica."""
 
     def collect(self, arrays: Sequence[Array]) -> None:
         """Add the others to the first."""

@@ -29,7 +29,7 @@ _STEPS_IN_A_TURN = 8
 
 
 class FoldOptimiser(Optimiser):
-    """One for each net. Their states are stacked like their weights."""
+    """An optimiser for each fold's net. Their states are stacked like their weights."""
 
     def __init__(self, members: Sequence[Optimiser]) -> None:
         self.members = members

@@ -67,7 +67,7 @@ class Nccl(_Gpus):
     def _together(
         self, calls: Sequence[Callable[..., Any]], arrays: Sequence[Array], *operation: int
     ) -> None:
-        """In place, with the first GPU as the root."""
+        """Runs one collective in place on all GPUs, with the first as the root."""
         cuda, kind = self._cupy.cuda, self._types[arrays[0].dtype.name]
         self._nccl.groupStart()
         try:

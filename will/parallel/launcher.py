@@ -12,8 +12,8 @@ from will.backends.options import DeviceOptions
 from will.base.processor import allowed_cpus
 
 _COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_NUM_TASKS")
-"""mpiexec's come first, since it may itself start its daemons with srun. SLURM_NTASKS is not
-among them: it describes the allocation, and a batch script's single process has it too."""
+"""The variables that count the processes. mpiexec's come first, since it may use srun itself.
+SLURM_NTASKS is left out: a batch script's single process has it too."""
 
 
 def launched_processes() -> tuple[int, str]:
@@ -27,7 +27,7 @@ def launched_processes() -> tuple[int, str]:
 
 
 def cpus_before_binding() -> frozenset[int]:
-    """What Open MPI's launcher may itself run on. Empty if it did not start this process."""
+    """The CPUs that Open MPI's launcher may run on. Empty if it did not start this process."""
     mark = "OMPI_COMM_WORLD_RANK"
     if mark in os.environ and hasattr(os, "sched_getaffinity"):
         import psutil
@@ -40,7 +40,7 @@ def cpus_before_binding() -> frozenset[int]:
 
 
 class Grant(NamedTuple):
-    """What a process may use of its machine."""
+    """The cores and GPUs that a process may use."""
 
     cores: frozenset[int]
     gpus: tuple[str, ...]
@@ -52,18 +52,18 @@ class Grant(NamedTuple):
 
 
 class Seat(NamedTuple):
-    """How many of the machine's processes, this one included, it shares with."""
+    """This process's share of the machine. The counts of sharers include itself."""
 
     core_sharers: int = 1
     gpu_sharers: int = 1
     place: int = 0
-    """Among those that see the same GPUs."""
+    """Its index among the processes that see the same GPUs."""
     ranking: tuple[str, ...] | None = None
-    """Those GPUs, idlest first, as they were before any replica took one."""
+    """The GPUs that they see, idlest first, as they were before any replica took one."""
     rank_cpus: tuple[frozenset[int], ...] = ()
     """The CPUs of each rank on this machine. Empty without MPI."""
     runs: int = 1
-    """Those that go on side by side in this process."""
+    """The number of runs that go on side by side in this process."""
 
     @classmethod
     def among(cls, grants: Sequence[Grant], own: int) -> Seat:

@@ -21,7 +21,7 @@ _LOOKS = 6
 class Watchdog:
     def __init__(self, rank: int) -> None:
         self.sum: object = None
-        """Set it to a new object for as long as each sum takes."""
+        """A token that is a new object during each sum, and None between sums."""
         if threading.current_thread() is not threading.main_thread():
             return
         # Python runs no signal handler while MPI waits, but it does write to this socket.

@@ -34,7 +34,7 @@ class Worker:
         return message
 
     def ask(self, question: Any) -> Any:
-        """For the job: hand something to the leading thread, and wait for its answer."""
+        """Called by the job: hands something to the leading thread, and waits for its answer."""
         self._outbox.put(question)
         return self._receive()
 

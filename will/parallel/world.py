@@ -39,7 +39,7 @@ class World:
         return [value]
 
     def send(self, rank: int, value: object) -> None:
-        """To one other process. Unlike the rest, this and `receive` need no call in the others."""
+        """Sends to one process. Unlike the rest, this and `receive` need no call in the others."""
         raise ValueError(f"there is no rank {rank}")
 
     def receive(self) -> tuple[int, Any] | None:
@@ -66,7 +66,7 @@ class World:
                 )
 
     def must_report(self) -> bool:
-        """After a failure: whether this process is the one to say so."""
+        """Whether this process is the one to report a failure."""
         return True
 
     def abort(self, status: int) -> None:

@@ -30,7 +30,7 @@ class Axis:
 
     @classmethod
     def around(cls, low: float, high: float, style: str = "") -> Axis:
-        """It is logarithmic only where the values span enough for that."""
+        """An axis that holds both values. It is logarithmic only if they span enough for that."""
         if style == "log" and not (low > 0 and high / low > _WIDEST_LINEAR):
             style = ""
         ticks = _log_ticks(low, high) if style == "log" else _ticks(low, high)
@@ -38,7 +38,7 @@ class Axis:
 
     @classmethod
     def counting(cls, last: int) -> Axis:
-        """From 1, as for epochs."""
+        """An axis of whole numbers from 1, as for epochs."""
         marks = sorted({1, *(round(tick) for tick in _ticks(1, last) if 1 <= tick <= last)})
         return cls(marks, 1, max(last, 2), "count")
 
@@ -126,7 +126,7 @@ def chart(curves: Mapping[str, Curve], epochs: int, best: int | None, style: str
 
 
 def legend(keys: Mapping[str, str]) -> str:
-    """HTML, from the words for each CSS class."""
+    """The legend's HTML, from the words for each CSS class."""
     items = (f'<span><i class="{name}"></i>{escape(words)}</span>' for name, words in keys.items())
     return f'<small class="legend">{"".join(items)}</small>'
 
@@ -150,7 +150,7 @@ def _log_ticks(low: float, high: float) -> list[float]:
 
 
 def thinned(curve: Curve) -> Curve:
-    """Of a long curve, the lowest and highest point of each stretch, so that no spike is lost."""
+    """A long curve's lowest and highest point in each stretch, so that no spike is lost."""
     if len(curve) <= _MOST_POINTS:
         return curve
     size = math.ceil(2 * len(curve) / _MOST_POINTS)

@@ -13,7 +13,7 @@ DATA_SETS = {
     "validation": "validation",
     "test": "test",
 }
-"""By the prefix of their figures in the history."""
+"""The name of each data set, by the prefix of its figures in the history."""
 
 
 class Chart(NamedTuple):

@@ -15,9 +15,9 @@ class Item(NamedTuple):
 
     name: str
     names: list[str]
-    """Of its layers, ending with the one that gives its output."""
+    """The names of its layers, ending with the one that gives its output."""
     layers: list[NetLayer]
-    """Those that are not pruned, in the order in which they run."""
+    """The layers that are not pruned, in the order in which they run."""
     group: Group | None = None
 
     @property
@@ -42,7 +42,7 @@ class Folding:
             self._opened.update(each for each in groups if f"{name}.".startswith(f"{each}."))
 
     def items(self, inside: Group | None = None) -> list[Item]:
-        """Of the whole net or of one block, in the order in which they end. Pruned ones last."""
+        """The items of the net or of one block, in the order in which they end; pruned last."""
         shown = self._shown(inside.members, True) if inside else self._shown(self._outermost())
         return sorted(shown, key=lambda item: self._rank[item.names[-1]])
 

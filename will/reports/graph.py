@@ -51,7 +51,7 @@ class _Box(NamedTuple):
 class _Text(NamedTuple):
     x: float
     y: float
-    """Of the baseline."""
+    """The height of the baseline."""
     words: str
     size: int
     ends_at_x: bool
@@ -164,7 +164,7 @@ def _svg(diagram: _Diagram, anchors: dict[str, str]) -> str:
 
 
 def png(net: Net, expand: Collection[str] = ()) -> bytes:
-    """Drawn large and reduced, which smooths the edges. Pillow's own font has only ASCII."""
+    """A PNG, drawn large and reduced to smooth the edges. Pillow's own font has only ASCII."""
     from PIL import Image, ImageDraw, ImageFont
 
     drawing = _Drawing(_Diagram(Folding(net, expand)))
@@ -203,7 +203,7 @@ class _Drawing:
         self.size = math.ceil(self._placed.width), math.ceil(self._placed.height)
 
     def boxes(self) -> Iterator[tuple[list[Point], _Box, list[_Text]]]:
-        """Each with the top left corners of its rectangles: a block looks like a pile of two."""
+        """Each box with its rectangles' top left corners: a block looks like a pile of two."""
         for name, box in self._diagram.boxes.items():
             x, y = self._placed.corners[name]
             corners = [(x + 4, y + 4), (x, y)] if box.group else [(x, y)]
@@ -217,7 +217,7 @@ class _Drawing:
             yield corners, box, [text for text in texts if text.words]
 
     def arrows(self) -> Iterator[tuple[list[Point], list[Point], str]]:
-        """Each one's line, head and colour."""
+        """Each arrow's line, head and colour."""
         for (source, target), (*route, (x, y)) in self._placed.routes.items():
             base = y - math.copysign(6, y - route[-1][1])
             colour = _PRUNED.line if self._diagram.is_pruned(source, target) else _ARROW

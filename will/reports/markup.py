@@ -13,12 +13,12 @@ _REFRESH = '<meta http-equiv="refresh" content="10">'
 
 
 def printable(text: str) -> str:
-    """Without control characters, or the lone surrogates of file names in another encoding."""
+    """The text without control characters, or the lone surrogates of odd file names."""
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def escape(text: str) -> str:
-    """For HTML and SVG, as content or as a quoted attribute."""
+    """Escapes for HTML and SVG, as content or as a quoted attribute."""
     return html.escape(printable(text))
 
 

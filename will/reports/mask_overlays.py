@@ -39,7 +39,7 @@ def overlays(score: Score, dataset: Dataset) -> str:
 
 
 def _colours(mask: Mask) -> Array:
-    """The masks' own, unless those are greys."""
+    """Each class's colour: the masks' own, unless those are greys."""
     own = [mask.palette[at] for at in mask.values] if mask.palette else mask.values
     if max(own) >= COLOUR:
         return rgb_of(own)
@@ -48,7 +48,7 @@ def _colours(mask: Mask) -> Array:
 
 
 def _grey(image: Array, sides: tuple[int, ...]) -> Array:
-    """(H, W, 1), so that all colour is the mask's."""
+    """The image in grey, (H, W, 1), so that all colour is the mask's."""
     from PIL import Image
 
     grey = grey_of(image)

@@ -42,7 +42,7 @@ class MaskFolder:
 
 
 class Shares(Rows):
-    """A row for each sample. With a `folder`, its mask is written there."""
+    """Each class's share of each sample's pixels. With a `folder`, the masks are written there."""
 
     def __init__(
         self,

@@ -36,7 +36,7 @@ class Key:
     spellings: list[str]
     section: str
     used_by: list[str]
-    """Empty for a key that does not depend on the choice."""
+    """The members that have the key. Empty if all do."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def topics(registry: Registry) -> list[Topic]:
 
 
 def search(everything: list[Topic], word: str) -> list[Topic]:
-    """What has this very name; failing that, what mentions it."""
+    """The keys and members with this very name; failing that, those that mention it."""
     wanted = fold(word)
 
     def named(each: Key | Member) -> bool:
@@ -122,7 +122,7 @@ def _text_lines(topic: Topic) -> Iterator[str]:
 
 
 def scope(key: Key, topic: Topic) -> str:
-    """Whom a key is for and where it stands, as far as its topic does not say."""
+    """A key's users and its section, as far as its topic does not say."""
     users = f"For {', '.join(key.used_by)}." if key.used_by else ""
     return f"{users} In {key.section}.".strip() if key.section != topic.section else users
 

@@ -30,7 +30,7 @@ class _Spot:
     weight: float
     above: list["_Spot"] = field(default_factory=list)
     x: float = 0.0
-    """Of its middle."""
+    """The position of its middle."""
 
 
 def place(edges: Edges, aside: Collection[str], width: float, height: float) -> Placement:

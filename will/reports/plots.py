@@ -19,7 +19,7 @@ class Mark(NamedTuple):
     kind: str
     """Its CSS class."""
     title: str
-    """Shown under the pointer."""
+    """The tooltip."""
 
 
 @dataclass(frozen=True)

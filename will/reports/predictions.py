@@ -198,7 +198,7 @@ def sample_names(dataset: Dataset, among_others: bool) -> Iterator[str]:
 
 
 def _text_cell(text: str | None) -> str:
-    """With an apostrophe before whatever a spreadsheet would take for a formula."""
+    """A CSV cell, with an apostrophe before whatever a spreadsheet would take for a formula."""
     if not text or text.isalnum():
         return text or ""
     is_formula = _FORMULA.match(text) and not _NUMBER.fullmatch(text)

@@ -87,7 +87,7 @@ class Progress:
         return (self._epoch.epochs - self._epoch.epoch + 1) * self._epoch.samples - done
 
     def _time_left(self, done: int) -> str:
-        """In the whole run, at the pace so far, which includes evaluating and saving."""
+        """The time left in the whole run, at the pace so far, with evaluating and saving."""
         if self._timed_from is None:
             return ""
         (began, then), now = self._timed_from, self._samples_left(done)

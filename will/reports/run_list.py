@@ -28,7 +28,7 @@ _OF_WHERE = ("output_dir",)
 
 
 def run_folders(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
-    """In the order of their names. Of a search, only the best trial is a run."""
+    """The runs under a folder, by name. In a search, only the best trial counts as a run."""
     if os.path.isfile(folder / LAST) or _has_begun(folder):  # noqa: PTH113 - it never raises
         yield folder
     elif os.path.isfile(folder / STUDY):  # noqa: PTH113
@@ -147,7 +147,7 @@ _ALWAYS = frozenset({ini.COMMON, "data_preparer"})
 
 
 def scores_of(run: Run) -> dict[str, float]:
-    """Those of the epoch whose weights are its result."""
+    """The scores of the epoch whose weights are the run's result."""
     epoch = run.state.result_epoch
     row = run.state.history[epoch - 1] if epoch else {}
     row = row | run.state.best_figures if run.state.leaves_best else row

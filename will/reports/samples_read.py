@@ -25,7 +25,7 @@ class Example:
     name: str
     truth: str
     inputs: Array
-    """After all of the schema, but without augmentation."""
+    """The values that the net gets, without augmentation."""
     image: Array | None
     input_names: Sequence[str] = ()
 
@@ -40,7 +40,7 @@ class Example:
 
 
 def examples(dataset: Dataset, count: int) -> list[Example]:
-    """The first of each class, and then the next ones."""
+    """The first sample of each class, and then the next samples."""
     firsts: Array = (
         [] if dataset.labels is None else np.unique(dataset.labels, return_index=True)[1]
     )
@@ -121,7 +121,7 @@ def _figure(example: Example, image: Array) -> str:
 
 
 def _drawing(image: Array) -> list[str]:
-    """In characters, which are twice as tall as they are wide."""
+    """The image in characters, which are twice as tall as they are wide."""
     from PIL import Image
 
     grey = grey_of(image)

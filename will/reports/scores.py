@@ -62,7 +62,7 @@ def spread(folds: Sequence[Score], metric: str) -> str:
 
 
 def main_set(scores: Mapping[str, Score]) -> str | None:
-    """The one that says most about new data."""
+    """The scored data set that says most about new data."""
     return next((name for name in ("test", "validation", "train") if name in scores), None)
 
 
@@ -117,7 +117,7 @@ def interval(score: Score) -> str:
 
 
 def guess(score: Score) -> str:
-    """What the baseline is the score of."""
+    """The baseline's strategy, in words."""
     if score.classes:
         return f"always guessing {quoted(_classes(score)[score.support.argmax()])}"
     return f"always guessing {'the commonest answers' if score.labels else 'the mean'}"

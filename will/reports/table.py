@@ -3,7 +3,7 @@ from collections.abc import Sequence
 
 
 def text_width(text: str) -> int:
-    """In a terminal's columns, of which a Chinese character takes two."""
+    """The width in a terminal's columns, of which a Chinese character takes two."""
     if text.isascii():
         return len(text)
     shown = (letter for letter in text if not unicodedata.combining(letter))

@@ -22,7 +22,7 @@ def averages_exponentials(output: Output) -> bool:
 
 
 class OverFolds:
-    """Of (folds, N, C, H, W)."""
+    """Averages (folds, N, C, H, W) over the folds."""
 
     def first(self, values: Array) -> Array:
         return values[0]
@@ -35,7 +35,7 @@ class OverFolds:
 
 
 class OverWindows:
-    """Of (windows, C, H, W). Those of a sample follow each other."""
+    """Averages (windows, C, H, W) over each sample's windows, which follow each other."""
 
     def __init__(self, counts: Array, weights: Array) -> None:
         self._firsts, self._weights = counts.cumsum() - counts, weights.reshape(-1, 1, 1, 1)
@@ -55,7 +55,7 @@ Over = OverFolds | OverWindows
 
 
 def needed_for_means(net: Net, results: Sequence[Node]) -> list[Node]:
-    """A mean's loss is worked out from what the cost reads."""
+    """The nodes to compute for `means`. A mean's loss comes from what the cost reads."""
     scored = {each.loss: each.scored for each in net.outputs.values()}
     return list(dict.fromkeys(scored.get(node, node) for node in results))
 
@@ -68,7 +68,7 @@ def means(
     dataset: Dataset,
     batch: Batch,
 ) -> list[Array]:
-    """The outputs and losses are those of the mean. Any other value is the first one's."""
+    """The mean outputs and their losses. Any other node's value is the first fold's or window's."""
     outputs = {node: each for each in net.outputs.values() for node in (each.node, each.loss)}
 
     def mean(node: Node) -> Array:
@@ -100,7 +100,7 @@ def _mean_scored(output: Output, scored: Array, over: Over) -> Array:
 
 
 def _losses(output: Output, scored: Array, dataset: Dataset, batch: Batch) -> Array:
-    """On the host."""
+    """The cost of each sample, computed on the host."""
     x = np.ascontiguousarray(to_nhwc(scored, output.scored.shape))
     inputs = Matrix.sharing(x), Matrix.sharing(np.zeros((len(x), *output.target.shape.hwc)))
     Feed(dataset).targets[output.name].fill(np.arange(len(x)), inputs[1])

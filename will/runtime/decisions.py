@@ -42,7 +42,7 @@ def is_multi_label(net: Net, dataset: Dataset) -> bool:
 
 
 def positive_class(net: Net, dataset: Dataset) -> int | None:
-    """Of two classes, the one that F1 and average precision are about."""
+    """The class that F1 and average precision are about, if there are two."""
     classes = class_names(net, dataset.schema.output)
     if dataset.labels is None or len(classes) != 2:
         return None
@@ -57,7 +57,7 @@ def gives_probabilities(net: Net) -> bool:
 
 
 def probabilities(net: Net, outputs: Array) -> Array:
-    """(N, outputs). Outputs that stand for none, as with `cost = mse`, stay as they are."""
+    """The probabilities, (N, outputs). Other outputs, as with `cost = mse`, stay as they are."""
     outputs = outputs.reshape(len(outputs), -1)
     if type(net.output.op) is LogSoftmax:
         return np.exp(outputs)
@@ -71,7 +71,7 @@ def probabilities(net: Net, outputs: Array) -> Array:
 
 
 def probability_of(number: int, chances: Array) -> Array:
-    """That of one class. A single output is the second class's."""
+    """One class's probability. A single output is that of the second class."""
     if chances.shape[1] > 1:
         return chances[:, number]
     return chances[:, 0] if number else 1 - chances[:, 0].astype(float)

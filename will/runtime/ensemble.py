@@ -18,7 +18,7 @@ _BLOCK = 1 << 22  # values, in or out, of the samples that are sorted into their
 
 
 def folds_in(net: Net, tensors: Mapping[str, Array]) -> set[int]:
-    """The lengths of the extra first axis, of those tensors that have one."""
+    """The number of folds in each tensor that has an extra first axis for them."""
     shapes = {n.tensors[k]: p.shape for n in net.weighted for k, p in n.parameters.items()}
     return {len(v) for name, v in tensors.items() if v.ndim > len(shapes.get(name, v.shape))}
 
@@ -62,7 +62,7 @@ class StackedParameters(Parameters):
 
 
 class Ensemble(Model):
-    """Its output is the mean of its members', and its loss is that of the mean.
+    """A model whose output is the mean of its members', and whose loss is that of the mean.
 
     A dataset that has folds is predicted out of fold instead: each sample by the member
     that never saw it. The values of other nodes are the first member's.

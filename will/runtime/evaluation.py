@@ -51,12 +51,12 @@ def answers_to(model: Model, dataset: Dataset) -> Answers:
 def score_of(
     net: Net, dataset: Dataset, answers: Answers, thresholds: Array | None = None
 ) -> Score:
-    """As `evaluate`, from what the net gave. `thresholds` has a row for each sample."""
+    """Scores stored answers, as `evaluate` would. `thresholds` has a row for each sample."""
     return _scored(net, dataset, lambda: [answers], True, thresholds)
 
 
 def total_losses(net: Net, dataset: Dataset, losses: Array) -> Array:
-    """Each sample's, from those of its outputs. A target that it lacks adds nothing."""
+    """Each sample's weighted loss over all outputs. A target that it lacks adds nothing."""
     total = np.zeros(len(losses))
     for (name, output), own in zip(net.outputs.items(), losses.T, strict=True):
         missing = dataset.truths[name].missing
@@ -65,7 +65,7 @@ def total_losses(net: Net, dataset: Dataset, losses: Array) -> Array:
 
 
 def best_thresholds(model: Model, dataset: Dataset) -> dict[str, float] | None:
-    """Those with the highest F1 on this data, of two classes or multi-label. None after a NaN."""
+    """The thresholds with the highest F1, for two classes or multi-label. None after a NaN."""
     score = evaluate(model, dataset)
     if score.ranking is None:
         return None
@@ -107,7 +107,7 @@ def _placed(batches: Iterable[Answers]) -> Iterator[tuple[slice, Answers]]:
 
 
 def _inferred(model: Model, dataset: Dataset) -> Iterator[Answers]:
-    """Several batches at a time."""
+    """The net's answers, several batches at a time."""
     net, start = model.net, 0
     batches: list[list[Array]] = []
     size, count = sum(node.shape.size for node in net.results), len(net.outputs)

@@ -54,7 +54,7 @@ class _Runner(NamedTuple):
 
 
 class Features:
-    """The store's key is a sample's content, with the ops, the weights and the scaling."""
+    """A net's cached backbone features, keyed by sample content, ops, weights and scaling."""
 
     def __init__(
         self,
@@ -71,13 +71,13 @@ class Features:
         self._hashed: dict[str, tuple[int, int, str]] = {}
         """For each backbone, a version of the parameters, its weights' digest, and its ops."""
         self._runners: dict[tuple[str, int], _Runner] = {}
-        """By input and length. The input's own length is 0."""
+        """The runners by input and length, where 0 stands for the input's own length."""
         self._programs: dict[tuple[_Runner, int], Program] = {}
         self._stores: dict[tuple[str, int], Store] = {}
-        """Predictions keep those, since a server asks for a few samples at a time."""
+        """The stores that predictions keep open, since a server asks for few samples at a time."""
 
     def why_not_stored(self, datasets: Sequence[Dataset]) -> str:
-        """Nothing if the output for these samples is worth storing."""
+        """Why these samples' features are not worth storing; empty if they are."""
         values = sum(each.shape.size for each in self.backbones.values())
         datasets = [each.in_windows() for each in datasets]
         size = sum(map(len, datasets)) * values * self._backend.dtype.itemsize
@@ -129,7 +129,7 @@ class Features:
         )
 
     def of(self, dataset: Dataset) -> dict[str, Array]:
-        """(N, H, W, C) by input, with a row for each window if it has those."""
+        """The features, (N, H, W, C) by input. An input with windows has a row for each."""
         windowed = dataset.windows.inputs if dataset.windows else {}
         found: dict[str, Array] = {}
         twins: dict[tuple[str, str, Scaling | None], list[str]] = {}
@@ -155,7 +155,7 @@ class Features:
         return store
 
     def _of_twins(self, original: str, dataset: Dataset, store: Store | None) -> dict[str, Array]:
-        """Only the samples that the store lacks are read."""
+        """The features of inputs that share a backbone. Only uncached samples are read."""
         keys = [of_each(x, "digests", _digests) for x in dataset.inputs.values()]
         distinct, firsts, places = np.unique(
             np.hstack(keys), return_index=True, return_inverse=True
@@ -216,7 +216,7 @@ class Features:
                     bar.update(len(some))
 
     def _program(self, runner: _Runner, count: int, keeps: bool) -> Program:
-        """If it `keeps` them, the latest small ones are not made again."""
+        """A program for `count` samples. With `keeps`, the latest small ones are reused."""
         kept = self._programs
         if not (program := kept.pop((runner, count), None)):
             batch = Batch(self._backend.zeros(2, np.uint32))
@@ -271,6 +271,6 @@ def _digests(samples: Array) -> Array:
 
 
 def _picked(features: Array, rows: Array) -> Array:
-    """A copy, as batches are gathered from it in every step."""
+    """A copy of these rows, since batches are gathered from it in every step."""
     picked = allocate((len(rows), *features.shape[1:]), features.dtype)
     return np.take(features, rows, axis=0, out=picked, mode="clip")

@@ -15,7 +15,7 @@ _VALUES_AT_ONCE = 1 << 20
 _FEWEST_ROWS, _MOST_ROWS = 100, 2000
 
 Place = dict[str, Array | slice]
-"""By input, where a column lies among its channels. A text may go to two."""
+"""A column's channels in each input. A text may go to two inputs."""
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Importance:
     rows: int
     loss: float
     rises: dict[str, tuple[float, float]]
-    """By column, largest first: the rise of the loss, and its standard error."""
+    """Each column's rise of the loss and its standard error, largest first."""
 
 
 def importance(model: Model, dataset: Dataset, seed: int) -> Importance | None:
-    """None for data that is no table, or has too many columns to try each."""
+    """Each column's importance. None if the data is no table, or has too many columns."""
     columns = _columns(dataset)
     if len(columns) < 2 or len(dataset) < 2:
         return None
@@ -64,14 +64,14 @@ def _columns(dataset: Dataset) -> dict[str, Place]:
 
 
 def _donors(count: int, random: np.random.Generator) -> Array:
-    """For each row, another one."""
+    """The row whose value each row takes in a shuffle. It is never its own."""
     order, donors = random.permutation(count), np.empty(count, int)
     donors[order] = np.roll(order, 1)
     return donors
 
 
 def _losses(model: Model, dataset: Dataset, shuffled: list[Place], donors: Array) -> Array:
-    """(columns, rows), with each of these columns shuffled in turn."""
+    """The losses, (columns, rows), with each of these columns shuffled in turn."""
     copies = dataset.subset(np.tile(np.arange(len(dataset)), len(shuffled)))
     stacks = {name: np.stack([x] * len(shuffled)) for name, x in dataset.inputs.items()}
     for at, column in enumerate(shuffled):

@@ -84,7 +84,7 @@ def _temporary_bytes(plan: Plan) -> Counter[str]:
 
 
 def _largest_array(node: Node) -> int:
-    """Values for each sample. A windowed op pads its input, and copies out every patch."""
+    """The most values in one array, per sample. A windowed op pads, and copies out every patch."""
     sizes = [node.shape.size, *(source.shape.size for source in node.inputs)]
     if isinstance(node.op, Windowed):
         window = node.op.window

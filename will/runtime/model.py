@@ -74,7 +74,7 @@ class Model:
         return head
 
     def copy_as(self, net: Net) -> "Model":
-        """With a copy of these weights, for a net that differs in what is frozen."""
+        """A model with a copy of these weights, for a net that differs in what is frozen."""
         return Model(net, self.backend, self.batch_size, 0, self.parameters.stored(), self._notices)
 
     def on(self, backend: Backend) -> "Model":
@@ -102,20 +102,20 @@ class Model:
         return self._programs[plan, samples]
 
     def forget_plans(self) -> None:
-        """Frees their buffers."""
+        """Frees the plans' buffers."""
         self._plans.clear()
         self._programs.clear()
         self._of_other_lengths.clear()
 
     def infer(self, dataset: Dataset, results: Sequence[Node]) -> Batches:
-        """Batch by batch, in order: which samples, and each result as (N, C, H, W) on the host."""
+        """Yields each batch's slice of the samples, and its results as (N, C, H, W) on the host."""
         if (features := self.features) and features.serve(dataset, results):
             on_features = features.dataset(dataset, features.of(dataset))
             return self.head.infer(on_features, self.head.net.counterparts(results))
         return self._infer(dataset, results)
 
     def values(self, dataset: Dataset, results: Sequence[Node]) -> list[Array]:
-        """As `infer`, for all samples at once."""
+        """The results of `infer`, for all samples at once."""
         found, count = [], len(dataset)
         for samples, batch in self.infer(dataset, results):
             for at, part in enumerate(batch):

@@ -102,7 +102,7 @@ class Optimiser:
         return {key: values.copy() for key, values in self.peek()}
 
     def peek(self) -> Iterator[tuple[str, Array]]:
-        """The same, but the next step may change these arrays."""
+        """The state as in `stored`, but not copied: the next step may change these arrays."""
         blocks = {name: to_host(block) for name, block in self._state.items()}
         return ((key, slot.peek(blocks[name])) for key, name, slot in self._state_slots())
 
@@ -119,7 +119,7 @@ class Optimiser:
         return (*group.solver.state, *self._averaging)
 
     def _updates(self, group: _Group, scalars: list[Matrix]) -> Iterator[Update]:
-        """One for the whole group if it works element by element, else one for each tensor."""
+        """One update for the whole group if it is elementwise, else one for each tensor."""
         function = self._function(group)
         scalars = [Matrix.sharing(self._clip_factor[:, None]), *scalars]
         blocks = [self._parameters.values, self._parameters.gradients]

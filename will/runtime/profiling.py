@@ -24,7 +24,7 @@ class Timing(NamedTuple):
     """Seconds, with whatever the kernel derives from new weights."""
     backward: float
     flops: int
-    """What the plain formulas would take; a cleverer kernel may need fewer."""
+    """The FLOPs of the plain formulas. A cleverer kernel may need fewer."""
 
 
 class Profile(NamedTuple):
@@ -95,7 +95,7 @@ def _flops(step: Step, with_gradient: Container[Node]) -> int:
 
 
 def _medians(actions: Sequence[Callable[[], object]], wait: Callable[[], object]) -> list[float]:
-    """In rounds, so that each action finds the cache as the one before it leaves it."""
+    """Each action's median seconds. They run in turn, so the CPU cache is as in training."""
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + _SECONDS
     while len(rounds) < _FEWEST_ROUNDS or time.perf_counter() < deadline:

@@ -12,7 +12,7 @@ import numpy as np
 from will.base.arrays import Array
 
 MOST_HELD = 2**22
-"""Scores. A set with more of them is counted in a second pass."""
+"""The most scores to keep in memory. A set with more is counted in a second pass."""
 RECALLS = np.linspace(0, 1, 101)
 
 
@@ -23,10 +23,10 @@ class Ranking:
     auc: Array
     average_precision: Array
     false_positive_rates: Array
-    """At each of `RECALLS`, like `precisions`."""
+    """The rate at each of `RECALLS`. `precisions` is laid out alike."""
     precisions: Array
     thresholds: Array
-    """Those with the best F1, or 0.5 where there is none."""
+    """The thresholds with the best F1, or 0.5 where there is none."""
 
 
 class Ranker:
@@ -50,7 +50,7 @@ class Ranker:
             self.held = None
 
     def ranking(self, scores: Iterable[Array]) -> Ranking:
-        """`scores` are the same ones again."""
+        """The ranking, from a second pass over the scores that were added."""
         columns, positives = np.concatenate(self._columns), np.concatenate(self._positives)
         ends = np.bincount(columns, minlength=self._classes).cumsum()
         counts = list(map(_Counts, np.split(positives[columns.argsort(kind="stable")], ends[:-1])))
@@ -62,7 +62,7 @@ class Ranker:
 
 
 class _Counts:
-    """Of one class, for each distinct score that a positive has, from the highest down."""
+    """One class's counts at each distinct score that a positive has, from the highest down."""
 
     def __init__(self, positives: Array) -> None:
         self._levels, self._positives = (a[::-1] for a in np.unique(positives, return_counts=True))
@@ -101,7 +101,7 @@ class _Counts:
 
 
 def _sorted_blocks(scores: Iterable[Array]) -> Iterator[Array]:
-    """(classes, some samples), with each row in ascending order."""
+    """Blocks of (classes, some samples), with each row in ascending order."""
     for parts in _grouped(scores, MOST_HELD):
         block = np.empty((parts[0].shape[1], sum(map(len, parts))), parts[0].dtype)
         np.concatenate(parts, out=block.T)

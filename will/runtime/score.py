@@ -19,7 +19,7 @@ OF_MASKS = ("iou", "dice")
 
 
 class Errors(NamedTuple):
-    """In the target's own units. R² is NaN for a target that never varies."""
+    """A regression's errors, in the target's own units. R² is NaN for a constant target."""
 
     mae: float
     rmse: float
@@ -35,7 +35,7 @@ class Mistake(NamedTuple):
     """A class or labels, or (C, H, W) values in the target's units; so is `prediction`."""
     prediction: str | Array | None
     confidence: float | None = None
-    """The predicted class's probability, if the net gives one. Of a mask, its IoU."""
+    """The predicted class's probability, if the net gives one. For a mask, its IoU."""
 
 
 class Counts(NamedTuple):
@@ -63,36 +63,36 @@ class Score:
     confusion: Array | None = None
     """Counts by true class (row) and predicted class (column)."""
     unanswered: Array | int = 0
-    """By true class, the samples with a NaN output. They are wrong, and in no column."""
+    """The samples with a NaN output, by true class. They are wrong, and in no column."""
     errors: dict[str, Errors] = field(default_factory=dict)
-    """Of a regression or of multi-label data, by target."""
+    """Each target's errors, for a regression or multi-label data."""
     mistakes: Sequence[Mistake] = ()
-    """The worst, by loss."""
+    """The worst samples, by loss."""
     labels: list[str] | None = None
-    """Of multi-label data, in place of `classes`."""
+    """The names of multi-label data's labels, in place of `classes`."""
     counts: Counts | None = None
     positive: int | None = None
-    """Of two classes, the one that `f1` and `ranking` are about."""
+    """The class that `f1` and `ranking` are about, if there are two."""
     thresholds: Mapping[str, float] | None = None
     ranking: Ranking | None = None
     calibration: Array | None = None
     """Rows of a mean stated probability, how often it came true, and the number of cases."""
     pairs: Array | None = None
-    """Of a regression: (some samples, the first targets, 2), the true and the predicted values."""
+    """A regression's true and predicted values: (some samples, the first targets, 2)."""
     baseline: Mapping[str, float] = field(default_factory=dict)
     """The accuracy of guessing this data's commonest class, or the RMSE of guessing its mean."""
     outputs: Mapping[str, Score] = field(default_factory=dict)
-    """Each one's own, by its layer, if the net has several. The other fields are then the first
+    """Each output's score, by layer, if the net has several. The other fields are then the first
     one's, but for `loss`, which is their weighted sum."""
     title: str = ""
-    """Of one of those: its target's name."""
+    """The target's name, in a score that is among another's `outputs`."""
     quantiles: tuple[float, ...] = ()
     coverage: float | None = None
-    """The share of the values between the first and last of those, or at most the only one."""
+    """The share of the values between the outer quantiles, or at most the only one."""
     chosen: Calibration | None = None
-    """By all of this data, if it is validation data. Each part was scored by the others' choice."""
+    """The calibration that all validation samples choose. No part is scored by its own choice."""
     mase: float | None = None
-    """Of a forecast, like the next two."""
+    """A forecast's mean absolute scaled error. The next two fields are a forecast's too."""
     rivals: Mapping[str, float] = field(default_factory=dict)
     """The MASE of simpler forecasts, and of the two that are blended."""
     backtest: Backtest | None = None
@@ -101,7 +101,7 @@ class Score:
 
     @property
     def names(self) -> list[str]:
-        """Of the classes or the labels."""
+        """The names of the classes or the labels."""
         return self.classes or self.labels or []
 
     @property
@@ -126,13 +126,13 @@ class Score:
 
     @property
     def precision(self) -> Array:
-        """By class; NaN for one that is never predicted."""
+        """Each class's precision; NaN for one that is never predicted."""
         assert self.counts is not None
         return ratio(self.counts.hits, self.counts.predicted)
 
     @property
     def recall(self) -> Array:
-        """By class; NaN for one that has no samples."""
+        """Each class's recall; NaN for one that has no samples."""
         assert self.counts is not None
         return ratio(self.counts.hits, self.support)
 
@@ -150,7 +150,7 @@ class Score:
 
     @property
     def iou_by_class(self) -> Array:
-        """NaN for one that is neither true nor predicted anywhere."""
+        """Each class's IoU; NaN for one that is neither true nor predicted anywhere."""
         assert self.counts is not None
         return ratio(self.counts.hits, self.support + self.counts.predicted - self.counts.hits)
 
@@ -194,7 +194,7 @@ class Score:
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        """The loss, and the other metrics that this task has: each of the first output with it."""
+        """The loss and the task's other metrics, each from the first output that has it."""
         names: Sequence[str] = ("loss", *_OF_DECISIONS, *Errors._fields, "mase", "coverage")
         names = ("loss", *OF_MASKS, "accuracy") if self.of_pixels else names
         found = {name: getattr(self, name) for name in names}
@@ -259,6 +259,6 @@ def ratio(part: Array, whole: Array) -> Array:
 
 
 def _mean(values: Array) -> float:
-    """Of those that are defined."""
+    """The mean of the values that are not NaN."""
     defined = values[~np.isnan(values)]
     return float(defined.mean()) if len(defined) else math.nan

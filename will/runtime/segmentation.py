@@ -19,7 +19,7 @@ _MOST_MISTAKES, _SHOWN_SIDE = 8, 360
 
 
 def mask_of(net: Net, schema: Schema | None) -> Mask | None:
-    """None for any other net. Plain weights name no values, so their classes are numbered."""
+    """The classes of a net that gives masks, or None. Those of plain weights are numbered."""
     if not isinstance(net.cost, PixelCost):
         return None
     return (schema and schema.output.mask) or Mask(tuple(range(net.output.shape.channels)))
@@ -48,7 +48,7 @@ def score_masks(model: Model, dataset: Dataset) -> Score:
 
 
 def _masks(model: Model, dataset: Dataset, losses: list[Node]) -> Iterator[tuple[Array, float]]:
-    """With the mean loss of each one's tiles. Only one row of tiles is held at a time."""
+    """Each sample's mask, and its tiles' mean loss. Only one row of tiles is held at a time."""
     net, noted = model.net, list[float]()
 
     def outputs() -> Generator[Array, None, None]:

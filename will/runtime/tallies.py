@@ -46,7 +46,7 @@ class _Decisions(Tally):
         self._bins = np.zeros((3, _BINS))
 
     def _chances(self, outputs: Array) -> Array:
-        """(N, the columns that are ranked)."""
+        """The probabilities that are ranked: (N, columns)."""
         return decisions.probabilities(self._net, outputs)
 
     def _rank(self, chances: Array, rows: Array, columns: Array) -> None:
@@ -137,7 +137,7 @@ class Classification(_Decisions):
 
 
 class MultiLabel(_Decisions):
-    """It has the errors of a regression too."""
+    """The tally of multi-label data, which also has the errors of a regression."""
 
     def __init__(self, net: Net, dataset: Dataset, thresholds: Array | None) -> None:
         count = net.output.shape.size
@@ -211,7 +211,7 @@ class Regression(Tally):
         return Mistake(at, dataset.sample_name(at), loss, truth, self._predicted(output[None])[0])
 
     def _predicted(self, outputs: Array) -> Array:
-        """Without any quantiles."""
+        """The predictions in the target's units, without any quantiles."""
         target = self._dataset.schema.output
         return target.in_own_units(outputs)[:, : outputs.shape[1] // (1 + len(target.quantiles))]
 

@@ -29,7 +29,7 @@ class Learner:
         self.model, self.optimiser = model, optimiser
         self._replicas, self._seed = group or Replica(model, seed), seed
         self.steps_between_looks = model.backend.steps_between_looks
-        """How seldom `take_loss` should be called."""
+        """The number of steps between calls of `take_loss`, which waits for the device."""
 
     def begin(self, feed: Feed) -> None:
         """Take the batches from `feed`, and the leader's weights and solver state as they are."""

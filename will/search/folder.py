@@ -47,7 +47,7 @@ class SearchFolder:
         return {file.name: read_bytes(file) for file in self.of_trial(trial.number).iterdir()}
 
     def receive(self, trial: Trial, files: Mapping[str, bytes]) -> None:
-        """The `files_of` a trial that ran on another machine."""
+        """Writes the files of a trial that ran on another machine."""
         (folder := self.of_trial(trial.number)).mkdir(exist_ok=True)
         for name, content in files.items():
             write_atomically(folder / name, content)

@@ -62,7 +62,7 @@ def _examples(space: Space) -> Iterator[Values]:
 
 
 class Setup:
-    """Every process makes one. It refuses a search whose scores would mislead."""
+    """A search's checked inputs. Every process makes one; it refuses scores that would mislead."""
 
     def __init__(self, experiment: Experiment) -> None:
         config, world = experiment.config, experiment.config.world
@@ -80,10 +80,10 @@ class Setup:
             raise InputError(f"{where}train_epoches = 0 leaves a trial nothing to train")
         on_leader(world, lambda: require_outputs(replace(experiment, config=example)))
         self.worlds = side_by_side(world, self.options.parallel, example.outline.device)
-        """One for each of this process's trials that run at once."""
+        """A world for each of this process's trials that run at once."""
         start = replace(experiment, config=replace(example, world=self.worlds[0]))
         self.start = start.holding(on_leader(world, start.named_weights))
-        """With the weights that trials start from, if there are any."""
+        """The experiment with the weights that trials start from, if there are any."""
         self.trial_notices = copy.copy(world.of_own_devices(config.notices))
         self.trial_notices.quiet = True
         variants = list(self._variants())
@@ -142,7 +142,7 @@ class Setup:
             raise InputError("\n".join(dict.fromkeys(mistakes)))
 
     def _why_idle(self, parameter: Parameter) -> str:
-        """Empty if the key has an effect beside some of the other values."""
+        """Why the key has no effect; empty if it has one beside some of the other values."""
         example, why = self.start.config, ""
         others = (_silent(example, self.space, values) for values in _examples(self.space))
         for config in itertools.chain([example], (each for each in others if not _mistakes(each))):

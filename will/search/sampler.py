@@ -11,7 +11,7 @@ from will.search.space import Parameter, Space, Values
 from will.search.study import COMPLETE, PRUNED, Study, Trial
 
 _DRAWS = 8
-"""From TPE, and then as many at random, before values that were not yet tried are looked for."""
+"""The draws from TPE, and then at random, before untried values are looked for in order."""
 
 
 def import_optuna() -> Any:
@@ -24,7 +24,7 @@ def import_optuna() -> Any:
 
 
 class Sampler:
-    """What it chooses depends only on the seed, the trial's number and the trials so far.
+    """Chooses values from the seed, the trial's number and the trials so far, and nothing else.
 
     So it stores nothing, and a resumed search goes on as an unbroken one would.
     """

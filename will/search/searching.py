@@ -136,7 +136,7 @@ class _Worker:
 
 
 def _stack_of(setup: Setup, folder: SearchFolder, trial: Trial) -> Stack:
-    """As if best.ini were this trial's, and on top of the files."""
+    """The stack with a trial's values, as if best.ini held them and stood on top of the files."""
     stack = setup.space.stack_with(trial.values)
     return replace(stack, files=(*stack.files, folder.best_ini))
 

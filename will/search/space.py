@@ -36,7 +36,7 @@ class Range:
     whole: bool
 
     def spell(self, number: float) -> str:
-        """With few digits. The trial uses this text, so best.ini repeats it exactly."""
+        """The number with few digits. The trial uses this text, so best.ini repeats it exactly."""
         if self.whole:
             return str(round(number))
         narrowness = max(abs(self.low), abs(self.high)) / (self.high - self.low)
@@ -67,7 +67,7 @@ class Parameter:
 
     @property
     def all_values(self) -> Sequence[object] | None:
-        """None for a range of real numbers."""
+        """Every value that the key may take; None for a range of real numbers."""
         if span := self.range:
             return range(int(span.low), int(span.high) + 1) if span.whole else None
         return self.choices
@@ -126,13 +126,13 @@ class Space:
         return all(each.holds(values[each.name]) for each in self.parameters)
 
     def combinations(self) -> Iterator[Values]:
-        """Of a finite space."""
+        """Every combination of values, in a finite space."""
         names = [each.name for each in self.parameters]
         for values in itertools.product(*(each.all_values or () for each in self.parameters)):
             yield dict(zip(names, map(str, values), strict=True))
 
     def declarations(self, entry: Entry) -> list[Option]:
-        """Empty for a variable or a block's parameter, whose name may be any."""
+        """The entry's options. A variable or a block's parameter has none, as its name is free."""
         if self._outline.has_own_keys(entry.section):
             return []
         return self._vocabulary(entry.section).get(fold(entry.key), [])
@@ -155,7 +155,7 @@ class Space:
         return {each.entry: each.whole_value(values[each.name]) for each in self.parameters}
 
     def _refines(self, entry: Entry, earlier: Entry) -> bool:
-        """As `window_width` does `window`, which would override it from a later file."""
+        """Whether the entry sets a part of the earlier one, as `window_width` does of `window`."""
         names = {each.name for each in self.declarations(earlier)}
         return any(each.name in names for each in self.declarations(entry))
 

@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 COMPLETE, PRUNED, DIVERGED = "complete", "pruned", "diverged"
 OUT_OF_MEMORY, REFUSED = "out_of_memory", "refused"
 STATES = (COMPLETE, PRUNED, DIVERGED, OUT_OF_MEMORY, REFUSED)
-"""In the order of the ranking."""
+"""The states, in the order of the ranking."""
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Trial:
     rank: int = 0
     error: str = ""
     parts: list[PartScore] = field(default_factory=list)
-    """Of a complete trial. An undefined score is left out, and has no samples."""
+    """A complete trial's score on each part of the validation data; no samples if undefined."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Trial:
@@ -73,7 +73,7 @@ class Study:
     """A fingerprint of the training and the validation data."""
     metric: str
     trials: list[Trial] = field(default_factory=list)
-    """Those that have ended, in that order."""
+    """The trials that have ended, in that order."""
 
     @property
     def maximises(self) -> bool:
@@ -90,7 +90,7 @@ class Study:
 
     @property
     def expected_score(self) -> float | None:
-        """Of the best trial, on new data. Its own score flatters it, so each part of the
+        """The best trial's likely score on new data. Its own flatters it, so each part of the
         validation data is scored by the trial that the other parts choose."""
         complete = [trial.parts for trial in self.ranked if trial.state == COMPLETE]
         chosen = [min(each, key=lambda part: part[:2]) for each in zip(*complete, strict=False)]
@@ -104,7 +104,7 @@ class Study:
         return trial.state == COMPLETE and (not best or self._place(trial) < self._place(best))
 
     def _place(self, trial: Trial) -> tuple[int, float, float, int]:
-        """Of trials with the same score the lower loss wins, and then the earlier."""
+        """A sort key: among trials with the same score the lower loss wins, then the earlier."""
         score = merit(self.metric, trial.score or 0.0)
         return STATES.index(trial.state), score, trial.loss or 0.0, trial.number
 

@@ -40,7 +40,7 @@ class _OneRun(Runs):
 
 @dataclass(frozen=True, eq=False)
 class TrialConfig(SharingConfig):
-    """It writes in `folder` and nowhere else."""
+    """A trial's config, with which a run writes in `folder` and nowhere else."""
 
     folder: Path = Path()
     recorded: tuple[str, ...] = ()

@@ -44,7 +44,7 @@ class SharedBackbone:
     def stored(
         self, parameters: Parameters, known: dict[str, Array] | None = None
     ) -> dict[str, Array]:
-        """As `parameters.stored()`, without copying the backbone or the `known` ones again."""
+        """All of the tensors, without copying the backbone or the `known` ones again."""
         tensors = (self._tensors if parameters is self._parameters else {}) | (known or {})
         tensors |= parameters.stored(parameters.slots.keys() - tensors.keys())
         return {name: tensors[name] for name in parameters.slots}
@@ -58,7 +58,7 @@ class SharedBackbone:
         write_checkpoint(path, checkpoint)
 
     def read_without(self, path: Path) -> Checkpoint:
-        """It lacks at most this backbone. One from before a resume may have had another."""
+        """Reads a checkpoint without this backbone. One that borrows another is read whole."""
         own = read_checkpoint(path, whole=False)
         return read_checkpoint(path) if own.loan and own.loan != self._loan else own
 
@@ -88,7 +88,7 @@ class SharedBackbone:
 
 
 def secure_backbones(folder: Path) -> None:
-    """Before a run is resumed, since that replaces the result which the others borrow from."""
+    """Gives borrowed backbones their own files, since resuming replaces their lender."""
     for loan in set(loans_in(folder).values()):
         if not (file := _file_of(folder, loan)).is_file() and (found := find_lender(folder, loan)):
             link_or_copy(found[0], file)

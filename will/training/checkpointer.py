@@ -71,7 +71,7 @@ class Checkpointer:
         schema: Schema,
         state: RunState,
     ) -> None:
-        """The last goes last: if a kill comes before it, the resumed run writes the rest again."""
+        """Saves. last.safetensors goes last, so that after a kill the rest is written again."""
         model = replace(self._blank, tensors=weights, schema=schema)
 
         def write() -> None:
@@ -85,7 +85,7 @@ class Checkpointer:
 
     @contextmanager
     def flushing(self) -> Iterator[None]:
-        """However it ends, the disk then holds what was last kept."""
+        """Writes what was last kept, however the block ends."""
         try:
             yield
         except BaseException:
@@ -95,7 +95,7 @@ class Checkpointer:
         self._guarded(self._writer.flush)
 
     def best(self) -> Checkpoint:
-        """It may lack the tensors that are `left_out`."""
+        """The best epoch's checkpoint, which may lack the tensors that are `left_out`."""
         return on_leader(self._world, lambda: self.backbone.read_without(self.folder / BEST))
 
     def keep_result(

@@ -27,11 +27,11 @@ _PREFIX = f"{SOLVER_PREFIX}validation."
 
 
 class PartScore(NamedTuple):
-    """What a search needs, to choose a trial for one part by the others."""
+    """A trial's score on one part. A search chooses the part's trial by the other parts."""
 
     merit: float
     loss: float
-    """Of the other parts, like `merit`."""
+    """The other parts' loss. `merit` is theirs too, and `score` is this part's own."""
     score: float
     samples: int
 
@@ -83,7 +83,7 @@ class Crossfit:
         return Verdict(*answers, np.array(standings), np.array(thresholds))
 
     def better(self, old: Verdict | None, new: Verdict) -> Verdict:
-        """Each part from the one that the others prefer, by the rule of `RunState.offer_best`."""
+        """Takes each part from the verdict that the other parts prefer, as `offer_best` would."""
         if old is None:
             return new
         (merits, losses, _), (best, best_losses, lowest) = new.standings.T, old.standings.T
@@ -100,7 +100,7 @@ class Crossfit:
         )
 
     def score(self, verdict: Verdict, schema: Schema, part: int = -1) -> Score:
-        """By default, of all parts together."""
+        """The score of one part, or by default of all together."""
         rows = slice(None) if part < 0 else self._own[part]
         truth = self._truth if part < 0 else self._rows(rows, schema)
         cuts = verdict.thresholds[self._parts[rows]] if verdict.thresholds.size else None
@@ -111,7 +111,7 @@ class Crossfit:
         return [self.score(verdict, schema, part) for part in range(len(self._own))]
 
     def loaded(self, tensors: Mapping[str, Array]) -> Verdict | None:
-        """None unless a checkpoint holds one for this validation data."""
+        """The verdict in a checkpoint's tensors, if it has one for this validation data."""
         tensors = {f"{_PREFIX}thresholds": np.zeros((len(self._own), 0)), **tensors}
         found = [tensors.get(_PREFIX + name) for name in Verdict.__dataclass_fields__]
         wanted = [len(self._parts)] * 2 + [len(self._own)] * 2
@@ -119,7 +119,7 @@ class Crossfit:
         return Verdict(*found) if fits else None
 
     def _rows(self, rows: Array, schema: Schema) -> Dataset:
-        """These choose no calibration of their own."""
+        """The targets of these rows, without parts, so that they choose no calibration."""
         return replace(self._truth, names=None, parts=None, schema=schema).subset(rows)
 
 

@@ -53,7 +53,7 @@ def trace_training(
     good: Snapshot,
     steps: Iterable[tuple[Array, SchedulePosition]],
 ) -> tuple[int, str] | None:
-    """The first bad one of `steps`, counted from 1, and the place. It changes the weights."""
+    """Repeats `steps`, and gives the first bad one's number and place. It changes the weights."""
     if not isinstance(model, Ensemble):
         return _trace_one(model, feed, options, options.seed, good, steps)
     assert isinstance(feed, FoldFeed)
@@ -128,7 +128,7 @@ def _trace_step(model: Model, feed: Feed, indices: Array, step: int, seed: int) 
 
 
 def _traced(net: Net) -> list[Node]:
-    """In a padded input, NaN is no fault."""
+    """The nodes to check. A padded input is left out, since NaN may be its padding."""
     return [*(node for node in net.nodes if padding_of(node.op) is None), *net.losses]
 
 

@@ -41,7 +41,7 @@ class Evaluator:
         self.waits_for_loss = options.metric == AUTO and self.metric != "loss"
         """Whether epochs before the lowest loss are out: they may rank well, but are too unsure."""
         self.schema = data.schema
-        """With the thresholds that were last chosen."""
+        """The schema, with the thresholds and calibrations that were last chosen."""
         if options.train_epoches and not self._tunes_thresholds:
             self.schema = self.schema.with_thresholds(None)
         self.crossfit: Crossfit | None = None
@@ -88,7 +88,7 @@ class Evaluator:
         return scores
 
     def of_best_epoch(self) -> dict[str, Score]:
-        """What the validation data says of choosing one. Nothing, if that is not known."""
+        """The cross-fitted validation score of the best epoch. Empty if it is not known."""
 
         def scores() -> dict[str, Score]:
             if not (self.crossfit and self.best):

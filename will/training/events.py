@@ -16,7 +16,7 @@ class EpochStarted:
     epochs: int
     samples: int
     done: int = 0
-    """Of those samples, how many were trained on before the run was resumed."""
+    """The samples of this epoch that were trained on before the run was resumed."""
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,18 @@ class EpochDone:
     epoch: int
     epochs: int
     learn_rate: float | None
-    """Of its first step; None for a solver that has no rate."""
+    """The rate of the epoch's first step; None for a solver that has no rate."""
     train_samples: int
     train_loss: float
     train_seconds: float
     scores: dict[str, Score]
-    """By data set (train, validation, test), for those that were evaluated."""
+    """The score of each data set (train, validation, test) that was evaluated."""
     earlier: tuple[dict[str, Any], ...] = ()
     """The `to_json` of each earlier epoch, also of those before the run was resumed."""
     best_epoch: int | None = None
     """The epoch with the best `metric` so far, whose weights are in best.safetensors."""
     best_by: str | None = None
-    """Whose score that is: validation, else train."""
+    """The data that chooses the best epoch: validation, else train."""
     metric: str = "loss"
 
     def to_json(self) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class EpochDone:
 
 
 def prefix_of(data_set: str) -> str:
-    """Of a set's figures. `train_loss` is taken: it is the mean of an epoch's steps."""
+    """The prefix of a set's figures. `train_loss` is taken: it is the mean of an epoch's steps."""
     return "train_eval" if data_set == "train" else data_set
 
 
@@ -71,13 +71,13 @@ class TrainingDone:
     history: list[dict[str, Any]]
     """Each epoch's `to_json`."""
     scores: dict[str, Score]
-    """Of the weights that the run leaves."""
+    """The scores of the run's result."""
     run_dir: Path | None
     checkpoint: Path | None
     stopped_early: bool = False
     metric: str = "loss"
     epoch: int = 0
-    """Whose weights the run leaves: its last or its best."""
+    """The epoch whose weights are the run's result: its last or its best."""
     folds: Sequence[Score] = ()
     """Each net's score on its own fold."""
     parts: Sequence[PartScore] = ()

@@ -96,7 +96,7 @@ class Trainer:
             yield self._order[first : first + batch], self._position(step + at)
 
     def _position(self, step: int) -> SchedulePosition:
-        """Within the stage."""
+        """The step's position within the present stage."""
         stage, steps = self._stage, math.ceil(len(self._order) / self.options.batch)
         return SchedulePosition(max(step - stage.start * steps, 0), steps, stage.stop - stage.start)
 

@@ -16,7 +16,7 @@ _DIGITS = 12  # means of the same fractions differ only by rounding
 
 
 def merit(metric: str, value: float) -> float:
-    """Lower is better."""
+    """The value as a sort key, for which lower is better."""
     return -round(value, _DIGITS) if metric in HIGHER_IS_BETTER else value
 
 
@@ -65,7 +65,7 @@ def require_contrast(metric: str, where: str, net: Net, name: str, dataset: Data
 
 
 def _output_for(metric: str, net: Net, dataset: Dataset) -> tuple[Net, Dataset]:
-    """The first that has the metric, or else the first of all."""
+    """The first output that has the metric, or else the first of all."""
     every = [(net.of_output(k), dataset.of_output(k).with_truth()[0]) for k in net.outputs]
     return next((each for each in every if _has(metric, *each)), every[0])
 

@@ -136,6 +136,6 @@ OF_ONE_RUN = (
     *("load_net", "load_file", "load_all_layers", "fine_tune", "freeze_loaded"),
     *("save_file", "save_epoch", "save_format", "save_minutes", "output_dir", "tensorboard"),
 )
-"""Never taken from a checkpoint."""
+"""The keys that are never taken from a checkpoint."""
 OF_EXPORT = ("onnx_input",)
-"""Never stored with a run, since they have no part in its weights."""
+"""The keys that are never stored with a run, since they have no part in its weights."""

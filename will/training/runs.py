@@ -56,7 +56,7 @@ class Run:
 
     @classmethod
     def glance(cls, folder: Path) -> "Run | None":
-        """From the checkpoint's header alone, if there is one to read."""
+        """The run as its checkpoint's header tells it, or None if that cannot be read."""
         with suppress(InputError):
             return cls.of(folder, *read_record(folder / LAST))
         return None
@@ -68,7 +68,7 @@ class Run:
 
     @cached_property
     def standing(self) -> Standing:
-        """Of its latest training, whatever it had reached before it was resumed."""
+        """How the latest training ended, whatever the run had reached before it was resumed."""
         if self.blew_up() or (not self.complete and (self.folder / DIVERGED).is_file()):
             return Standing.DIVERGED
         return Standing.GOOD if self.complete else Standing.UNFINISHED
@@ -80,7 +80,7 @@ class Run:
 
     @property
     def failure(self) -> str:
-        """In words, for a run whose standing is not good."""
+        """What went wrong, in words, for a run whose standing is not good."""
         if self.standing == Standing.DIVERGED:
             return "has diverged"
         stage = "its refit is missing" if self.state.finished else f"it is at {self.state.position}"
@@ -144,7 +144,7 @@ class Runs:
         return " + ".join(self.names) or "this net"
 
     def folders(self, prefix: str = "") -> list[Path]:
-        """Latest first. A search's folder has a `prefix` before its number."""
+        """The numbered folders, latest first. A search's has a `prefix` before its number."""
         try:
             entries = list(self.output_dir.iterdir()) if self.output_dir.is_dir() else []
         except OSError as error:
@@ -153,7 +153,7 @@ class Runs:
         return sorted(filter(Path.is_dir, numbered), key=lambda folder: -_number(folder, prefix))
 
     def files_seen_from(self, folder: Path) -> list[str]:
-        """As a run records them: so that they stay the same when the whole project moves."""
+        """The INI files relative to a run's folder, so that the whole project can move."""
         return [_seen_from(folder, file) for file in self.files]
 
     def made(self, run: Run) -> bool:
@@ -162,13 +162,13 @@ class Runs:
         return bool(own) and list(map(os.path.normcase, recorded)) == [*map(os.path.normcase, own)]
 
     def possibly_own(self, notices: Notices) -> Iterator[Run]:
-        """Latest first: its own runs, and those of files that had its names and are not known."""
+        """This stack's runs, and those of unknown files with the same names; latest first."""
         for run in self._all(notices):
             if run.state.stack.lower() == self.stack.lower() and not self._is_anothers(run):
                 yield run
 
     def of_search(self) -> Iterator[Run]:
-        """If the last file is a search's best.ini: the run of that search's best trial."""
+        """The run of a search's best trial, if the last file is that search's best.ini."""
         for file in self.files[-1:]:
             folder = file.parent / BEST_RUN
             found = file.name == BEST_INI and (folder / LAST).is_file()

@@ -31,7 +31,7 @@ _ROOTED = re.compile(r"(/|~/|\.\.?/|[A-Za-z]:[\\/])\w")
 
 
 def shareable(checkpoint: Checkpoint) -> Checkpoint:
-    """It predicts as the checkpoint does, and needs no other file for that."""
+    """The checkpoint without private data or paths. It predicts alike, and needs no other file."""
     return Checkpoint(
         {k: v for k, v in checkpoint.tensors.items() if not k.startswith(SOLVER_PREFIX)},
         checkpoint.config and without_paths(checkpoint.config),
@@ -46,7 +46,7 @@ def comparable(config: str, stored_config: str) -> str:
 
 
 def without_paths(config: str) -> str:
-    """`config` is a merged one. Keys that name the data go; other paths become harmless names."""
+    """A merged config without the keys that name data, and with other paths made harmless."""
     written = ini.parse(config, "")[0]
     unwanted = set(_PATH_KEYS)
     if any(fold(entry.key) == fold("mnist_path") and entry.value for entry in written):
@@ -72,7 +72,7 @@ def was_trained_on(file: Path, stored_config: str) -> bool:
 
 
 def _mark_of(path: str) -> str:
-    """Too short to tell a name, but enough to keep an output off that file."""
+    """A hash of a file's name: too short to reveal it, but enough to keep an output off it."""
     return f"# data file {zlib.crc32(_file_name(path).casefold().encode()) & 0xFFFF:04x}\n"
 
 

@@ -17,7 +17,7 @@ class TrainingStage:
 
 
 def stages_of(net: Net, epochs: int) -> list[TrainingStage]:
-    """At least one. In each, some layer learns."""
+    """The run's stages: at least one, and in each some layer learns."""
     thaws = {
         node: math.floor(round(net.layers[node.layer].freeze_fraction * epochs, 9))
         for node in net.nodes
@@ -34,5 +34,5 @@ def stages_of(net: Net, epochs: int) -> list[TrainingStage]:
 
 
 def stage_after(stages: list[TrainingStage], epoch: int) -> TrainingStage:
-    """The one that is due when `epoch` epochs are done; at the end, the last."""
+    """The stage that is due when `epoch` epochs are done; at the end, the last."""
     return next((stage for stage in stages if epoch < stage.stop), stages[-1])

@@ -34,11 +34,11 @@ class RunState:
     """A fingerprint of each data set."""
     epochs: int = 0
     epoch: int = 0
-    """How many are finished."""
+    """The number of finished epochs."""
     step: int = 0
     steps_per_epoch: int = 0
     samples: int = 0
-    """Of the unfinished epoch, like `loss_sum` and `seconds`."""
+    """The samples done in the unfinished epoch. `loss_sum` and `seconds` are that epoch's too."""
     loss_sum: float = 0.0
     seconds: float = 0.0
     best_epoch: int = 0
@@ -78,12 +78,12 @@ class RunState:
 
     @property
     def lowest_loss(self) -> float:
-        """Of the data that the best epoch goes by, in the finished epochs."""
+        """The lowest loss so far on the data that chooses the best epoch."""
         losses = (row.get(f"{self.best_by}_loss") for row in self.history)
         return min((loss for loss in losses if loss is not None), default=math.inf)
 
     def offer_best(self, epoch: int, score: float, loss: float) -> None:
-        """Of epochs with the same score the lower loss wins, and then the earlier."""
+        """Among epochs with the same score, the lower loss wins, and then the earlier."""
         best = merit(self.metric, self.best_score), self.best_loss
         if not self.best_epoch or (merit(self.metric, score), loss) < best:
             self.best_epoch, self.best_score, self.best_loss = epoch, float(score), float(loss)

@@ -35,7 +35,7 @@ class Writer:
         write_checkpoint(path, replace(checkpoint, tensors=tensors))
 
     def write_soon(self, path: Path, checkpoint: Checkpoint, result: str) -> None:
-        """It is written by `flush`, unless a newer one for that path comes first."""
+        """Queues a checkpoint for `flush`, in place of any older one for that path."""
         self._waiting.pop(path, None)
         self._waiting[path] = checkpoint, result
 
@@ -48,7 +48,7 @@ class Writer:
             self.flush()
 
     def flush(self) -> None:
-        """In the order in which they came."""
+        """Writes the queued checkpoints, in the order in which they came."""
         waiting, self._waiting = self._waiting, {}
         self._write_all(waiting)
         self._flushed_at = monotonic()
