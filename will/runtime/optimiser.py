@@ -49,11 +49,8 @@ class Optimiser:
     """
 
     def __init__(self, model: Model, clip_norm: float = 0, weight_average: float = 0) -> None:
-        self._parameters, self._backend, self._clip_norm = (
-            model.parameters,
-            model.backend,
-            clip_norm,
-        )
+        self._parameters, self._backend = model.parameters, model.backend
+        self._clip_norm = clip_norm
         self._groups = list(_groups(model.parameters.learning()))
         names = dict.fromkeys(name for group in self._groups for name in group.solver.state)
         self._state = {name: self._backend.zeros(self._parameters.gradients.size) for name in names}
@@ -105,7 +102,7 @@ class Optimiser:
         return {key: values.copy() for key, values in self.peek()}
 
     def peek(self) -> Iterator[tuple[str, Array]]:
-        """The same, but the next step may change these arrays."""
+        """The state as in `stored`, but not copied: the next step may change these arrays."""
         blocks = {name: to_host(block) for name, block in self._state.items()}
         return ((key, slot.peek(blocks[name])) for key, name, slot in self._state_slots())
 
@@ -122,7 +119,7 @@ class Optimiser:
         return (*group.solver.state, *self._averaging)
 
     def _updates(self, group: _Group, scalars: list[Matrix]) -> Iterator[Update]:
-        """One for the whole group if it works element by element, else one for each tensor."""
+        """One update for the whole group if it is elementwise, else one for each tensor."""
         function = self._function(group)
         scalars = [Matrix.sharing(self._clip_factor[:, None]), *scalars]
         blocks = [self._parameters.values, self._parameters.gradients]

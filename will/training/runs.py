@@ -1,28 +1,25 @@
 """Numbered run folders, and the record of which INI files made each."""
 
-import errno
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from will.base.files import link_or_copy, reason, remove_drafts, same_path
+from will.base.files import reason, same_path
 from will.base.log import Notices
 from will.checkpoints.format import read_checkpoint, read_record
 from will.config.stack import shipped_configs
-from will.errors import Diverged, InputError
+from will.errors import InputError
 from will.training.state import RunState
 
 LAST, BEST, CONFIG = "last.safetensors", "best.safetensors", "config.ini"
 REFIT, PREVIOUS, DIVERGED = "refit.safetensors", "previous.safetensors", "diverged"
 SEARCH_PREFIX, STUDY, BEST_INI, BEST_RUN = "search-", "study.json", "best.ini", "best"
-_LOCK = ".lock"
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # as on some network file systems
 _LONGEST_NAME = 80  # characters; even in Chinese, that stays within a file system's 255 bytes
 _SHIPPED = "will:"
 _BLOWN_UP = 100
@@ -59,7 +56,7 @@ class Run:
 
     @classmethod
     def glance(cls, folder: Path) -> "Run | None":
-        """From the checkpoint's header alone, if there is one to read."""
+        """The run as its checkpoint's header tells it, or None if that cannot be read."""
         with suppress(InputError):
             return cls.of(folder, *read_record(folder / LAST))
         return None
@@ -71,7 +68,7 @@ class Run:
 
     @cached_property
     def standing(self) -> Standing:
-        """Of its latest training, whatever it had reached before it was resumed."""
+        """How the latest training ended, whatever the run had reached before it was resumed."""
         if self.blew_up() or (not self.complete and (self.folder / DIVERGED).is_file()):
             return Standing.DIVERGED
         return Standing.GOOD if self.complete else Standing.UNFINISHED
@@ -83,7 +80,7 @@ class Run:
 
     @property
     def failure(self) -> str:
-        """In words, for a run whose standing is not good."""
+        """What went wrong, in words, for a run whose standing is not good."""
         if self.standing == Standing.DIVERGED:
             return "has diverged"
         stage = "its refit is missing" if self.state.finished else f"it is at {self.state.position}"
@@ -147,7 +144,7 @@ class Runs:
         return " + ".join(self.names) or "this net"
 
     def folders(self, prefix: str = "") -> list[Path]:
-        """Latest first. A search's folder has a `prefix` before its number."""
+        """The numbered folders, latest first. A search's has a `prefix` before its number."""
         try:
             entries = list(self.output_dir.iterdir()) if self.output_dir.is_dir() else []
         except OSError as error:
@@ -156,7 +153,7 @@ class Runs:
         return sorted(filter(Path.is_dir, numbered), key=lambda folder: -_number(folder, prefix))
 
     def files_seen_from(self, folder: Path) -> list[str]:
-        """As a run records them: so that they stay the same when the whole project moves."""
+        """The INI files relative to a run's folder, so that the whole project can move."""
         return [_seen_from(folder, file) for file in self.files]
 
     def made(self, run: Run) -> bool:
@@ -165,13 +162,13 @@ class Runs:
         return bool(own) and list(map(os.path.normcase, recorded)) == [*map(os.path.normcase, own)]
 
     def possibly_own(self, notices: Notices) -> Iterator[Run]:
-        """Latest first: its own runs, and those of files that had its names and are not known."""
+        """This stack's runs, and those of unknown files with the same names; latest first."""
         for run in self._all(notices):
             if run.state.stack.lower() == self.stack.lower() and not self._is_anothers(run):
                 yield run
 
     def of_search(self) -> Iterator[Run]:
-        """If the last file is a search's best.ini: the run of that search's best trial."""
+        """The run of a search's best trial, if the last file is that search's best.ini."""
         for file in self.files[-1:]:
             folder = file.parent / BEST_RUN
             found = file.name == BEST_INI and (folder / LAST).is_file()
@@ -231,53 +228,3 @@ def _seen_from(folder: Path, file: Path) -> str:
         return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
     except ValueError:  # on another of Windows's drives
         return file.resolve().as_posix()
-
-
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Keep other processes from training in a folder. A killed process's claim ends with it."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(folder / _LOCK, timeout=0, thread_local=False)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(
-            f"{folder}: another process is still training this run; stop it, or wait for it"
-        ) from error
-    except OSError as error:
-        if error.errno not in _NO_LOCKS:
-            raise InputError(f"{folder}: cannot write in it: {reason(error)}") from error
-    else:
-        remove_drafts(folder)
-    try:
-        with _recording_failure(folder):
-            yield
-    finally:
-        lock.release()
-        with suppress(OSError):
-            (folder / _LOCK).unlink()
-
-
-@contextmanager
-def _recording_failure(folder: Path) -> Iterator[None]:
-    """Marks a run that diverges. One that was good keeps its result until it is good again."""
-    previous = folder / PREVIOUS
-    if before := _good_result(folder):
-        link_or_copy(before, previous)
-    try:
-        yield
-        (folder / DIVERGED).unlink(missing_ok=True)
-    except Diverged:
-        with suppress(OSError):
-            (folder / DIVERGED).touch()
-        raise
-    finally:
-        lost_refit = before and not before.is_file() and (folder / DIVERGED).is_file()
-        if previous.is_file() and _good_result(folder) and not lost_refit:
-            previous.unlink()
-
-
-def _good_result(folder: Path) -> Path | None:
-    run = Run.glance(folder)
-    return run.result if run and run.standing == Standing.GOOD and run.result.is_file() else None
