@@ -32,9 +32,9 @@ def table(rows, seed):
     return pd.DataFrame({"x": x, "rough": rough, "price": price})
 
 
-def train(data, *keys):
+def train(data, *keys, sizes=SMALL):
     data.to_csv("t.csv", index=False)
-    keys = "train_data_file=t.csv", "kernels=reference", "train_epoches=12", *SMALL, *keys
+    keys = "train_data_file=t.csv", "kernels=reference", "train_epoches=12", *sizes, *keys
     return will_json("-c", "table.ini", *(f"-s{each}" for each in keys), "--train")
 
 
@@ -45,9 +45,10 @@ def predicted(run, data):
     return pd.read_csv(io.StringIO(result.stdout))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [["folds=3"], ["folds=0", "validation_split=0.3", "refit=1"]])
 def test_the_interval_holds_its_share_and_narrows_where_the_target_is_easy(keys):
-    run, new = train(table(900, 0), LEVELS, *keys), table(3000, 1)
+    run, new = train(table(900, 0), LEVELS, "train_epoches=25", *keys, sizes=()), table(3000, 1)
     found = predicted(run, new)
     inside = new["price"].between(found["q0.1"], found["q0.9"]).mean()
     assert 0.74 < inside < 0.87
@@ -57,8 +58,25 @@ def test_the_interval_holds_its_share_and_narrows_where_the_target_is_easy(keys)
     assert tested["test_coverage"] == pytest.approx(inside, abs=1e-3)
 
 
+def drifting(rows, seed):
+    """The price rises ever faster, so a model errs far more after its period than within it."""
+    data, day = table(rows, seed), np.linspace(0, 1000, rows).round()
+    return data.assign(day=day, price=data.pop("price") + 2000 * (day / 1000) ** 6)
+
+
+@pytest.mark.slow
+def test_rows_within_a_time_series_get_narrower_intervals_than_later_ones():
+    keys = LEVELS, "split_by_time=day", "folds=3", "train_epoches=25"
+    run, within = train(drifting(900, 0), *keys, sizes=()), drifting(3000, 1)
+    found = predicted(run, within)
+    assert 0.74 < within["price"].between(found["q0.1"], found["q0.9"]).mean() < 0.87
+    last, later = (predicted(run, within.assign(day=day)) for day in (995, 1005))
+    assert (later["q0.9"] - later["q0.1"] > 2 * (last["q0.9"] - last["q0.1"])).all()
+
+
 def test_python_and_onnx_give_the_same_quantiles():
-    run, new = train(table(300, 0), LEVELS, "folds=2"), table(20, 1).drop(columns="price")
+    run = train(drifting(300, 0), LEVELS, "folds=2", "split_by_time=day")
+    new = drifting(20, 1).drop(columns="price").assign(day=np.linspace(0, 2000, 20))
     expected = predicted(run, new)[["prediction", "q0.1", "q0.9"]].to_numpy()
     brain = Brain()
     brain.load_model(run["checkpoint"])

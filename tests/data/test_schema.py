@@ -74,7 +74,7 @@ def test_the_stored_schema_keeps_its_form():
                 "thresholds": {},
                 "unit": "",
                 "quantiles": [],
-                "calibration": {"margins": [], "floors": [], "own_share": 1.0},
+                "calibration": {"margins": [], "floors": [], "own_share": 1.0, "past": None},
                 "mask": None,
             }
         },

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -15,6 +15,9 @@ from will.base.arrays import Array
 from will.data.stored import require
 
 _FLOOR = 0.25  # of the usual width, so that an interval which has closed can still be opened
+
+InputAt = Callable[[str, int], Any]
+"""Gives the samples' values at one place of an input, as (samples, 1)."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Calibration:
     """What is added to each target's widths."""
     own_share: float = 1.0
     """Of a forecast: the weight of the trained net, against the pretrained one."""
+    past: Past | None = None
+    """Another for the rows within the period of training, if this one is for later rows."""
 
     def __post_init__(self) -> None:
         are_even = {len(self.floors)}.issuperset(map(len, self.margins))
@@ -57,16 +62,35 @@ class Calibration:
             margins.append(tuple((trust * pooled[np.clip(place, 0, len(pooled) - 1)]).tolist()))
         return replace(self, margins=tuple(margins), floors=tuple(floors.tolist()))
 
-    def applied(self, levels: Sequence[float], parts: Sequence[Any]) -> list[Any]:
+    def applied(
+        self, levels: Sequence[float], parts: Sequence[Any], input_at: InputAt | None = None
+    ) -> list[Any]:
         """For arrays or `Symbol`s. Quantiles never cross, and an interval holds its prediction."""
-        prediction, *values = parts
-        if self.margins:
-            widths = _widths(parts) + np.array(self.floors)
-            values = [v + widths * np.array(m) for v, m in zip(values, self.margins, strict=True)]
+        prediction, values = parts[0], self._moved(parts)
+        if self.past and input_at:
+            is_past = input_at(self.past.port, self.past.place) < 1
+            pairs = zip(self.past.calibration._moved(parts), values, strict=True)
+            values = [np.where(is_past, *pair) for pair in pairs]
         if levels and levels[0] < 0.5 < levels[-1]:
             values[0] = np.minimum(values[0], prediction)
             values[-1] = np.maximum(values[-1], prediction)
         return [prediction, *itertools.accumulate(values, np.maximum)]
+
+    def _moved(self, parts: Sequence[Any]) -> list[Any]:
+        if not self.margins:
+            return list(parts[1:])
+        widths = _widths(parts) + np.array(self.floors)
+        return [v + widths * np.array(m) for v, m in zip(parts[1:], self.margins, strict=True)]
+
+
+@dataclass(frozen=True)
+class Past:
+    """A model errs far less within the period that it has learnt than after it."""
+
+    calibration: Calibration
+    port: str
+    place: int
+    """Where that input has the time's rank, which is 1 from the last training row on."""
 
 
 def _widths(parts: Sequence[Any]) -> Any:

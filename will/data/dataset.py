@@ -13,7 +13,7 @@ from will.base.arrays import Array
 from will.data.ports import InputPort
 from will.data.schema import Schema
 from will.data.series.cuts import Cuts
-from will.data.storage import select, take
+from will.data.storage import pieces, select, take
 from will.data.table import Reading, Table
 from will.data.windows import Windows
 from will.net import FIRST, LAST
@@ -182,6 +182,11 @@ class Dataset:
             }
         return replace(each, inputs=each.inputs | {k: select(x, places) for k, x in whole.items()})
 
+    def input_at(self, port: str, place: int) -> Array:
+        """(N, 1): one of the inputs that a table's rows give."""
+        x = self.inputs[port]
+        return np.vstack([take(x, piece)[:, 0, 0, [place]] for piece in pieces(x)])
+
     def true_values(self, samples: slice | Array = slice(None)) -> Array:
         """The targets in their own units, as float64 (N, C, H, W)."""
         assert self.targets is not None
@@ -223,6 +228,7 @@ class Data:
     """Whether the validation samples are held out of the training data."""
     is_time_series: bool = False
     """Whether the validation samples are the latest rows."""
+    time_column: str = ""
     repeated_id: str = ""
     """A column that names people or things, each of which has several rows."""
 

@@ -78,6 +78,7 @@ def divided(context: Context, samples: Samples, whole: Dataset, fraction: float,
         copies=int((pool.first_copies != np.arange(len(pool))).sum()),
         is_split=bool(held.any()),
         is_time_series=bool(held.any()) and pool.roles.times is not None,
+        time_column=pool.roles.column if pool.roles.times is not None else "",
         repeated_id=pool.roles.repeated_id,
     )
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.shape import Shape
-from will.data.calibration import Calibration
+from will.data.calibration import Calibration, InputAt
 from will.data.dialect import Dialect
 from will.data.features.array import Values
 from will.data.features.audio import Audio
-from will.data.features.base import BaseFeature, Feature, Unknown
+from will.data.features.base import BaseFeature, Feature, Kind, Unknown
 from will.data.features.category import Category
 from will.data.features.date import Date
 from will.data.features.image import Image
@@ -130,20 +130,21 @@ class Target:
         """The target's column, if it has just one."""
         return self.columns[0] if len(self.columns) == 1 else ""
 
-    def in_own_units(self, outputs: Array) -> Array:
+    def in_own_units(self, outputs: Array, input_at: InputAt | None = None) -> Array:
         """A net's outputs, (N, C) or (N, C, H, W), in the targets' units."""
         if self.quantiles:
-            return np.hstack(self.amounts(self.parts_of(outputs))).reshape(outputs.shape)
+            return np.hstack(self.amounts(self.parts_of(outputs), input_at)).reshape(outputs.shape)
         return self.scaling.invert(outputs) if self.scaling else outputs
 
     def parts_of(self, outputs: Array) -> list[Array]:
         """The predictions, and then each quantile's values."""
         return np.split(outputs.reshape(len(outputs), -1), 1 + len(self.quantiles), axis=1)
 
-    def amounts(self, parts: Sequence[Any]) -> list[Any]:
+    def amounts(self, parts: Sequence[Any], input_at: InputAt | None) -> list[Any]:
         """The `parts_of` outputs, calibrated and in the targets' units. They may be `Symbol`s."""
         mean, std = self.scaling.per_channel(flat=True) if self.scaling else (0, 1)
-        return [each * std + mean for each in self.calibration.applied(self.quantiles, parts)]
+        calibrated = self.calibration.applied(self.quantiles, parts, input_at)
+        return [each * std + mean for each in calibrated]
 
     def require_fit(self, port: OutputPort) -> None:
         name, size = port.name, port.shape.size
@@ -227,6 +228,13 @@ class Schema:
         """A copy with these calibrations, by output."""
         outputs = {k: replace(self.outputs[k], calibration=v) for k, v in chosen.items()}
         return replace(self, outputs=self.outputs | outputs)
+
+    def rank_of(self, column: str) -> tuple[str, int] | None:
+        """The input that has a column's rank, and its place there."""
+        for port, row in ((k, v.row) for k, v in self.inputs.items() if v.row):
+            if any(each.column == column and each.kinds()[0] == Kind.RANK for each in row.features):
+                return port, int(row.places[column][0])
+        return None
 
     def shareable(self) -> Schema:
         """A copy without the words of texts, any one row's value, or the name of a sheet."""

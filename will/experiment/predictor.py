@@ -93,7 +93,8 @@ class Predictor:
         outputs = self.model.outputs(dataset)
         for name, target in dataset.schema.outputs.items():
             if (values := outputs.get(name)) is not None:
-                outputs[name] = target.in_own_units(values).astype(values.dtype, copy=False)
+                own = target.in_own_units(values, dataset.input_at)
+                outputs[name] = own.astype(values.dtype, copy=False)
         return outputs
 
     def test_data(self) -> Data:

@@ -4,13 +4,18 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from will.base.log import Notices
+from will.checkpoints.pretrained import FirstTensors
+from will.data.calibration import Past
 from will.data.given import Handed
 from will.experiment import epochs
 from will.experiment.config import Config
 from will.experiment.open_run import OpenRun, prepared
 from will.experiment.predictor import build_model
 from will.experiment.start import Start
+from will.runtime.model import Model
 from will.runtime.score import Score
 from will.training.checkpointer import InMemory
 from will.training.signals import Stop
@@ -31,12 +36,15 @@ class SideRuns:
     def refit(self) -> tuple[Config, Start] | None:
         """A model that has learnt the held-out samples too, with its config.
 
-        A table in time order is learnt anew, since its latest rows change the schema. Weights that
-        the run started from cannot be made anew, so those go through the schedule again.
+        It starts anew, since twice the epochs may overfit, and the scores would not show it. A
+        table in time order gets a new schema too, as its latest rows change that. Weights that the
+        run started from cannot be made anew, so those go through the schedule again, and so does a
+        forecast, whose steps see few of its windows twice.
         """
         main, state = self.run, self.run.state
         config = self._varied(holds_out=False)
-        if main.start.data.is_time_series and self._began_blank and not config.outline.data.horizon:
+        is_anew = self._began_blank and not config.outline.data.horizon
+        if is_anew and main.start.data.is_time_series:
             config, start = self._new_start(config)
             run = self._opened(config, start)
         else:
@@ -45,13 +53,21 @@ class SideRuns:
             config, start = self.config, replace(main.start, data=data)
             length = state.epochs if data.validation else state.result_epoch
             run = self._opened(config, start, [TrainingStage(0, length, main.stages[0].waiting)])
+            if is_anew:
+                self._restart(run.head.model)
         if not start.data.validation:
             run.state.epochs = state.result_epoch
         if self._trained(config, run) is None:
             return None
         schema, scored = run.evaluator.schema, main.evaluator.schema
         schema = schema.with_thresholds(schema.output.thresholds or scored.output.thresholds)
-        schema = schema.with_calibrations({k: v.calibration for k, v in scored.outputs.items()})
+        calibrations = {k: v.calibration for k, v in scored.outputs.items()}
+        rank, fed = schema.rank_of(main.start.data.time_column), run.head.data.validation
+        if rank and fed and rank[0] not in fed.of_features:
+            for name in (k for k, v in schema.outputs.items() if v.quantiles):
+                past = Past(schema.outputs[name].calibration, *rank)  # fitted out of fold
+                calibrations[name] = replace(calibrations[name], past=past)
+        schema = schema.with_calibrations(calibrations)
         return config, replace(start, data=start.data.with_schema(schema))
 
     def score_of_new_ids(self) -> Score | None:
@@ -70,6 +86,13 @@ class SideRuns:
     @property
     def _began_blank(self) -> bool:
         return not (self.run.state.started_from or self.config.stack.model)
+
+    def _restart(self, head: Model) -> None:
+        net, slots = self.config.settings.net, head.parameters.slots
+        others = dict.fromkeys(self.run.start.model.parameters.slots.keys() - slots, np.empty(0))
+        with head.backend.running():
+            first = FirstTensors(net, Notices(quiet=True), others)
+            head.parameters.initialise(self.config.settings.run.seed, first)
 
     def _varied(self, **values: Any) -> Config:
         own, silent = self.config, Notices(lambda _: None, quiet=True)

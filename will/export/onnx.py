@@ -60,7 +60,7 @@ def to_onnx(
             y, dtype = tiles.mask(y, mask), mask.table.dtype
             sides = ["height", "width", *mask.table.shape[1:]]
         elif target.quantiles:
-            y = _with_quantiles(add, y, shape.size, target)
+            y = _with_quantiles(add, y, shape.size, target, values)
         elif target.scaling:
             add.scope, (mean, std) = "target_units", target.scaling.per_channel(shape.is_flat)
             y = add("Add", add("Mul", y, std), mean)
@@ -85,8 +85,13 @@ def to_onnx(
     return proto
 
 
-def _with_quantiles(add: GraphBuilder, y: str, size: int, target: Target) -> str:
+def _with_quantiles(
+    add: GraphBuilder, y: str, size: int, target: Target, inputs: dict[str, str]
+) -> str:
+    def part(x: str, start: int, count: int) -> Symbol:
+        return Symbol(add, add("Slice", x, [start], [start + count], [1])).astype(float)
+
     add.scope, step = "quantiles", size // (1 + len(target.quantiles))
-    slices = (add("Slice", y, [at], [at + step], [1]) for at in range(0, size, step))
-    parts = target.amounts([Symbol(add, each).astype(float) for each in slices])
+    parts = [part(y, at, step) for at in range(0, size, step)]
+    parts = target.amounts(parts, lambda port, place: part(inputs[port], place, 1))
     return add("Cast", add("Concat", *(each.name for each in parts), axis=1), to=TensorProto.FLOAT)

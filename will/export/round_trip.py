@@ -64,12 +64,14 @@ def try_out(file: bytes, model: Model, schema: Schema, raw: bool) -> Trial:
             for at in range(count)
         ]
     found = map(np.concatenate, zip(*(session.run(None, each) for each in calls), strict=True))
-    outputs, difference, agrees = model.outputs(Dataset("", samples, schema=schema)), 0.0, True
+    dataset = Dataset("", samples, schema=schema)
+    outputs, difference, agrees = model.outputs(dataset), 0.0, True
     tolerance = _OF_RESIZED_IMAGES if resizes else _TOLERANCE
     if any(node.quantised for node in model.net.nodes):
         tolerance = _OF_INT8
     for (name, values), actual in zip(outputs.items(), found, strict=True):
-        expected = schema.outputs.get(name, Target()).in_own_units(values).reshape(actual.shape)
+        target = schema.outputs.get(name, Target())
+        expected = target.in_own_units(values, dataset.input_at).reshape(actual.shape)
         same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
         gap = float(np.abs(actual[~same] - expected[~same]).max(initial=0))
         largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)

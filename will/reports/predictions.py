@@ -86,6 +86,7 @@ class Predictions(Rows):
                 schema.outputs.get(name, Target()),
                 schema.title_of(name),
                 values,
+                dataset,
             )
             for name, values in model.outputs(dataset).items()
         ]
@@ -141,11 +142,13 @@ class Predictions(Rows):
 
 
 class _Output:
-    def __init__(self, net: Net, target: Target, title: str, outputs: Array) -> None:
+    def __init__(
+        self, net: Net, target: Target, title: str, outputs: Array, dataset: Dataset
+    ) -> None:
         count = net.output.shape.size // (1 + len(target.quantiles))
         self.title, self.classes = title, target.classes
         self.names = list(target.classes[-count:]) or output_names(count, target.names)
-        self.values = target.in_own_units(outputs).reshape(len(outputs), -1)
+        self.values = target.in_own_units(outputs, dataset.input_at).reshape(len(outputs), -1)
         self.said: Cells = [None] * len(outputs)
         """A class, the labels that reach their thresholds, or a single amount."""
         self._decides = bool(target.classes or target.thresholds or target.tags)

@@ -47,7 +47,7 @@ class Intervals(Regression):
         values, chosen = _cross_fitted(
             dataset,
             lambda rows: Calibration().fitted(levels, list(parts[:, rows]), truth[rows]),
-            lambda calibration, rows: np.array(calibration.applied(levels, list(parts[:, rows]))),
+            lambda own, rows: np.array(own.applied(levels, list(parts), dataset.input_at))[:, rows],
         )
         inside = coverage(list(values), truth)
         return replace(super().score(loss, again), quantiles=levels, coverage=inside, chosen=chosen)

@@ -56,7 +56,7 @@ class RunOptions(Options):
     refit: bool | None = option(
         None,
         "Once it is scored, let the model learn the held-out samples too. By default only a time "
-        "series is refitted; 1 adds a head on cached features.",
+        "series is refitted; 1 adds a head on cached features, which is trained anew.",
         kind=bool,
     )
     early_stop: int = option(

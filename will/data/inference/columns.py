@@ -7,6 +7,7 @@ import numpy as np
 
 from will.base.arrays import Array
 from will.base.log import Notices
+from will.data.cells import key_of
 from will.data.context import Context
 from will.data.features.base import Feature
 from will.data.features.category import Category
@@ -126,7 +127,8 @@ class _Fitter:
             values, forms, _ = column.quantities()
             if wanted and np.isnan(values).all() and column.texts()[0]:
                 raise InputError(f"{column.where} holds no numbers; correct column_types")
-            is_bare = not (wanted or any(forms))
+            is_time = key_of(column.name) == key_of(self._context.options.splitting_time or "")
+            is_bare = not (wanted or is_time or any(forms))
             if is_bare and (column.name in self._counters or counts_rows(column.name, values)):
                 return _COUNTER
             return _unvarying(values) or Number.fit(column)
