@@ -109,6 +109,7 @@ def test_amounts_and_tags_from_a_list_of_strings(bert):
     texts, brain = reviews(200)["review"].tolist(), Brain(quiet=True)
     brain.load("text.ini")
     brain.set_options("layer_backbone", type=bert[0])
+    brain.set_options("layer_columns", learn_rate_base=0.1)  # these texts have no noise
     brain.set_options(kernels="reference", refit=0, train_epoches=40)
     amounts = [100.5 + 10 * text.count("good") - 10 * text.count("bad") for text in texts]
     history = copy.copy(brain).train(texts, amounts)
