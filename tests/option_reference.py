@@ -1,4 +1,4 @@
-"""Writes docs/options.md from the declarations. In the project's folder:
+"""Writes docs/reference/options.md from the declarations. In the project's folder:
 
 python tests/option_reference.py
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 from will.builder.builtins import built_in_registry
 from will.reports.options import scope, topics
 
-PAGE = Path(__file__).parents[1] / "docs" / "options.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "options.md"
 COMMAND = "python tests/option_reference.py"
 HEAD = f"""\
 <!-- Generated from the options' declarations by `{COMMAND}`. -->

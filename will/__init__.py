@@ -1,6 +1,6 @@
 """Train small and middling neural nets from INI files.
 
-The public interface is `__all__`, as docs/python.md and docs/extending.md describe it.
+The public interface is `__all__`, as python.md and extending.md in docs/guides describe it.
 """
 
 from will.activations.base import Activation, Elementwise

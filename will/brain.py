@@ -1,4 +1,4 @@
-"""The Python interface. docs/python.md says which names are public."""
+"""The Python interface. docs/guides/python.md says which names are public."""
 
 from __future__ import annotations
 

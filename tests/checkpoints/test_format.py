@@ -35,7 +35,7 @@ def metadata_of(path):
 
 
 def documented_checksum(stored, metadata):
-    """Written from docs/runs.md alone."""
+    """Written from docs/reference/formats.md alone."""
     pieces = [
         p.encode() for k in sorted(metadata) if k != "will_checksum" for p in (k, metadata[k])
     ]

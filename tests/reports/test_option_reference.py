@@ -33,7 +33,7 @@ def keys(*arguments):
 
 def test_the_page_is_current():
     current = option_reference.PAGE.read_text(encoding="utf-8") == option_reference.page()
-    assert current, f"docs/options.md is stale; renew it with: {option_reference.COMMAND}"
+    assert current, f"docs/reference/options.md is stale; renew it with: {option_reference.COMMAND}"
 
 
 def test_every_key_that_is_read_is_listed():

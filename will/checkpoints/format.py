@@ -1,6 +1,6 @@
 """Checkpoints: one safetensors file, with PyTorch's tensor shapes and will's metadata.
 
-docs/runs.md defines the format. Files of every released version must stay readable.
+docs/reference/formats.md defines the format. Files of every released version must stay readable.
 """
 
 import hashlib

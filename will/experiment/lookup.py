@@ -1,4 +1,4 @@
-"""Finds a config's runs, and chooses the one to use or to resume. docs/runs.md has the rule."""
+"""Finds a config's runs, and chooses one to use or resume. docs/guides/runs.md has the rule."""
 
 import itertools
 from collections.abc import Iterator

@@ -70,5 +70,5 @@ def _convert(model: Model, node: Node, g: OnnxContext) -> str:
             why = f"{why}, and its formula cannot be traced ({error})"
     raise _NotExportableError(
         f"{why}; give the class {type(op).__name__} a method marked @will.onnx_converter "
-        "(see docs/extending.md), or export .safetensors"
+        "(see docs/guides/extending.md), or export .safetensors"
     )

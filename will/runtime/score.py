@@ -1,4 +1,4 @@
-"""What an evaluation found. docs/results.md defines each metric."""
+"""What an evaluation found. docs/guides/results.md defines each metric."""
 
 from __future__ import annotations
 

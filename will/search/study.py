@@ -1,4 +1,4 @@
-"""The record of a search, as its study.json stores it. docs/search.md defines the format."""
+"""The record of a search, as study.json stores it. docs/reference/formats.md has the format."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Decides which samples are learnt and which are scored. docs/validation.md has the rules."""
+"""Decides which samples are learnt and which are scored. docs/guides/runs.md has the rules."""
