@@ -1,4 +1,4 @@
-"""The shipped MNIST nets are free of warnings, and a few steps take each of them some way."""
+"""The shipped MNIST nets are free of warnings, and score well on digits that they have not seen."""
 
 import numpy as np
 import pytest
@@ -6,29 +6,43 @@ from support import ROOT, will_json
 
 from will.data.read.arrays.idx import find_mnist, read_idx
 
-RECIPES = {"lenet": 431_080, "keras": 34_826}  # with the parameters of the published nets
-SOLVER = ",solver-adam.ini"
-STACKED = ["mlp", "residual", "inception", "autoencoder", "recurrent", "spatial-transformer"]
+PUBLISHED_PARAMETERS = {"mnist-lenet.ini": 431_080, "mnist-keras.ini": 34_826}
+LOWEST_ACCURACY = {
+    "mnist-lenet.ini": 0.9,
+    "mnist-keras.ini": 0.9,
+    "mnist-mlp.ini,solver-adam.ini": 0.88,
+    "mnist-residual.ini,solver-adam.ini": 0.9,
+    "mnist-inception.ini,solver-adam.ini": 0.92,
+    "mnist-recurrent.ini,solver-adam.ini": 0.65,
+    "mnist-spatial-transformer.ini,solver-adam.ini": 0.72,
+}
+AUTOENCODERS = ["mnist-autoencoder.ini", "mnist-autoencoder.ini,solver-adam.ini"]
 
 
 @pytest.fixture(scope="module")
-def digits(tmp_path_factory):
+def train(tmp_path_factory):
+    """Learns 4,000 digits for two epochs, and scores 1,000 others."""
     images, labels = map(read_idx, find_mnist(ROOT / "will" / "data" / "mnist", "test"))
-    path = tmp_path_factory.mktemp("digits") / "digits.npz"
-    np.savez(path, x=images[:48], y=labels[:48])
-    return path
+    folder, keys = tmp_path_factory.mktemp("digits"), ["-sbatch=16", "-strain_epoches=2"]
+    for part, some in {"train": slice(4000), "test": slice(4000, 5000)}.items():
+        np.savez(folder / f"{part}.npz", x=images[some], y=labels[some])
+        keys.append(f"-s{part}_data_file={folder / part}.npz")
+    return lambda files: will_json("-c", files, *keys, "-skernels=fast", "--strict", "--train")
 
 
-@pytest.mark.parametrize(
-    ("name", "solver_file"),
-    [*((name, "") for name in [*RECIPES, "autoencoder"]), *((name, SOLVER) for name in STACKED)],
-)
-def test_a_shipped_net_learns(name, solver_file, digits):
-    files = f"mnist-{name}.ini{solver_file}"
-    keys = ["batch=8", "train_epoches=4", "kernels=reference", "threads=1", "use_cuda=0"]
-    overrides = [word for key in [f"train_data_file={digits}", *keys] for word in ("-s", key)]
-    facts = will_json("-c", files, *overrides, "--strict", "--train")
-    losses = [epoch["train_loss"] for epoch in facts["epochs"]]
-    assert losses[-1] < 0.99 * losses[0]
-    if name in RECIPES:
-        assert facts["parameters"] == RECIPES[name]
+@pytest.mark.parametrize(("file", "count"), PUBLISHED_PARAMETERS.items())
+def test_a_published_net_has_its_parameters(file, count):
+    assert will_json("-c", file, "--strict", "--summary")["parameters"] == count
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("files", "lowest"), LOWEST_ACCURACY.items())
+def test_a_shipped_net_learns(files, lowest, train):
+    assert train(files)["test_accuracy"] >= lowest
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("files", AUTOENCODERS)
+def test_the_autoencoder_learns(files, train):
+    facts = train(files)
+    assert facts["test_rmse"] < 0.55 * facts["test_baseline_rmse"]
