@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from will.builder.builtins import built_in_registry
+from will.cli.help import MAIN_KEYS, MAIN_KEYS_TITLE
 from will.reports.options import scope, topics
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference" / "options.md"
@@ -20,13 +21,16 @@ This page lists every key that an INI file may hold. To look one up from the com
 with your plugins' keys, run `will --options WORD`.
 
 Keys and choices ignore case and underscores, and an empty value means the default. A key that takes
-1 or 0 also takes true or false, yes or no, and on or off. [config.md](config.md) has the syntax.
+1 or 0 also takes true or false, yes or no, and on or off. [Configs](config.md) has the syntax.
 In formulas, x is an activation's input, a its output, y the target and g the gradient.
 """
 
 
 def page():
-    return "\n".join([HEAD, *map(section, topics(built_in_registry()))])
+    main = table(("Example", "Meaning"), [(f"`-s {key}`", says) for key, says in MAIN_KEYS])
+    return "\n".join(
+        [HEAD, f"## {MAIN_KEYS_TITLE}\n", main, *map(section, topics(built_in_registry()))]
+    )
 
 
 def section(topic):

@@ -6,6 +6,7 @@ from support import will, will_json, write
 
 from will.builder.builtins import Vocabularies, built_in_registry
 from will.builder.open_values import SearchOptions
+from will.cli.help import MAIN_KEYS
 from will.config.ini import Origin, fold
 
 PLUGIN = '''
@@ -34,6 +35,19 @@ def keys(*arguments):
 def test_the_page_is_current():
     current = option_reference.PAGE.read_text(encoding="utf-8") == option_reference.page()
     assert current, f"docs/reference/options.md is stale; renew it with: {option_reference.COMMAND}"
+
+
+@pytest.mark.parametrize("flag", ["--help", "--options"])
+def test_the_main_keys_come_first(flag):
+    top = "\n".join(will(flag).stdout.splitlines()[:26])
+    assert len(MAIN_KEYS) == 12
+    assert all(f"-s {example} " in top for example, _ in MAIN_KEYS)
+
+
+@pytest.mark.parametrize("example", dict(MAIN_KEYS))
+def test_a_main_key_can_be_typed_as_shown(example):
+    result = will("-c", "photos.ini", "-s", example, "--print-config")
+    assert result.exit_code == 0, result.stderr
 
 
 def test_every_key_that_is_read_is_listed():

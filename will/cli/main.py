@@ -90,7 +90,12 @@ class _Command(click.Command):
 @click.option("--test", is_flag=True, help="Evaluate trained weights. Alone: check the kernels.")
 @click.option("--predict", multiple=True, type=_FILE, help="Predict a file or folder; - is stdin.")
 @click.option("--embed", multiple=True, type=_FILE, help="Give layer_backbone's vectors for it.")
-@click.option("-o", "--output", type=_FILE, help="Write those here: .csv, .npy or .parquet.")
+@click.option(
+    "-o",
+    "--output",
+    type=_FILE,
+    help="Write those to this .csv, .npy or .parquet; masks to a folder.",
+)
 @click.option("--summary", is_flag=True, help="Show the layers, the memory and the data.")
 @click.option("--profile", is_flag=True, help="Time each layer of a training step.")
 @click.option("--check", is_flag=True, help="Check this net's gradients numerically.")
@@ -114,7 +119,7 @@ class _Command(click.Command):
     is_flag=False,
     flag_value="",
     metavar="[WORD]",
-    help="List the INI keys, or search them.",
+    help="List all keys, or those that match a word.",
 )
 @click.option(
     "--plugin", "plugins", multiple=True, type=_FILE, help="Run a Python file of your ops."
@@ -124,7 +129,7 @@ class _Command(click.Command):
 @click.option("--quiet", is_flag=True, help="No progress and no notices.")
 @click.option("--version", is_flag=True, help="Show the version.")
 def main(**flags: Any) -> None:
-    """Train a neural net that INI files describe."""
+    """Train neural nets on photos, tables, texts, sounds and time series."""
     console = Console(flags["as_json"])
     world = World()
     try:

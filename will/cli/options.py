@@ -4,7 +4,10 @@ import textwrap
 from dataclasses import asdict
 from pathlib import Path
 
+import click
+
 from will.builder.settings import load_plugins
+from will.cli.help import write_main_keys
 from will.cli.request import Answer, Request
 from will.config import dialect
 from will.config.option import suggestion
@@ -29,7 +32,13 @@ def run(experiment: Experiment, request: Request) -> Answer:
         names += [member.name for topic in everything for member in topic.members]
         hint = suggestion(word, names) or "; --options alone lists them all"
         raise InputError(f"no option mentions {word}{hint}")
-    return Answer(as_text(found), {"options": [asdict(topic) for topic in found]})
+    text = as_text(found) if word else f"{_main_keys()}\n{as_text(found)}"
+    return Answer(text, {"options": [asdict(topic) for topic in found]})
+
+
+def _main_keys() -> str:
+    write_main_keys(formatter := click.HelpFormatter())
+    return formatter.getvalue()
 
 
 def _shipped() -> Answer:
