@@ -4,10 +4,13 @@ A fenced block's info string says what is done with it:
 
     ini file=net.ini   written to that file, whatever its language
     python             run; a page's blocks share their names
-    sh                 each line that starts with `will ` is run, and must succeed
+    sh                 each command is run, and must succeed
     sh fails           the same, but will must refuse
     text output        each line must be part of what the block before it printed
-    sh slow            not run
+    sh slow            run only with `-m download`, as is `python slow`
+    sh needs=gpu       not run, as CI lacks that
+
+An example gets tiny made-up data for the names in support/made_up.py.
 """
 
 import contextlib
@@ -15,38 +18,51 @@ import io
 import os
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 import textwrap
 import tomllib
 from pathlib import Path
 
 import pytest
-from support import ROOT, require, will
+from support import ROOT, made_up, require, will
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^ *(`{3,})([^`\n]*)\n(.*?)^ *\1 *$", re.MULTILINE | re.DOTALL)
+LACKING_IN_CI = {"needs=gpu", "needs=cluster"}
+SETUP = ("pip install ", "python3 run.py ")
+"""Lines that are passed over: they would install, or start this test again."""
 
 
-def run_page(page):
-    text = page.read_text(encoding="utf-8")
+def slow_blocks(page):
+    blocks = FENCE.finditer(page.read_text(encoding="utf-8"))
+    return [block for block in blocks if "slow" in block[2].split()]
+
+
+def run_page(page, slow=False):
+    """With `slow`, up to the last slow block, which may need the quick ones before it."""
+    text = page.read_text(encoding="utf-8")[: slow_blocks(page)[-1].end() if slow else None]
     names, printed = {"__name__": "__main__"}, ""
     for block in FENCE.finditer(text):
         language, *marks = block[2].split() or [""]
         body, line = textwrap.dedent(block[3]), text.count("\n", 0, block.start(3))
         place = f"{page.name}:{line}"
+        if LACKING_IN_CI.intersection(marks) or ("slow" in marks and not slow):
+            continue
         if files := [Path(mark.removeprefix("file=")) for mark in marks if "file=" in mark]:
             files[0].parent.mkdir(parents=True, exist_ok=True)
             files[0].write_text(body, encoding="utf-8")
-        elif "slow" in marks:
-            continue
-        elif "output" in marks:
+        if "output" in marks:
             for expected in body.splitlines():
                 assert expected.strip() in printed, f"{place}: the example printed\n{printed}"
-        elif language == "python":
+            continue
+        made_up.supply(body)
+        if language == "python" and not files:
             printed = run_python(compile("\n" * line + body, str(page), "exec"), names)
         elif language == "sh":
             lines = body.replace("\\\n", " ").splitlines()
-            commands = [each for each in lines if each.startswith("will ")]
+            commands = [each for each in lines if not each.startswith(SETUP)]
             printed = "".join(run_command(each, "fails" in marks, place) for each in commands)
 
 
@@ -61,7 +77,10 @@ def run_python(code, names):
 
 
 def run_command(command, fails, place):
-    _, *arguments = shlex.split(command, comments=True)
+    program, *arguments = shlex.split(command, comments=True)
+    if program == "mpiexec":
+        return run_ranks(arguments)
+    assert program == "will", f"{place}: this test cannot run {program}"
     assert not {"|", "&&", ";", "<"} & set(arguments), f"{place}: of a shell, only > works here"
     redirected = arguments[-2:-1] == [">"]
     result = will(*(arguments[:-2] if redirected else arguments))
@@ -73,11 +92,28 @@ def run_command(command, fails, place):
     return result.output
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, monkeypatch, tmp_path):
+def run_ranks(arguments):
+    require("mpi4py")
+    at, env = arguments.index("will"), os.environ | {"PYTHONPATH": str(ROOT)}
+    mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
+    command = [mpiexec, *arguments[:at], sys.executable, "-m", *arguments[at:]]
+    return subprocess.check_output(command, env=env, text=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    ("page", "slow"),
+    [
+        *(pytest.param(page, False, id=page.name) for page in PAGES),
+        *(
+            pytest.param(page, True, id=f"{page.name}-slow", marks=pytest.mark.download)
+            for page in filter(slow_blocks, PAGES)
+        ),
+    ],
+)
+def test_the_examples_run(page, slow, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     try:
-        run_page(page)
+        run_page(page, slow)
     finally:
         for file in tmp_path.glob("*.py"):  # two pages may use one name for their modules
             sys.modules.pop(file.stem, None)
@@ -92,12 +128,17 @@ def prose(page):
     return FENCE.sub("", page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([^)]+))?\)", prose(page)):
         target = page.parent / path if path else page
         assert target.exists(), f"{page.name} links to {path}"
         assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\((docs/[\w/-]+\.md)", prose(PAGES[0])))
+    assert linked == {page.relative_to(ROOT).as_posix() for page in PAGES[1:]}
 
 
 def test_the_design_lists_the_folders_in_the_order_of_the_import_contract():
@@ -115,6 +156,8 @@ def test_the_design_lists_the_folders_in_the_order_of_the_import_contract():
         "- a list\n\n  ```python\n  assert 1 == 2\n  ```",
         "```sh\nwill -c missing.ini \\\n  --summary\n```",
         "```sh fails\nwill --version\n```",
+        "```sh\nwil --version\n```",
+        "```sh needs=time\nwill -c missing.ini --summary\n```",
         "```sh\nwill --version\n```\n```text output\nwont\n```",
     ],
 )
