@@ -7,7 +7,7 @@ A fenced block's info string says what is done with it:
     sh                 each command is run, and must succeed
     sh fails           the same, but will must refuse
     text output        each line must be part of what the block before it printed
-    sh slow            run only with `-m download`, as is `python slow`
+    sh slow            run only under the marker `download`, as is any other block marked slow
     sh needs=gpu       not run, as CI lacks that
 
 An example gets tiny made-up data for the names in support/made_up.py.

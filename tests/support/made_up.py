@@ -140,6 +140,7 @@ _MAKERS = {
     "pets.csv": _pets,
     "tickets.csv": _tickets,
     "new-tickets.csv": lambda name, _: _table(name, "text", ["My card has not arrived"]),
+    "messages.txt": lambda name, _: write(name, "My card has not arrived\nIs there a fee?\n"),
     "sales.csv": _sales,
     "titanic.csv": _passengers,
     "titanic-test.csv": _passengers,
