@@ -9,7 +9,7 @@ from will.config.stack import Stack, is_override
 from will.errors import Interrupted, WillError
 from will.experiment.experiment import Experiment
 from will.experiment.predictor import require_test_data
-from will.reports.scores import figure
+from will.reports.metrics import figure
 from will.reports.table import table
 from will.search.coordinator import most_trials
 from will.search.preparation import example_config
@@ -22,7 +22,7 @@ _MOST_ROWS = 30
 
 
 def example(experiment: Experiment, request: Request) -> Experiment:
-    """For the later actions to check their files with, before the search begins."""
+    """An experiment that the search could choose, so later actions can check their files first."""
     import_optuna()
     config = example_config(experiment.config)
     if request.test and config.world.leads:
@@ -57,7 +57,7 @@ def run(experiment: Experiment, request: Request) -> Answer:
         *(f"saved {path}" for path in (found.folder.best_ini, found.checkpoint, found.folder.page)),
     ]
     later = experiment.with_stack(found.best_stack)
-    if not (request.train or request.test or request.predict or request.export):
+    if not (request.train or request.test or request.inputs or request.export):
         lines += _next_steps(experiment.config.stack, found)
     elif not request.train and later.config.world.leads:
         assert found.checkpoint is not None

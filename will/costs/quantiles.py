@@ -29,7 +29,7 @@ class Pinball(ElementwiseCost):
 
 
 class WithQuantiles(Cost):
-    """The output has a prediction for each target, and then as many values for each level.
+    """The cost of an output that has the predictions, then as many values for each quantile.
 
     A target that is NaN counts for nothing.
     """
@@ -39,6 +39,9 @@ class WithQuantiles(Cost):
         vars(self).update(name=of_predictions.name, origins=of_predictions.origins)
         self.levels = tuple(levels)
         self._costs = [of_predictions, *(Pinball(pinball_level=each) for each in levels)]
+
+    def identity(self) -> tuple[Any, ...]:
+        return type(self), *(each.identity() for each in self._costs)
 
     def target_shape(self, output: Shape) -> Shape:
         return Shape.flat(output.size // len(self._costs))

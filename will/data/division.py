@@ -39,7 +39,7 @@ def hold_out_rows(context: Context, samples: Samples) -> None:
 
 
 def divided(context: Context, samples: Samples, whole: Dataset, fraction: float, new: bool) -> Data:
-    """The result's schema has the samples on record. `new` weights have seen none."""
+    """Splits `whole`, and records its samples in the schema. `new` weights have seen none."""
     options, seen = context.options, whole.schema.seen
     pool = _pool(context, samples, whole, splits=bool(fraction) or options.folds > 1)
     if seen is None and not new:
@@ -78,6 +78,7 @@ def divided(context: Context, samples: Samples, whole: Dataset, fraction: float,
         copies=int((pool.first_copies != np.arange(len(pool))).sum()),
         is_split=bool(held.any()),
         is_time_series=bool(held.any()) and pool.roles.times is not None,
+        time_column=pool.roles.column if pool.roles.times is not None else "",
         repeated_id=pool.roles.repeated_id,
     )
 
@@ -86,11 +87,9 @@ def without_seen(dataset: Dataset, context: Context) -> Dataset:
     """Leaves out the copies of training samples, unless it is plainly the training data itself."""
     if (seen := dataset.schema.seen) is None:
         return dataset
-    rows = (
-        []
-        if dataset.fingerprints is None
-        else [k for k, v in dataset.schema.inputs.items() if v.row]
-    )
+    rows = [
+        k for k, v in dataset.schema.inputs.items() if v.row and dataset.fingerprints is not None
+    ]
     whole = [x for name, x in dataset.inputs.items() if name not in rows]
     is_new = seen.sides(_together(dataset.fingerprints if rows else None, whole)) == NEW
     if not seen.has_copies(count := int((~is_new).sum()), len(dataset)):
@@ -118,16 +117,11 @@ def _pool(context: Context, samples: Samples, whole: Dataset, splits: bool) -> P
         targets = fingerprints_of(values)
     classes = none if labels is None else labels
     strata = _strata(samples) if context.ports.input.embedding else classes
-    amounts = (
-        np.asarray(values).reshape(-1)
-        if values is not None and values.size == len(values)
-        else none
-    )
+    is_single = values is not None and values.size == len(values)
+    amounts = np.asarray(values).reshape(-1) if is_single else none
     ranks = amounts.astype(float) if labels is None else labels
-    roles, alike = (
-        _with_all_inputs(samples, whole.inputs),
-        _originals(samples, classes) if splits else None,
-    )
+    roles = _with_all_inputs(samples, whole.inputs)
+    alike = _originals(samples, classes) if splits else None
     return Pool(whole.name, roles, fingerprints.mixed(targets), strata, ranks, alike)
 
 
@@ -154,7 +148,7 @@ def _originals(samples: Samples, labels: Array) -> Array | None:
 
 
 def _strata(samples: Samples) -> Array:
-    """Of a table whose classes are not known yet."""
+    """The strata for a split of a table whose classes are not known yet."""
     labels = next(iter(samples.labels.values()), None)
     if labels and not labels.mask and (labels.tags or labels.are_single):
         values, codes = distinct(
@@ -166,7 +160,7 @@ def _strata(samples: Samples) -> Array:
 
 
 def _presumed(context: Context, pool: Pool) -> tuple[Pool, Seen]:
-    """Weights of formats 1 and 2 have no record, so their split is drawn as it was then."""
+    """The record of weights of formats 1 and 2, which store none: their split, drawn again."""
     options = context.options
     if not options.splitting_time:
         pool = replace(pool, roles=replace(pool.roles, times=None))
@@ -176,14 +170,14 @@ def _presumed(context: Context, pool: Pool) -> tuple[Pool, Seen]:
 
 
 def stray_classes(sizes: Array) -> Array:
-    """Those that are probably mistyped, by the number of samples in each class."""
+    """Which classes are probably mistyped, given the number of samples in each."""
     usual = np.median(sizes.repeat(sizes))
     is_stray = (sizes > 0) & (sizes <= min(_MOST_STRAYS, _STRAY_SHARE * usual))
     return is_stray & (np.count_nonzero(sizes[~is_stray]) > 1)
 
 
 def _are_strays(whole: Dataset, pool: Pool, notices: Notices) -> Array:
-    """A class that cannot be both learnt and scored is only learnt."""
+    """The samples of classes too small to be both learnt and scored. They are only learnt."""
     labels, classes = whole.labels, whole.schema.output.classes
     if labels is None or not classes:
         return np.zeros(len(whole), bool)

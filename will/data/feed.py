@@ -26,7 +26,7 @@ _SORTED = 16  # batches
 
 
 class Buffers(Protocol):
-    """Where a batch goes, by port. Only those that a computation reads are there."""
+    """The buffers that a batch goes into, by port. Those that nothing reads are absent."""
 
     @property
     def inputs(self) -> Mapping[str, Matrix]: ...
@@ -112,9 +112,8 @@ class Feed:
         if self._preparer and self.prepares:
             self._serve(prepared_dataset(self._preparer, self._given, self._seed, epoch))
         if self._preparer and self._preparer.shuffle:
-            order = (random := np.random.default_rng([self._seed, epoch])).permutation(
-                len(self.dataset)
-            )
+            random = np.random.default_rng([self._seed, epoch])
+            order = random.permutation(len(self.dataset))
             if self.lengths:  # among a few batches, texts of like length go together
                 lengths = np.max(list(self.lengths.values()), axis=0)[order]
                 order = order[np.lexsort((lengths, np.arange(len(order)) // (_SORTED * batch)))]
@@ -181,7 +180,7 @@ class TargetFeed:
         self.labels, self.values, self.first = truth.labels, truth.values, first
         self.are_masks = truth.masks is not None
         self.weights = truth.sample_weights
-        """Each sample's, before the division by the batch size. None: every one is 1."""
+        """Each sample's weight, before the division by the batch size; None if all are 1."""
         if cost_weight != 1:
             self.weights = cost_weight * (
                 np.ones(len(dataset)) if self.weights is None else self.weights

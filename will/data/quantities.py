@@ -16,7 +16,7 @@ _TERM = re.compile(rf"(\d+(?:\.\d+)?) ?({_UNITS})")
 _TERMS = re.compile(rf"p?t?(?:{_TERM.pattern}(?:,? |t)?)+")
 
 
-def parts_of(cell: str, of_durations: bool) -> tuple[str | float, str]:
+def split_quantity(cell: str, of_durations: bool) -> tuple[str | float, str]:
     """The number, as it is written or in seconds, and the form. A word is a form with no number.
 
     Only with `of_durations` is `5 m` five minutes.
@@ -33,7 +33,7 @@ def parts_of(cell: str, of_durations: bool) -> tuple[str | float, str]:
 
 
 def duration_in(text: str, takes_one_unit: bool = False) -> float | None:
-    """Of `37:12`, `1 days 03:52:29`, `1h 30m` or `PT5M`. Two parts are minutes and seconds."""
+    """The seconds in `37:12` (minutes first), `1 days 03:52:29`, `1h 30m` or `PT5M`."""
     if found := _CLOCK.fullmatch(text):
         sign, *parts = found.groups("0")
         days, hours, minutes, seconds = (float(each.replace(",", ".")) for each in parts)

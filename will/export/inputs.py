@@ -12,7 +12,7 @@ from onnx import ValueInfoProto, helper
 
 from will.base.arrays import Array
 from will.base.shape import Shape
-from will.data.cells import number_in
+from will.data.cells import numbers_among
 from will.data.features.array import Values
 from will.data.features.image import Image
 from will.data.features.number import Number
@@ -29,7 +29,7 @@ from will.net import IDS, Net
 
 INPUT, IMAGE = "input", "image"
 _LEAST_LEVELS = 500
-"""Of float32 within one standard deviation, for it to hold an input."""
+"""An input is float32 only if that has so many values within one standard deviation."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class GraphInput:
     port: InputPort
     own: Input
     name: str
-    """In the graph, unless it takes raw columns, which have their own."""
+    """The input's name in the graph. Raw columns have their own names instead."""
     is_raw: bool
 
     @property
     def image(self) -> tuple[Image, Shape] | None:
-        """None unless it takes images. A flat input does if it was trained on bytes."""
+        """Its image feature and shape, if it takes images. A flat input of bytes does."""
         image, peak = self.own.image, self.own.peak
         of_numbers = self.port.shape.is_flat and peak not in (None, 1)
         if image and not (self.port.takes_ids or (of_numbers and not image.range)):
@@ -52,7 +52,7 @@ class GraphInput:
 
     @property
     def dtype(self) -> Any:
-        """Of its tensor."""
+        """The dtype of its tensor."""
         return IDS if self.port.takes_ids else np.float64 if self.beyond_float32 else np.float32
 
     @property
@@ -100,26 +100,21 @@ class GraphInput:
             each + suffix if isinstance(each, str) else each
             for each in ("height", "width", channels)
         ]
-        x = (
-            add_background(add, self.name, shape.channels, image.background)
-            if image.background
-            else self.name
-        )
+        x = self.name
+        if image.background:
+            x = add_background(add, x, shape.channels, image.background)
         x = tiles.cut(x) if tiles else add_image_fit(add, x, shape, image.fit)
         x = add.reshape(x, *extents(self.port.shape))
         return [described(self.name, np.uint8, sides)], self._scaled(add, x, in_float64=False)
 
     def _scaled(self, add: GraphBuilder, x: str, in_float64: bool) -> str:
-        """A Unix time needs float64. The result has the net's own type."""
+        """Standardises `x`, in float64 if asked, as a Unix time needs. It gives the net's type."""
         if scaling := self.own.scaling:
             add.scope, constant = "normalize", add.exact if in_float64 else add.constant
             mean, std = map(constant, scaling.per_channel(self.port.shape.is_flat))
             x = add("Div", add("Sub", x, mean), std)
-        return (
-            add("Cast", x, to=_kind(IDS if self.port.takes_ids else np.float32))
-            if in_float64
-            else x
-        )
+        dtype = IDS if self.port.takes_ids else np.float32
+        return add("Cast", x, to=_kind(dtype)) if in_float64 else x
 
     def _raw_image(self) -> tuple[Image, Shape]:
         remedy = "export without it"
@@ -147,7 +142,7 @@ class GraphInput:
 
 
 def graph_inputs(net: Net, schema: Schema, raw: bool) -> list[GraphInput]:
-    """Of several, each is named after its column if it has just one, and else after its layer."""
+    """The graph's inputs. Each of several is named after its only column, or else its layer."""
     inputs, ports = [], Ports.of(net).inputs
     for port in ports.values():
         own, name = schema.inputs.get(port.name) or Input((Values(""),)), IMAGE if raw else INPUT
@@ -181,9 +176,8 @@ def _padded_with_nan(add: GraphBuilder, x: str, padding: Array) -> str:
 def _with_gaps(add: GraphBuilder, row: Row, missing: Sequence[str]) -> dict[str, str]:
     """Each column's value, with NaN in place of a number that marks a gap, such as -999."""
     add.scope, values = "missing_words", {name: name for name in row.names}
-    codes = [code for word in missing if (code := number_in(word, "point")) is not None]
     for name in (each.column for each in row.features if type(each) is Number):
-        for code in codes:
+        for code in numbers_among(missing):
             is_gap = add("Equal", name, add.exact(np.array(code)))
             values[name] = add("Where", is_gap, add.exact(np.array(np.nan)), values[name])
     return values

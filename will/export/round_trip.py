@@ -37,7 +37,7 @@ Feeds = dict[str, Array]
 class Trial:
     samples: int
     difference: float
-    """The largest of any output, in its own units; or the share of a mask's pixels that differ."""
+    """The largest gap in any output, in its own units; or the share of pixels that differ."""
     agrees: bool
     """Whether that is no more than rounding explains."""
 
@@ -64,12 +64,14 @@ def try_out(file: bytes, model: Model, schema: Schema, raw: bool) -> Trial:
             for at in range(count)
         ]
     found = map(np.concatenate, zip(*(session.run(None, each) for each in calls), strict=True))
-    outputs, difference, agrees = model.outputs(Dataset("", samples, schema=schema)), 0.0, True
+    dataset = Dataset("", samples, schema=schema)
+    outputs, difference, agrees = model.outputs(dataset), 0.0, True
     tolerance = _OF_RESIZED_IMAGES if resizes else _TOLERANCE
     if any(node.quantised for node in model.net.nodes):
         tolerance = _OF_INT8
     for (name, values), actual in zip(outputs.items(), found, strict=True):
-        expected = schema.outputs.get(name, Target()).in_own_units(values).reshape(actual.shape)
+        target = schema.outputs.get(name, Target())
+        expected = target.in_own_units(values, dataset.input_at).reshape(actual.shape)
         same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
         gap = float(np.abs(actual[~same] - expected[~same]).max(initial=0))
         largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
@@ -79,7 +81,7 @@ def try_out(file: bytes, model: Model, schema: Schema, raw: bool) -> Trial:
 
 
 def _of_masks(run: Callable[[Array], Array], model: Model, schema: Schema, mask: Mask) -> Trial:
-    """On an image that is stretched, and on one that is cut into tiles."""
+    """Compares the masks of an image that is stretched, and of one that is cut into tiles."""
     [each], random, shares = graph_inputs(model.net, schema, True), np.random.default_rng(0), []
     assert each.image is not None
     image, shape = each.image
@@ -99,7 +101,7 @@ def _of_masks(run: Callable[[Array], Array], model: Model, schema: Schema, mask:
 def _samples(
     net: Net, each: GraphInput, count: int, random: np.random.Generator
 ) -> tuple[Array, Feeds]:
-    """As a dataset holds them, and as the file takes them."""
+    """Made-up samples, both as a dataset holds them and as the file takes them."""
     port, row, scaling = each.port, each.own.row, each.own.scaling
     if row and not port.takes_ids and (table := _table(each, row, count, random)):
         x, _ = Row(tuple(map(_with_made_up_terms, row.features))).encode(
@@ -126,7 +128,7 @@ def _samples(
 
 
 def _with_made_up_terms(feature: Feature) -> Feature:
-    """No text can be made from hashes."""
+    """The feature with made-up terms, since no text can be made from hashes."""
     if not isinstance(feature, Text):
         return feature
     return replace(feature, terms=tuple(map(str, range(feature.id_count))), hashed=False)

@@ -31,7 +31,7 @@ class MultiHead(Weighted):
     )
 
     def require_inputs(self, *roles: str) -> None:
-        """The last of the roles gives the keys."""
+        """Checks the inputs against their roles, of which the last gives the keys."""
         wanted = [*roles, *["the mask"] * self.key_mask]
         if self.several_inputs and len(self.inputs) != len(wanted):
             raise OptionError(
@@ -88,9 +88,13 @@ class MultiHead(Weighted):
         weights = np.exp(scores - scores.max(axis=3, keepdims=True))
         return weights / weights.sum(axis=3, keepdims=True)
 
-    def through_softmax(self, t: Tensors, weights: Array, d_weights: Array) -> Array:
+    def through_heads(self, t: Tensors, weights: Array, values: Array) -> tuple[Array, Array]:
+        """The gradients of the scores and of the values."""
+        d_joined = rows(t.dy.tensor) @ t.out_proj_weight.tensor.T
+        (d_mixed,) = self.by_head(d_joined, self.input.pixels)
+        d_weights = d_mixed @ values.swapaxes(2, 3)
         centred = d_weights - (d_weights * weights).sum(axis=3, keepdims=True)
-        return self._masked(t, centred * weights, 0)
+        return self._masked(t, centred * weights, 0), weights.swapaxes(2, 3) @ d_mixed
 
     def mask_gradients(self, t: Tensors) -> list[Array]:
         return [np.zeros_like(t.inputs[-1].tensor)] if self.key_mask else []
@@ -166,14 +170,14 @@ class Attention(MultiHead, Quantisable):
         return super().parameters() | {"position_bias": bias}
 
     def saved(self) -> dict[str, Saved]:
-        """The scores are worked out again: they grow with the square of the tokens."""
+        """Scores are recomputed and not saved, since they grow with the square of the tokens."""
         return {"projected": Saved(self.projected), "mixed": Saved(self.mixed)}
 
     def flops(self) -> int:
         return self.mixed.size * (8 * self.input.channels + 4 * self.input.pixels)
 
     def buckets(self, ahead: Array) -> Array:
-        """For keys so far ahead of their queries. Near ones have a bucket each; then they widen."""
+        """The bucket of each distance to a key. Near ones have one each; then they widen."""
         half, exact = self.relative_buckets // 2, self.relative_buckets // 4
         far = np.abs(ahead)
         share = np.log2(np.maximum(far, exact) / exact) / math.log2(self.relative_distance / exact)
@@ -181,7 +185,7 @@ class Attention(MultiHead, Quantisable):
         return np.where(far < exact, far, wide) + half * (ahead > 0)
 
     def _bucket_grid(self, like: Array) -> Array:
-        """As (query, key)."""
+        """The bucket of each (query, key)."""
         places = np.arange(self.input.pixels, like=like)
         return self.buckets(places - places[:, None])
 
@@ -197,14 +201,12 @@ class Attention(MultiHead, Quantisable):
     ) -> tuple[list[Array], Mapping[str, Array]]:
         dy, count = rows(t.dy.tensor), self.input.pixels
         queries, keys, values = self.by_head(t.projected.tensor, count)
-        weights = self._weights(t, queries, keys)
-        (d_mixed,) = self.by_head(dy @ t.out_proj_weight.tensor.T, count)
-        d_scores = self.through_softmax(t, weights, d_mixed @ values.swapaxes(2, 3))
+        d_scores, d_values = self.through_heads(t, self._weights(t, queries, keys), values)
         d_projected = np.empty_like(rows(t.projected.tensor))
         parts = self.by_head(d_projected, count)
         parts[0] = d_scores @ keys * self.score_scale
         parts[1] = d_scores.swapaxes(2, 3) @ queries * self.score_scale
-        parts[2] = weights.swapaxes(2, 3) @ d_mixed
+        parts[2] = d_values
         gradients = projection_gradients("in_proj", t.x.tensor, d_projected)
         gradients |= projection_gradients("out_proj", t.mixed.tensor, dy)
         if self.relative_buckets:
@@ -215,7 +217,7 @@ class Attention(MultiHead, Quantisable):
         return [d_projected @ t.in_proj_weight.tensor.T, *self.mask_gradients(t)], gradients
 
     def _weights(self, t: Tensors, queries: Array, keys: Array) -> Array:
-        """How much each query takes of each value. A second input is the mask, or the lengths."""
+        """The attention weights. A second input is the mask, or the lengths."""
         scores = queries @ keys.swapaxes(2, 3) * self.score_scale
         if self.relative_buckets:
             scores += t.position_bias.tensor[:, self._bucket_grid(scores)]

@@ -59,9 +59,9 @@ class PaddingError(OptionError):
 class _Lengths:
     node: Node
     table: Array
-    """Its value for an input of 1 step, 2 steps and so on."""
+    """The length for an input of 1 step, 2 steps and so on."""
     source: Node
-    """That input."""
+    """The padded input that it comes from."""
 
 
 def mask_padding(layers: Sequence[NetLayer], links: Links) -> None:
@@ -87,7 +87,7 @@ def require_scorable(output: Output) -> None:
 class _Masking:
     def __init__(self) -> None:
         self.lengths: dict[Node, _Lengths] = {}
-        """Of each value that is padded."""
+        """The lengths of each padded value."""
         self._zeroed: dict[Node, Node] = {}
 
     def begin(self, source: Node, padding: float) -> None:
@@ -98,10 +98,8 @@ class _Masking:
             message = "has no steps to pad; write its shape as data = STEPS, 1, FEATURES"
             raise PaddingError(source, message, "padding_value")
         steps = shape.size if shape.is_flat else shape.width
-        found = _node(
-            source, ops.InputLengths(steps, padding if source.dtype else math.nan), source
-        )
-        self.lengths[source] = _Lengths(found, np.arange(1, steps + 1), source)
+        op = ops.InputLengths(steps=steps, padding=padding if source.dtype else math.nan)
+        self.lengths[source] = _Lengths(_node(source, op, source), np.arange(1, steps + 1), source)
 
     def take(self, node: Node) -> None:
         padded = [self.lengths[each] for each in node.inputs if each in self.lengths]
@@ -204,7 +202,7 @@ class _Masking:
         if stop > 0:
             message = "of padded sequences, start and stop must both count from the end"
             raise PaddingError(node, message, "stop")
-        _rewire(node, ops.SliceFromEnd(start, node.shape.width), x, lengths.node)
+        _rewire(node, ops.SliceFromEnd(start=start, count=node.shape.width), x, lengths.node)
         return _changed(node, lengths, stop)
 
     def _zero(self, x: Node) -> Node:
@@ -216,7 +214,7 @@ class _Masking:
 
 
 def _changed(node: Node, lengths: _Lengths, offset: int, stride: int = 1) -> _Lengths:
-    op = ops.NewLengths(node.shape.width, offset, stride)
+    op = ops.NewLengths(steps=node.shape.width, offset=offset, stride=stride)
     table = op.of(lengths.table)
     same = np.array_equal(table, lengths.table)
     return lengths if same else _Lengths(_node(node, op, lengths.node), table, lengths.source)

@@ -13,7 +13,7 @@ from will.data.schema import Input
 from will.data.wording import listed
 from will.matrix import Matrix
 from will.reports.markup import card, escape, printable
-from will.reports.thumbnails import image_of, thumbnail
+from will.reports.thumbnails import grey_of, image_of, thumbnail
 
 _MOST_VALUES = 6
 _SHADES = " .:-=+*#%@"
@@ -25,7 +25,7 @@ class Example:
     name: str
     truth: str
     inputs: Array
-    """After all of the schema, but without augmentation."""
+    """The values that the net gets, without augmentation."""
     image: Array | None
     input_names: Sequence[str] = ()
 
@@ -40,7 +40,7 @@ class Example:
 
 
 def examples(dataset: Dataset, count: int) -> list[Example]:
-    """The first of each class, and then the next ones."""
+    """The first sample of each class, and then the next samples."""
     firsts: Array = (
         [] if dataset.labels is None else np.unique(dataset.labels, return_index=True)[1]
     )
@@ -121,10 +121,10 @@ def _figure(example: Example, image: Array) -> str:
 
 
 def _drawing(image: Array) -> list[str]:
-    """In characters, which are twice as tall as they are wide."""
+    """The image in characters, which are twice as tall as they are wide."""
     from PIL import Image
 
-    grey = image[..., : 3 if image.shape[2] >= 3 else 1].mean(axis=2, dtype=np.float32)
+    grey = grey_of(image)
     grey /= 255 if image.dtype == np.uint8 else 1
     low, high = min(0, grey.min()), max(1, grey.max())
     height = np.clip(round(_DRAWN_WIDTH * len(grey) / grey.shape[1] / 2), 1, _DRAWN_WIDTH)

@@ -12,8 +12,9 @@ from will.data.splitting.sides import parts_of
 from will.errors import InputError
 from will.parallel.world import World
 from will.runtime.decisions import class_names, is_multi_label
-from will.runtime.evaluation import Score, best_thresholds, evaluate
+from will.runtime.evaluation import best_thresholds, evaluate
 from will.runtime.model import Model
+from will.runtime.score import Score
 from will.training.crossfit import MOST_OUTPUTS, Crossfit, PartScore, Verdict
 from will.training.leader import on_leader
 from will.training.metric import AUTO, metric_for, require_contrast, require_metric
@@ -40,7 +41,7 @@ class Evaluator:
         self.waits_for_loss = options.metric == AUTO and self.metric != "loss"
         """Whether epochs before the lowest loss are out: they may rank well, but are too unsure."""
         self.schema = data.schema
-        """With the thresholds that were last chosen."""
+        """The schema, with the thresholds and calibrations that were last chosen."""
         if options.train_epoches and not self._tunes_thresholds:
             self.schema = self.schema.with_thresholds(None)
         self.crossfit: Crossfit | None = None
@@ -87,7 +88,7 @@ class Evaluator:
         return scores
 
     def of_best_epoch(self) -> dict[str, Score]:
-        """What the validation data says of choosing one. Nothing, if that is not known."""
+        """The cross-fitted validation score of the best epoch. Empty if it is not known."""
 
         def scores() -> dict[str, Score]:
             if not (self.crossfit and self.best):

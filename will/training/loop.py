@@ -14,7 +14,7 @@ from will.data.feed import Feed
 from will.errors import Diverged
 from will.parallel.world import World
 from will.runtime.ensemble import members_of
-from will.runtime.evaluation import Score
+from will.runtime.score import Score
 from will.runtime.train_step import Learner
 from will.solvers.schedules import SchedulePosition
 from will.training import crossfit, divergence
@@ -96,7 +96,7 @@ class Trainer:
             yield self._order[first : first + batch], self._position(step + at)
 
     def _position(self, step: int) -> SchedulePosition:
-        """Within the stage."""
+        """The step's position within the present stage."""
         stage, steps = self._stage, math.ceil(len(self._order) / self.options.batch)
         return SchedulePosition(max(step - stage.start * steps, 0), steps, stage.stop - stage.start)
 

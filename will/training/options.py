@@ -56,7 +56,7 @@ class RunOptions(Options):
     refit: bool | None = option(
         None,
         "Once it is scored, let the model learn the held-out samples too. By default only a time "
-        "series is refitted; 1 adds a head on cached features.",
+        "series is refitted; 1 adds a head on cached features, which is trained anew.",
         kind=bool,
     )
     early_stop: int = option(
@@ -136,6 +136,6 @@ OF_ONE_RUN = (
     *("load_net", "load_file", "load_all_layers", "fine_tune", "freeze_loaded"),
     *("save_file", "save_epoch", "save_format", "save_minutes", "output_dir", "tensorboard"),
 )
-"""Never taken from a checkpoint."""
+"""The keys that are never taken from a checkpoint."""
 OF_EXPORT = ("onnx_input",)
-"""Never stored with a run, since they have no part in its weights."""
+"""The keys that are never stored with a run, since they have no part in its weights."""

@@ -1,4 +1,4 @@
-"""Which of a table's columns go to which port. Every other column is named as left out."""
+"""Assigns a table's columns to the ports. Every other column is named as left out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from will.data.media.kinds import IMAGES, RECORDINGS
 from will.data.ports import InputPort
 from will.data.read.mask_folders import NAMES_A_MASK
 from will.data.schema import Schema
-from will.data.table import INDEX_NAMES, LABEL_NAMES, Column, Table, place_among, rejoined, title_of
+from will.data.table import INDEX_NAMES, LABEL_NAMES, Table, place_among, rejoined, title_of
 from will.data.wording import listed, quoted
 from will.errors import InputError
 from will.net import FIRST
@@ -24,7 +24,7 @@ BY_THE_USER = ("ignore_columns", "id_column", "split_by_group", _INDEX)
 
 @dataclass(frozen=True)
 class Assignment:
-    """The columns are places in `Table.every`."""
+    """Each port's columns, as places in `Table.every`."""
 
     inputs: dict[str, list[int]]
     targets: dict[str, list[int]]
@@ -85,13 +85,11 @@ class _Assigner:
         return places
 
     def _named(self, port: InputPort) -> list[int]:
-        """By the names of training, or else by the input's `columns`."""
-        table, stored, alone = (
-            self._table,
-            self._schema.inputs.get(port.name),
-            len(self._ports.inputs) == 1,
-        )
-        if not (table.dialect or table.has_header):
+        """An input's columns: by the names of training, or else by its `columns` key."""
+        table = self._table
+        stored = self._schema.inputs.get(port.name)
+        alone = len(self._ports.inputs) == 1
+        if not table.has_names:
             if not alone:
                 raise InputError(
                     f"{table.name}: the net has several inputs ({listed(self._ports.inputs)}), so "
@@ -129,9 +127,7 @@ class _Assigner:
         named += self._ports.named_columns
         aside = {place_among(self._names, name) for name in named} if table.dialect else set()
         own = [at for at in self._free if at < len(table.columns) and at not in aside]
-        if arrays := [
-            at for at in own if self._columns[at].declared in ("array", "image", "audio")
-        ]:
+        if arrays := [at for at in own if self._columns[at].holds_samples()]:
             return arrays[0]
         if port.takes_texts:
             return self._text(port, own)
@@ -139,13 +135,8 @@ class _Assigner:
             return None
         # To a flat net, a table of features stays one, though it may name their recordings.
         media = [IMAGES] if port.shape.is_flat and not of_sound else [IMAGES, RECORDINGS]
-        own = [at for at in self._free if at < len(table.columns) and at not in aside]
-        if self._options.id_column:  # the paths may name the samples too
-            own += [
-                at
-                for at in [place_among(self._names, self._options.id_column)]
-                if at in self._free and not port.shape.is_flat
-            ]
+        if self._options.id_column and not port.shape.is_flat:  # paths may name the samples too
+            own += self._free.keys() & {place_among(self._names, self._options.id_column)}
         found = [at for at in own if medium_in(self._columns[at], table) in media]
         if self._ports.output.pixel_classes and found[1:]:
             return min(found, key=lambda at: bool(NAMES_A_MASK.search(self._names[at])))
@@ -158,7 +149,7 @@ class _Assigner:
         return min(found, key=lambda at: self._columns[at].declared != "file", default=None)
 
     def _text(self, port: InputPort, places: list[int]) -> int | None:
-        """None for a table of numbers, which are ids already."""
+        """The input's column of texts. None for a table of numbers, which are ids already."""
         if all(self._columns[at].holds_numbers() for at in places) and places[1:]:
             return None
         starts = {at: self._columns[at].first_cells() for at in places}
@@ -172,7 +163,7 @@ class _Assigner:
 
     def _targets(self, beside_samples: bool) -> dict[str, list[int]]:
         ports, table = self._ports.outputs, self._table
-        has_names = table.dialect or table.has_header or not table.all_are_targets or len(ports) > 1
+        has_names = table.has_names or not table.all_are_targets or len(ports) > 1
         targets = {}
         for name, port in ports.items():
             if port.columns and has_names:
@@ -203,7 +194,7 @@ class _Assigner:
         candidates = [at for at in self._free if at >= len(table.columns)]
         if candidates and table.all_are_targets:
             return candidates
-        if not (candidates or table.dialect or table.has_header):
+        if not (candidates or table.has_names):
             return []
         is_loose = beside_samples or bool(candidates)
         first = len(table.columns) if candidates and not table.dialect else 0
@@ -227,10 +218,8 @@ class _Assigner:
             return [keys[key_of(name)] for name in known]
         if self._ports.output.pixel_classes and not named:
             files = [at for at in candidates if medium_in(self._columns[at], table)]
-            candidates, keys = (
-                files or candidates,
-                {k: v for k, v in keys.items() if v in files} or keys,
-            )
+            candidates = files or candidates
+            keys = {k: v for k, v in keys.items() if v in files} or keys
         has_header = any(not self._names[at].startswith("column ") for at in candidates)
         if is_loose and not (named and has_header) and (values := self._values_among(candidates)):
             return values
@@ -249,7 +238,7 @@ class _Assigner:
         return self._likeliest(keys)
 
     def _values_among(self, places: list[int]) -> list[int]:
-        """Beside a sample: the only column, or one of numbers for each output."""
+        """The targets beside a whole sample: the only column, or numbers for each output."""
         never = {key_of(name) for name, _ in self._options.never_inputs}
         never.add(key_of(self._options.splitting_time or "\0"))
         usable = [at for at in places if key_of(self._names[at]) not in never]
@@ -278,9 +267,9 @@ class _Assigner:
         return chosen
 
     def _usable(self, has_targets: bool) -> list[int]:
-        """The columns that are left, but for those that a key sets aside."""
+        """The columns that are still free, except those that a key sets aside."""
         table, options, named = self._table, self._options, self._options.never_inputs
-        if not (table.dialect or table.has_header):
+        if not table.has_names:
             return []
         if options.aem and not has_targets:
             named = named + [(name, "label_column") for name in options.label_column]
@@ -291,7 +280,7 @@ class _Assigner:
                 self._left_out[self._names[at] if is_spelt else f"column {at + 1}"] = key
         places = [at for at in self._free if at not in aside and at < len(table.columns)]
         if places[:1] == [0] and self._is_index(0):
-            first: Column = self._columns[0]
+            first = self._columns[0]
             samples = len(first) if table.keys is None else len(set(table.keys.tolist()))
             if len(first.texts(with_gaps=True)[0]) == samples:
                 notice = f"{table.name}: ignoring {title_of(first)}, which only names rows"
@@ -301,7 +290,7 @@ class _Assigner:
         return places
 
     def _is_index(self, at: int) -> bool:
-        """As pandas and R write one."""
+        """Whether a column is a row index, as pandas and R write one."""
         table, name = self._table, key_of(self._names[at])
         is_first = table.has_header if at == 0 else at == len(table.columns) and name != "column 1"
         return is_first and name in INDEX_NAMES

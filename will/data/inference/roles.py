@@ -34,13 +34,13 @@ _CODE = re.compile(r"[A-Za-z]{1,12}[-_ ]?\d{2,}|[0-9a-f-]{16,}|\S+@\S+\.\w+")
 
 
 def read_roles(table: Table, others: Sequence[Column], context: Context) -> Roles:
-    """Of training data. One of the `others` may look like the time or an id."""
+    """The training data's groups or times. One of the `others` may look like a time or an id."""
     options = context.options
     for key, name in (
         ("split_by_group", options.split_by_group),
         ("split_by_time", options.splitting_time),
     ):
-        if name and not any(each.declared not in ("array", "image", "audio") for each in others):
+        if name and all(each.holds_samples() for each in others):
             if options.validation_data_file:
                 return Roles()
             raise InputError(

@@ -13,7 +13,7 @@ import numpy as np
 from will.base.arrays import Array
 from will.base.log import Notices
 from will.data.media.kinds import BadFile, whole_file
-from will.data.store import Store, digest, stamps
+from will.data.store import Store, digest, file_fingerprints
 
 _FILES_IN_A_TASK = 32
 
@@ -21,24 +21,24 @@ _FILES_IN_A_TASK = 32
 @dataclass(frozen=True)
 class Files:
     name: str
-    """Of the folder or list."""
+    """The name of the folder or list."""
     paths: Sequence[str]
-    """All different. An empty one stands for the rows that name no file."""
+    """The distinct paths. An empty one stands for the rows that name no file."""
     noun: str
     notices: Notices
     threads: int
     are_kept: bool
     """Whether what is made of them is worth caching."""
     faults: dict[int, str] = field(default_factory=dict)
-    """Why each bad one cannot be read, as far as that is known."""
+    """Why each bad file cannot be read, by its place, as far as is known yet."""
     _facts: dict[str, Array] = field(default_factory=dict)
 
     @cached_property
     def keys(self) -> Array:
-        """That of a stretch follows its file's."""
+        """Each file's key in the cache. A stretch's key changes with its file's."""
         wholes = list(map(whole_file, self.paths))
         distinct = list(dict.fromkeys(wholes))
-        of_file = dict(zip(distinct, stamps(distinct).tolist(), strict=True))
+        of_file = dict(zip(distinct, file_fingerprints(distinct).tolist(), strict=True))
         keys = (
             of_file[whole] if whole == path else digest(f"{of_file[whole]}{path[len(whole) :]}")
             for path, whole in zip(self.paths, wholes, strict=True)
@@ -51,17 +51,27 @@ class Files:
     def facts(
         self, kind: str, dtype: np.dtype[Any], look: Callable[[str], Any], threads: int = 0
     ) -> Array:
-        """A small record for each file. That of a bad one is all 0."""
+        """A small record for each file, made by `look`. A bad file's is all 0."""
         if kind not in self._facts:
             facts, store = np.zeros(len(self.paths), dtype), Store(kind, str(dtype), self.notices)
-            new = store.fill(self.keys, facts) if self.are_kept else np.arange(len(facts))
-            for places, found in self.read(look, new, threads, progress=False):
-                facts[places] = found
-            if self.are_kept:
-                good = np.setdiff1d(new, list(self.faults))
-                store.add(self.keys[good], facts[good])
+            self.fill(facts, look, store, threads, progress=False)
             self._facts[kind] = facts
         return self._facts[kind]
+
+    def fill(
+        self,
+        rows: Array,
+        read: Callable[[str], Any],
+        store: Store,
+        threads: int = 0,
+        progress: bool = True,
+    ) -> None:
+        """Writes each good file's row, from the cache if that has it."""
+        lacking = store.fill(self.keys, rows) if self.are_kept else np.arange(len(rows))
+        for places, found in self.read(read, lacking, threads, progress):
+            rows[places] = found
+            if self.are_kept:
+                store.add(self.keys[places], rows[places])
 
     def read(
         self, read: Callable[[str], Array], places: Array, threads: int = 0, progress: bool = True

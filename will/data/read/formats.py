@@ -14,7 +14,7 @@ from will.data.media.kinds import IMAGES, RECORDINGS, TEXTS
 from will.data.read.arrays import numpy_files, original
 from will.data.read.arrays.cifar import cifar_records, find_cifar, read_cifar
 from will.data.read.arrays.idx import find_idx, idx_array, is_idx, labels_beside
-from will.data.read.arrays.numpy_files import NPY, ZIP
+from will.data.read.arrays.numpy_files import NPY
 from will.data.read.arrays.ts import is_ts, read_ts
 from will.data.read.folders import table_of_files
 from will.data.read.grids.arff import arff_chunks, is_arff
@@ -32,7 +32,7 @@ from will.data.read.mask_folders import pairs_in, read_masks
 from will.data.read.paths import locator
 from will.data.read.request import Request
 from will.data.read.split_folders import has_part, read_split
-from will.data.read.streams import Malformed, Stream, opened
+from will.data.read.streams import ZIP, Malformed, Stream, opened
 from will.data.read.stretches import with_stretches
 from will.data.read.texts import are_lines, line_chunks
 from will.data.table import Reading, Table
@@ -132,7 +132,7 @@ def _read_folder(folder: Path, labels: Path | None, request: Request) -> Table:
 
 
 def _tables(stream: Stream, request: Request, has_labels: bool, rows: int = 0) -> Iterator[Table]:
-    """One for the whole file; or if it may come in turn, parts of about so many `rows`."""
+    """A file as one table; or with `rows`, as parts of about so many, if its format allows."""
     path, head, expected = stream.path, stream.peek(_HEAD), Expected(request, has_labels)
     name, hints = str(path), request.hints
     if (chunks := _binary_chunks(stream, expected)) is None:
@@ -252,7 +252,7 @@ def _label_table(stream: Stream, samples: Table, request: Request) -> Table:
 
 
 def _grid_or_text(stream: Stream, request: Request) -> Grid | str:
-    """Of a label file."""
+    """A label file as a grid if its format has one, and else as text."""
     expected = Expected(request, as_trained=False)
     chunks = _binary_chunks(stream, expected)
     if chunks is not None:

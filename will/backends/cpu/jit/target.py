@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from will.backends.cpu.jit.sizes import round_up
+
 
 @dataclass(frozen=True)
 class Target:
     triple: str
     cpu: str
     features: str
-    """As LLVM spells them: `+avx2,+fma,-avx512f`."""
+    """The features as LLVM spells them: `+avx2,+fma,-avx512f`."""
 
     @classmethod
     def host(cls) -> "Target":
@@ -36,6 +38,10 @@ class Target:
     def lanes(self) -> int:
         """Floats in a vector register."""
         return 16 if self.has("avx512f") else 8 if self.has("avx") else 4
+
+    def padded(self, floats: int) -> int:
+        """A row's length, rounded up to whole vectors."""
+        return round_up(floats, self.lanes)
 
     @property
     def registers(self) -> int:

@@ -90,6 +90,10 @@ class Value:
         first = builder.insert_element(builder.vector(self.element)(None), self.ir, INT(0))
         return self.new(builder.shuffle_vector(first, first, builder.vector(INT)(None)))
 
+    def splat_int(self) -> Value:
+        """This index as a 32-bit integer in every lane."""
+        return self.cast("trunc", INT).splat()
+
     def across(self, combine: Callable[[Value, Value], Value]) -> Value:
         """All lanes combined, in every lane."""
         lanes, value, distance = self.builder.lanes, self, self.builder.lanes // 2
@@ -115,7 +119,7 @@ class Value:
         return self.new(self.builder.intrinsic(name, self.ir.type, *operands))
 
     def choose(self, chosen: Any, otherwise: Any) -> Value:
-        """For bits: `chosen` where they are set. Two Python numbers count as floats."""
+        """Selects `chosen` where these bits are set. Two Python numbers count as floats."""
         typed = [each for each in (chosen, otherwise) if isinstance(each, Value)]
         like = (typed[0] if typed else self.new(self.builder.vector()(None))).like
         return self.new(self.builder.select(self.ir, like(chosen).ir, like(otherwise).ir))

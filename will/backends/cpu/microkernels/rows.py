@@ -12,13 +12,13 @@ _LONGEST_FLOAT_SUM = 32  # in each lane
 
 @dataclass(frozen=True)
 class Row:
-    """A term is a function of a vector's offset and its number of lanes."""
+    """One row. A term is a function of a vector's offset and its number of lanes."""
 
     code: Code
     width: int
 
     def vectors(self) -> Iterator[tuple[Value, int]]:
-        return self.code.vectors(*divmod(self.width, self.code.lanes))
+        return self.code.along(self.width)
 
     def reduce(
         self,

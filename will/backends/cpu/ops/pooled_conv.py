@@ -14,8 +14,10 @@ from will.plan.kernel import Site
 
 
 def gains_from_winners(site: Site, conv: FusedOp, pool: FusedOp) -> bool:
-    """The input's gradient would need every pixel; and the patches are copied, once for all
-    output channels and each window that they lie in."""
+    """Whether `PooledConv` can replace the two ops, and would be faster.
+
+    It gives no input gradient, and it copies the patches once for each pool window.
+    """
     if type(conv) is not DirectConv or not isinstance(pool, Pooling) or pool.mode != "max":
         return False
     first = site.sources(conv.nodes[0])[0] not in site.with_gradient
@@ -31,8 +33,7 @@ class PooledConv(DirectConv):
         assert isinstance(conv, DirectConv) and isinstance(pool, Pooling)
         super().__init__(context, site, conv.nodes[0], conv.op)
         self._pool, self.delivered = pool, pool.output
-        vectors = context.vectors(math.prod(self.weight_shape[:3]))
-        self.task_sums = self.op.channel * vectors * context.target.lanes
+        self.task_sums = self.op.channel * context.target.padded(math.prod(self.weight_shape[:3]))
 
     def saved(self) -> dict[str, Saved]:
         return super().saved() | self._pool.saved()
@@ -52,7 +53,7 @@ class PooledConv(DirectConv):
         transposed = block.sums[self].reshape(self.op.channel, -1)
         if block.first:
             task.clear(transposed)
-        winners = self._pool.third(block)
+        winners = self._pool.winners_or_factors(block)
         dy, winners = (each.reshape(len(offered), -1) for each in (dy, winners))
         task.calls += picked_product(task.target, dy, winners, wide(offered, lanes), transposed)
         if block.last:
