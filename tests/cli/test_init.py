@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -77,3 +78,14 @@ def test_a_table_gets_its_target_and_types_and_any_keys_that_were_given():
     options = data_options("my sales.ini")
     assert (options.label_column, options.date_order) == (("price",), "dmy")
     assert options.types_of_columns() == [("day", "date"), ("shop", "category")]
+
+
+def test_paths_may_be_written_as_on_windows():
+    for folder in ("data/my pets", "data/new"):
+        write_photos(folder, each=1)
+    facts = will_json("--init", Path("data/my pets"), "-s", r"test_data_file=data\new")
+    options = data_options(facts["ini"])
+    assert options.train_data_file == Path("data/my pets")
+    assert options.test_data_file == Path("data/new")
+    mark = '"' if os.name == "nt" else "'"
+    assert facts["command"] == f"will -c {mark}my pets.ini{mark} --train"

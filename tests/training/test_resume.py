@@ -193,19 +193,6 @@ def test_a_full_disk_at_any_write_loses_nothing(monkeypatch):
     assert room >= 7
 
 
-def test_a_file_that_windows_holds_open_is_replaced_once_it_is_free(monkeypatch):
-    replace, refusals = Path.replace, [PermissionError(), PermissionError()]
-
-    def busy(path, target):
-        if refusals:
-            raise refusals.pop()
-        replace(path, target)
-
-    monkeypatch.setattr(Path, "replace", busy)
-    write_atomically(Path("file"), b"new")
-    assert Path("file").read_bytes() == b"new"
-
-
 @pytest.mark.skipif(os.name == "nt", reason="links and named pipes as POSIX has them")
 def test_links_and_pipes_are_written_through():
     Path("link").symlink_to("target")

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -19,8 +19,10 @@ from will.errors import InputError, WillError
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _ENCODINGS += ["gb18030", "big5", "cp932", "cp949", *(f"cp{page}" for page in range(1250, 1257))]
 _DRAFT = ".part"
-_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)
-"""Windows refuses to replace a file while a viewer or a virus scanner has it open."""
+PATIENCE = 60.0
+"""The seconds to wait for a file that another program has open, if a run would end without it."""
+_PAUSE = 0.05
+_IN_USE = (5, 32)  # Windows' codes: access denied, and sharing violation
 
 
 def decode(raw: bytes, name: str) -> str:
@@ -56,9 +58,24 @@ def reason(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
+def patiently(change: Callable[[], object], seconds: float = PATIENCE) -> None:
+    """Windows lets no one replace, move or delete a file while a virus scanner has it open."""
+    for tries_left in reversed(range(1 + round(seconds / _PAUSE))):
+        try:
+            change()
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE:
+                raise
+            if not tries_left:
+                error.strerror = "another program seems to have it open; close that program"
+                raise
+        time.sleep(_PAUSE)
+
+
+def write_atomically(path: Path, *parts: bytes | memoryview, patience: float = 2) -> None:
     """Replace `path` in one step, so that a crash or a full disk leaves the old file whole."""
-    with drafting(path) as file:
+    with drafting(path, patience) as file:
         file.writelines(parts)
 
 
@@ -68,14 +85,14 @@ def link_or_copy(file: Path, copy: Path) -> None:
         copy.unlink(missing_ok=True)
         os.link(file, copy)
     except OSError:  # some file systems have no links
-        write_atomically(copy, read_bytes(file))
+        write_atomically(copy, read_bytes(file), patience=PATIENCE)
 
 
 @contextmanager
-def drafting(path: Path) -> Iterator[BinaryIO]:
+def drafting(path: Path, patience: float = 2) -> Iterator[BinaryIO]:
     """A seekable draft, whose content goes to `path` only if the block ends without an error."""
     try:
-        with _sending(path) if _is_stream(path) else _replacing(real_path(path)) as file:
+        with _sending(path) if _is_stream(path) else _replacing(real_path(path), patience) as file:
             yield file
     except (OSError, ValueError) as error:
         raise WillError(f"{path}: cannot be written: {reason(error)}") from error
@@ -110,7 +127,7 @@ def _draft_for(path: Path) -> Path:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
+def _replacing(path: Path, patience: float) -> Iterator[BinaryIO]:
     if _is_read_only(path):
         raise PermissionError("it is read-only")
     draft, mode = _draft_for(path), 0o600 if path.exists() else 0o666
@@ -120,13 +137,7 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        for pause in _PAUSES:
-            try:
-                draft.replace(path)
-                return
-            except PermissionError:
-                time.sleep(pause)
-        draft.replace(path)
+        patiently(partial(draft.replace, path), patience)
     finally:
         with suppress(OSError):
             draft.unlink()

@@ -16,7 +16,7 @@ import numpy as np
 import safetensors
 
 from will.base.arrays import Array
-from will.base.files import read_bytes, real_path, write_atomically
+from will.base.files import PATIENCE, read_bytes, real_path, write_atomically
 from will.checkpoints.migration import migrated
 from will.data.schema import Schema
 from will.errors import InputError
@@ -94,7 +94,8 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         contents.append(_bytes_of(values))
     header = json.dumps(described, separators=(",", ":")).encode()
     header += b" " * (-len(header) % _LENGTH_BYTES)
-    write_atomically(path, len(header).to_bytes(_LENGTH_BYTES, "little"), header, *contents)
+    length = len(header).to_bytes(_LENGTH_BYTES, "little")
+    write_atomically(path, length, header, *contents, patience=PATIENCE)
 
 
 def _as_written(tensors: Mapping[str, Array]) -> dict[str, Array]:

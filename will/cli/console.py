@@ -4,6 +4,8 @@ import errno
 import io
 import json
 import math
+import shlex
+import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -81,6 +83,11 @@ class Console:
             silence(self._stdout)
             if error.errno not in _READER_HAS_GONE:
                 self.fail(f"cannot write the result: {reason(error)}", {}, WillError.exit_status)
+
+
+def as_typed(words: list[str]) -> str:
+    """A command to paste into this system's shell. Windows' own knows no single quotes."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def to_json(value: Any) -> str:

@@ -1,7 +1,6 @@
 """`--init`: looks at some data, and writes a short INI that extends the recipe for it."""
 
 import os
-import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any
 
 from will.base.files import reason
 from will.base.log import Notices
+from will.cli.console import as_typed
 from will.cli.outputs import ini_for
 from will.cli.request import Answer, Request
 from will.config.ini import COMMON, quote
@@ -154,7 +154,7 @@ def _read(data: Path, config: Config, recipe: str, *overrides: str) -> Any:
 
 
 def _is_listable(name: str) -> bool:
-    return split_list(name, spaces=False) == [name] and name.isprintable() and "\\" not in name
+    return split_list(name, spaces=False) == [name] and name.isprintable()
 
 
 _KINDS: dict[str, Callable[[Path, Config], Proposal | None]] = {
@@ -178,7 +178,7 @@ def run(experiment: Experiment, request: Request) -> Answer:
     remarks = [f"  {printable(line)}" for line in proposal.remarks]
     comments = [f"# {line}" for line in (found, *remarks, hint)]
     _write_new(path, "\n".join([*comments, "", "[will]", *lines, ""]))
-    command = f"will -c {shlex.quote(str(path))} --train"
+    command = as_typed(["will", "-c", str(path), "--train"])
     facts = {"ini": path, "recipe": proposal.recipe, "found": found, "command": command}
     said = [f"{data}: {found}", *remarks, f"wrote {path}; to train, run:", "", f"    {command}"]
     return Answer("\n".join(said), facts)
@@ -199,7 +199,8 @@ def _propose(data: Path, config: Config) -> Proposal:
 def _spelt(value: str | Path) -> str:
     """So that the INI reader gives it back unchanged."""
     text = value.as_posix() if isinstance(value, Path) else value
-    if printable(text) != text or "\n" in text or "\\" in text:
+    has_false_separator = isinstance(value, Path) and "\\" in text  # it would be read as /
+    if printable(text) != text or "\n" in text or has_false_separator:
         raise InputError(f"{text!r}: an INI cannot hold this name; rename it")
     return quote(text)
 

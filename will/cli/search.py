@@ -1,8 +1,8 @@
-import shlex
 from dataclasses import replace
 from typing import Any
 
 from will.builder.open_values import SECTION, is_search
+from will.cli.console import as_typed
 from will.cli.request import Answer, Request
 from will.config.difference import full_name
 from will.config.stack import Stack, is_override
@@ -98,11 +98,11 @@ def _next_steps(stack: Stack, found: Found) -> list[str]:
     for entry in filter(is_override, stack.entries):
         if entry.section != SECTION and not is_search(entry.value):
             words += ["-s", f"{full_name(entry.section, entry.key)}={entry.value}"]
-    use = shlex.join(["-m", str(found.checkpoint), *plugins])
+    use = as_typed(["-m", str(found.checkpoint), *plugins])
     return [
         "",
         "to use the best model, add --test, --predict or --export to",
         f"  will {use}",
         "to train with its values, add --train to",
-        f"  will {shlex.join([*words, *plugins])}",
+        f"  will {as_typed([*words, *plugins])}",
     ]

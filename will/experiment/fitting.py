@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from will.base.arrays import Array
-from will.base.files import write_atomically
+from will.base.files import patiently, write_atomically
 from will.checkpoints.format import Checkpoint
 from will.checkpoints.weights import Weights
 from will.data.dataset import Data
@@ -263,4 +263,4 @@ def _begin_files(folder: Path, config: str, state: RunState) -> None:
     write_atomically(folder / CONFIG, config.encode(errors="replace"))
     secure_backbones(folder)
     if not (state.finished and state.refits):
-        (folder / REFIT).unlink(missing_ok=True)  # it is outdated
+        patiently(lambda: (folder / REFIT).unlink(missing_ok=True))  # it is outdated

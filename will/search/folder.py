@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from will.base.files import read_bytes, write_atomically
+from will.base.files import PATIENCE, patiently, read_bytes, write_atomically
 from will.config.difference import Difference, in_words
 from will.errors import InputError
 from will.experiment.config import Config
@@ -57,8 +57,9 @@ class SearchFolder:
         study.write(self.path / STUDY)
         if (best := study.best) and (trained := self.of_trial(best.number)).is_dir():
             self._write_best_ini(study, best, space)
-            shutil.rmtree(self.best_run, ignore_errors=True)
-            trained.rename(self.best_run)
+            if self.best_run.exists():
+                patiently(lambda: shutil.rmtree(self.best_run))
+            patiently(lambda: trained.rename(self.best_run))
         elif best and not self.best_ini.exists():
             self._write_best_ini(study, best, space)
 
@@ -75,7 +76,8 @@ class SearchFolder:
         head = (
             f"# Trial {best.number} of {self.path.name}: validation {study.metric} {best.score:.6g}"
         )
-        write_atomically(self.best_ini, f"{head}\n{space.ini_with(best.values)}".encode())
+        text = f"{head}\n{space.ini_with(best.values)}"
+        write_atomically(self.best_ini, text.encode(), patience=PATIENCE)
 
 
 def new_search(config: Config, fresh: Study) -> tuple[SearchFolder, Study]:

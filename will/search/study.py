@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from will.base.files import decode, read_bytes, write_atomically
+from will.base.files import PATIENCE, decode, read_bytes, write_atomically
 from will.errors import InputError
 from will.training.crossfit import PartScore
 from will.training.metric import HIGHER_IS_BETTER, METRICS, merit
@@ -110,7 +110,7 @@ class Study:
 
     def write(self, path: Path) -> None:
         stored = {"format": FORMAT_VERSION, **vars(self), "trials": list(map(vars, self.trials))}
-        write_atomically(path, json.dumps(stored).encode())
+        write_atomically(path, json.dumps(stored).encode(), patience=PATIENCE)
 
     @classmethod
     def read(cls, path: Path) -> Study:

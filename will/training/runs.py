@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from will.base.files import link_or_copy, reason, remove_drafts, same_path
+from will.base.files import link_or_copy, patiently, reason, remove_drafts, same_path
 from will.base.log import Notices
 from will.checkpoints.format import read_checkpoint, read_record
 from will.config.stack import shipped_configs
@@ -275,7 +275,7 @@ def _recording_failure(folder: Path) -> Iterator[None]:
     finally:
         lost_refit = before and not before.is_file() and (folder / DIVERGED).is_file()
         if previous.is_file() and _good_result(folder) and not lost_refit:
-            previous.unlink()
+            patiently(previous.unlink)
 
 
 def _good_result(folder: Path) -> Path | None:
