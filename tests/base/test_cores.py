@@ -206,6 +206,8 @@ LIMITED = {
 @pytest.mark.parametrize("name", LIMITED)
 def test_the_lowest_limit_up_the_cgroup_path_counts(name):
     groups, mounts, limits = LIMITED[name]
+    if sys.platform == "win32" and ":" in "".join(limits):
+        pytest.skip("a folder's name cannot hold a colon on Windows")
     files = {f"sys/fs/cgroup/{path}": text for path, text in limits.items()}
     mounts = f"22 1 8:1 / / rw - ext4 /dev/sda1 rw\n{mounts}"
     root = tree(files | {"proc/self/cgroup": groups, "proc/self/mountinfo": mounts})
