@@ -15,11 +15,32 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 MOST_MEGABYTES = 400
+TESTS_OF_LIBRARIES = [
+    "checkpoints/test_hub.py",
+    "data/test_images.py",
+    "data/test_pixels.py",
+    "data/test_recordings.py",
+    "data/test_sound_files.py",
+    "data/test_table_formats.py",
+    "export/test_files.py",
+    "reports/test_report.py",
+    "search/test_search.py",
+]
+"""They reach the dependencies that the jobs do not."""
+ORACLES = ["odfpy", "onnxruntime", "openpyxl"]
 
 
 def run(folder, *command):
-    env = os.environ | {"PYTHONPATH": "", "WILL_CACHE_DIR": str(folder / "cache")}
+    env = os.environ | {
+        "PYTHONPATH": "",
+        "PYTHONDONTWRITEBYTECODE": "",
+        "WILL_CACHE_DIR": str(folder / "cache"),
+    }
     subprocess.run(command, cwd=folder, env=env, check=True)
+
+
+def uv(folder, *arguments):
+    run(folder, "uv", "--quiet", *arguments, "--python", folder)
 
 
 def jobs(folder, *names):
@@ -46,7 +67,22 @@ def newest_from_git(folder):
 
 
 def lowest_from_wheel(folder):
-    pass
+    venv.create(folder)
+    lowest = [
+        "--resolution=lowest-direct",
+        "--only-binary=:all:",
+        "--extra=all",
+        "-o",
+        "lowest.txt",
+    ]
+    uv(folder, "pip", "compile", ROOT / "pyproject.toml", *lowest)
+    uv(folder, "build", ROOT, "--out-dir", "dist")  # by way of the sdist
+    [wheel] = folder.glob("dist/*.whl")
+    uv(folder, "pip", "install", "--constraints=lowest.txt", f"{wheel}[all,test]", *ORACLES)
+    jobs(folder)
+    run(folder, "bin/hf", "auth", "login", "--help")  # will's advice for a gated model
+    tests = [ROOT / "tests" / each for each in TESTS_OF_LIBRARIES]
+    run(folder, "bin/pytest", "-q", "-n", "2", "-o", "pythonpath=tests", *tests)
 
 
 if __name__ == "__main__":
