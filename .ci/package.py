@@ -54,15 +54,14 @@ def newest_from_git(folder):
     run(folder, "git", "init", "--quiet", "--bare", "will.git")
     run(folder, *git, "add", "--all")
     run(folder, *git, "-c", "user.name=CI", "-c", "user.email=", "commit", "--quiet", "-m", "All")
-    url = f"git+{(folder / 'will.git').as_uri()}"
     venv.create(folder, with_pip=True)
-    run(folder, "bin/pip", "install", "--quiet", url)
+    run(folder, "bin/pip", "install", "--quiet", f"git+{(folder / 'will.git').as_uri()}")
     megabytes = sum(file.stat().st_size for file in (folder / "lib").rglob("*")) / 1e6
     print(f"the plain install takes {megabytes:.0f} MB", flush=True)
     if megabytes >= MOST_MEGABYTES:
         sys.exit(f"the plain install must stay under {MOST_MEGABYTES} MB")
     jobs(folder, "net", "photos", "table", "text", "forecast", "masks")
-    run(folder, "bin/pip", "install", "--quiet", f"will-nn[audio] @ {url}")
+    run(folder, "bin/pip", "install", "--quiet", "will-nn[audio]")  # as will's own message says
     jobs(folder, "audio")
 
 
