@@ -1,7 +1,7 @@
 """A config's sections by their part: variables, blocks, and the rest. Nothing is expanded here."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
@@ -25,7 +25,7 @@ class Block:
     name: str
     sections: list[str] = field(default_factory=list)
     header: list[Entry] = field(default_factory=list)
-    """Its parameters, with their defaults."""
+    """The block's parameters, with their defaults."""
     members: dict[str, list[Entry]] = field(default_factory=dict)
     mentions: set[str] = field(default_factory=set)
     """The names in its `${...}`."""
@@ -34,7 +34,7 @@ class Block:
 
     def inherit(self, base: "Block", line: Entry) -> None:
         def both(inherited: list[Entry], own: list[Entry]) -> list[Entry]:
-            """What a checkpoint has under this name stays below the files."""
+            """Merges the two. A checkpoint's own entries stay below the files'."""
             older = [each for each in own if each.origin.stored and not line.origin.stored]
             return [*older, *inherited, *own[len(older) :]]
 
@@ -50,11 +50,9 @@ class Block:
 
 class Outline:
     def __init__(self, entries: Iterable[Entry]) -> None:
-        self.sections: dict[str, list[Entry]] = {}
-        """With their headings."""
-        for entry in entries:
-            self.sections.setdefault(entry.section, []).append(entry)
-        layers = self._layers()  # any section that a `next` names is a layer, even [vars]
+        self.sections = by_section(entries)
+        # Any section that a `next` names is a layer, even [vars].
+        layers = downstream((k for k in self.sections if k.startswith("layer")), self.sections)
         self.definitions = {
             name
             for name in self.sections
@@ -62,7 +60,7 @@ class Outline:
         }
         self.variables = by_key(self.sections[VARS]) if VARS in self.definitions else {}
         self.blocks: dict[str, Block] = {}
-        """By folded name."""
+        """The blocks, by folded name."""
         for section in self.sections:
             if section in self.definitions and section != VARS:
                 self._add_to_block(section)
@@ -73,11 +71,11 @@ class Outline:
         return self.blocks.get(fold(kind)) or self.blocks.get(fold(model_block(kind)))
 
     def block_of(self, entry: Entry | None) -> Block | None:
-        """The one that a `type` names."""
+        """The block that a `type` names."""
         return self.block_named(without_comment(entry.value)) if entry else None
 
     def has_own_keys(self, section: str) -> bool:
-        """Whether its keys may be variables or parameters, which have no other spellings."""
+        """Whether a section's keys may be variables or parameters, which have one spelling."""
         if section in self.definitions:
             return True
         kind = by_key(self.sections.get(section, ())).get(TYPE)
@@ -115,19 +113,8 @@ class Outline:
                 need(name, settings[name])
         return [entry for found in self.sections.values() for entry in found if entry in kept]
 
-    def _layers(self) -> set[str]:
-        waiting = [name for name in self.sections if name.startswith("layer")]
-        seen = set(waiting)
-        for name in waiting:  # grows
-            if entry := by_key(self.sections[name]).get(NEXT):
-                named = layer_names(entry.value, self.sections)
-                fresh = {each for each in named if each in self.sections} - seen
-                seen |= fresh
-                waiting += fresh
-        return seen
-
     def _inherit(self, block: Block, heirs: list[Block]) -> None:
-        """A `type` that cannot be followed stays in the header, and is refused there."""
+        """Merges a block's bases into it. An unknown `type` stays in the header, and is refused."""
         line = by_key(block.header).get(TYPE)
         base = self.blocks.get(fold(line.value)) if line else None
         if line and base and base not in (block, *heirs) and len(heirs) < _MOST_BASES:
@@ -154,13 +141,32 @@ def model_block(kind: str) -> str:
     return f"{MODEL}:" + re.sub(r"[^\w/@-]", "_", name).lower()
 
 
+def by_section(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    """Each section's entries, its headings included."""
+    sections: dict[str, list[Entry]] = {}
+    for entry in entries:
+        sections.setdefault(entry.section, []).append(entry)
+    return sections
+
+
+def downstream(starts: Iterable[str], sections: Mapping[str, Sequence[Entry]]) -> set[str]:
+    """These sections, and all that can be reached from them by following `next`."""
+    seen = set(waiting := list(starts))
+    for name in waiting:  # grows
+        if entry := by_key(sections[name]).get(NEXT):
+            fresh = {each for each in layer_names(entry.value, sections) if each in sections} - seen
+            seen |= fresh
+            waiting += fresh
+    return seen
+
+
 def by_key(entries: Iterable[Entry]) -> dict[str, Entry]:
     """The last entry for each folded key."""
     return {fold(entry.key): entry for entry in entries if entry.key}
 
 
 def layer_names(text: str, known: Container[str]) -> list[str]:
-    """A section's name may hold `#`; where the names do not fit as they are, it is a comment."""
+    """The names in a list. A `#` starts a comment, unless the names are known with it."""
     if not all(section_name(name) in known for name in split_list(text)):
         text = without_comment(text)
     return list(dict.fromkeys(map(section_name, split_list(text))))

@@ -29,9 +29,9 @@ class Part:
     source: str
     used: int
     left_out: dict[str, int]
-    """By the reason. Those of a file that was split are counted with its training samples."""
+    """Counts by reason. A file that was split has them under its training samples."""
     classes: dict[str, int]
-    """Or the samples that have each tag."""
+    """The number of samples in each class, or with each tag."""
     is_split_off: bool
 
 
@@ -73,12 +73,10 @@ def account_of(data: Data) -> Account:
         rows += _inputs(dataset)
         for name in dataset.truths:
             own, _ = dataset.of_output(name).with_truth()
-            lead = f"{own.schema.output.title or name}: " * (
-                len(dataset.truths) > 1 and own.labels is not None
-            )
-            lacking = f"; missing in {counted(len(dataset) - len(own), 'row')}" * (
-                len(own) < len(dataset)
-            )
+            needs_title = len(dataset.truths) > 1 and own.labels is not None
+            lead = f"{own.schema.output.title or name}: " if needs_title else ""
+            gaps = len(dataset) - len(own)
+            lacking = f"; missing in {counted(gaps, 'row')}" if gaps else ""
             rows += [(title, lead + text + lacking) for title, text in _targets(own)]
     files = (file for each in datasets.values() if each.reading for file in each.reading.files)
     # Remarks on split folders name the folder above them.

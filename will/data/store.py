@@ -42,13 +42,13 @@ def digest(*parts: str | Array) -> int:
     return int.from_bytes(hashed.digest()[:8])
 
 
-def stamps(paths: Iterable[str]) -> Array:
+def file_fingerprints(paths: Iterable[str]) -> Array:
     """For each file, a key that changes whenever its name comes to hold other content."""
     here = str(Path.cwd())
-    return np.fromiter((_stamp(os.path.join(here, path)) for path in paths), np.uint64)  # noqa: PTH118 - a Path costs more
+    return np.fromiter((_fingerprint(os.path.join(here, path)) for path in paths), np.uint64)  # noqa: PTH118 - a Path costs more
 
 
-def _stamp(path: str) -> int:
+def _fingerprint(path: str) -> int:
     try:
         return digest(f"{path} {_state(path)}")
     except (OSError, ValueError):
@@ -56,7 +56,7 @@ def _stamp(path: str) -> int:
 
 
 def _state(path: str) -> str:
-    """The inode tells files apart, and the ctime their versions. Failing those, the content."""
+    """A file's inode and times, or a hash of its content where those cannot be trusted."""
     found = os.stat(path)  # noqa: PTH116 - a Path costs more than the call
     # Windows gives the time of creation, and FAT or an old network disk only whole seconds.
     tells_versions = os.name != "nt" and found.st_ctime_ns % _SECOND
@@ -98,10 +98,8 @@ class Store:
                 for at, (_, start, size, crc), number in zip(
                     some.tolist(), entries, files.tolist(), strict=True
                 ):
-                    file, row = (
-                        self._files[number],
-                        rows[at : at + 1] if isinstance(rows, np.ndarray) else rows[at],
-                    )
+                    file = self._files[number]
+                    row = rows[at : at + 1] if isinstance(rows, np.ndarray) else rows[at]
                     file.seek(min(start, 1 << 60))
                     if file.readinto(row) != size or zlib.crc32(row.data, self._seed) != crc:
                         places[at] = -1
@@ -173,7 +171,7 @@ class Store:
             index.touch()
 
     def _places(self, keys: Array) -> Array:
-        """Among the entries, or -1."""
+        """Each key's place among the entries, or -1."""
         self._look()
         if self._unsorted:
             entries = np.concatenate([self._entries, *(each for _, each in self._unsorted)])
@@ -205,7 +203,7 @@ class Stored(Lazy):
 
 
 def of_each(samples: Array, kind: str, compute: Callable[[Array], Array]) -> Array:
-    """A small value for each sample. Those of stored samples are stored too, to save reading."""
+    """A small value for each sample. It is cached if the samples are, to save reading them."""
     source, rows = source_of(samples)
     if not isinstance(source, Stored):
         return np.concatenate([compute(take(samples, each)) for each in pieces(samples)])

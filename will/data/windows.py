@@ -14,20 +14,24 @@ from will.data.storage import select
 @dataclass(frozen=True)
 class Windows:
     inputs: dict[str, Array]
-    """Every window of each input that has some. Those of a sample follow each other."""
+    """All windows of each input that has some. A sample's windows follow each other."""
     weights: Array
     """Each window's share of its sample's prediction."""
     counts: Array
-    """For each sample, like `firsts`."""
+    """Each sample's number of windows. `firsts` has the place of its first."""
     firsts: Array
 
     @classmethod
-    def of(cls, inputs: dict[str, Array], weights: Array, counts: Array) -> Windows:
-        return cls(inputs, weights, counts, counts.cumsum() - counts)
+    def of(cls, inputs: dict[str, Array], weights: Array | None, counts: Array) -> Windows:
+        """Each sample's weights are scaled to add up to 1. By default they are equal."""
+        owners, _ = _owners(counts)
+        weights = np.ones(len(owners)) if weights is None else weights
+        shares = weights / np.bincount(owners, weights)[owners]
+        return cls(inputs, shares, counts, counts.cumsum() - counts)
 
     @classmethod
     def joined(cls, parts: Sequence[Windows]) -> Windows:
-        """An input with fewer windows than another goes through its own again."""
+        """The windows of several inputs. One that has fewer than another repeats its own."""
         if len(parts) == 1:
             return parts[0]
         counts = np.max([each.counts for each in parts], axis=0)
@@ -37,13 +41,13 @@ class Windows:
             places = each.firsts[owners] + within % each.counts[owners]
             inputs |= {name: select(x, places) for name, x in each.inputs.items()}
             weights += each.weights[places] * (each.counts == counts)[owners]
-        return cls.of(inputs, weights / np.bincount(owners, weights)[owners], counts)
+        return cls.of(inputs, weights, counts)
 
     def subset(self, samples: Array) -> Windows:
         return replace(self, counts=self.counts[samples], firsts=self.firsts[samples])
 
     def first_of(self, name: str) -> Array:
-        """One window for each sample."""
+        """Each sample's first window."""
         return select(self.inputs[name], self.firsts)
 
     def places(self) -> tuple[Array, Array]:

@@ -40,7 +40,7 @@ class CrossAttention(MultiHead):
         return self.project(t, "out_proj", _joined(mixed))
 
     def _for_few(self, t: Tensors, queries: Array) -> Array:
-        """The same with less work: the queries go through the weights, and the keys do not."""
+        """Attention for few queries. It is cheaper to project those than the keys and values."""
         samples, heads, count, size = queries.shape
         tokens = t.inputs[1].tensor.reshape(samples, -1, self.input.channels)
         _, to_keys, to_values = t.in_proj_weight.tensor.reshape(-1, 3, heads, size).swapaxes(0, 1)
@@ -65,10 +65,9 @@ class CrossAttention(MultiHead):
     ) -> tuple[list[Array], Mapping[str, Array]]:
         dy, queries, (keys, values) = rows(t.dy.tensor), self._queries(t), self._keys_and_values(t)
         weights = self.softmax(t, queries @ keys.swapaxes(2, 3))
-        (d_mixed,) = self.by_head(dy @ t.out_proj_weight.tensor.T, self.input.pixels)
-        d_scores = self.through_softmax(t, weights, d_mixed @ values.swapaxes(2, 3))
+        d_scores, d_values = self.through_heads(t, weights, values)
         d_queries = _joined(d_scores @ keys * self.score_scale)
-        pair = d_scores.swapaxes(2, 3) @ queries, weights.swapaxes(2, 3) @ d_mixed
+        pair = d_scores.swapaxes(2, 3) @ queries, d_values
         d_pair = np.concatenate([_joined(each) for each in pair], axis=1)
         first = projection_gradients("in_proj", t.x.tensor, d_queries)
         second = projection_gradients("in_proj", t.inputs[1].tensor, d_pair)
@@ -79,7 +78,7 @@ class CrossAttention(MultiHead):
         return [*dx, *self.mask_gradients(t)], gradients
 
     def _queries(self, t: Tensors) -> Array:
-        """Scaled."""
+        """The projected queries, scaled and split by head."""
         projected = self.project(t, "in_proj", t.x.tensor, slice(self.inner))
         return self.by_head(projected * self.score_scale, self.input.pixels)[0]
 
@@ -96,5 +95,5 @@ class CrossAttention(MultiHead):
 
 
 def _joined(heads: Array) -> Array:
-    """From (sample, head, token, channel) to a row for each token."""
+    """Joins (sample, head, token, channel) into a row for each token."""
     return heads.swapaxes(1, 2).reshape(-1, heads.shape[1] * heads.shape[3])

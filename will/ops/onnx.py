@@ -12,7 +12,7 @@ from will.ops.base import Op
 
 Operand = str | float | list[int] | Array
 """A value's name, or a constant: int64 for a list or array of integers, else float32."""
-_FLOAT = 1  # as ONNX numbers its types
+FLOAT, INT32, INT64 = 1, 6, 7  # as ONNX numbers its types
 
 
 class Graph(Protocol):
@@ -42,7 +42,7 @@ class OnnxContext:
         return self.inputs[0]
 
     def named(self, *keys: str) -> list[str]:
-        """Those of these tensors that the op has, under their names in a checkpoint."""
+        """Constants for those of these tensors that the op has, named as in a checkpoint."""
         present = filter(self.tensors.__contains__, keys)
         return [self.add.constant(self.tensors[key], f"{self.add.scope}.{key}") for key in present]
 
@@ -64,7 +64,7 @@ class OnnxContext:
         scaled = add("Mul", add("Sub", x, lowest), add("Reciprocal", step))
         rounded = add("QuantizeLinear", scaled, 1.0, add.exact(np.zeros((), np.uint8)))
         sums = add("MatMulInteger", rounded, add.exact(whole.astype(np.int8), name))
-        stepped = add("Mul", add("Cast", sums, to=_FLOAT), step)
+        stepped = add("Mul", add("Cast", sums, to=FLOAT), step)
         return add("Mul", add("Add", stepped, add("Mul", lowest, whole.sum(axis=0))), scale)
 
     def x_as_image(self) -> str:
@@ -75,7 +75,7 @@ class OnnxContext:
         return self.x if self.op.input.is_flat else self.add("Flatten", self.x)
 
     def x_as_tokens(self, index: int = 0) -> str:
-        """That input as (N, pixels, C)."""
+        """An input as (N, pixels, C)."""
         shape = self.op.inputs[index]
         by_channel = self.add.reshape(self.inputs[index], shape.channels, shape.pixels)
         return self.add("Transpose", by_channel, perm=[0, 2, 1])
@@ -106,6 +106,6 @@ def onnx_converter(method: C) -> C:
 
 
 def converter_of(op: Op) -> Converter | None:
-    """A converter is not inherited, since a subclass may have other maths."""
+    """The op's converter. It is not inherited, since a subclass may have other maths."""
     members = vars(type(op)).values()
     return next((each for each in members if getattr(each, "converts_to_onnx", 0) is True), None)

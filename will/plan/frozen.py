@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from will.base.arrays import Array
 from will.base.shape import Shape
+from will.config.option import option
 from will.layers.base import Layer, Selection
 from will.layers.null import Null
 from will.net import Net, NetLayer, Node
@@ -15,7 +16,7 @@ from will.ops.registry import is_built_in
 
 
 def frozen_backbones(net: Net) -> dict[str, Backbone]:
-    """For each input whose frozen weights come before all that learns or is random."""
+    """The backbone of each input that has frozen weights before all that learns or is random."""
     origins = _constant_nodes(net)
     read = {source for node in net.nodes if node not in origins for source in node.inputs}
     backbones = {}
@@ -51,15 +52,15 @@ def _constant_nodes(net: Net) -> dict[Node, str]:
 @dataclass(frozen=True, eq=False)
 class Backbone:
     nodes: list[Node]
-    """The first is the input."""
+    """The backbone's nodes, of which the first is the input."""
     outputs: list[Node]
     """The values that the head reads. Side by side, they are a sample's features."""
     port: str
-    """The head's input for those. It replaces the net's own, if it has the same name."""
+    """The head's input for the features. It replaces the net's input of the same name."""
 
     @property
     def shape(self) -> Shape:
-        """Of the features."""
+        """The shape of one sample's features."""
         first, *others = self.outputs
         return Shape.flat(sum(node.shape.size for node in self.outputs)) if others else first.shape
 
@@ -72,7 +73,7 @@ class Backbone:
         return [name for node in self.nodes for name in node.tensors.values()]
 
     def describe(self) -> str:
-        """All that decides the features, but for the weights and the samples. Names do not."""
+        """The cache key: all that decides the features, except the weights and the samples."""
         place = {node: at for at, node in enumerate(self.nodes)}
         lines = [
             f"{node.op.identity()} {node.shape} {[place[each] for each in node.inputs]}"
@@ -83,7 +84,7 @@ class Backbone:
 
 
 def head_of(net: Net, backbones: Mapping[str, Backbone]) -> Net:
-    """The rest of the net, with their features as its inputs. It shares the net's ops."""
+    """The rest of the net, with the backbones' features as inputs. It shares the net's ops."""
     layers: dict[str, NetLayer] = {}
     copies: dict[Node, Node] = {}
     for name, backbone in backbones.items():
@@ -97,7 +98,7 @@ def head_of(net: Net, backbones: Mapping[str, Backbone]) -> Net:
         copies[outputs[0]] = first.nodes[0]
         starts = itertools.accumulate((node.shape.size for node in outputs), initial=0)
         for node, start in zip(outputs, starts, strict=False) if outputs[1:] else ():
-            part = _layer(f"{node.name} (cached)", _Unpack(start, node.shape), first)
+            part = _layer(f"{node.name} (cached)", _Unpack(start=start, shape=node.shape), first)
             layers[part.name], copies[node] = part, part.nodes[0]
     frozen = {node for each in backbones.values() for node in each.nodes}
     for node in (node for node in net.nodes if node not in frozen):
@@ -115,16 +116,14 @@ class _Unpack(Selection):
     """One of several values that lie side by side in the features."""
 
     name = "features"
-
-    def __init__(self, start: int, shape: Shape) -> None:
-        super().__init__()
-        self._start, self._shape = start, shape
+    start: int = option(0, "The place of its first element.")
+    shape: Shape = option(Shape.flat(1), "Its shape.")
 
     def output_shape(self) -> Shape:
-        return self._shape
+        return self.shape
 
     def select(self, x: Array) -> Array:
-        return x[..., self._start : self._start + self._shape.size].reshape(-1, *self._shape.hwc)
+        return x[..., self.start : self.start + self.shape.size].reshape(-1, *self.shape.hwc)
 
 
 def _layer(name: str, connection: Layer, *inputs: NetLayer) -> NetLayer:

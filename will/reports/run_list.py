@@ -15,7 +15,7 @@ from will.config import ini
 from will.config.difference import differences, full_name
 from will.config.vocabulary import Vocabulary
 from will.errors import InputError
-from will.reports.scores import METRIC_NAMES, figure
+from will.reports.metrics import MAIN_METRICS, METRIC_NAMES, figure
 from will.reports.table import table, text_width
 from will.training.runs import BEST_RUN, CONFIG, LAST, STUDY, Run
 
@@ -28,7 +28,7 @@ _OF_WHERE = ("output_dir",)
 
 
 def run_folders(folder: Path, depth: int = _DEPTH) -> Iterator[Path]:
-    """In the order of their names. Of a search, only the best trial is a run."""
+    """The runs under a folder, by name. In a search, only the best trial counts as a run."""
     if os.path.isfile(folder / LAST) or _has_begun(folder):  # noqa: PTH113 - it never raises
         yield folder
     elif os.path.isfile(folder / STUDY):  # noqa: PTH113
@@ -69,7 +69,7 @@ class RunList:
     @cached_property
     def score_keys(self) -> list[str]:
         """The loss, the usual figure for the task, and each run's own metric."""
-        wanted = {"loss", "accuracy", "rmse", *(run.state.metric for run in self.runs)}
+        wanted = {"loss", *MAIN_METRICS, *(run.state.metric for run in self.runs)}
         keys = [
             f"{name}_{metric}" for name in DATA_SETS for metric in METRIC_NAMES if metric in wanted
         ]
@@ -147,7 +147,7 @@ _ALWAYS = frozenset({ini.COMMON, "data_preparer"})
 
 
 def scores_of(run: Run) -> dict[str, float]:
-    """Those of the epoch whose weights are its result."""
+    """The scores of the epoch whose weights are the run's result."""
     epoch = run.state.result_epoch
     row = run.state.history[epoch - 1] if epoch else {}
     row = row | run.state.best_figures if run.state.leaves_best else row

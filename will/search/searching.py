@@ -24,8 +24,9 @@ from will.search.progress import Progress
 from will.search.sampler import import_optuna
 from will.search.study import Study, Trial
 from will.search.trial import TrialConfig, run_trial
+from will.training.claims import claimed
 from will.training.leader import on_leader
-from will.training.runs import Run, Runs, claimed
+from will.training.runs import Run, Runs
 from will.training.sharing import shareable
 from will.training.signals import Stop
 
@@ -135,7 +136,7 @@ class _Worker:
 
 
 def _stack_of(setup: Setup, folder: SearchFolder, trial: Trial) -> Stack:
-    """As if best.ini were this trial's, and on top of the files."""
+    """The stack with a trial's values, as if best.ini held them and stood on top of the files."""
     stack = setup.space.stack_with(trial.values)
     return replace(stack, files=(*stack.files, folder.best_ini))
 

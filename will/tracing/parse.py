@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from will.config.ini import excerpt
 from will.config.option import suggestion
 from will.errors import OptionError
 from will.tracing.autodiff import as_condition, slope_of
@@ -43,7 +44,7 @@ def _where(condition: Any, then: Any, otherwise: Any) -> Any:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    """Small whole powers are products, which are faster."""
+    """base ** exponent. Small whole powers become products, which are faster."""
     if isinstance(base, Symbol) and not isinstance(exponent, Symbol):
         if exponent == 0.5:
             return np.sqrt(base)
@@ -92,13 +93,13 @@ _OTHER_NAMES = {"ln": "log", "maximum": "max", "minimum": "min", "power": "pow",
 class Formula(NamedTuple):
     value: Trace
     slope: Trace
-    """By the first variable."""
+    """The derivative by the first variable."""
 
 
 def read_formula(
     text: str, variables: Sequence[str], given_output: bool = False, advice: str = ""
 ) -> Formula:
-    """`advice` is added where a name is unknown. `given_output` is that of `slope_of`."""
+    """Parses and differentiates. `advice` follows an unknown name; see `slope_of` for the flag."""
     if len(text) > MOST_CHARACTERS:
         raise OptionError(
             f"the formula has {len(text):,} characters; shorten it to {MOST_CHARACTERS:,}", KEY
@@ -141,9 +142,8 @@ class Reading:
             raise self._too_deep(0) from None
 
     def mistake(self, message: str, offset: int | None = None) -> OptionError:
-        shown = self._text if len(self._text) <= 80 else f"{self._text[:77]}..."
         place = "" if offset is None else f"at column {self._column(offset)}, "
-        return OptionError(f"formula = {shown}: {place}{message}", KEY)
+        return OptionError(f"formula = {excerpt(self._text)}: {place}{message}", KEY)
 
     def _column(self, offset: int) -> int:
         return self._columns[offset] if 0 <= offset < len(self._columns) else len(self._text) + 1

@@ -8,17 +8,18 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from will.backends.cpu.jit.microkernel import Call, Repeat, steps
+from will.backends.cpu.jit.sizes import CACHE_LINE, even_parts
 from will.backends.cpu.jit.target import Target
-from will.backends.cpu.microkernels.product import Finish, even_parts, panel_runs, product
+from will.backends.cpu.microkernels.blocking import panel_runs
+from will.backends.cpu.microkernels.product import Finish, product
 from will.backends.cpu.microkernels.transpose import transpose
 from will.base.arrays import Array
 
 DEEPEST = 512  # two panels and their part of the left side stay in the second-level cache
-_LINE = 16  # floats in a cache line
 
 
 class Recorder(Protocol):
-    """What this needs of a `Task`."""
+    """The part of a `Task` that packing needs."""
 
     target: Target
     calls: list[Call | Repeat]
@@ -30,7 +31,7 @@ class Recorder(Protocol):
 class Piece(NamedTuple):
     rows: slice
     runs: list[Array]
-    """Each is (..., panels, rows, columns of a panel)."""
+    """Runs of panels, each (..., panels, rows, columns of a panel)."""
 
 
 class Packed:
@@ -50,24 +51,21 @@ class Packed:
         vectors: int = 0,
         stack: tuple[int, ...] = (),
     ) -> None:
-        def padded(columns: int) -> int:
-            return -(-columns // target.lanes) * target.lanes
-
         self._cold, self.pieces = cold, list[Piece]()
         free = allocate(self.size(target, depth, width, stack))
         for rows in stretches(target, depth):
             count = rows.stop - rows.start
-            size = math.prod(stack) * odd_lines(count * padded(width))
+            size = math.prod(stack) * odd_lines(count * target.padded(width))
             space, free, runs = free[:size].reshape(*stack, -1), free[size:], []
             for panels, each in panel_runs(target, width, vectors):
-                size = panels * count * padded(each)
+                size = panels * count * target.padded(each)
                 runs.append(space[..., :size].reshape(*stack, panels, count, -1)[..., :each])
                 space = space[..., size:]
             self.pieces.append(Piece(rows, runs))
 
     @staticmethod
     def size(target: Target, depth: int, width: int, stack: tuple[int, ...] = ()) -> int:
-        padded = -(-width // target.lanes) * target.lanes
+        padded = target.padded(width)
         sizes = ((rows.stop - rows.start) * padded for rows in stretches(target, depth))
         return math.prod(stack) * sum(map(odd_lines, sizes))
 
@@ -84,7 +82,7 @@ class Packed:
         return self._with(lambda runs: [run[index] for run in runs])
 
     def columns(self, some: slice) -> "Packed":
-        """They must be whole panels."""
+        """Some of the columns, which must be whole panels."""
 
         def select(runs: list[Array]) -> Iterator[Array]:
             start, stop = some.start or 0, math.inf if some.stop is None else some.stop
@@ -102,13 +100,13 @@ class Packed:
         return other
 
     def beside(self, matrix: Array) -> Iterator[tuple[Array, Array]]:
-        """Each run of panels, after the part of a plain matrix that belongs in it."""
+        """Pairs each part of a plain matrix with the run of panels that holds it."""
         for rows, runs in self.pieces:
             widths = [(run.shape[-3], run.shape[-1]) for run in runs]
             yield from zip(as_panels(matrix[..., rows, :], widths), runs, strict=True)
 
     def fill(self, task: Recorder, matrix: Array) -> None:
-        """The matrix's rows must be dense, or its columns."""
+        """Packs a matrix whose rows or columns are dense."""
         for part, run in self.beside(matrix):
             pack(task, part, run)
 
@@ -150,9 +148,9 @@ def as_panels(matrix: Array, runs: list[tuple[int, int]]) -> list[Array]:
 
 def spaced(width: int) -> int:
     """Room for a row. Long rows that lie a power of two apart would crowd a few cache sets."""
-    return width if width % (8 * _LINE) else odd_lines(width)
+    return width if width % (8 * CACHE_LINE) else odd_lines(width)
 
 
 def odd_lines(floats: int) -> int:
-    """Matrices that lie an odd number of cache lines apart do not evict each other."""
-    return (-(-floats // _LINE) | 1) * _LINE
+    """Rounds up to an odd number of cache lines, so that neighbours do not evict each other."""
+    return (-(-floats // CACHE_LINE) | 1) * CACHE_LINE

@@ -12,6 +12,7 @@ from will.base.arrays import Array
 from will.base.log import Notices
 from will.base.shape import Shape
 from will.data.features.shaping import fit_shape, shape_of
+from will.data.limits import LARGEST_VALUE
 from will.data.ports import InputPort
 from will.data.storage import Lazy, allocate, padded_together, pieces, take
 from will.errors import InputError, OptionError
@@ -19,7 +20,6 @@ from will.lengths.ops import lengths_in
 from will.lengths.resizing import resized
 
 _LENGTH_UNIT = 32  # a longer net is a multiple of this, so that a server needs only a few
-_LARGEST = float(np.finfo(np.float32).max)
 _SAMPLES_JUDGED = 200
 _PADDED_IN_FRONT = "begins with padding; put the padding at the end"
 
@@ -54,7 +54,7 @@ def stacked(name: str, x: Any, port: InputPort) -> Array | None:
 def fit_inputs(
     name: str, x: Array, port: InputPort, is_nhwc: bool, notices: Notices | None
 ) -> Array:
-    """As `fit_shape`, for an input. The result has another length if that is needed and allowed."""
+    """Shapes samples for an input. Their length may differ from its, if the net is resizable."""
     shape, is_numeric = port.shape, x.dtype.kind in "biuf" and x.size > 0
     is_array = is_numeric and not isinstance(x, Lazy) and _step_of(port)
     steps = _steps_of(name, x, port, is_nhwc, notices) if is_array else None
@@ -79,7 +79,7 @@ def fit_inputs(
 
 
 def id_counts_for(port: InputPort, x: Array) -> Array:
-    """As `Net.id_counts`, for samples that may have another length."""
+    """The port's `id_counts`, for samples that may have another length."""
     shape = shape_of(x)
     if port.resizable is None or shape == port.shape:
         return port.id_counts
@@ -121,7 +121,7 @@ def _arranged(x: Array, port: InputPort, steps_first: bool) -> Array | None:
 def _steps_of(
     name: str, x: Array, port: InputPort, is_nhwc: bool, notices: Notices | None
 ) -> Array:
-    """None if the samples are in neither layout."""
+    """Sequences as (N, H, W, C); None if they are in neither layout."""
     usual, other = (None if is_nhwc else _arranged(x, port, False)), _arranged(x, port, True)
     if usual is not None and other is not None and x.shape[-1] > 1 and notices:
         is_plain = port.padding is None and usual.shape[2] == port.shape.width
@@ -137,10 +137,8 @@ def _steps_of(
 
 def _with_padding(name: str, x: Array, port: InputPort, padding: float) -> Array:
     lengths = np.concatenate([_lengths(name, x, piece, port, padding) for piece in pieces(x)])
-    width, longest = (
-        port.shape.size if port.shape.is_flat else port.shape.width,
-        int(lengths.max()),
-    )
+    width = port.shape.size if port.shape.is_flat else port.shape.width
+    longest = int(lengths.max())
     if longest > width:
         width = -(-longest // _LENGTH_UNIT) * _LENGTH_UNIT
         width = longest if _why_not(port, _of_length(port, width)) else width
@@ -174,7 +172,7 @@ def _lengths(name: str, x: Array, piece: slice, port: InputPort, padding: float)
     lengths = (is_real * np.arange(1, x.shape[2] + 1)).max(axis=1)
     refuse(lengths == 0, "is empty, or all padding; remove it")
     if x.dtype.kind == "f":
-        is_valid = (np.abs(values.astype(float)) <= _LARGEST).all(axis=(1, 3))
+        is_valid = (np.abs(values.astype(float)) <= LARGEST_VALUE).all(axis=(1, 3))
         refuse(~is_valid[:, 0] & ~is_real[:, 0], _PADDED_IN_FRONT)
         refuse(
             (~is_valid & (np.arange(x.shape[2]) < lengths[:, None])).any(axis=1),

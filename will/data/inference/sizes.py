@@ -37,7 +37,7 @@ _MOST_NUMBERED_CLASSES = 20
 def structure_of(
     table: Table, schema: Schema, context: Context, waiting: Mapping[str, str]
 ) -> Sizes:
-    """What decides the net's ports. `waiting` has the type of each input whose columns are auto."""
+    """The values that decide the net's ports. `waiting` has the types of `auto` columns."""
     context, sizes = replace(context, notices=Notices(lambda _: None, quiet=True)), Sizes()
     first, output, options = context.ports.input, context.ports.output, context.options
     # The inputs that are still waiting would miss the columns that training gave them.
@@ -50,18 +50,12 @@ def structure_of(
         own = [each for each, found in zip(free, types, strict=True) if found == kind]
         sizes[name, "columns"] = ", ".join(spelt_for_ini(each.name) for each in own)
     if first.feature == RECORDINGS.type:
-        seconds = (
-            schema.input.spectrogram.seconds
-            if schema.input.spectrogram
-            else options.of_input(first.name).clip_seconds
-        )
+        stored = schema.input.spectrogram
+        seconds = stored.seconds if stored else options.of_input(first.name).clip_seconds
         if not seconds and medium_in(free[0], table):
             seconds = usual_seconds(files_in(free[0], table, RECORDINGS, context, are_kept=True)[0])
-        sizes |= (
-            {(VARS, "frames"): str(frames_for(seconds)), (VARS, "seconds"): f"{seconds:g}"}
-            if seconds
-            else {}
-        )
+        if seconds:
+            sizes[VARS, "frames"], sizes[VARS, "seconds"] = str(frames_for(seconds)), f"{seconds:g}"
     if output.pixel_classes and free:
         sizes |= _usual_sides(free[0], table, context)
     columns = [table.every[at] for at in assignment.targets.get(output.name, ())]
@@ -140,10 +134,10 @@ def _type_of(column: Column, table: Table, asked: str, alone: bool) -> str:
 def _need_own_outputs(
     columns: list[Column], table: Table, port: OutputPort, context: Context
 ) -> bool:
-    """One output serves several amounts, or several flags, if a row has either all or none."""
+    """Whether each target needs its own output. Amounts, or flags, with the same gaps share one."""
     if len(columns) < 2:
         return False
-    if not all(each.holds_numbers() and not any(each.quantities()[1]) for each in columns):
+    if not all(each.holds_bare_numbers() for each in columns):
         return True
     values, gaps, _ = read_targets(columns, table, port, None, context)
     are_flags = (np.isin(values, (0, 1)) | np.isnan(values)).all(axis=0)

@@ -11,7 +11,7 @@ from will.data.cells import is_missing
 from will.data.dates import ORDERS, all_seconds, seconds_in
 from will.data.features.category import fewest_rows
 from will.data.features.text import word_count
-from will.data.quantities import NUMBER, is_measure, parts_of
+from will.data.quantities import NUMBER, is_measure, split_quantity
 from will.data.table import Column
 from will.errors import InputError
 
@@ -41,7 +41,7 @@ def counts_rows(name: str, values: Array) -> bool:
 
 
 def are_unix_times(values: Array) -> bool:
-    """In seconds or milliseconds, from 2001 to 2065."""
+    """Whether they are Unix times from 2001 to 2065, in seconds or milliseconds."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     return any(1e9 * unit <= low and high <= 3e9 * unit for unit in (1, 1000))
 
@@ -72,7 +72,7 @@ def type_of(column: Column, alone: bool) -> str:
 
 def are_amounts(texts: list[str], are_wanted: bool = False) -> bool:
     """Whether they are numbers or durations, perhaps with units, bounds, codes or a few words."""
-    form_of = {text: parts_of(text, of_durations=False)[1] for text in set(texts)}
+    form_of = {text: split_quantity(text, of_durations=False)[1] for text in set(texts)}
     forms = Counter(map(form_of.__getitem__, texts))
     are_many = are_wanted or len(form_of) > _MOST_GRADES
     usual = [form for form, _ in forms.most_common(_MOST_FORMS)]
@@ -107,7 +107,7 @@ def _are_dates(texts: list[str], share: float) -> bool:
 
 
 def repeated_share(codes: Array) -> float:
-    """Of the cells that have a value, the share whose value is not rare."""
+    """The share of the filled cells whose value is not rare."""
     counts = np.bincount(codes[codes >= 0])
     least = max(fewest_rows(len(codes)), 2 if len(codes) >= 8 else 1)
     return float(counts[counts >= least].sum() / counts.sum())

@@ -29,7 +29,7 @@ class Pair(NamedTuple):
 
 
 def pairs_in(folder: Path) -> dict[str, Pair]:
-    """By part. The splits may lie above images/ and masks/, or within both."""
+    """The folders of each split. Splits may lie above images/ and masks/, or within both."""
     if pair := _pair_in(folder):
         within = {k: v.relative_to(pair.images) for k, v in parts_of(pair.images).items()}
         pairs = {k: Pair(pair.images / v, pair.masks / v) for k, v in within.items()}
@@ -39,7 +39,7 @@ def pairs_in(folder: Path) -> dict[str, Pair]:
 
 
 def read_masks(folder: Path, part: str, request: Request) -> Table:
-    """Without folders of their own, the masks lie among the images and have a suffix."""
+    """Reads images and masks. Masks without a folder of their own have a suffix."""
     pairs = pairs_in(folder) or {"train": Pair(folder, folder)}
     if request.part == "predict" and len(pairs) > 1:
         found = (path for each in pairs.values() for path in _files(each)[0])
@@ -105,9 +105,8 @@ def _matched(images: list[str], masks: list[str], pair: Pair) -> list[str]:
     taken = {whole for whole, _ in names}
     for mask in masks:
         whole, stripped = keys(mask, pair.masks)
-        (exact.setdefault(whole, []) if whole in taken else bare.setdefault(stripped, [])).append(
-            mask
-        )
+        own = exact.setdefault(whole, []) if whole in taken else bare.setdefault(stripped, [])
+        own.append(mask)
     found = [exact.get(whole) or bare.get(whole) or bare.get(rest, [""]) for whole, rest in names]
     owners: dict[str, str] = {}
     for image, (mask, *others) in zip(images, found, strict=True):

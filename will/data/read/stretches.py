@@ -18,7 +18,7 @@ _END = re.compile(rf"(?:t_?|time[ _])?(?:end|stop|offset|duration){_UNIT}")
 
 
 def with_stretches(table: Table, request: Request) -> Table:
-    """Those two columns become part of the paths, so that nothing else need know of them."""
+    """Moves start and end columns into the paths, so that nothing else need know of them."""
     names = [each.name for each in table.columns]
     aside = {place_among(names, each) for each in request.options.ignore_columns}
     free = [each for at, each in enumerate(table.columns) if at not in aside]
@@ -26,11 +26,9 @@ def with_stretches(table: Table, request: Request) -> Table:
     sounds = [each for each in free if starts and ends and RECORDINGS.names(each.cell(0))]
     if len(sounds) != 1:
         return table
-    (sound,), start, end = (
-        sounds,
-        starts[0],
-        min(ends, key=lambda each: "duration" in key_of(each.name)),
-    )
+    (sound,) = sounds
+    start = starts[0]
+    end = min(ends, key=lambda each: "duration" in key_of(each.name))
     begins = np.nan_to_num(_seconds(start))
     stops = _seconds(end) + begins * ("duration" in key_of(end.name))
     request.notices.notice(

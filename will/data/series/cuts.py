@@ -103,21 +103,19 @@ class Cuts:
         return scaled.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
 
     def history(self, steps: int) -> tuple[Array, Array, Array]:
-        """As a pretrained net takes it, (windows, steps, 2); and its means and deviations."""
+        """The past as a pretrained net takes it, (windows, steps, 2); and its means and stds."""
         past, is_known = self.past(self.panel.base, steps)
         is_known &= ~np.isnan(past)
         is_blank = ~is_known.any(axis=1)
-        past[is_blank, -1], is_known[is_blank, -1] = (
-            self.panel.filled[self.origins - 1][is_blank],
-            1,
-        )
+        past[is_blank, -1] = self.panel.filled[self.origins - 1][is_blank]
+        is_known[is_blank, -1] = 1
         past = np.where(is_known, past, np.nan)
         means, stds = (each(past, axis=1, keepdims=True) for each in (np.nanmean, np.nanstd))
         scaled = np.nan_to_num(_scaled(past, means, stds))
         return np.stack([scaled, is_known], axis=2, dtype=np.float32), means, stds
 
     def samples(self, feature: BaseFeature) -> Array:
-        """For the input of that feature."""
+        """The samples for that feature's input."""
         if isinstance(feature, History):
             return self.lazily(lambda some: some.history(feature.steps)[0])
         return self.lazily(Cuts.inputs)
@@ -143,5 +141,5 @@ class _Made(Lazy):
 
 
 def _scaled(values: Array, centres: Array | float, spreads: Array) -> Array:
-    """A window that never varies is all zeros."""
+    """Standardises the values. A window that never varies becomes all zeros."""
     return (values - centres) * np.divide(1, spreads, np.zeros_like(spreads), where=spreads > 0)

@@ -18,7 +18,7 @@ _FILES = {"train": ("data_batch_*.bin", "train.bin"), "test": ("test_batch.bin",
 
 
 def cifar_records(path: Path) -> Array | None:
-    """None for any other file. The format has no header, so size and labels identify it."""
+    """A CIFAR file's records, else None. It has no header, so size and labels identify it."""
     size = path.stat().st_size
     for labels, classes in _CLASSES.items():
         if size % (labels + _BYTES) == 0:
@@ -50,13 +50,13 @@ def read_cifar(path: Path, files: list[Path], request: Request) -> Table:
         str(path),
         records[:, -_BYTES:].reshape(-1, *_IMAGE),
         records[:, column],
-        class_names=_class_names(files[0].parent, classes[column]) or (),
+        class_names=_class_names(files[0].parent, classes[column]),
     )
 
 
-def _class_names(folder: Path, count: int) -> list[str] | None:
+def _class_names(folder: Path, count: int) -> list[str]:
     if not (folder / _NAME_FILES[count]).is_file():
-        return None
+        return []
     with opened(folder / _NAME_FILES[count]) as stream:
         names = stream.text(stream.encoding() or "utf-8").split()
-    return names if len(set(names)) == len(names) == count else None
+    return names if len(set(names)) == len(names) == count else []

@@ -8,7 +8,8 @@ import numpy as np
 from will.base.arrays import Array
 from will.data.cells import MISSING_SPELLINGS, distinct, is_number, key_of
 from will.data.dialect import Dialect
-from will.data.quantities import parts_of
+from will.data.limits import LARGEST_VALUE
+from will.data.quantities import split_quantity
 from will.data.read.grids.decimal_marks import DecimalMarks
 from will.data.read.grids.expected import Expected, names_of_training
 from will.data.read.grids.grid import Grid
@@ -19,11 +20,10 @@ from will.data.wording import listed
 
 _LONGEST_MISSING_WORD = 32
 _CELLS_JUDGED = 200
-_LARGEST = np.finfo(np.float32).max
 
 
 def table_of(grid: Grid, expected: Expected, names: Sequence[str] = ()) -> Table:
-    """`names` are those that an earlier chunk of the file was found to have."""
+    """A grid as a table. `names` are the columns that an earlier chunk was found to have."""
     if grid.remarks:
         expected.request.notices.notice(f"{grid.name}: {listed(grid.remarks)}")
         grid.remarks.clear()
@@ -43,7 +43,7 @@ def table_of(grid: Grid, expected: Expected, names: Sequence[str] = ()) -> Table
 
 
 class _Reader:
-    """What a grid's columns share. Of those that parse to much, it remembers only the last."""
+    """Parses a grid's columns. It caches the results, but of large ones only the last."""
 
     def __init__(self, grid: Grid, expected: Expected) -> None:
         self.grid, self.options, trained = grid, expected.request.options, expected.dialect
@@ -107,7 +107,7 @@ class _Reader:
         )
 
     def _storable_names(self) -> Iterator[str]:
-        """An ignored column's name may be a cell, if the first sample was taken for a header."""
+        """The names to store. An ignored column's is hidden, as it may be a sample's cell."""
         names, given = self.grid.names, self.options.ignore_columns
         ignored = {place_among(names, name) for name in given}
         for at, name in enumerate(names):
@@ -154,7 +154,7 @@ class CellColumn(Column):
         grid, (values, wrong) = self._grid, self._reader.numbers(self._at)
         if wrong and remedy is not None:
             raise grid.bad_cell(wrong[0], self._at, f"is not a number{remedy}")
-        huge = np.abs(values) > _LARGEST
+        huge = np.abs(values) > LARGEST_VALUE
         if huge.any() and remedy is not None:
             why = "is infinite or too large; correct or empty it"
             raise grid.bad_cell(huge.argmax(), self._at, why)
@@ -166,7 +166,8 @@ class CellColumn(Column):
             return super()._quantities(of_durations)
         texts, codes = reader.spellings(at)
         parts = [
-            ("", "") if reader.is_missing(each) else parts_of(each, of_durations) for each in texts
+            ("", "") if reader.is_missing(each) else split_quantity(each, of_durations)
+            for each in texts
         ]
         written = JOINT.join(each if isinstance(each, str) else "" for each, _ in parts)
         mark = reader.marks.of(at, [written])
@@ -177,7 +178,7 @@ class CellColumn(Column):
             [v if isinstance(own, str) else own for v, (own, _) in zip(values, parts, strict=True)]
         )
         forms, places = distinct(np.array([form for _, form in parts], object))
-        return np.where(np.abs(values) > _LARGEST, np.nan, values)[codes], forms, places[codes]
+        return np.where(np.abs(values) > LARGEST_VALUE, np.nan, values)[codes], forms, places[codes]
 
     def _texts(self, with_gaps: bool) -> tuple[list[str], Array]:
         reader = self._reader

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from will.base.arrays import Array
-from will.data.cells import is_missing, is_number, key_of, marks_shown, number_in
+from will.data.cells import is_missing, is_number, key_of, marks_for, number_in, numbers_among
 from will.data.read.grids.pieces import JOINT, Piece, texts_in
 
 _CELLS_JUDGED = 1000
@@ -31,18 +31,18 @@ def marked_cells(pieces: Iterable[Piece]) -> Iterator[str]:
 def mark_shown(pieces: Iterable[Piece]) -> str | None:
     """The decimal mark of the first cell that can be read with one mark alone."""
     for cell in marked_cells(pieces):
-        if not _TWO_WAYS.fullmatch(cell) and (shown := marks_shown([cell])):
-            return shown.pop()
+        if not _TWO_WAYS.fullmatch(cell) and len(marks := marks_for(cell)) == 1:
+            return marks[0]
     return None
 
 
 def numbers_in(piece: Piece, mark: str, missing: Collection[str]) -> tuple[Array, list[int]]:
-    """NaN for a missing cell, and for one that is no number; and the places of the latter.
+    """The numbers, with NaN for gaps and for other text; and the places of such text.
 
     `missing` are the keys of further words for a missing value.
     """
     values, wrong = _numbers_in(piece, mark, missing)
-    codes = [code for word in missing if (code := number_in(word, "point")) is not None]
+    codes = numbers_among(missing)
     return np.where(np.isin(values, codes), np.nan, values) if codes else values, wrong
 
 

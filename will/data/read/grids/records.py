@@ -11,8 +11,8 @@ from typing import Any
 
 from will.data.limits import MOST_TEXT_BYTES
 from will.data.read.grids.grid import BLANKS
-from will.data.read.grids.layout import Block, remark
 from will.data.read.grids.pieces import EvenRows
+from will.data.read.grids.rows import Block, remark
 from will.errors import InputError
 
 _COMMENT_SIGN = re.compile(r"^# +")
@@ -39,7 +39,7 @@ class Style:
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, **keys | changes)
 
     def rows(self, lines: Collection[str]) -> Sequence[list[str]]:
-        """Lines without quote marks, and with equally many cells, need only be split."""
+        """Splits lines into rows, quickly if they have equally many cells and no quote marks."""
         text, mark = "".join(lines), self.delimiter
         if mark != BLANKS and not any(
             each and each in text for each in (self.quote, self.escape, "\r")
@@ -49,7 +49,7 @@ class Style:
                 return EvenRows(text[:-1].replace("\n", mark).split(mark), width)
         return list(self.reader(lines))
 
-    def mended(self, line: str, width: int) -> list[str] | None:
+    def fixed(self, line: str, width: int) -> list[str] | None:
         """The cells of a line that is not valid, if some reading gives `width` of them."""
         for changes in ({"escapechar": "\\"}, {"quoting": csv.QUOTE_NONE}, {"strict": False}):
             with suppress(csv.Error):
@@ -62,7 +62,7 @@ class Style:
 def records(
     name: str, blocks: Iterator[list[str]], style: Style, width: int, remarks: list[str]
 ) -> Iterator[Block]:
-    """`blocks` are lists of lines, each with its line break."""
+    """Splits blocks of lines, each with its line break, into blocks of rows."""
     waiting: deque[str] = deque()
     taken: list[str] = []
     line, has_spanned = 1, False
@@ -87,10 +87,10 @@ def records(
             except csv.Error:
                 cells, reader = None, style.reader(lines())
             is_stray = cells is None or (taken[1:] and len(cells) != width)
-            if is_stray and not style.quotes and (mended := style.mended(taken[0], width)):
+            if is_stray and not style.quotes and (fixed := style.fixed(taken[0], width)):
                 remark(remarks, f"line {line} has a stray quote mark, which is kept as text")
                 waiting.extendleft(reversed(taken[1:]))
-                cells, taken[1:] = mended, []
+                cells, taken[1:] = fixed, []
             if cells is None:
                 raise InputError(
                     f"{name}:{line}: a quote mark opens a cell here, and none closes it before a "

@@ -12,13 +12,14 @@ from will.data.limits import MOST_TEXT_BYTES
 from will.data.read.grids.expected import Expected
 from will.data.read.grids.frames import cell_text
 from will.data.read.grids.grid import Grid
-from will.data.read.grids.layout import ROWS_WITH_HEADER, Block, grids_of
+from will.data.read.grids.layout import ROWS_WITH_HEADER, grids_of
 from will.data.read.grids.ods import Span, spans_of_ods
 from will.data.read.grids.pieces import CELLS_IN_A_CHUNK
-from will.data.read.streams import Malformed, Stream
+from will.data.read.grids.rows import Block
+from will.data.read.streams import ZIP, Malformed, Stream
 from will.data.wording import listed, quoted
 
-_OLD_EXCEL, _ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_MEMBERS = {"workbook.xml", "workbook.bin", "content.xml"}
 _MOST_CELLS = 100_000_000
 _REFERENCE = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,7})(\d{1,10})"[^>/]*>')
@@ -34,7 +35,7 @@ class _Sheet(NamedTuple):
 
 def is_workbook(stream: Stream) -> bool:
     head = stream.peek(4)
-    if head != _ZIP:
+    if head != ZIP:
         return head == _OLD_EXCEL
     try:
         with suppress(NotImplementedError, ValueError), zipfile.ZipFile(stream.file) as archive:
@@ -55,7 +56,7 @@ def sheet_chunks(stream: Stream, expected: Expected) -> Iterator[Grid]:
 
 
 def _sheets(stream: Stream) -> dict[str, _Sheet]:
-    """Those that have cells."""
+    """The sheets that have cells, by title."""
     import python_calamine as calamine
 
     with _reading():
@@ -85,8 +86,8 @@ def _reading() -> Iterator[None]:
 
 
 def _require_room(stream: Stream) -> None:
-    """The library allocates every cell up to the farthest, and aborts if memory runs out."""
-    if stream.peek(4) != _ZIP:
+    """Refuses a huge sheet. The library allocates every cell, and aborts if memory runs out."""
+    if stream.peek(4) != ZIP:
         return
     with (
         suppress(NotImplementedError, RuntimeError, ValueError),
@@ -114,7 +115,7 @@ def _extent_of_xml(file: IO[bytes]) -> tuple[int, int]:
 
 
 def _extent_of_records(file: IO[bytes]) -> tuple[int, int]:
-    """An .xlsb record has a type and a size. A row's, and a cell's, then starts with its place."""
+    """The extent of an .xlsb sheet. Each row's and cell's record starts with its place."""
     content, at, row, rows, columns = file.read(MOST_TEXT_BYTES), 0, 0, 0, 0
     while header := _RECORD.match(content, at):
         at, kind = header.end(), header[1][0]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from will.activations.base import Activation
 from will.config.ini import Entry, Finding, fold, without_comment
 from will.config.option import option, split_list
-from will.config.outline import COLUMNS, FEATURE, NEXT, TYPE, by_key, layer_names
+from will.config.outline import COLUMNS, FEATURE, NEXT, TYPE, by_key, downstream, layer_names
 from will.errors import InputError
 from will.layers.null import Null
 from will.net import FIRST, LAST
@@ -25,7 +25,7 @@ _NULL = {"", Null.name, *Null.other_names}
 
 
 def is_input(name: str, entries: Iterable[Entry]) -> bool:
-    """A dormant one is an input too."""
+    """Whether a section is an input, even one that the data has no column for."""
     keys = {key: without_comment(entry.value) for key, entry in by_key(entries).items()}
     takes_columns = keys.get(COLUMNS) or keys.get(FEATURE)
     return name == FIRST or bool(takes_columns and fold(keys.get(TYPE, "")) in _NULL)
@@ -40,17 +40,11 @@ def dormant_sections(sections: Mapping[str, Sequence[Entry]]) -> set[str]:
             return not ((node := keys[name].get("node")) and node.value == "0")
         return bool((columns := keys[name].get(COLUMNS)) and columns.value)
 
-    def reached(starts: Iterable[str]) -> set[str]:
-        seen = set(waiting := list(starts))
-        for name in waiting:  # grows
-            named = layer_names(keys[name][NEXT].value, keys) if NEXT in keys[name] else []
-            waiting += (fresh := (keys.keys() & named) - seen)
-            seen |= fresh
-        return seen
-
     inputs = [name for name in keys if name.startswith("layer") and is_input(name, sections[name])]
     fed = list(filter(is_fed, inputs))
-    return reached(inputs) - reached(fed) if fed and fed != inputs else set()
+    if not fed or fed == inputs:
+        return set()
+    return downstream(inputs, sections) - downstream(fed, sections)
 
 
 def head_names(count: int) -> list[str]:
@@ -58,7 +52,7 @@ def head_names(count: int) -> list[str]:
 
 
 def with_heads(entries: Sequence[Entry]) -> tuple[list[Entry], list[str]]:
-    """In layer_out, `node = 1, 3` stands for a layer of each size. Gives their names too."""
+    """Expands `node = 1, 3` in layer_out to a layer of each size, and gives their names."""
     node = by_key(each for each in entries if each.section == LAST).get("node")
     if not (node and (node.written.filled_in or node.origin.stored)):
         return list(entries), [LAST]
