@@ -150,6 +150,7 @@ def test_a_number_that_marks_a_gap_is_filled_in_the_graph_too():
 
 
 def test_the_default_export_states_the_fills_and_takes_a_unix_time_as_float64():
+    require("onnxruntime")
     size = sales()["size"]
     result = will(*one_hot_job(), "--train", "--export", "m.onnx")
     assert "its input is float64, since float32 is too coarse for 'stamp'" in result.stdout
@@ -197,6 +198,7 @@ def test_deep_photos_that_span_their_depth_may_come_as_bytes():
 
 
 def test_free_text_is_refused_by_its_columns_name_but_exports_as_a_tensor():
+    require("onnxruntime")
     rows = [f"a {'good' if at % 2 else 'bad'} thing {at},{at % 2}" for at in range(30)]
     write("t.csv", "\n".join(["note,label", *rows]))
     settings = ("train_data_file=t.csv", "train_epoches=1", "folds=2", "column_types=note:text")

@@ -52,16 +52,16 @@ def test_other_nets_unfinished_and_damaged_runs_and_searches():
     run_until(4)
     train()
     write("runs/net/002/last.safetensors", "cut")
-    write("<b>.ini", Path("net.ini").read_text().replace("layer_2", "layer_x"))
-    will_json("-c", "<b>.ini", "--train")
+    write("b&b.ini", Path("net.ini").read_text().replace("layer_2", "layer_x"))
+    will_json("-c", "b&b.ini", "--train")
     result = will("--runs", "runs")
     assert "a run is left out" in result.stderr and "002" in result.stderr
     names = [line.split()[0] for line in result.stdout.splitlines()[1:-1] if line[0] != " "]
-    assert names == ["<b>/001", "net/001", "net/search-001/best"]
+    assert names == ["b&b/001", "net/001", "net/search-001/best"]
     assert "1 of 2" in result.stdout
     differences = will_json("--runs")["runs"][0]["differences"]
     assert differences == {"batch": "16", "layer_1.next": "layer_x", "other sections": "layer_x"}
-    assert "<b>/" not in Path("runs/runs.html").read_text(encoding="utf-8")
+    assert "b&b/" not in Path("runs/runs.html").read_text(encoding="utf-8")
 
 
 def test_a_folder_without_runs_is_refused():
