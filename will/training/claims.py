@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from will.base.files import link_or_copy, reason, remove_drafts
+from will.base.files import link_or_copy, patiently, reason, remove_drafts
 from will.errors import Diverged, InputError
 from will.training.runs import DIVERGED, PREVIOUS, Run, Standing
 
@@ -55,7 +55,7 @@ def _recording_failure(folder: Path) -> Iterator[None]:
     finally:
         lost_refit = before and not before.is_file() and (folder / DIVERGED).is_file()
         if previous.is_file() and _good_result(folder) and not lost_refit:
-            previous.unlink()
+            patiently(previous.unlink)
 
 
 def _good_result(folder: Path) -> Path | None:
