@@ -97,7 +97,7 @@ def test_a_folder_for_each_class(recipe):
     for at, (text, mood) in reviews(40).iterrows():
         write(f"set/{'test' if at > 29 else 'train'}/{mood}/{at}.txt", text)
     assert will_json("--init", "set")["recipe"] == "text.ini"
-    run = train(recipe, "set")
+    run = train(recipe, "set", "train_epoches=100")
     assert run["test_accuracy"] > 0.85
     write("one.txt", "so good.\nvery nice food.\n")
     assert rows(will("-m", run["checkpoint"], "--predict", "one.txt"))["prediction"].tolist() == [

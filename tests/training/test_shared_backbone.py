@@ -85,9 +85,9 @@ def test_a_kill_after_any_write_resumes_to_the_bit(ending, monkeypatch):
     count, write = itertools.count(), checkpoints.write_atomically
     train(*first)
 
-    def write_and_copy(*arguments):
+    def write_and_copy(*arguments, **keywords):
         shutil.copytree(RUN, f"killed/{next(count)}/001")
-        write(*arguments)
+        write(*arguments, **keywords)
         shutil.copytree(RUN, f"killed/{next(count)}/001")
 
     with monkeypatch.context() as patch:

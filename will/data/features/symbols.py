@@ -24,6 +24,7 @@ _OPERATORS: dict[Any, str] = {
     np.sin: "Sin",
     np.equal: "Equal",
     np.greater: "Greater",
+    np.less: "Less",
     np.invert: "Not",
 }
 
