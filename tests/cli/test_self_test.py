@@ -49,12 +49,17 @@ def scale(matrix, factor):
 @pytest.mark.slow
 def test_every_kernel_of_this_machine_passes(monkeypatch):
     counts, relative_error = [], verification.relative_error
+    find_ties = verification.find_ties
 
     def watched(actual, expected, least_scale=0, slack=0):
         assert np.isfinite(expected).all() and np.isfinite(slack).all()  # so all are compared
-        counts.append((np.count_nonzero(slack), np.size(slack)))
         return relative_error(actual, expected, least_scale, slack)
 
+    def counted(*arguments):
+        counts.append((np.count_nonzero(slack := find_ties(*arguments)), slack.size))
+        return slack
+
+    monkeypatch.setattr(verification, "find_ties", counted)
     monkeypatch.setattr(verification, "relative_error", watched)
     result = will("--test", "--json")
     facts = json.loads(result.stdout)

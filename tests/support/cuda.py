@@ -83,6 +83,14 @@ def write_net(*layers, common="", more=""):
     return write("net.ini", chain_ini(IMAGE, *layers, common=common) + more)
 
 
+def write_segmenter(cost):
+    """Its labels are a class for each pixel."""
+    last = "type = resize; reference = layer_in; active = pixel_softmax"
+    ini, x = write_net(FRONT, last, common=cost), np.load("images.npz")["x"]
+    np.savez("images.npz", x=x, y=x[:, 0] // 64)
+    return ini
+
+
 def train(ini, *settings):
     return will_json("-c", ini, *(word for each in settings for word in ("-s", each)), "--train")
 

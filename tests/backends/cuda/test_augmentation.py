@@ -12,6 +12,7 @@ from will.base.shape import Shape, to_nchw, to_nhwc
 from will.data.dataset import Dataset, Truth
 from will.data.feed import Feed
 from will.data.media.audio.recordings import Recordings
+from will.data.media.audio.spectrogram import Spectrogram
 from will.data.preparer import AUGMENTATIONS, OF_SOUND, ImagePreparer
 from will.matrix import Matrix
 
@@ -152,7 +153,8 @@ def test_the_host_augments_where_the_gpu_cannot_and_says_why(gpu, why):
 @pytest.mark.parametrize("key", [*OF_SOUND, "cutout"])
 def test_recordings_are_augmented_on_the_host_unless_as_images(gpu, key):
     decibels = np.random.default_rng(0).uniform(-60, 0, (SAMPLES * 12, 6)).astype(np.float32)
-    x = Recordings(decibels, np.arange(SAMPLES) * 12, np.full(SAMPLES, 12), Shape(8, 6, 1))
+    places = np.arange(SAMPLES) * 12, np.full(SAMPLES, 12)
+    x = Recordings(decibels, *places, Shape(8, 6, 1), Spectrogram.fit(8000, 0.1, 6, 8))
     feed, backend, said = (
         Feed(labelled(x), ImagePreparer(trans=True, **{key: 1})),
         gpu_backend(),

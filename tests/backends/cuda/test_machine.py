@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import ROOT, assert_close, will, will_json, write
-from support.cuda import CLASSES, FRONT, gpu, steps, train, write_images, write_net
+from support.cuda import CLASSES, FRONT, gpu, steps, train, write_images, write_net, write_segmenter
 
 from will.backends.cuda import staging
 from will.backends.cuda.toolbox import source
@@ -164,6 +164,7 @@ def test_every_kernel_source_is_run(gpu):
     train("table.ini", "train_data_file=table.csv", "folds=2", "train_epoches=1", "vars.width=8")
     augmented = "[data_preparer]\ntrans = 1\nflip = 1\nd_noise = 0.1\ncutout = 2\n"
     train(write_net(CLASSES, more=augmented))
+    train(write_segmenter("dice_weight = 1"))
     names = [path.stem for path in (ROOT / "will/backends/cuda/kernels").glob("*.cu")]
     lines = source(*names).splitlines()
     kernels = {line[7:].split("(")[0] for line in lines if line.startswith("KERNEL ")}

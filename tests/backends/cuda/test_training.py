@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from support import assert_close, chain_ini, will, will_json, write
-from support.cuda import ALSO_ON_A_REAL_GPU, CLASSES, FRONT, gpu, steps, train, write_net
+from support.cuda import (
+    ALSO_ON_A_REAL_GPU,
+    CLASSES,
+    FRONT,
+    gpu,
+    steps,
+    train,
+    write_net,
+    write_segmenter,
+)
 from support.op_cases import LastDigit
 
 from will import Brain
@@ -22,6 +31,7 @@ pytestmark = [ALSO_ON_A_REAL_GPU, pytest.mark.usefixtures("gpu")]
 NEEDED = {
     "type = full_connect": "node = 4",
     "type = pool": "window = 2",
+    "type = resize": "factor = 1.5",
     "type = lstm": "node = 3; bidirectional = 1; rnn_num_layers = 2",
     "type = gru": "node = 3",
     "type = rnn": "node = 3",
@@ -54,6 +64,8 @@ def everything_registered():
 def net_with(keys):
     if keys.startswith("solver"):
         return write_net(FRONT, CLASSES, common=keys)
+    if keys in ("cost = pixel_cross_entropy", "cost = dice"):
+        return write_segmenter(keys)
     if keys.startswith("cost"):
         cost, _, active = keys.partition("; active = ")
         return write_net(FRONT, f"type = full_connect; node = 3; active = {active}", common=cost)
