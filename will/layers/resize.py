@@ -1,5 +1,6 @@
 """Bilinear resizing, as a weighted sum of a few neighbours along each axis."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -90,11 +91,11 @@ class Resize(Referring):
 
 def _taps(old: int, new: int, backward: bool, like: Array) -> Taps:
     """An old pixel's weight in a new one falls from 1 to 0 over the distance of one pixel."""
-    olds, news = np.arange(old), ((np.arange(new) + 0.5) * (old / new) - 0.5).clip(0, old - 1)
+    olds, news = (np.arange(count, dtype=np.float64, like=like) for count in (old, new))
+    news = ((news + 0.5) * (old / new) - 0.5).clip(0, old - 1)
     written, read = (olds, news) if backward else (news, olds)
     first = np.searchsorted(read, written - 1, side="right")
-    count = max(int((np.searchsorted(read, written + 1) - first).max()), 1)
+    count = min(math.ceil(2 * new / old) if backward else 2, len(read))  # so no GPU is waited for
     starts = np.minimum(first, len(read) - count)
-    distances = np.abs(read[starts[:, None] + np.arange(count)] - written[:, None])
-    weights = np.maximum(1 - distances, 0).astype(like.dtype)
-    return Taps(np.asarray(starts, like=like), np.asarray(weights, like=like))
+    distances = np.abs(read[starts[:, None] + np.arange(count, like=like)] - written[:, None])
+    return Taps(starts, np.maximum(1 - distances, 0).astype(like.dtype))
