@@ -27,7 +27,7 @@ TESTS_OF_LIBRARIES = [
     "search/test_search.py",
 ]
 """They reach the dependencies that the jobs do not."""
-ORACLES = ["odfpy", "onnxruntime", "openpyxl"]
+ORACLES = ["odfpy", "onnxruntime"]
 
 
 def run(folder, *command):

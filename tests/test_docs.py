@@ -55,7 +55,9 @@ def run_page(page, slow=False):
             files[0].write_text(body, encoding="utf-8")
         if "output" in marks:
             for expected in body.splitlines():
-                assert expected.strip() in printed, f"{place}: the example printed\n{printed}"
+                assert expected.strip() in printed.replace(os.sep, "/"), (
+                    f"{place}: the example printed\n{printed}"
+                )
             continue
         made_up.supply(body)
         if language == "python" and not files:

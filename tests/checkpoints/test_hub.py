@@ -67,6 +67,7 @@ def hub():
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_OFFLINE": "0"}
         env |= {"HF_HOME": "hub", "HF_HUB_CACHE": "hub/cache", "HF_TOKEN": ""}
+        env |= {"HF_HUB_ETAG_TIMEOUT": "10"}
         yield env | dict.fromkeys(["no_proxy", "NO_PROXY"], "127.0.0.1"), requests
         server.shutdown()
 

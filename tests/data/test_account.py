@@ -31,8 +31,10 @@ def test_training_the_summary_and_the_report_agree(photos):
         assert "train       4 samples from pets" in text and "cat (2), dog (2)" in text
         assert "left out of 7: 1 outside the class folders, 1 unreadable" in text
         assert "validation  1 sample, held out" in text
-    assert "as the net sees them" in summary.stdout and "pets/dog/1.png (dog)" in summary.stdout
-    assert "counting &#x27;Cat&#x27; as" in report and 'title="pets/dog/1.png: values' in report
+    assert "as the net sees them" in summary.stdout
+    assert f"{Path('pets/dog/1.png')} (dog)" in summary.stdout
+    assert "counting &#x27;Cat&#x27; as" in report
+    assert f'title="{Path("pets/dog/1.png")}: values' in report
     train = will_json("-c", "net.ini", "--summary")["data"]["train"]
     assert (train["used"], sum(train["left_out"].values())) == (4, 2)
 

@@ -304,7 +304,7 @@ def test_a_damaged_column_is_refused(damage):
 
 def test_the_recipe_learns_from_every_type_and_predicts_new_rows():
     random, rows = np.random.default_rng(1), 600
-    days = np.datetime64("2020-01-06") + random.integers(700, size=rows)
+    days = np.datetime64("2020-01-06") + random.integers(700, size=rows).astype("m8[D]")
     shop, mood, size = (
         random.integers(6, size=rows),
         random.integers(2, size=rows),

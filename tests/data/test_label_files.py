@@ -4,6 +4,7 @@ import unicodedata
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 from PIL import Image
 from support import will_json
@@ -195,7 +196,7 @@ def test_a_folder_counts_what_either_side_lacks():
 
 
 def test_a_workbook_of_labels():
-    book = pytest.importorskip("openpyxl").Workbook()
+    book = openpyxl.Workbook()
     for row in [("id", "label"), (10, "y"), (9, "x"), (8, "y"), (7, "x")]:
         book.active.append(row)
         save_image(f"set/{row[0]}.png")

@@ -183,7 +183,7 @@ def test_each_kind_of_bad_file_is_named_with_its_reason():
         train = loaded("tones", INPUT, THREE, more="skip_bad_files = 1", said=said)
         assert len(train) == 6 and train.reading.left_out == {"unreadable": 9}
         for name, reason in bad.items():
-            assert f"{name}: {reason}" in message and f"{name}: {reason}" in said[0]
+            assert all(f"{Path(name)}: {reason}" in text for text in (message, said[0]))
     for at, name in enumerate(train.names):
         alone = to_predict(sources_of("", INPUT, THREE), name, train.schema)
         np.testing.assert_array_equal(train.x[at], alone.x[0])
@@ -248,7 +248,7 @@ def test_only_new_and_changed_files_are_decoded(monkeypatch):
     assert len(decoded) == 6
     changed = write_sound("tones/high/0.wav", chord(seconds=0.1))
     later = loaded("tones", INPUT, THREE, more=KEYS).x[:]
-    assert decoded[6:] == [changed]
+    assert decoded[6:] == [str(Path(changed))]
     np.testing.assert_array_equal(later, [heard(changed).x[0], *first[1:]])
     loaded("tones", INPUT, THREE, more="sample_rate = 4000; clip_seconds = 0.4")
     assert len(decoded) == 14

@@ -114,6 +114,12 @@ def test_a_recorders_pause_is_silence_and_no_cut():
     assert not samples_of("a.webm#t=1.4,1.6").any()
 
 
+def test_a_tag_in_an_old_encoding_does_no_harm():
+    content = Path(encode_sound("a.mka", tone(400, 1, RATE), RATE, "pcm_s16le")).read_bytes()
+    assert b"Lavf" in content
+    assert_is_tone(samples_of(save("b.mka", content.replace(b"Lavf", b"L\xe4vf"))), 400)
+
+
 @pytest.mark.parametrize("bits", [12, 20, 32])
 def test_flac_of_any_depth_is_read(bits):
     require("av")

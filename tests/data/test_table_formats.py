@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import openpyxl
 import pytest
 from support import chain_ini, require, write
 from support.data import loaded, refusal, save, sources_of
@@ -74,7 +75,7 @@ def as_arff(columns):
 
 
 def as_xlsx(columns, name="t.xlsx", **others):
-    book = require("openpyxl").Workbook()
+    book = openpyxl.Workbook()
     for title, rows in (others | {"Data": [["Sales"], [], *rows_of(columns)]}).items():
         sheet = book.create_sheet(title)
         for row in rows:
@@ -160,7 +161,7 @@ def test_two_sheets_with_tables_need_the_key():
 
 
 def test_a_stray_cell_far_out_is_refused_before_room_is_made_for_it():
-    book = require("openpyxl").Workbook()
+    book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1000000"] = 1
     book.save("t.xlsx")
     assert "row 1,000,000" in refusal("t.xlsx")

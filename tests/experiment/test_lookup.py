@@ -40,7 +40,7 @@ def two_files_of_one_name():
 def test_files_of_one_name_keep_to_their_own_runs():
     two_files_of_one_name()
     will_json("-c", "b/net.ini", "--train")
-    assert "no checkpoint of a/net.ini" in refusal("-c", "a/net.ini", "--test")
+    assert f"no checkpoint of {Path('a/net.ini')}" in refusal("-c", "a/net.ini", "--test")
     assert "nothing to resume" in refusal("-c", "a/net.ini", "--train", "--resume")
     will_json("-c", "a/net.ini", "--train")
     will_json("-c", "b/net.ini", "--train", "-s", "seed=1")

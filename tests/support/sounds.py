@@ -39,7 +39,7 @@ def encode_sound(name, samples, rate, codec, piped=False, video_seconds=0, pause
         target = SimpleNamespace(write=file.write, name=name) if piped else name
         with av.open(target, "w", options=options) as container:
             stream = container.add_stream(codec, rate=rate, layout="stereo")
-            stream.bit_rate = 128_000
+            stream.codec_context.bit_rate = 128_000
             if video_seconds:
                 video = container.add_stream("mpeg4", rate=10, width=16, height=16)
                 for at in range(10 * video_seconds):

@@ -35,7 +35,7 @@ def people():
     salaries = random.uniform(2e4, 9e4, ROWS).round(2)
     salaries[9] = 987654.32
     codes = 7 * random.permutation(1000)[:ROWS] + 100_003
-    days = np.datetime64("1960-01-01") + 3 * random.permutation(5000)[:ROWS]
+    days = np.datetime64("1960-01-01") + 3 * random.permutation(5000)[:ROWS].astype("m8[D]")
     lines = ["note,salary,savings,born,town,label"]
     for at in range(ROWS):
         note = " ".join([*random.choice(WORDS, 7), *["zebulon quackenbush"] * (at % 9 == 0)])

@@ -13,6 +13,7 @@ from will.data.stored import require
 
 NUMBER, SECOND, MONTH = "number", "second", "month"
 HOUR, WEEK, YEAR = 3600, 7 * DAY, 365.25 * DAY
+_A_DAY, _A_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _ALL_DAYS = "1111111"
 _NAMES = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60, "second": 1}
 
@@ -46,7 +47,7 @@ class Step:
             return cls(NUMBER, size)
         if size >= 28 * DAY and np.any(np.rint(gaps / DAY) % 7):
             days = _days(times)
-            is_last = _months(days) != _months(days + 1)
+            is_last = _months(days) != _months(days + _A_DAY)
             return cls(MONTH, round(12 * size / YEAR), month_ends=bool(is_last.mean() > 0.9))
         unit = next((each for each in _NAMES.values() if size > 0.9 * each), 1e-6)
         usual = round(size / unit) * unit
@@ -56,7 +57,7 @@ class Step:
     def _keeping_to(self, times: Array) -> Step:
         """The step, limited to the days and hours that have rows, if enough rows show them."""
         days, step = np.unique(_days(times)), self
-        if days[-1] - days[0] >= 14 and len(days) >= 10:
+        if days[-1] - days[0] >= 14 * _A_DAY and len(days) >= 10:
             used = np.bincount((days.astype(int) + 3) % 7, minlength=7) > 0
             step = replace(step, weekdays="".join("01"[each] for each in used.tolist()))
         opens, closes = (times % DAY).min(), (times % DAY).max()
@@ -81,8 +82,8 @@ class Step:
         """The times so many steps later. Both broadcast."""
         if self.unit == MONTH:
             months = _months(days := _days(times))
-            later = months + (steps * self.size).astype(int)
-            last = (later + 1).astype("M8[D]") - 1
+            later = months + (steps * self.size).astype(int) * _A_MONTH
+            last = (later + _A_MONTH).astype("M8[D]") - _A_DAY
             same_day = np.minimum(later.astype("M8[D]") + (days - months), last)
             return (last if self.month_ends else same_day).astype(int) * DAY + times % DAY
         if not self._has_breaks:

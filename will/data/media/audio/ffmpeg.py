@@ -30,8 +30,10 @@ def opened_track(path: str) -> Iterator["_Track"]:
     except ImportError as error:
         raise BadFile(f"it is AAC, a video or another format {NEEDS_CODECS}") from error
     name = f"file:{path}"  # or one with a colon would be taken for an address
+    # PyAV 19, which needs Python 3.12, takes tags in any encoding without being told to.
+    tags: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
     try:
-        with av.open(name, "r", container_options=_FORMATS, metadata_errors="ignore") as container:
+        with av.open(name, "r", container_options=_FORMATS, **tags) as container:
             if not container.streams.audio:
                 raise BadFile("it has no sound track")
             if not container.streams.audio[0].codec_context:
@@ -47,7 +49,7 @@ class _Track:
     def __init__(self, container: Any) -> None:
         self._container, self._stream = container, container.streams.audio[0]
         self._origin = (container.start_time or 0) * _MICROSECOND
-        self.samplerate: int = self._stream.rate
+        self.samplerate: int = self._stream.codec_context.sample_rate
 
     def measured(self, most: int) -> Header:
         """Measures it by the packets' times. A video's sound may end before its pictures."""
@@ -70,7 +72,7 @@ class _Track:
         from av import AudioResampler
 
         rate, stream, place = self.samplerate, self._stream, None if start else 0
-        layout, channels = stream.layout, len(stream.layout.channels)
+        channels = len((layout := stream.codec_context.layout).channels)
         # A file may change its rate or its channels, and a resampler takes only one kind of frame.
         resampler = cache(lambda *_: AudioResampler("flt", layout, rate))
         if start:

@@ -106,7 +106,8 @@ def _samples(page: Any) -> Array:
     if page.dtype is None or page.dtype.kind not in "uif" or page.imagedepth > 1:
         raise BadFile("its samples are of a type that will does not read; save it with 16 bits")
     require_size(max(page.imagewidth, page.tilewidth), max(page.imagelength, page.tilelength))
-    if len(page.dataoffsets) < np.prod(page.chunked):  # tifffile would fill them with zeros
+    ends, size = np.add(page.dataoffsets, page.databytecounts), page.parent.filehandle.size
+    if np.count_nonzero(ends <= size) < np.prod(page.chunked):  # tifffile would give zeros
         raise ValueError("strips are missing")
     try:
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
