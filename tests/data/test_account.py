@@ -33,7 +33,7 @@ def test_training_the_summary_and_the_report_agree(photos):
         assert "validation  1 sample, held out" in text
     assert "as the net sees them" in summary.stdout
     assert f"{Path('pets/dog/1.png')} (dog)" in summary.stdout
-    assert "counting &#x27;Cat&#x27; as" in report
+    assert "counting &#x27;Cat&#x27; as" in report or Path("pets/Cat").samefile("pets/cat")
     assert f'title="{Path("pets/dog/1.png")}: values' in report
     train = will_json("-c", "net.ini", "--summary")["data"]["train"]
     assert (train["used"], sum(train["left_out"].values())) == (4, 2)

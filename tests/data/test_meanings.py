@@ -12,7 +12,7 @@ import pyarrow.parquet
 import pytest
 import soundfile
 from PIL import Image
-from support import will
+from support import require, will
 from support.data import loaded, read_table, refusal, save, sources_of, to_predict
 
 from will import Brain
@@ -73,6 +73,7 @@ def test_subtotals_go_but_a_firm_called_total_and_a_large_row_stay():
 
 @pytest.mark.parametrize("file", ["t.xlsx", "t.ods"])
 def test_a_merged_cell_holds_for_all_its_rows(file):
+    require("odf" if file == "t.ods" else "openpyxl")
     regions, shops = ["north"] * 3 + ["south"] * 2, list("abcde")
     frame = pd.DataFrame({"region": regions, "shop": shops, "sales": [3, 1, 4, 15, 9]})
     frame.set_index(["region", "shop"]).to_excel(file)  # pandas merges the repeats
