@@ -77,10 +77,10 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    arrays: Kind("mnist-cv.ini", {"tiny": 200, "large": 6000}, {"use_mnist": 0}),
-    table: Kind("table.ini", {"tiny": 100, "large": 30_000}, {"label_column": "label"}),
-    texts: Kind("text.ini", {"tiny": 40, "large": 600}, {"label_column": "label"}, True),
-    photos: Kind("photos.ini", {"tiny": 6, "large": 12}, {}, True),
+    arrays: Kind("mnist-cv.ini", {"tiny": 200, "large": 60_000}, {"use_mnist": 0}),
+    table: Kind("table.ini", {"tiny": 100, "large": 300_000}, {"label_column": "label"}),
+    texts: Kind("text.ini", {"tiny": 40, "large": 10_000}, {"label_column": "label"}, True),
+    photos: Kind("photos.ini", {"tiny": 6, "large": 400}, {}, True),
 }
 
 

@@ -35,8 +35,8 @@ class Machine(Protocol):
 class Plan:
     """How to compute `results` for up to `batch` samples. Making one allocates nothing.
 
-    A training plan gives the net's losses, and has a backward pass. A plan that evaluates
-    between steps of training takes that plan as `beside`, and borrows its idle memory.
+    A training plan gives the net's losses, and has a backward pass. A plan that runs between
+    its steps takes it as `beside`, and borrows its idle memory.
     """
 
     def __init__(

@@ -15,7 +15,7 @@ _SHORTEST = 16  # tokens; each further length is twice the last, so that few pla
 
 
 class ByLength:
-    """Does a `Replica`'s work, with one for each length. They share weights and gradients."""
+    """Does a `Replica`'s work, with one for each length. They share weights and memory."""
 
     def __init__(self, model: Model, seed: int) -> None:
         self._model, self._seed = model, seed
@@ -45,6 +45,7 @@ class ByLength:
             feed = feed.of(replace(whole, inputs=whole.inputs | inputs))
         except OptionError:  # some nets take only their own length
             pass
+        model.train_beside(self._model)
         replica = Replica(model, self._seed)
         replica.begin(feed)
         return replica

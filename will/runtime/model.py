@@ -91,15 +91,24 @@ class Model:
     def program(self, results: Sequence[Node], samples: int, training: bool = False) -> Program:
         # For a single sample, the kernels that are best for a batch are seldom the fastest.
         capacity = 1 if samples == 1 and not training else self.batch_size
-        key = (tuple(results), training, capacity)
-        if key not in self._plans:
-            lends = not training and capacity > 1
-            beside = self._plans.get((tuple(self.net.losses), True, capacity)) if lends else None
-            self._plans[key] = Plan(self.net, results, training, capacity, self.backend, beside)
-        plan = self._plans[key]
+        plan = self._plan(results, training, capacity)
         if (plan, samples) not in self._programs:
             self._programs[plan, samples] = Program(plan, samples, self.parameters, self.batch)
         return self._programs[plan, samples]
+
+    def train_beside(self, other: "Model") -> None:
+        """Train in the memory of a larger model, which takes turns with this one."""
+        lender = other._plan(other.net.losses, True, other.batch_size)
+        self._plan(self.net.losses, True, self.batch_size, lender)
+
+    def _plan(
+        self, results: Sequence[Node], training: bool, capacity: int, beside: Plan | None = None
+    ) -> Plan:
+        if (key := (tuple(results), training, capacity)) not in self._plans:
+            if not training and capacity > 1:
+                beside = self._plans.get((tuple(self.net.losses), True, capacity))
+            self._plans[key] = Plan(self.net, results, training, capacity, self.backend, beside)
+        return self._plans[key]
 
     def forget_plans(self) -> None:
         """Frees the plans' buffers."""
