@@ -230,3 +230,21 @@ def test_whispers_spectrogram_is_its_publishers_but_for_the_loudness():
     write("list.txt", "a.wav x\na.wav y\n")
     ours = loaded("list.txt", "data = 50, 1, 80", more="spectrogram = whisper").x[0][0].T
     np.testing.assert_allclose(ours[:, 2:-2], (theirs - theirs.max() + 1)[:, 2:-2], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("pitches", "status", "said"),
+    [
+        ((25000, 45000), 2, "error: calls: about 100%"),
+        ((500, 900, 12000), 0, "warning: calls: about 33%"),
+        ((500, 900), 0, ""),
+    ],
+)
+def test_whisper_is_not_given_what_it_cannot_hear(pitches, status, said):
+    for hertz in pitches:
+        write_sound(f"calls/{hertz}/0.wav", tone(hertz, 0.2, 96000), 96000)
+    tiny_whisper("tiny")
+    keys = "train_data_file=calls", "layer_backbone.type=./tiny", "validation_split=0"
+    result = will("-c", "audio.ini", *(f"-s{each}" for each in keys), "--summary")
+    assert result.exit_code == status and said in result.stderr
+    assert ("use -c audio-small.ini" in result.stderr) == bool(said)

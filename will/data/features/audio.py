@@ -50,9 +50,9 @@ class Audio(SampleFeature):
             _warn_of_other_keys(self.spectrogram, source)
             return self
         if options.spectrogram:
-            return replace(
-                self, spectrogram=Spectrogram.of_whisper(bands_of(port.shape), port.shape.width)
-            )
+            spectrogram = Spectrogram.of_whisper(bands_of(port.shape), port.shape.width)
+            _require_audible(files, spectrogram.sample_rate)
+            return replace(self, spectrogram=spectrogram)
         if not (is_training or (options.sample_rate and options.clip_seconds)):
             raise InputError(
                 f"{files.name}: it holds recordings, but the weights were not trained on "
@@ -90,24 +90,43 @@ def _usual_rate(files: Files) -> int:
     rate = int(np.quantile(_good_headers(files)["rate"], 0.05, method="lower"))
     if rate <= _HIGHEST_RATE:
         return rate
-    from will.data.media.audio.decoding import share_above
-    from will.data.media.audio.reader import Reader
-
-    headers, reader = _headers_by_path(files), Reader()
-
-    def share_lost(path: str) -> float:
-        return share_above(path, headers[path], _HIGHEST_RATE / 2, reader)
-
-    good = _in_order(files, np.flatnonzero(_headers(files)["length"]))
-    some = files.only([files.paths[at] for at in good[:: -(-len(good) // _FILES_JUDGED)]])
-    lost = some.facts("high sound", np.dtype("<f4"), share_lost)
-    if (lost > 0.5).mean() < _ENOUGH_SHRILL:  # they may all be of one class
+    if _shrill_share(files, _HIGHEST_RATE) < _ENOUGH_SHRILL:  # they may all be of one class
         return _HIGHEST_RATE
     files.notices.notice(
         f"{files.name}: keeping sample_rate = {rate}, since some recordings have most of their "
         f"sound above {_HIGHEST_RATE // 2:,} Hz"
     )
     return rate
+
+
+def _require_audible(files: Files, rate: int) -> None:
+    """A pretrained net keeps its own rate. A few shrill classes still differ below it."""
+    if _headers(files)["rate"].max(initial=0) <= rate:
+        return
+    share = _shrill_share(files, rate)
+    message = (
+        f"{files.name}: about {share:.0%} of the recordings have most of their sound above "
+        f"{rate // 2:,} Hz, which this net cannot hear at its sample rate; use -c audio-small.ini"
+    )
+    if share > 0.5:
+        raise InputError(message)
+    if share >= _ENOUGH_SHRILL:
+        files.notices.warn(message)
+
+
+def _shrill_share(files: Files, rate: int) -> float:
+    """The share of the recordings that would lose most of their sound at this rate."""
+    from will.data.media.audio.decoding import share_above
+    from will.data.media.audio.reader import Reader
+
+    headers, reader = _headers_by_path(files), Reader()
+
+    def share_lost(path: str) -> float:
+        return share_above(path, headers[path], rate / 2, reader)
+
+    good = _in_order(files, np.flatnonzero(_headers(files)["length"]))
+    some = files.only([files.paths[at] for at in good[:: -(-len(good) // _FILES_JUDGED)]])
+    return float((some.facts(f"sound above {rate}", np.dtype("<f4"), share_lost) > 0.5).mean())
 
 
 def usual_seconds(files: Files) -> float:
