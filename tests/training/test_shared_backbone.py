@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -130,7 +131,8 @@ def test_a_checkpoint_away_from_its_run_names_the_file_to_hand_on():
     assert "refit.safetensors" in refused.stderr
 
     # Neither a link nor a name in the file leads out of the folder.
-    Path("away/refit.safetensors").symlink_to(result)
+    with suppress(OSError):  # Windows lets few users make links
+        Path("away/refit.safetensors").symlink_to(result)
     own = read_checkpoint(away, whole=False)
     write_checkpoint(away, replace(own, loan=replace(own.loan, result=str(result))))
     assert "is not whole" in will("-m", str(away), "--predict", "photos").stderr
