@@ -77,7 +77,7 @@ def lowest_from_wheel(folder):
     uv(folder, "pip", "compile", ROOT / "pyproject.toml", *lowest)
     uv(folder, "build", ROOT, "--out-dir", "dist")  # by way of the sdist
     [wheel] = folder.glob("dist/*.whl")
-    uv(folder, "pip", "install", "--constraints=lowest.txt", f"{wheel}[all,test]", *ORACLES)
+    uv(folder, "pip", "install", "--constraints=lowest.txt", f"{wheel}[test]", *ORACLES)
     jobs(folder)
     run(folder, "bin/hf", "auth", "login", "--help")  # will's advice for a gated model
     tests = [ROOT / "tests" / each for each in TESTS_OF_LIBRARIES]
