@@ -25,7 +25,7 @@ class FromFormula(Op):
     def validate(self) -> None:
         self.traces = self.read()
 
-    def cautions(self) -> Iterator[tuple[str, str]]:
+    def warnings(self) -> Iterator[tuple[str, str]]:
         if "traces" in vars(self) and self.traces.slope.instructions == (("constant", (), 0),):
             yield KEY, "the formula's slope is 0 everywhere, so no gradient passes through it"
 

@@ -215,7 +215,7 @@ class Options:
     def validate(self) -> None:
         """Raise an OptionError for values that do not fit each other."""
 
-    def cautions(self) -> Iterator[tuple[str, str]]:
+    def warnings(self) -> Iterator[tuple[str, str]]:
         """(option, warning) for values that are legal but hardly meant."""
         return iter(())
 

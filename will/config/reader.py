@@ -60,7 +60,7 @@ class Reader(Findings):
             options.validate()
         except OptionError as error:
             self.refuse(homes.get(error.key, section), str(error), options.origins.get(error.key))
-        for name, warning in options.cautions():
+        for name, warning in options.warnings():
             self.warn(homes.get(name, section), warning, options.origins.get(name))
 
     def value(self, declaration: Option, section: str) -> Any:

@@ -17,7 +17,7 @@ from will.data.features.scaling import Scaling
 from will.data.features.sequence import lengths_of
 from will.data.features.shaping import shape_of
 from will.data.prepared import prepared_dataset
-from will.data.preparer import MOVES, OF_SOUND, TINTS, DataPreparer
+from will.data.preparer import COLOUR_JITTER, MOVES, OF_SOUND, DataPreparer
 from will.data.storage import source_of, take
 from will.matrix import Matrix
 
@@ -167,8 +167,8 @@ class InputFeed:
         else:
             images = take(self.x, indices)
         images = augmenter.move(images) if self.moves else images
-        if not self.augmentations.isdisjoint(TINTS):
-            images = augmenter.tint(images, 255 if self.x.dtype == np.uint8 else 1)
+        if not self.augmentations.isdisjoint(COLOUR_JITTER):
+            images = augmenter.jitter(images, 255 if self.x.dtype == np.uint8 else 1)
         self._writer.write(images, into)
         if "cutout" in self.augmentations:
             augmenter.cut_out(into.tensor)

@@ -17,10 +17,10 @@ from will.ops.registry import Choice, chosen_by, register
 
 SECTION = "data_preparer"
 MOVES = ("random_crop", "flip", "flip_transpose", "shift", "rotate", "zoom")
-TINTS = ("d_noise", "d_brightness", "d_contrast")
+COLOUR_JITTER = ("d_noise", "d_brightness", "d_contrast")
 OF_SOUND: tuple[str, ...] = ("time_shift", "time_stretch", "time_mask", "background_noise")
 OF_SOUND += ("frequency_stretch", "frequency_gain", "frequency_mask")
-AUGMENTATIONS = (*MOVES, "cutout", *TINTS, *OF_SOUND)
+AUGMENTATIONS = (*MOVES, "cutout", *COLOUR_JITTER, *OF_SOUND)
 OF_ONE_INPUT = (*AUGMENTATIONS, "trans", "d_channel", "normalize")
 OF_ONE_INPUT += ("image_fit", "image_crop", "image_filter")
 
@@ -129,7 +129,7 @@ class DataPreparer(Choice, PerInput):
             if len(ends) > 2 or list(ends) != sorted(ends):
                 raise OptionError(f"{name} must be one number, or low, high", name)
 
-    def cautions(self) -> Iterator[tuple[str, str]]:
+    def warnings(self) -> Iterator[tuple[str, str]]:
         if self.trans is None and (names := self._requested()):
             yield names[0], f"{', '.join(names)}: no effect without trans = 1"
 

@@ -318,11 +318,11 @@ def place_among(names: Iterable[str], wanted: str) -> int | None:
 
 def rejoined(names: Iterable[str], wanted: Sequence[str]) -> tuple[str, ...]:
     """An INI's list of columns, with the names that it split at their commas whole again."""
-    parted = {spelt_for_ini(key_of(name)): name.count(",") + 1 for name in names if "," in name}
+    spans = {spelt_for_ini(key_of(name)): name.count(",") + 1 for name in names if "," in name}
     result, rest = [], list(wanted)
     while rest:
         fits = (
-            n for key, n in parted.items() if key_of(" ".join(rest[:n])).partition(":")[0] == key
+            n for key, n in spans.items() if key_of(" ".join(rest[:n])).partition(":")[0] == key
         )
         count = max(fits, default=1)
         result.append(" ".join(rest[:count]))

@@ -122,7 +122,7 @@ class Shaped(Layer):
         if height and not width:
             raise OptionError("image_height needs an image_width", "image_height")
 
-    def cautions(self) -> Iterator[tuple[str, str]]:
+    def warnings(self) -> Iterator[tuple[str, str]]:
         (node, width, _, channels), shape = self._sizes(), self.written_shape()
         if shape and node and node not in (shape.size, shape.pixels):
             yield "node", f"node = {node} is ignored: the image, {shape}, has {shape.size}"

@@ -97,7 +97,7 @@ class Exponential(Schedule):
         0.9, "Each epoch's factor.", above=0, maximum=1, spellings=["lr_gamma"], inherited=True
     )
 
-    def cautions(self) -> Iterator[tuple[str, str]]:
+    def warnings(self) -> Iterator[tuple[str, str]]:
         if self.gamma < 0.01:  # most likely left over from inv
             yield "gamma", f"with exp, gamma = {self.gamma:g} all but ends learning after one epoch"
 
@@ -119,7 +119,7 @@ class Stepped(Schedule):
         inherited=True,
     )
 
-    def cautions(self) -> Iterator[tuple[str, str]]:
+    def warnings(self) -> Iterator[tuple[str, str]]:
         if len(self.lr_step_rate) == 1:
             yield "lr_step_rate", "step changes nothing without a list like lr_step_rate = 1, 0.1"
 

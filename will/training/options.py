@@ -123,7 +123,7 @@ class RunOptions(Options):
         if self.freeze_loaded and not self.fine_tune:
             raise OptionError("freeze_loaded = 1 needs fine_tune = 1", "freeze_loaded")
 
-    def cautions(self) -> Iterator[tuple[str, str]]:
+    def warnings(self) -> Iterator[tuple[str, str]]:
         pattern = self.save_format
         if pattern and numbered_path(pattern, 1, None) == pattern:
             yield "save_format", "save_format has no {epoch} or %d, so each save replaces the last"

@@ -113,7 +113,7 @@ def test_a_shift_and_a_cutout_beyond_the_image(gpu):
 
 @pytest.mark.slow
 @ALSO_ON_A_REAL_GPU
-@pytest.mark.parametrize("keys", [KEYS, {"d_noise": 0.3}], ids=["moved", "only tinted"])
+@pytest.mark.parametrize("keys", [KEYS, {"d_noise": 0.3}], ids=["moved", "only jittered"])
 @pytest.mark.parametrize("kind", ["the input", "the input, flat", "a mask", "numbers"])
 def test_targets_move_as_on_the_host(gpu, kind, keys):
     x = images()

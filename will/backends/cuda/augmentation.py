@@ -10,9 +10,9 @@ from will.backends.cuda.toolbox import Launcher, Toolbox, source
 from will.backends.verification import Errors, relative_error
 from will.base.arrays import Array
 from will.data.augmentation.images import NOISE_SALT, Augmenter
-from will.data.preparer import MOVES, TINTS
+from will.data.preparer import COLOUR_JITTER, MOVES
 
-ON_THE_GPU = frozenset((*MOVES, *TINTS, "cutout"))
+ON_THE_GPU = frozenset((*MOVES, *COLOUR_JITTER, "cutout"))
 _C_TYPES = {"uint8": "unsigned char", "float32": "float", "float64": "double"}
 VERIFIED_SAMPLES = 8
 
@@ -32,14 +32,14 @@ class CudaAugmenter:
         self._kernels(images)("move_images", moved.size, images, rows, moved, moved.size)()
         return moved
 
-    def tint(self, images: Array, unit: int) -> Array:
+    def jitter(self, images: Array, unit: int) -> Array:
         draws, (count, *_, channels) = self._draws, images.shape
         both = draws.brightness(channels, unit), draws.contrast(channels)
         rows = self._send(draws.keys, *(np.broadcast_to(each, (count, channels)) for each in both))
-        images, tinted = _with_result(images)
-        values = (images, rows, NOISE_SALT, draws.noise_scale(unit), np.int32(unit), tinted)
-        self._kernels(images)("tint_images", tinted.size, *values, tinted.size)()
-        return tinted
+        images, jittered = _with_result(images)
+        values = (images, rows, NOISE_SALT, draws.noise_scale(unit), np.int32(unit), jittered)
+        self._kernels(images)("jitter_images", jittered.size, *values, jittered.size)()
+        return jittered
 
     def cut_out(self, images: Array) -> None:
         side, corners = self._draws.squares(*images.shape[1:3])
@@ -58,7 +58,7 @@ class CudaAugmenter:
         self.cut_out(blanked_there)
         results = {
             "a moved image": (self.move(there), self._draws.move(images.copy())),
-            "a tinted image": (self.tint(there, unit), self._draws.tint(images.copy(), unit)),
+            "a jittered image": (self.jitter(there, unit), self._draws.jitter(images.copy(), unit)),
             "a cutout": (blanked_there, blanked),
         }
         return {

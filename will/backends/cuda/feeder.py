@@ -17,7 +17,7 @@ from will.base.log import Notices
 from will.base.shape import Shape, to_nhwc
 from will.data.dataset import Dataset
 from will.data.feed import Buffers, Conversion, Feed, InputFeed, Room, TargetFeed
-from will.data.preparer import TINTS
+from will.data.preparer import COLOUR_JITTER
 from will.data.storage import take
 from will.matrix import Matrix
 
@@ -144,8 +144,8 @@ class _GpuBatches:
             images = batch_of(feed.x)
             if feed.moves:
                 images = moved[id(feed.x)] = augmenter(feed).move(images)
-            if not feed.augmentations.isdisjoint(TINTS):
-                images = augmenter(feed).tint(images, 255 if feed.x.dtype == np.uint8 else 1)
+            if not feed.augmentations.isdisjoint(COLOUR_JITTER):
+                images = augmenter(feed).jitter(images, 255 if feed.x.dtype == np.uint8 else 1)
             _convert(images, self._conversions[feed], x)
             if "cutout" in feed.augmentations:
                 augmenter(feed).cut_out(x.tensor)

@@ -24,7 +24,7 @@ _PIXELS_IN_CACHE = 1 << 13
 class Augmenter:
     """One step's augmentation of the samples with these `indices`.
 
-    `move`, `tint` and `cut_out` apply it on the host. The other methods draw its random numbers,
+    `move`, `jitter` and `cut_out` apply it on the host. The other methods draw its random numbers,
     a row for each sample, and a GPU applies those too.
     """
 
@@ -53,7 +53,7 @@ class Augmenter:
             return _warp(images, *self.turns(), shifts, blends)
         return _shift(images, shifts, self._reach(height, width)) if options.shift else images
 
-    def tint(self, images: Array, unit: int) -> Array:
+    def jitter(self, images: Array, unit: int) -> Array:
         """Colour jitter: noise, brightness, contrast. Pixels (`unit` 255) stay in range."""
         options, (count, _, width, channels) = self.options, images.shape
         values = images.astype(np.result_type(images.dtype, np.float32), order="C", copy=False)

@@ -60,15 +60,15 @@ KERNEL move_images(const stored* images, const double* draws, value* moved, int6
 }
 
 // A row of draws: the sample's key, then each channel's brightness, then each one's contrast.
-KERNEL tint_images(const stored* images, const double* draws, unsigned salt, float noise_scale,
-                   int unit, value* tinted, int64 count) {
+KERNEL jitter_images(const stored* images, const double* draws, unsigned salt, float noise_scale,
+                     int unit, value* jittered, int64 count) {
     FOR_EACH(i, count) {
         const double* own = draws + i / SIZE * (1 + 2 * CHANNELS);
         unsigned bits = random_bits(unsigned(i % SIZE / 2), salt, unsigned(own[0]), salt);
         value result = value(images[i]) + short(i % SIZE % 2 ? bits >> 16 : bits) * noise_scale;
         result += value(own[1 + i % CHANNELS]);
         result *= value(own[1 + CHANNELS + i % CHANNELS]);
-        tinted[i] = unit == 1 ? result : clip(result, value(0), value(unit));
+        jittered[i] = unit == 1 ? result : clip(result, value(0), value(unit));
     }
 }
 
